@@ -17,6 +17,7 @@ OVERRIDES = {
     "store": "BURNISH_STORE",
     "prompt_storage": "BURNISH_PROMPT_STORAGE",
     "vertex_prompt_id": "VERTEX_PROMPT_ID",
+    "webhook_url": "BURNISH_WEBHOOK_URL",
 }
 
 Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
@@ -36,6 +37,12 @@ class Budget(Authored):
     max_usd: float | None = Field(default=None, gt=0)
 
 
+class CanarySettings(Authored):
+    share: float = Field(default=0.2, gt=0, le=0.5)
+    sessions: int = Field(default=200, gt=0)
+    max_hours: float = Field(default=72, gt=0)
+
+
 class Config(Authored):
     app_name: Name
     agent_module: Name
@@ -51,10 +58,15 @@ class Config(Authored):
     model_id: OptionalName = None
     teacher_model_id: OptionalName = None
     judge_model_id: OptionalName = None
+    judge_rubric: OptionalName = None
+    labels_path: OptionalPath = None
+    embedding_model_id: OptionalName = None
     concurrency: int = Field(default=8, gt=0, le=256)
     optimizer: Literal["auto", "edits", "rewrite", "gepa", "vertex"] = "auto"
     optimizer_max_iterations: int = Field(default=3, gt=0)
     max_failure_extract: int | Literal["auto"] | None = None
+    max_golden_cases: int = Field(default=500, gt=0)
+    max_prompt_characters: int = Field(default=20_000, gt=0)
     quality_threshold: float = Field(default=0.95, ge=0, le=1)
     gate_repeats: int | None = Field(default=None, gt=0, le=10)
     prompt_storage: Literal["python_file", "vertex"] = "python_file"
@@ -65,6 +77,8 @@ class Config(Authored):
     limits: Limits = Limits()
     budget: Budget = Budget()
     promotion: Literal["auto", "approve", "canary"] = "auto"
+    canary: CanarySettings = CanarySettings()
+    webhook_url: OptionalName = None
     contract_path: OptionalPath = None
     store: Name = ".burnish"
 

@@ -32,6 +32,8 @@ class Case(Authored):
     notes: str | None = None
     recorded_calls: list[ToolCall] = Field(default_factory=list)
     """Results to replay for tools that may not run."""
+    user: str | None = None
+    """A pseudonym of the user who asked it, if the log names one."""
     cycle_id: str | None = None
     """The cycle that took this case from traffic. None if a person wrote it."""
 

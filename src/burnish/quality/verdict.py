@@ -6,7 +6,7 @@ from burnish.records import Record
 
 Usefulness = Literal["meaningful", "partial", "unhelpful"]
 Grounding = Literal["grounded", "ungrounded"]
-Cause = Literal["prompt", "missing_knowledge", "tool_error"]
+Cause = Literal["prompt", "missing_knowledge", "tool_error", "out_of_scope"]
 
 
 class Verdict(Record):

@@ -55,6 +55,11 @@ class Session(Stored):
     latency_ms: float | None = None
     turns: list[Turn]
     app_name: str | None = None
+    agent_id: str | None = None
+    """The id by which a contract names the agent, if the log has one."""
+    trace_id: str | None = None
+    """In hex. Of the first trace, if the session spans several."""
+    model: str | None = None
     user_id: str | None = None
     started_at: datetime | None = None
     instruction: str | None = None

@@ -1,0 +1,36 @@
+"""`burnish sessions`, and the options of every command that reads logs."""
+
+from typing import Annotated
+
+import typer
+
+from burnish.cli.common import Call
+from burnish.sessions.record import Session
+from burnish.sessions.sources import DEFAULT_TABLE_LIMIT, DEFAULT_TABLE_PERIOD, read_sessions, select
+
+Sources = Annotated[
+    list[str], typer.Argument(metavar="SOURCE...", help="Log files, folders or bq://PROJECT.DATASET.TABLE.")
+]
+AppName = Annotated[str | None, typer.Option(help="Only this app's or agent's sessions.")]
+TimePeriod = Annotated[
+    str | None, typer.Option(help=f"Only the last 30m, 24h, 7d and so on, or all. For bq://, {DEFAULT_TABLE_PERIOD}.")
+]
+Limit = Annotated[int | None, typer.Option(min=1, help=f"Only the newest sessions. For bq://, {DEFAULT_TABLE_LIMIT}.")]
+
+
+def sessions(
+    call: Call, sources: Sources, app_name: AppName = None, time_period: TimePeriod = None, limit: Limit = None
+) -> None:
+    """Read logs and print their sessions."""
+    reading = read_sessions(sources, app_name, time_period, limit)
+    show_sessions(call, select(reading.sessions, app_name, time_period, limit))
+
+
+def show_sessions(call: Call, found: list[Session]) -> None:
+    if call.as_json:
+        for session in found:
+            call.show(session, "")
+    else:
+        from burnish.reports.terminal import session_text
+
+        call.show(None, "\n\n".join(map(session_text, found)))
