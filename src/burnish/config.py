@@ -34,7 +34,9 @@ class Limits(Authored):
 
 class Budget(Authored):
     max_model_calls: int = Field(default=20_000, gt=0)
-    max_usd: float | None = Field(default=None, gt=0)
+    max_usd: float | None = Field(default=25, gt=0)
+    max_model_calls_per_day: int = Field(default=60_000, gt=0)
+    max_usd_per_day: float | None = Field(default=75, gt=0)
 
 
 class CanarySettings(Authored):
@@ -109,7 +111,6 @@ class Config(Authored):
         unsupported = {
             f"promotion {self.promotion!r}": self.promotion != "auto",
             "contract_path": self.contract_path is not None,
-            "budget.max_usd": self.budget.max_usd is not None,
         }
         if asked := [setting for setting, used in unsupported.items() if used]:
             raise InputError(f"This version of Burnish does not support {' or '.join(asked)}. Change the config.")

@@ -50,7 +50,7 @@ class Project:
         """When `deployed`, the prompt's file is only a stale copy in a bundle, and is neither read nor written."""
         self.config = config
         self.folder = folder
-        self.meter = meter or Meter(config.budget.max_model_calls)
+        self.meter = meter or Meter(config.budget.max_model_calls, config.budget.max_usd)
         self.store = store or open_store(config.store, folder)
         self._deployed = deployed
 
@@ -123,12 +123,12 @@ class Project:
 
     @cached_property
     def runner(self) -> AgentRunner:
-        return self._runner(self.config.model_id)
+        return self.runner_for(self.config.model_id)
 
-    def _runner(self, model_id: str | None) -> AgentRunner:
+    def runner_for(self, model_id: str | None) -> AgentRunner:
         return AgentRunner(self.source, self.config, self.meter, self.model(model_id) if model_id else None)
 
-    def _caller(self, model_id: str | None) -> Caller:
+    def caller(self, model_id: str | None) -> Caller:
         """For a named model or, by default, the agent's own."""
         name = model_id or self.config.model_id
         model = self.model(name) if name else models_of(self.source.build(self.registry.live().text))[0]
@@ -141,7 +141,7 @@ class Project:
 
     def make_judge(self, model_id: str | None) -> Judge:
         name = model_id or self.config.judge_model_id
-        return Judge(None if name == RULES else self._caller(name), self.config.concurrency)
+        return Judge(None if name == RULES else self.caller(name), self.config.concurrency)
 
     @cached_property
     def evaluator(self) -> Evaluator:
@@ -150,7 +150,7 @@ class Project:
     @cached_property
     def writer(self) -> Caller:
         """The strongest model on hand, for writing questions and prompts."""
-        return self._caller(self.config.teacher_model_id)
+        return self.caller(self.config.teacher_model_id)
 
     async def ready(self, prompt: str) -> list[ToolSignature]:
         """Finds what is wrong with the agent before anything is spent, loads its models, and lists its tools."""
@@ -170,7 +170,7 @@ class Project:
             _ = self.writer
 
     def teacher(self, prompt: str, tools: list[ToolSignature]) -> Teacher:
-        runner = self._runner(self.config.teacher_model_id or self.config.model_id)
+        runner = self.runner_for(self.config.teacher_model_id or self.config.model_id)
         if runner.model:
             prepare(runner.model)
         return Teacher(Evaluator(runner, self.judge), prompt, tools)

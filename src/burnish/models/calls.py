@@ -12,6 +12,7 @@ from pydantic import ValidationError
 
 from burnish.errors import BudgetError, BurnishError, ServiceError, describe
 from burnish.models.local.llm import LocalLlm
+from burnish.models.prices import price
 from burnish.progress import log
 from burnish.records import Model
 
@@ -36,12 +37,14 @@ class UnusableReply(ServiceError):
 class Meter:
     """Counts model calls against a budget, and notices a model that stays down."""
 
-    def __init__(self, max_calls: int | None = None) -> None:
+    def __init__(self, max_calls: int | None = None, max_usd: float | None = None) -> None:
         self._max_calls = max_calls
+        self._max_usd = max_usd
         self._failures_in_a_row: dict[str, int] = {}
         self._has_earlier_results = False
         self.model_calls = 0
         self.agent_runs = 0
+        self.usd = 0.0
 
     def reset(self) -> None:
         self.model_calls = self.agent_runs = 0
@@ -53,10 +56,17 @@ class Meter:
     def charge(self) -> None:
         if self._max_calls is not None and self.model_calls >= self._max_calls:
             raise BudgetError(f"The budget of {self._max_calls} model calls ran out. Raise budget.max_model_calls.")
+        if self._max_usd is not None and self.usd >= self._max_usd:
+            raise BudgetError(f"The budget of ${self._max_usd:g} ran out. Raise budget.max_usd.")
         self.model_calls += 1
 
-    def succeeded(self, model: str) -> None:
+    def succeeded(self, model: str, input_tokens: int = 0, output_tokens: int = 0) -> None:
         self._failures_in_a_row[model] = 0
+        if input_tokens or output_tokens:
+            self.usd += price(model, input_tokens, output_tokens) or 0
+
+    def tool_called(self, name: str) -> None:
+        log.debug("Tool call: %s", name)
 
     def failed(self, model: str, error: Exception) -> BurnishError:
         """The error to raise: a ModelFailure while there is hope, and then one that ends the command."""
@@ -98,6 +108,16 @@ def stop_reason(response: LlmResponse) -> str | None:
     if response.finish_reason not in (None, types.FinishReason.STOP):
         return str(response.finish_reason.value)
     return str(getattr(response.error_code, "value", response.error_code)) if response.error_code else None
+
+
+def token_counts(response: LlmResponse) -> tuple[int, int]:
+    """Input and output tokens. Thinking is billed as output."""
+    if not (usage := response.usage_metadata):
+        return 0, 0
+    read = (usage.prompt_token_count or 0) + (usage.tool_use_prompt_token_count or 0)
+    # Providers differ on whether the reply's count includes the thinking. The total always does.
+    written = (usage.candidates_token_count or 0) + (usage.thoughts_token_count or 0)
+    return read, max(usage.total_token_count - read, 0) if usage.total_token_count else written
 
 
 def visible_text(content: types.Content | None) -> str:
@@ -158,8 +178,9 @@ class Caller:
             responses = [response async for response in self.model.generate_content_async(request)]
         except Exception as error:
             raise self.meter.failed(self.model.model, error) from error
-        self.meter.succeeded(self.model.model)
-        return responses[-1] if responses else LlmResponse(error_code="EMPTY")
+        response = responses[-1] if responses else LlmResponse(error_code="EMPTY")
+        self.meter.succeeded(self.model.model, *token_counts(response))
+        return response
 
 
 def _unfenced(text: str) -> str:
