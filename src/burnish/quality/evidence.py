@@ -1,10 +1,17 @@
 """What an answer may rest on."""
 
+import json
+import textwrap
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
 from burnish.records import canonical_json
 from burnish.sessions.record import CONTROL_TOOLS, Session, ToolCall
-from burnish.text import sentences, topic_stems
+from burnish.text import leaves, sentences, topic_stems
 
 _PROSE_WORDS = 10
+_PIECE_CHARACTERS = 320
 
 
 def tool_results(session: Session, index: int) -> list[str]:
@@ -39,3 +46,88 @@ def prompt_facts(session: Session, answer: str) -> list[str]:
         for sentence in sentences(session.instruction or "")
         if (stems := topic_stems(sentence)) and len(stems & said) >= max(min(2, len(stems)), len(stems) / 3)
     ]
+
+
+def statements(session: Session, index: int) -> list[str]:
+    """All that an answer may rest on, in pieces short enough to choose among."""
+    turns = session.turns[: index + 1]
+    texts = [text for turn in turns for call in turn.tool_calls for text in _told(call)]
+    texts += [turn.answer or "" for turn in turns[:-1]]
+    texts += prompt_facts(session, turns[-1].answer or "")
+    return list(dict.fromkeys(piece for text in texts for sentence in sentences(text) for piece in _pieces(sentence)))
+
+
+def _told(call: ToolCall) -> list[str]:
+    if call.name in CONTROL_TOOLS or (call.result is None and not call.error):
+        return []
+    result = call.error if call.result is None else call.result
+    if isinstance(result, str) and result.startswith(("{", "[")):
+        with suppress(ValueError, RecursionError):
+            result = json.loads(result)
+    if isinstance(result, dict) and list(result) == ["result"]:
+        result = result["result"]
+    lines = list(_lines(result, ""))
+    if any(_is_prose(leaf) for leaf in leaves(result)):
+        return lines
+    # A bare value means nothing without the call that it answers.
+    asked = " ".join([call.name.replace("_", " "), *_lines(call.args, "")])
+    return [f"{asked}: {lines[0] if lines else 'nothing found'}", *lines[1:]]
+
+
+def _lines(value: Any, name: str) -> Iterator[str]:
+    """JSON as an encoder reads it best: a line of names and values for each object, and prose as it is."""
+    if isinstance(value, dict):
+        plain = {key: item for key, item in value.items() if not isinstance(item, dict | list) and not _is_prose(item)}
+        if plain:
+            fields = ", ".join(f"{key} is {item}" for key, item in plain.items())
+            yield f"{name} {fields}".replace("_", " ").strip()
+        for key, item in value.items():
+            if key not in plain:
+                yield from _lines(item, str(key))
+    elif isinstance(value, list):
+        for item in value:
+            yield from _lines(item, name)
+    else:
+        yield value if _is_prose(value) else f"{name.replace('_', ' ')} {value}".strip()
+
+
+def _is_prose(value: Any) -> bool:
+    return isinstance(value, str) and len(value.split(maxsplit=_PROSE_WORDS)) >= _PROSE_WORDS
+
+
+def _pieces(sentence: str) -> list[str]:
+    return textwrap.wrap(" ".join(sentence.split()), _PIECE_CHARACTERS)
+
+
+class Evidence:
+    def __init__(self, pieces: list[str]) -> None:
+        self._stems = {piece: topic_stems(piece) for piece in pieces}
+
+    def __bool__(self) -> bool:
+        return bool(self._stems)
+
+    def about(self, text: str, characters: int) -> str:
+        """The pieces that best cover the words of `text` within a length, in their own order."""
+        if sum(map(len, self._stems)) <= characters:
+            return _joined(list(self._stems))
+        wanted = topic_stems(text)
+        shared = {piece: common for piece, stems in self._stems.items() if (common := stems & wanted)}
+        chosen = set()
+        while shared := {p: common for p, common in shared.items() if len(p) <= characters and p not in chosen}:
+            best = max(shared, key=lambda piece: (len(shared[piece] & wanted), len(shared[piece])))
+            chosen.add(best)
+            wanted -= shared[best]
+            characters -= len(best)
+        return _joined([piece for piece in self._stems if piece in chosen])
+
+
+def _joined(pieces: list[str]) -> str:
+    return " ".join(piece if piece[-1] in ".!?:,。" else f"{piece}." for piece in pieces)
+
+
+def one_line(text: str, characters: int | None = None) -> str:
+    """On one line, so that logged text cannot start a section of a prompt. If too long, its start and its end."""
+    line = " ".join(text.split())
+    if characters is None or len(line) <= characters:
+        return line
+    return f"{line[: characters // 2]} … {line[-characters // 2 :]}"

@@ -8,6 +8,7 @@ from burnish.golden.cases import Case
 from burnish.models.calls import Caller, ModelFailure, RefusedRequest, UnusableReply
 from burnish.models.local.llm import LocalLlm
 from burnish.quality import rules
+from burnish.quality.frustration import frustration
 from burnish.quality.graders import Grader, SchemaGrader, YesNoGrader
 from burnish.quality.verdict import Cause, Verdict
 from burnish.sessions.record import Session, Turn
@@ -51,7 +52,8 @@ class Judge:
                     verdict = Verdict(reason=str(error), outage=True)
                     outages.append(error)
             cause = _cause(verdict, session.turns[verdict.turn]) if verdict.passed is False else verdict.cause
-            return verdict.model_copy(update={"session_id": session.session_id, "judge": self.name, "cause": cause})
+            signed = {"session_id": session.session_id, "judge": self.name, "cause": cause}
+            return verdict.model_copy(update=signed | {"frustration": None if case else frustration(session)})
 
         verdicts = await map_limited(judge, range(len(sessions)), self._concurrency, "Judging")
         if outages and not replies and require_a_reply:

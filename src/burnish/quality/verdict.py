@@ -7,6 +7,13 @@ from burnish.records import Record
 Usefulness = Literal["meaningful", "partial", "unhelpful"]
 Grounding = Literal["grounded", "ungrounded"]
 Cause = Literal["prompt", "missing_knowledge", "tool_error", "out_of_scope"]
+Signal = Literal["rephrasing", "correcting", "giving_up", "sentiment"]
+
+
+class Frustration(Record):
+    turn: int
+    """The index of the turn whose answer the user reacted to."""
+    signals: list[Signal]
 
 
 class Verdict(Record):
@@ -16,6 +23,7 @@ class Verdict(Record):
     cause: Cause | None = None
     reason: str
     judge: str = ""
+    """The model, the revision of the judge's own rules and questions, and a hash of the user's rubric."""
     turn: int = 0
     """The index of the turn that the verdict is about."""
     declined: bool = False
@@ -24,6 +32,7 @@ class Verdict(Record):
     """Whether the tool results held the answer, whatever the agent made of them. None if unknown."""
     outage: bool = False
     """It is unscored because the judge's model was down, so another try may score it."""
+    frustration: Frustration | None = None
 
     @property
     def passed(self) -> bool | None:
@@ -31,3 +40,10 @@ class Verdict(Record):
         if self.usefulness is None or self.grounding is None:
             return None
         return self.usefulness == "meaningful" and self.grounding == "grounded"
+
+    @property
+    def failed_turn(self) -> int | None:
+        """The turn to learn from: the one that failed or, in a session that passed, the one that upset the user."""
+        if self.passed is False:
+            return self.turn
+        return self.frustration.turn if self.passed and self.frustration else None
