@@ -1,4 +1,4 @@
-"""Where records live. Create-if-absent and compare-and-swap are all that the stages ask of it."""
+"""Where records live. Every write is a create-if-absent or a compare-and-swap."""
 
 from pathlib import Path
 from typing import Protocol
@@ -17,6 +17,15 @@ class Store(Protocol):
 
     def names(self, folder: str) -> list[str]:
         """The names directly under a folder, sorted."""
+
+    def keys(self, folder: str = "") -> list[str]:
+        """Every key under a folder, at any depth, sorted."""
+
+    def delete(self, key: str) -> None:
+        """Removes a key for good, with any earlier copies. An absent key is no error."""
+
+    def drop_history(self, folder: str) -> int:
+        """Removes the earlier copies that a versioned store keeps of rewritten and deleted keys. Returns how many."""
 
     def locate(self, key: str) -> str:
         """Where a person finds this key."""
@@ -42,6 +51,32 @@ class FolderStore:
 
     def names(self, folder: str) -> list[str]:
         return sorted(path.name for path in (self._root / folder).glob("[!.]*"))
+
+    def keys(self, folder: str = "") -> list[str]:
+        paths = (self._root / folder).rglob("[!.]*")
+        return sorted(path.relative_to(self._root).as_posix() for path in paths if path.is_file())
+
+    def delete(self, key: str) -> None:
+        path = self._root / key
+        if not path.exists():
+            return
+        with FileLock(self._root / ".lock"):
+            path.unlink(missing_ok=True)
+            # As in a bucket, a folder is there only while it holds something.
+            for folder in Path(key).parents[:-1]:
+                if not (self._root / folder).is_dir() or any((self._root / folder).iterdir()):
+                    break
+                (self._root / folder).rmdir()
+
+    def drop_history(self, folder: str) -> int:
+        """A folder's only earlier copies are the drafts of writes that were killed."""
+        if not self._root.exists():
+            return 0
+        with FileLock(self._root / ".lock"):
+            drafts = list((self._root / folder).rglob(".*." + "[0-9a-f]" * 32))
+            for draft in drafts:
+                draft.unlink()
+        return len(drafts)
 
     def locate(self, key: str) -> str:
         return str(self._root / key)

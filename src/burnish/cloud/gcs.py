@@ -1,10 +1,11 @@
 """The store in a Cloud Storage bucket. Generation preconditions make its writes compare-and-swap."""
 
 import re
+from contextlib import suppress
 from functools import cached_property
 
 from google.api_core.exceptions import NotFound, PreconditionFailed
-from google.cloud.storage import Bucket, Client
+from google.cloud.storage import Blob, Bucket, Client
 
 from burnish.cloud.calls import calling
 from burnish.errors import InputError
@@ -43,14 +44,40 @@ class GcsStore:
         return True
 
     def names(self, folder: str) -> list[str]:
-        prefix = f"{self._prefix}{folder}/"
+        prefix = self._folder(folder)
         with calling(f"Listing {self.locate(folder)}"):
             listing = self._bucket.list_blobs(prefix=prefix, delimiter="/")
             paths = [blob.name for blob in listing] + list(listing.prefixes)
         return sorted({path.removeprefix(prefix).rstrip("/") for path in paths} - {""})
 
+    def keys(self, folder: str = "") -> list[str]:
+        with calling(f"Listing {self.locate(folder)}"):
+            names = [blob.name for blob in self._bucket.list_blobs(prefix=self._folder(folder))]
+        return sorted(name.removeprefix(self._prefix) for name in names if not name.endswith("/"))
+
+    def delete(self, key: str) -> None:
+        name = self._prefix + key
+        with calling(f"Deleting {self.locate(key)}"):
+            self._delete([blob for blob in self._bucket.list_blobs(prefix=name, versions=True) if blob.name == name])
+
+    def drop_history(self, folder: str) -> int:
+        with calling(f"Deleting earlier generations in {self.locate(folder)}"):
+            generations = self._bucket.list_blobs(prefix=self._folder(folder), versions=True)
+            noncurrent = [blob for blob in generations if blob.time_deleted]
+            self._delete(noncurrent)
+        return len(noncurrent)
+
     def locate(self, key: str) -> str:
         return f"gs://{self._bucket_name}/{self._prefix}{key}"
+
+    def _folder(self, folder: str) -> str:
+        return f"{self._prefix}{folder}/" if folder else self._prefix
+
+    def _delete(self, blobs: list[Blob]) -> None:
+        # Without its generation, a versioned bucket would keep the object as a noncurrent one.
+        for blob in blobs:
+            with suppress(NotFound):
+                self._bucket.delete_blob(blob.name, generation=blob.generation)
 
     def _read(self, key: str) -> tuple[bytes | None, int]:
         with calling(f"Reading {self.locate(key)}"):

@@ -9,6 +9,7 @@ from pydantic import BeforeValidator, ConfigDict, Field, model_validator
 from burnish.config import Name, OptionalName
 from burnish.errors import InputError
 from burnish.files import read_json, read_text
+from burnish.privacy import Redactor, masked
 from burnish.records import Authored, Stored, digest, parse
 from burnish.sessions.record import Session, ToolCall, Turn
 from burnish.text import fingerprint, gist
@@ -54,17 +55,24 @@ class Case(Authored):
     @property
     def family(self) -> str:
         """Shared by near-duplicates, which count once in the gate."""
-        return digest([gist(text) for text in self._asked])[:16]
+        return digest([gist(masked(text)) for text in self._asked])[:16]
 
     @property
     def question_family(self) -> str:
         """The family of the question alone. It decides the side of the split, whatever was said before it."""
-        return digest([gist(self.question)])[:16]
+        return digest([gist(masked(self.question))])[:16]
 
 
 def stable_order(case: Case) -> str:
     """A sort key that owes nothing to the order of a file, or to the side that a case falls on."""
-    return digest(["order", case.content_hash])
+    asked = digest([fingerprint(masked(text)) for text in case._asked])[:16]
+    return digest(["order", asked]) + case.content_hash
+
+
+def redacted(case: Case, redactor: Redactor) -> Case:
+    """It keeps its id, by which results are matched to it."""
+    clean: Case = redactor.value(case.model_copy(update={"id": "", "user": None}))
+    return clean.model_copy(update={"id": case.id, "user": redactor.user(case.user)})
 
 
 def _is_replayed(state_key: str) -> bool:
@@ -79,6 +87,7 @@ def case_from_turn(session: Session, index: int) -> Case:
         history=session.turns[:index],
         state={key: value for key, value in session.state.items() if _is_replayed(key)},
         recorded_calls=[call for call in turn.tool_calls if call.result is not None and not call.withheld],
+        user=session.user_id,
     )
 
 

@@ -1,0 +1,64 @@
+"""Every private value in a text."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from functools import lru_cache
+
+import regex
+
+from burnish.privacy.labels import labelled
+from burnish.privacy.numbers import digits, national_number, numbers_in, unlabelled_numbers
+from burnish.privacy.placeholder import PLACEHOLDER, Detail
+from burnish.privacy.secrets import shaped_secrets
+from burnish.text import fold
+
+# Scripts that are written with spaces. In the others, an address touches the words around it.
+_LETTER = r"\p{Latin}\p{Cyrillic}\p{Greek}\p{M}\d"
+_AT = re.compile(r"[@＠]|%40")
+_MAILBOX = regex.compile(rf"(?r)(?:(?<!\\)|(?![nrt]))[{_LETTER}_](?:[{_LETTER}_.+'-]|%2[Bb]){{0,63}}")
+_DOMAIN = regex.compile(
+    rf"(?:[{_LETTER}-]{{1,63}}+\.){{1,8}}(?!(?:png|jpe?g|gif|svg|webp)\b)[\p{{Latin}}\p{{Cyrillic}}]{{2,24}}"
+)
+_WORD = re.compile(r"[^\s\"'`]{6,}")
+SHORTEST_REPEAT = 6
+
+
+@lru_cache(maxsize=256)
+def find(text: str) -> tuple[Detail, ...]:
+    """In order, and never overlapping."""
+    return without_overlaps(text, [*shaped_secrets(text), *_emails(text), *labelled(text), *unlabelled_numbers(text)])
+
+
+def repeats(text: str, known: Mapping[str, Detail]) -> Iterator[Detail]:
+    """Where a text has, with no label, a value that was found elsewhere."""
+    for number in numbers_in(text):
+        for part in (number, *_WORD.finditer(text, *number.span())):
+            if same := known.get(digits(part[0])) or known.get(national_number(part[0])):
+                yield same._replace(start=part.start(), end=part.end())
+                break
+    for word in _WORD.finditer(text):
+        for value in (word[0], word[0].rstrip(".,;:"), word[0].strip(".,;:?!()[]{}*")):
+            if same := known.get(value) or known.get(value.replace("-", "").upper()):
+                start = word.start() + word[0].index(value)
+                yield same._replace(start=start, end=start + len(value))
+                break
+
+
+def without_overlaps(text: str, details: Iterable[Detail]) -> tuple[Detail, ...]:
+    """The first and longest wins, and then the one listed first. A placeholder is never part of a value."""
+    kept: list[Detail] = []
+    end = 0
+    taken = {position for match in PLACEHOLDER.finditer(text) for position in range(*match.span())}
+    for detail in sorted(details, key=lambda detail: (detail.start, -detail.end)):
+        if detail.start >= end and (not taken or taken.isdisjoint(range(detail.start, detail.end))):
+            kept.append(detail)
+            end = detail.end
+    return tuple(kept)
+
+
+def _emails(text: str) -> Iterator[Detail]:
+    for at in _AT.finditer(text):
+        domain = _DOMAIN.match(text, at.end())
+        if domain and (mailbox := _MAILBOX.match(text, max(0, at.start() - 200), at.start())):
+            address = fold(f"{mailbox[0]}@{domain[0]}").replace("%2b", "+")
+            yield Detail(mailbox.start(), domain.end(), "EMAIL", address)

@@ -1,0 +1,34 @@
+"""What a placeholder looks like, and what it stands in for."""
+
+import re
+from string import ascii_uppercase
+from typing import Any, Literal, NamedTuple
+
+from burnish.records import canonical_json
+
+Kind = Literal["EMAIL", "PHONE", "CARD", "ACCOUNT", "SECRET", "USER"]
+_LETTERS = 8
+PLACEHOLDER = re.compile(rf"\[(?:EMAIL|PHONE|CARD|ACCOUNT|SECRET|USER)_[A-Z]{{{_LETTERS}}}\]")
+# A model that passes a placeholder to a tool often drops its brackets.
+_LOOSE = re.compile(rf"(?<![A-Z]){PLACEHOLDER.pattern[2:-2]}(?![A-Z])")
+
+
+class Detail(NamedTuple):
+    """A private value, and where a text has it."""
+
+    start: int
+    end: int
+    kind: Kind
+    value: str
+    """The same however the text spells it."""
+
+
+def placeholder(kind: Kind, code: bytes) -> str:
+    """Letters only: digits would read as a number that an answer has to support."""
+    return f"[{kind}_{''.join(ascii_uppercase[byte % 26] for byte in code[:_LETTERS])}]"
+
+
+def placeholders(value: Any) -> set[str]:
+    """The placeholders in a text or a JSON value."""
+    text = value if isinstance(value, str) else canonical_json(value)
+    return {f"[{name}]" for name in _LOOSE.findall(text)}
