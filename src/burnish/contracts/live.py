@@ -1,0 +1,51 @@
+"""Running an agent on its contracts."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from burnish.contracts.contract import Contract
+from burnish.contracts.grading import graded
+from burnish.contracts.holding import Held, hold, with_reason
+from burnish.contracts.result import Result
+from burnish.errors import BudgetError, ServiceError
+from burnish.golden.cases import Case
+from burnish.models.calls import Caller
+from burnish.privacy import Redactor
+from burnish.runs.runner import AgentRunner
+
+
+@dataclass(frozen=True)
+class LiveCheck:
+    prompt: str
+    prompt_version: str | None
+    judge: Caller | None
+    """Without one, rubrics are skipped."""
+    redactor: Redactor
+
+    async def run(self, plan: Sequence[tuple[Contract, AgentRunner]], repeats: int) -> list[Result]:
+        """One run after another, so that none slows the next. An outage ends the list."""
+        results = []
+        for contract, runner in plan:
+            models = ", ".join(runner.model_names(self.prompt))
+            for repeat in range(1, repeats + 1):
+                facts = {"agent_id": contract.agent_id, "prompt_version": self.prompt_version, "agent_model": models}
+                label = f"{contract.name}, run {repeat} of {repeats}"
+                result = await self._result(contract, runner, models, label)
+                results.append(result.model_copy(update=facts | {"repeat": repeat}))
+                if result.status == "outage":
+                    return results
+        return results
+
+    async def _result(self, contract: Contract, runner: AgentRunner, models: str, label: str) -> Result:
+        async def run_and_hold() -> Held:
+            (session,) = await replace(runner, redactor=None).run(self.prompt, [Case(question=contract.prompt)], label)
+            return hold(session, contract, self.redactor)
+
+        try:
+            # What a driver saves is the redacted outcome, never the raw session.
+            held = await runner.meter.once([models, self.prompt, contract], Held, run_and_hold)
+        except BudgetError:
+            raise
+        except ServiceError as error:
+            return Result(status="outage", contract_version=contract.version, reasons=[self.redactor.text(str(error))])
+        return with_reason(await graded(held, self.judge, self.redactor) if self.judge else held.result)
