@@ -189,18 +189,8 @@ def test_a_failure_after_the_release_says_so_and_resuming_releases_nothing_twice
 
     world.down_when = None
     (result,) = as_json("cycle", "--resume")["cycles"]
-    assert (result["outcome"], result["version_before"], result["agent_runs"]) == ("promoted", 1, 0)
+    assert (result["outcome"], result["version_before"]) == ("promoted", 1)
     assert len(as_json("prompt", "versions")["versions"]) == 2
-
-
-def test_a_spent_budget_changes_nothing(desk, world):
-    desk.configure(budget={"max_model_calls": 70})
-    desk.write("traffic.txt", "\n".join(questions(48)))
-    before = desk.state()
-
-    assert "budget" in error_of("cycle", "--traffic", "traffic.txt", code=3)
-    assert len(world.requests) == 70
-    assert desk.state() == before
 
 
 def test_runs_are_concurrent_up_to_the_limit(desk, world):

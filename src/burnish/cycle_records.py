@@ -65,5 +65,7 @@ class CycleResult(Stored):
     diff: str = ""
     agent_runs: int
     model_calls: int
+    usd: float
+    """At list prices, for the models that have one."""
     report_dir: str
     finished_at: datetime = Field(default_factory=now)

@@ -23,6 +23,10 @@ class BudgetError(ServiceError):
     """The budget ran out."""
 
 
+class ReserveReached(BudgetError):
+    """What is left of the budget is kept for a later stage."""
+
+
 class OutOfTime(Exception):
     """No fault: a step has saved its progress, and goes on in its next call."""
 

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 from burnish.errors import ConflictError
 from burnish.files import write_atomically
 from burnish.records import Stored, now
+from burnish.spending import Ledger
 from burnish.store import Store, create, load
 
 START = "start"
@@ -24,6 +25,7 @@ class Journal:
         self._known: dict[str, Any] = {}
         self.cycle_id = cycle_id
         self.folder = f"cycles/{cycle_id}"
+        self.ledger = Ledger(store, f"{self.folder}/progress")
         self.location = str(report_dir or f"{store.locate(self.folder)}/")
 
     def has(self, stage: str) -> bool:

@@ -58,6 +58,9 @@ class Project:
     def open(cls, config_path: Path) -> "Project":
         return cls(load_config(config_path), config_path.resolve().parent)
 
+    def with_meter(self, meter: Meter) -> "Project":
+        return Project(self.config, self.folder, meter, self.store, self._deployed)
+
     @property
     def local_folder(self) -> Path:
         """The store or, beside a remote one, where this machine keeps its caches."""
@@ -81,6 +84,11 @@ class Project:
             raise InputError(f"{self.config.store} holds no prompt. Run: burnish prompt sync --env cloud.env")
         path = self.config.prompts_path
         return self.prompt_file(path).read() if path else (self.source.own_prompt(), 1)
+
+    def require_releasable(self) -> None:
+        """What would stop a release comes out before anything is spent."""
+        self.config.require_supported()
+        self.require_unedited_prompt()
 
     def require_unedited_prompt(self, incoming: str | None = None) -> None:
         """With no prompts_path, people edit the instruction in the agent's code. A release would drop that edit."""

@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import Any
 
 from burnish.cycle_records import CycleResult, Outcome, Questions, Release, Sessions, Start
+from burnish.estimate import Estimator
 from burnish.golden.golden_set import merge
 from burnish.golden.mining import Mined, Observation, mine
 from burnish.improve.search import Arena, Brief, Search, search
@@ -139,11 +140,15 @@ class Stages:
 
     async def _optimize(self) -> Search:
         log.info("Optimizing.")
-        lessons, teacher = self._journal.require("teacher", Lessons).lessons, await self.teacher()
-        teacher.remember(lessons)
+        lessons = self._journal.require("teacher", Lessons).lessons
+        (teacher := await self.teacher()).remember(lessons)
         brief = Brief(self._incumbent, await self.tools(), lessons, self._config.optimizer_max_iterations)
         visible = [case for case in self._golden if case.role != "holdout"]
-        return await search(self._project.optimizers(), brief, Arena(brief, visible, self._project.evaluator, teacher))
+        arena, cases = Arena(brief, visible, self._project.evaluator, teacher), self._gate_cases()
+        gate = Estimator(self._project, self._incumbent).gate(cases)
+        # A finalist is worth nothing if no budget is left to test it.
+        with self._project.meter.holding_back(gate.model_calls, gate.usd, when=lambda: arena.leader != brief.prompt):
+            return await search(self._project.optimizers(), brief, arena)
 
     async def _gate(self) -> GateRecord:
         cases = self._gate_cases()
@@ -195,6 +200,7 @@ class Stages:
             lost_cases=gate.lost_cases if gate else [],
             agent_runs=self._project.meter.agent_runs,
             model_calls=self._project.meter.model_calls,
+            usd=self._project.meter.usd,
             report_dir=self._journal.location,
             **{"version_after": self._start.version} | figures("before", self.quality) | found,
         )

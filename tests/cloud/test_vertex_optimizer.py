@@ -9,16 +9,18 @@ from dataclasses import replace
 
 import pytest
 
+from burnish.checkpoint import CheckpointMeter
 from burnish.cloud import vertex_optimizer
 from burnish.cloud.vertex_optimizer import with_signatures
+from burnish.config import Budget
 from burnish.errors import BudgetError, OutOfTime
 from burnish.golden.cases import Case
 from burnish.improve.search import Arena, Brief, search
 from burnish.models.calls import Meter
 from burnish.project import Project
 from burnish.runs.tools import ToolSignature
+from burnish.spending import Ledger
 from burnish.template import variables
-from burnish.unattended.checkpoint import CheckpointMeter
 from cloud.fake_vertex import fake_vertex, point_client_at
 from conftest import as_json
 from scripted import ARTICLES, FLAWED, GOOD, IDENTITY, REFUSAL, RULE, questions
@@ -165,7 +167,7 @@ def test_a_continued_step_repeats_no_call(desk, world, vertex, second, finalist)
 
     def step():
         world.replies[:] = [{"prompt": REWRITTEN}]
-        with CheckpointMeter(100, store, "progress", "optimizer", seconds=0) as meter:
+        with CheckpointMeter(Budget(), Ledger(store, "progress")).step("optimizer", seconds=0) as meter:
             return asyncio.run(run_search(desk, meter)).finalist, meter.model_calls
 
     with pytest.raises(OutOfTime):

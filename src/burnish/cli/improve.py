@@ -65,6 +65,7 @@ def cycle(
     traffic: Annotated[Path | None, typer.Option(metavar="FILE", help="Questions, one a line.")] = None,
     source: Annotated[list[str] | None, typer.Option("--from", metavar="SOURCE", help="Logged sessions.")] = None,
     resume: Annotated[bool, typer.Option("--resume", help="Finish the last cycle if it is unfinished.")] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only estimate its calls, cost and time.")] = False,
 ) -> None:
     """Judge traffic, learn from its failures, and release a better prompt if the gate agrees."""
     from burnish.cycle_records import CycleOptions
@@ -77,7 +78,19 @@ def cycle(
         traffic_file=str(traffic.absolute()) if traffic else None,
         sources=[each if "://" in each else os.path.abspath(each) for each in source or []],  # noqa: PTH100
     )
-    _run_cycles(call, options, cycles or (_AUTO_CYCLES if auto else 1), auto, resume)
+    if dry_run:
+        _show_estimate(call, options)
+    else:
+        _run_cycles(call, options, cycles or (_AUTO_CYCLES if auto else 1), auto, resume)
+
+
+def _show_estimate(call: Call, options: "CycleOptions") -> None:
+    from burnish.cycle import estimate_cycle
+    from burnish.reports.estimate import estimate_text
+
+    estimate = estimate_cycle(call.project, options)
+    details = estimate.model_dump(exclude={"total"}) | {"within_budget": estimate.shortfall is None}
+    call.show(estimate.total.model_dump() | details, estimate_text(estimate))
 
 
 def _run_cycles(call: Call, options: "CycleOptions", count: int, auto: bool, resume: bool) -> None:
@@ -106,6 +119,9 @@ def _run_cycles(call: Call, options: "CycleOptions", count: int, auto: bool, res
     try:
         with _only_cycle(project), run_folder(project.folder) as folder:
             asyncio.run(run_all(folder))
+    except KeyboardInterrupt:
+        log.info("Interrupted. What was paid for is saved. To go on: burnish cycle --resume")
+        raise
     finally:
         # An earlier cycle may have released a prompt, even if a later one failed.
         if call.as_json and results:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
+from burnish.errors import ReserveReached
 from burnish.golden.cases import Case
 from burnish.golden.selection import select_across_categories
 from burnish.improve.checks import CandidateChecks
@@ -136,7 +137,10 @@ class Optimizer(Protocol):
 async def search(optimizers: Sequence[Optimizer], brief: Brief, arena: Arena) -> Search:
     """Each optimizer takes its turn, from the leader that the last one left, while anything still fails."""
     await arena.open()
-    for optimizer in optimizers:
-        if arena.failures:
-            await optimizer.optimize(brief, arena)
+    try:
+        for optimizer in optimizers:
+            if arena.failures:
+                await optimizer.optimize(brief, arena)
+    except ReserveReached:
+        log.info("  The search stops here, because the gate needs the rest of the budget.")
     return arena.result()

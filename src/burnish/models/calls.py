@@ -1,6 +1,7 @@
 """Calling a model for Burnish's own purposes, and keeping count of every call."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -10,7 +11,7 @@ from google.adk.models.llm_response import LlmResponse
 from google.genai import types
 from pydantic import ValidationError
 
-from burnish.errors import BudgetError, BurnishError, ServiceError, describe
+from burnish.errors import BudgetError, BurnishError, ReserveReached, ServiceError, describe
 from burnish.models.local.llm import LocalLlm
 from burnish.models.prices import price
 from burnish.progress import log
@@ -40,24 +41,33 @@ class Meter:
     def __init__(self, max_calls: int | None = None, max_usd: float | None = None) -> None:
         self._max_calls = max_calls
         self._max_usd = max_usd
+        self._reserve: Callable[[], tuple[int, float] | None] = lambda: None
         self._failures_in_a_row: dict[str, int] = {}
         self._has_earlier_results = False
         self.model_calls = 0
         self.agent_runs = 0
         self.usd = 0.0
 
-    def reset(self) -> None:
-        self.model_calls = self.agent_runs = 0
+    @contextmanager
+    def holding_back(self, calls: int, usd: float, when: Callable[[], bool]) -> Iterator[None]:
+        """Keeps this much of the budget for later, once `when` holds. Touching it raises ReserveReached."""
+        self._reserve = lambda: (calls, usd) if when() else None
+        try:
+            yield
+        finally:
+            self._reserve = lambda: None
 
     async def once(self, key: object, kind: type[Result], run: Callable[[], Awaitable[Result]]) -> Result:
         """Everything that costs model calls comes through here, so that a driver can save results by `key`."""
         return await run()
 
     def charge(self) -> None:
-        if self._max_calls is not None and self.model_calls >= self._max_calls:
-            raise BudgetError(f"The budget of {self._max_calls} model calls ran out. Raise budget.max_model_calls.")
-        if self._max_usd is not None and self.usd >= self._max_usd:
-            raise BudgetError(f"The budget of ${self._max_usd:g} ran out. Raise budget.max_usd.")
+        calls, usd = (reserve := self._reserve()) or (0, 0)
+        error = ReserveReached if reserve else BudgetError
+        if self._max_calls is not None and self.model_calls + calls >= self._max_calls:
+            raise error(f"The budget of {self._max_calls} model calls ran out. Raise budget.max_model_calls.")
+        if self._max_usd is not None and self.usd + usd >= self._max_usd:
+            raise error(f"The budget of ${self._max_usd:g} ran out. Raise budget.max_usd.")
         self.model_calls += 1
 
     def succeeded(self, model: str, input_tokens: int = 0, output_tokens: int = 0) -> None:

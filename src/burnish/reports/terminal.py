@@ -82,6 +82,7 @@ def gate_text(record: GateRecord) -> str:
 def cycle_text(result: CycleResult) -> str:
     headings, metrics = [f"version {result.version_before}"], [result.metrics_before]
     qualities = [_quality(result.quality_before, result.interval_before)]
+    cost = f", ${result.usd:,.2f}" if result.usd else ""
     if result.metrics_after:
         headings.append(f"version {result.version_after}")
         qualities.append(_quality(result.quality_after, result.interval_after))
@@ -97,7 +98,7 @@ def cycle_text(result: CycleResult) -> str:
             *_lost(result.lost_cases),
             *_listing("Knowledge gaps, which no prompt can fix:", [excerpt(gap) for gap in result.knowledge_gaps]),
             "",
-            f"{result.agent_runs} agent runs and {result.model_calls} model calls. Records: {result.report_dir}",
+            f"{result.agent_runs} agent runs and {result.model_calls} model calls{cost}. Records: {result.report_dir}",
         ]
     )
 

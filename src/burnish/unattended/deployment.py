@@ -11,6 +11,7 @@ from burnish.cloud.pubsub import Message, publish
 from burnish.cloud.settings import Settings
 from burnish.config import load_config
 from burnish.journal import Journal
+from burnish.spending import Ledger, daily_cap_reached
 from burnish.store import Store
 from burnish.stores import open_store
 from burnish.unattended.claims import claimed
@@ -44,12 +45,14 @@ class Deployment:
     def claim(self, journal: Journal, work: str) -> AbstractContextManager[None]:
         return claimed(self.store, f"{journal.folder}/claims/{work}.json", self.settings.claim_seconds)
 
+    def daily_cap_reached(self) -> str | None:
+        return daily_cap_reached(Ledger.of_today(self.store).total(), self.config.budget)
+
     @contextmanager
     def project(self, journal: Journal, step: str, seconds: float = inf) -> Iterator["Project"]:
         """The agent, with its model calls counted against this cycle and saved for the next call of `step`."""
+        from burnish.checkpoint import UnattendedMeter
         from burnish.project import Project
-        from burnish.unattended.checkpoint import CheckpointMeter
 
-        budget = self.config.budget.max_model_calls
-        with CheckpointMeter(budget, self.store, f"{journal.folder}/progress", step, seconds) as meter:
+        with UnattendedMeter(self.config.budget, journal.ledger).step(step, seconds) as meter:
             yield Project(self.config, self._folder, meter, self.store, deployed=True)

@@ -1,0 +1,122 @@
+"""Lets a stage go on in another process, after a crash or before its function's timeout.
+
+The stage simply runs again from its start. Each agent run and model call that it has already paid for is answered from
+the store, so it soon arrives where it stopped.
+"""
+
+import asyncio
+import math
+import time
+from collections import Counter
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, Self, TypeVar
+
+from pydantic import TypeAdapter
+from pydantic_core import to_jsonable_python
+
+from burnish.config import Budget
+from burnish.errors import BudgetError, OutOfTime
+from burnish.models.calls import Meter
+from burnish.records import Stored, digest
+from burnish.spending import Ledger, Spending, daily_cap_reached
+from burnish.store import load
+
+_SECONDS_BETWEEN_UNATTENDED_SAVES = 10
+Result = TypeVar("Result")
+
+
+class Progress(Stored):
+    results: dict[str, Any]
+
+
+class CheckpointMeter(Meter):
+    """A cycle's meter. It starts from what all of the cycle's steps have spent, and saves what each one pays for."""
+
+    _seconds_between_saves = 0
+
+    def __init__(self, budget: Budget, ledger: Ledger) -> None:
+        super().__init__(budget.max_model_calls, budget.max_usd)
+        self._ledger = ledger
+        self._saved = ledger.total()
+        self.model_calls, self.agent_runs, self.usd = self._saved.model_calls, self._saved.agent_runs, self._saved.usd
+        self._step = ""
+        self._unsaved: dict[str, Any] = {}
+        self._running = 0
+
+    @property
+    def spent(self) -> Spending:
+        return Spending(self.model_calls, self.agent_runs, self.usd)
+
+    @contextmanager
+    def step(self, name: str, seconds: float = math.inf) -> Iterator[Self]:
+        """After `seconds`, and at least one new result, the step stops with OutOfTime."""
+        self._step = name
+        self._results: dict[str, Any] = {}
+        for key in self._ledger.keys(name):
+            if progress := load(self._ledger.store, key, Progress):
+                self._results |= progress.results
+        self._has_earlier_results |= bool(self._results)
+        self._asked: Counter[str] = Counter()
+        self._advanced = False
+        self._idle = asyncio.Event()
+        self._saved_at = time.monotonic()
+        self._deadline = self._saved_at + seconds
+        try:
+            yield self
+        finally:
+            self._save()
+
+    async def once(self, key: object, kind: type[Result], run: Callable[[], Awaitable[Result]]) -> Result:
+        # The gate repeats a case on purpose, so each repeat has a result of its own.
+        self._asked[name := digest(key)] += 1
+        name = f"{name}.{self._asked[name]}"
+        if name in self._results:
+            return TypeAdapter(kind).validate_python(self._results[name])
+        if self._advanced and time.monotonic() >= self._deadline:
+            while self._running:
+                await self._idle.wait()
+            raise OutOfTime
+        self._running += 1
+        self._idle.clear()
+        try:
+            result = await run()
+        finally:
+            self._running -= 1
+            if not self._running:
+                self._idle.set()
+        self._unsaved[name], self._advanced = to_jsonable_python(result), True
+        if time.monotonic() - self._saved_at >= self._seconds_between_saves:
+            self._save()
+        return result
+
+    def _save(self) -> None:
+        if self._unsaved or self.spent != self._saved:
+            self._record(self.spent - self._saved)
+        self._unsaved, self._saved, self._saved_at = {}, self.spent, time.monotonic()
+
+    def _record(self, spent: Spending) -> None:
+        self._ledger.add(self._step, spent, Progress(results=self._unsaved))
+
+
+class UnattendedMeter(CheckpointMeter):
+    """Also counts against the daily cap. It saves in batches, since each write to a bucket blocks."""
+
+    _seconds_between_saves = _SECONDS_BETWEEN_UNATTENDED_SAVES
+
+    def __init__(self, budget: Budget, ledger: Ledger) -> None:
+        super().__init__(budget, ledger)
+        self._budget = budget
+        self._today = Ledger.of_today(ledger.store).total()
+
+    def charge(self) -> None:
+        if reason := daily_cap_reached(self._today + self.spent - self._saved, self._budget):
+            raise BudgetError(reason)
+        super().charge()
+
+    def _record(self, spent: Spending) -> None:
+        today = Ledger.of_today(self._ledger.store)
+        today.add(self._step, spent)
+        super()._record(spent)
+        # Other instances spend at the same time.
+        self._today = today.total()

@@ -1,0 +1,43 @@
+"""The logs or the questions that a cycle on one machine is given."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from burnish.config import MAX_TRAFFIC
+from burnish.cycle_records import CycleOptions, Sessions
+from burnish.errors import InputError
+from burnish.golden.cases import Case, read_questions
+from burnish.project import Project
+from burnish.runs.traffic import shuffled
+from burnish.sessions.sources import read_sessions, select
+
+
+@dataclass(frozen=True)
+class CycleInput:
+    size: int
+    """How many sessions the cycle judges."""
+    logged: Sessions | None = None
+    questions: list[Case] = field(default_factory=list)
+    """From a file. Those beyond `size` serve as fresh questions."""
+
+
+def read_input(project: Project, options: CycleOptions, already_read: Sessions | None = None) -> CycleInput:
+    if options.sources:
+        logged = already_read or _read_logs(project, options)
+        return CycleInput(len(logged.sessions), logged)
+    if not options.traffic_file:
+        return CycleInput(options.traffic_count or project.config.traffic_count)
+    questions = shuffled(list({case.id: case for case in read_questions(Path(options.traffic_file))}.values()))
+    if not questions:
+        raise InputError(f"{options.traffic_file}: there are no questions in it.")
+    if len(questions) > MAX_TRAFFIC and not options.traffic_count:
+        raise InputError(f"{options.traffic_file}: over {MAX_TRAFFIC} questions. Pass --traffic-count N.")
+    return CycleInput(len(questions[: options.traffic_count]), questions=questions)
+
+
+def _read_logs(project: Project, options: CycleOptions) -> Sessions:
+    limit = options.traffic_count or MAX_TRAFFIC
+    sessions = read_sessions(options.sources, app_name=project.config.app_name, limit=limit).sessions
+    # Several agents can share one table.
+    shared = len({session.app_name or session.agent for session in sessions}) > 1
+    return Sessions(sessions=select(sessions, project.config.app_name if shared else None, limit=limit))

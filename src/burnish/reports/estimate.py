@@ -1,0 +1,19 @@
+"""A cycle's estimate as plain text."""
+
+from burnish.estimate import Cost, Estimate
+from burnish.reports.terminal import table
+
+
+def estimate_text(estimate: Estimate) -> str:
+    costs = estimate.stages | {"total": estimate.total}
+    rows = [["stage", "agent runs", "model calls", "cost", "minutes"], *(_row(*each) for each in costs.items())]
+    lines = ["A rough estimate for one cycle. Nothing was run.", *table(rows), ""]
+    if estimate.unpriced_models:
+        lines.append(f"The cost leaves out {', '.join(estimate.unpriced_models)}, for which there is no price.")
+    dollars = "" if estimate.budget.max_usd is None else f" and ${estimate.budget.max_usd:g}"
+    within = f"The budget is {estimate.budget.max_model_calls:,} calls{dollars}."
+    return "\n".join([*lines, f"It would be refused: {estimate.shortfall}" if estimate.shortfall else within])
+
+
+def _row(name: str, cost: Cost) -> list[str]:
+    return [name, f"{cost.agent_runs:,}", f"{cost.model_calls:,}", f"${cost.usd:,.2f}", f"{cost.seconds / 60:,.1f}"]
