@@ -39,7 +39,9 @@ async def run_cycle(project: Project, options: CycleOptions, report_dir: Path, r
     tools = await project.ready(incumbent.text)
     project.prepare_helpers(start.options.eval_only)
     journal.write(START, start)
-    return journal.write(RESULT, await _Cycle(project, meter, journal, given, incumbent, tools).run())
+    result = journal.write(RESULT, await _Cycle(project, meter, journal, given, incumbent, tools).run())
+    journal.ledger.clear()
+    return result
 
 
 def estimate_cycle(project: Project, options: CycleOptions) -> Estimate:
@@ -110,7 +112,8 @@ class _Cycle:
         if self.given.logged:
             return self.given.logged
         log.info("Running the agent on %d questions.", len(asked))
-        sessions = await self.project.runner.run(self.incumbent.text, asked, "Running the agent")
+        written = [self.given.as_written.get(case.id, case) for case in asked]
+        sessions = await self.project.runner.run(self.incumbent.text, written, "Running the agent")
         version = {"prompt_version": str(self.incumbent.version)}
         return Sessions(sessions=[session.model_copy(update=version) for session in sessions])
 

@@ -19,6 +19,7 @@ from burnish.improve.teacher import Teacher
 from burnish.models.calls import Caller, Meter, prepare
 from burnish.models.local.llm import LocalLlm
 from burnish.models.resolve import resolve_model
+from burnish.privacy import Redactor
 from burnish.progress import log
 from burnish.quality.judge import RULES, Judge
 from burnish.release.gate import Gate
@@ -65,6 +66,10 @@ class Project:
     def local_folder(self) -> Path:
         """The store or, beside a remote one, where this machine keeps its caches."""
         return self.folder / (".burnish" if is_remote(self.config.store) else self.config.store)
+
+    @cached_property
+    def redactor(self) -> Redactor:
+        return Redactor.of(self.store)
 
     @cached_property
     def golden(self) -> GoldenSet:

@@ -42,6 +42,10 @@ class Ledger:
     def keys(self, step: str) -> Iterable[str]:
         return (f"{self.folder}/{name}" for name in self.store.names(self.folder) if name.startswith(f"{step}."))
 
+    def clear(self) -> None:
+        for key in self.store.keys(self.folder):
+            self.store.delete(key)
+
     def add(self, step: str, spent: Spending, record: Stored | None = None) -> None:
         amounts = f"{spent.model_calls}.{spent.agent_runs}.{round(spent.usd * _UNITS_PER_USD)}"
         create(self.store, f"{self.folder}/{step}.{amounts}.{uuid.uuid4().hex}.json", record or Stored())

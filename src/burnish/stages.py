@@ -116,7 +116,7 @@ class Stages:
         verdicts = self._journal.require("quality", QualityReport).verdicts
         asked = self._journal.read("traffic", Questions)
         observations = [
-            Observation(session, verdict.turn if verdict.passed is False else None, asked.cases[n] if asked else None)
+            Observation(session, verdict.failed_turn, asked.cases[n] if asked else None)
             for n, (session, verdict) in enumerate(zip(sessions, verdicts, strict=True))
         ]
         return mine(observations, self._golden, self._config.max_failure_extract, self._journal.cycle_id)

@@ -1,7 +1,7 @@
 """A cycle's estimate as plain text."""
 
 from burnish.estimate import Cost, Estimate
-from burnish.reports.terminal import table
+from burnish.reports.layout import table
 
 
 def estimate_text(estimate: Estimate) -> str:
