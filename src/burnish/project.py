@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from google.adk.models.base_llm import BaseLlm
 
 from burnish.config import Config, load_config
+from burnish.contracts.veto import ContractVeto
 from burnish.errors import ConflictError, InputError, missing_extra
 from burnish.golden.cases import read_cases
 from burnish.golden.golden_set import GoldenSet
@@ -153,8 +154,19 @@ class Project:
         return self.make_judge(None)
 
     def make_judge(self, model_id: str | None) -> Judge:
+        return Judge(self.rubric_judge(model_id), self.config.concurrency)
+
+    def rubric_judge(self, model_id: str | None = None) -> Caller | None:
+        """The judge's model. None for the rules."""
         name = model_id or self.config.judge_model_id
-        return Judge(None if name == RULES else self.caller(name), self.config.concurrency)
+        return None if name == RULES else self.caller(name)
+
+    @cached_property
+    def veto(self) -> ContractVeto | None:
+        if not (path := self.config.contract_path):
+            return None
+        names = [self.config.app_name, self.runner.build(self.registry.live().text).name]
+        return ContractVeto.of(path, names, self.runner, self.rubric_judge, self.redactor)
 
     @cached_property
     def evaluator(self) -> Evaluator:
@@ -180,7 +192,7 @@ class Project:
         _ = self.judge
         if not eval_only:
             self.optimizers()
-            _ = self.writer
+            _ = self.writer, self.veto
 
     def teacher(self, prompt: str, tools: list[ToolSignature]) -> Teacher:
         runner = self.runner_for(self.config.teacher_model_id or self.config.model_id)
