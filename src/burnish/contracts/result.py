@@ -81,7 +81,5 @@ class CheckReport(Stored):
         )
 
     @property
-    def exit_code(self) -> int:
-        if any(result.status == "outage" for result in self.results):
-            return 3
-        return 0 if self.passed else 1
+    def outage(self) -> Result | None:
+        return next((result for result in self.results if result.status == "outage"), None)

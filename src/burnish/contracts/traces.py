@@ -1,20 +1,71 @@
 """Choosing stored traces, and holding each to its own contract."""
 
 import math
+import re
 from collections.abc import Sequence
+from dataclasses import asdict, dataclass
 from fractions import Fraction
+from pathlib import Path
+from typing import Any
 
-from burnish.contracts.contract import Contract, in_force
-from burnish.contracts.holding import Held, agent_id_of, described, hold, trace_id_of
+from burnish.contracts.contract import Contract, in_force, read_contracts
+from burnish.contracts.holding import Held, agent_id_of, described, hold, trace_id_of, with_reason
+from burnish.contracts.result import CheckReport
+from burnish.errors import InputError
 from burnish.privacy import Redactor
 from burnish.records import digest
 from burnish.sessions.record import Session
+from burnish.sessions.sources import read_traces
+
+
+@dataclass(frozen=True)
+class Drawn:
+    traces: list[Session]
+    counts: dict[str, int]
+    notes: list[str]
+
+
+@dataclass(frozen=True)
+class Selection:
+    contract: Path
+    sources: list[str]
+    trace_id: str | None
+    limit: int | None
+    sample_percent: float
+    seed: int
+    lookback_minutes: int
+
+    @property
+    def as_reported(self) -> dict[str, Any]:
+        # The address of a Tempo server can hold a password.
+        sources = [re.sub(r"://[^/]*@", "://", source) for source in self.sources]
+        return asdict(self) | {"contract": str(self.contract), "sources": sources}
+
+    def draw(self) -> Drawn:
+        if math.isnan(self.sample_percent):
+            raise InputError("--sample-percent needs a number from 0 to 100.")
+        reading = read_traces(self.sources, self.lookback_minutes, self.limit, self.trace_id)
+        traces = sample(reading.sessions, self.sample_percent, self.seed)
+        counts = {"fetched": len(reading.sessions), "sampled": len(traces)}
+        if not (unread := len(reading.problems)):
+            return Drawn(traces, counts, [])
+        note = f"Parts of the source that could not be read, and were not checked: {unread}."
+        return Drawn(traces, counts | {"unreadable": unread}, [note])
+
+
+def check_traces(selection: Selection) -> CheckReport:
+    contracts = read_contracts(selection.contract)
+    drawn = selection.draw()
+    results = [with_reason(hold_trace(trace, contracts, Redactor()).result) for trace in drawn.traces]
+    skips_rubric = any(result.skipped_checks for result in results)
+    notes = ["To grade the judge_rubric, run `burnish check judge`."] if skips_rubric else []
+    return CheckReport.of("traces", selection.as_reported, drawn.counts, results, drawn.notes + notes)
 
 
 def sample(traces: Sequence[Session], percent: float, seed: int) -> list[Session]:
     """Newest first. The choice rests on the seed and the traces' ids, and not on the order that they came in."""
     size = max(1, math.ceil(len(traces) * Fraction(str(percent)) / 100))
-    drawn = sorted(traces, key=lambda trace: (digest([seed, trace_id_of(trace)]), trace.model_dump_json()))[:size]
+    drawn = sorted(traces, key=lambda trace: (digest([seed, trace_id_of(trace)]), repr(trace)))[:size]
     return sorted(drawn, key=lambda trace: -trace.started_at.timestamp() if trace.started_at else math.inf)
 
 

@@ -1,0 +1,113 @@
+"""A contract check as Markdown, JSON and JUnit XML files."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from io import BytesIO
+from pathlib import Path
+
+from junitparser import Error, Failure, JUnitXml, Skipped, TestCase, TestSuite
+
+from burnish.contracts.result import CheckReport, Result
+from burnish.errors import InputError
+from burnish.files import write_atomically
+from burnish.reports.contracts import by_contract, facts, one_line, passages, settings, status_word, tally, verdict_line
+from burnish.text import printable
+
+
+@dataclass(frozen=True)
+class ReportFiles:
+    markdown: Path | None
+    json: Path | None
+    junit: Path | None
+
+    @classmethod
+    def at(cls, markdown: Path | None, json: Path | None, junit: Path | None, inputs: Iterable[Path]) -> "ReportFiles":
+        """Refuses, before anything is spent, a path that cannot be written or whose file is needed."""
+        taken = {path.resolve(): "an input of this check" for path in inputs}
+        if markdown and markdown.name:
+            json = json or markdown.with_suffix(".json")
+        for option, path in {"--report-path": markdown, "--json-report-path": json, "--junit-path": junit}.items():
+            if path is None:
+                continue
+            if path.exists() and not path.is_file():
+                raise InputError(f"{path}: {option} needs the name of a file.")
+            if use := taken.get(path.resolve()):
+                raise InputError(f"{path}: a report would overwrite {use}. Give {option} another path.")
+            taken[path.resolve()] = f"the file of {option}"
+            path.parent.mkdir(parents=True, exist_ok=True)
+        return cls(markdown, json, junit)
+
+    def write(self, report: CheckReport) -> None:
+        for path, render in ((self.markdown, as_markdown), (self.json, CheckReport.to_bytes), (self.junit, as_junit)):
+            if path:
+                write_atomically(path, render(report))
+
+
+def as_markdown(report: CheckReport) -> bytes:
+    blocks = [f"# burnish check {report.check}", f"**{verdict_line(report)}**"]
+    blocks += [_span(note) for note in report.notes]
+    blocks.append(_bullets({"created_at": report.created_at.isoformat(timespec="seconds")} | settings(report)))
+    for contract, results in by_contract(report).items():
+        blocks.append(f"## {_span(contract)}: {tally(results)}")
+        for result in results:
+            blocks += [f"### {status_word(result)}: {_span(result.label)}", _bullets(facts(result))]
+            blocks += [f"{heading}:\n\n{_fenced(text)}" for heading, text in passages(result).items()]
+    return printable("\n\n".join(blocks) + "\n").encode()
+
+
+def _ticks(text: str, least: int) -> str:
+    """More backticks than any run in the text, which therefore cannot end its own code span or block."""
+    return "`" * max(least, 1 + max(map(len, re.findall("`+", text)), default=0))
+
+
+def _span(text: str) -> str:
+    ticks = _ticks(text, 1)
+    padding = " " if len(ticks) > 1 or not text.strip() else ""
+    return f"{ticks}{padding}{one_line(text)}{padding}{ticks}"
+
+
+def _fenced(text: str) -> str:
+    return f"{_ticks(text, 3)}text\n{text}\n{_ticks(text, 3)}"
+
+
+def _bullets(values: dict[str, str]) -> str:
+    return "\n".join(f"- {name}: {_span(value)}" for name, value in values.items())
+
+
+def as_junit(report: CheckReport) -> bytes:
+    suite = TestSuite(f"burnish check {report.check}")
+    for name, value in settings(report).items():
+        suite.add_property(name, _xml(value))
+    cases = [_test_case(result) for result in report.results]
+    if not cases:
+        # A suite with no test shows as green.
+        cases.append(_marked("selection", "matching traces", Error(verdict_line(report))))
+    for contract, results in by_contract(report).items():
+        for key in dict.fromkeys(key for result in results for key in result.skipped_checks):
+            cases.append(_marked(contract, key, Skipped(f"Not applied by this run of check {report.check}.")))
+    suite.add_testcases(cases)
+    document = JUnitXml()
+    document.add_testsuite(suite)
+    document.update_statistics()
+    document.write(buffer := BytesIO())
+    return buffer.getvalue()
+
+
+def _marked(contract: str, name: str, outcome: Error | Failure | Skipped | None) -> TestCase:
+    case = TestCase(_xml(name), _xml(contract))
+    case.result = [outcome] if outcome else []
+    return case
+
+
+def _test_case(result: Result) -> TestCase:
+    kind = Failure if result.status == "failed" else Error
+    outcome = None if result.passed else kind(_xml(" ".join(result.reasons)), result.status)
+    case = _marked(result.contract, result.label, outcome)
+    case.system_out = _xml("\n".join(f"{name}: {text}" for name, text in (facts(result) | passages(result)).items()))
+    return case
+
+
+def _xml(text: str) -> str:
+    """XML 1.0 has no way to write these two, or control characters."""
+    return re.sub("[\ufffe\uffff]", "\ufffd", printable(text))
