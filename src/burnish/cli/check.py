@@ -114,7 +114,7 @@ def judge(
     junit_path: JunitPath = None,
 ) -> None:
     """Grade stored answers against their contracts' judge_rubric, and nothing else."""
-    from burnish.contracts.grading import judge_traces
+    from burnish.contracts.trace_grading import judge_traces
     from burnish.contracts.traces import Selection
 
     path = _contract_path(call, contract)

@@ -9,7 +9,7 @@ from burnish.contracts.holding import Held, hold, with_reason
 from burnish.contracts.result import Result
 from burnish.errors import BudgetError, ServiceError
 from burnish.golden.cases import Case
-from burnish.models.calls import Caller
+from burnish.models.calls import Caller, prepare
 from burnish.privacy import Redactor
 from burnish.runs.runner import AgentRunner
 
@@ -24,6 +24,10 @@ class LiveCheck:
 
     async def run(self, plan: Sequence[tuple[Contract, AgentRunner]], repeats: int) -> list[Result]:
         """One run after another, so that none slows the next. An outage ends the list."""
+        for _, runner in plan:
+            # A wrong model shows before anything is spent, and loading a local one is not taken for latency.
+            for model in runner.build(self.prompt).models:
+                prepare(model)
         results = []
         for contract, runner in plan:
             models = ", ".join(runner.model_names(self.prompt))
