@@ -17,7 +17,7 @@ def serve(config_path: str | Path = "config.json") -> "ServedPrompt":
     Nothing is read before the agent's first turn, so an agent's module can call this at import.
     """
     # Imported here, so that importing Burnish does not load ADK.
-    from burnish.serving import Prompt, ServedPrompt
+    from burnish.serving import Canary, Offer, Prompt, ServedPrompt
 
     path = Path(config_path).absolute()
 
@@ -30,8 +30,13 @@ def serve(config_path: str | Path = "config.json") -> "ServedPrompt":
         config = load_config(path).model_copy(update={"prompt_storage": "python_file"})
         return Project(config, path.resolve().parent).registry
 
-    def read_live() -> Prompt:
-        live = registry().live()
-        return Prompt(live.version, live.text)
+    def prompt(version: int) -> Prompt:
+        return Prompt(version, registry().load(version).text)
 
-    return ServedPrompt(read_live)
+    def read_offer() -> Offer:
+        state = registry().state()
+        if (candidate := state.canary) and candidate.canary:
+            return Offer(prompt(state.live), Canary(prompt(candidate.version), candidate.canary.share, candidate.ends_at))
+        return Offer(prompt(state.live))
+
+    return ServedPrompt(read_offer)

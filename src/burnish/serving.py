@@ -1,4 +1,4 @@
-"""The live prompt, for an ADK agent in production."""
+"""The live prompt, and a canary's share of sessions, for an agent in production."""
 
 import asyncio
 import contextlib
@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable
 from concurrent.futures import Future
 from dataclasses import dataclass, field
+from datetime import datetime
 
 from google.adk.agents import BaseAgent
 from google.adk.agents.callback_context import CallbackContext
@@ -15,6 +16,8 @@ from google.adk.plugins.base_plugin import BasePlugin
 
 from burnish.errors import ServiceError, describe
 from burnish.progress import log
+from burnish.records import now
+from burnish.release.split import falls_within
 from burnish.template import render
 
 VERSION_KEY = "prompt_version"
@@ -23,6 +26,8 @@ REFRESH_SECONDS = 5
 WAIT_SECONDS = 1
 """The most that the store delays a turn, once a prompt has been read."""
 FIRST_WAIT_SECONDS = 30
+CANARY_STALE_SECONDS = 60
+"""With no word from the store for this long, a canary gets no traffic, since it may have been rolled back."""
 
 # ADK keeps a temp: key for one turn, and never stores or logs its value.
 _TURN_KEY = "temp:burnish_prompt"
@@ -35,18 +40,34 @@ class Prompt:
 
 
 @dataclass(frozen=True)
+class Canary:
+    prompt: Prompt
+    share: float
+    ends_at: datetime
+
+
+@dataclass(frozen=True)
+class Offer:
+    """What the store said to serve, and when."""
+
+    live: Prompt
+    canary: Canary | None = None
+    read_at: float = field(default_factory=time.monotonic)
+
+
+@dataclass(frozen=True)
 class _Refresh:
     started: float = field(default_factory=time.monotonic)
     finished: Future[None] = field(default_factory=Future)
 
 
 class ServedPrompt:
-    """Pass `instruction` to the agent and `plugin` to its App. It holds one prompt, the last that it could read."""
+    """Pass `instruction` to the agent and `plugin` to its App. It holds the last offer that it could read."""
 
-    def __init__(self, read_live: Callable[[], Prompt]) -> None:
-        """`read_live` may block. It is first called for the first turn, and never on the event loop."""
-        self._read_live = read_live
-        self._live: Prompt | None = None
+    def __init__(self, read_offer: Callable[[], Offer]) -> None:
+        """`read_offer` may block. It is first called for the first turn, and never on the event loop."""
+        self._read_offer = read_offer
+        self._offer: Offer | None = None
         self._problem: str | None = None
         self._refresh: _Refresh | None = None
         # Not asyncio's lock: ADK's synchronous runner gives each request a thread and a loop of its own.
@@ -58,22 +79,37 @@ class ServedPrompt:
         return await render(prompt.text, context)
 
     async def current(self) -> Prompt:
+        """The live prompt."""
+        return (await self._fresh_offer()).live
+
+    async def for_session(self, session_id: str, user_id: str | None = None, last_version: object = None) -> Prompt:
+        """The prompt for a session's next turn. `last_version` is its previous turn's, if it has had one."""
+        offer = await self._fresh_offer()
+        canary = offer.canary
+        if not canary or now() >= canary.ends_at or time.monotonic() > offer.read_at + CANARY_STALE_SECONDS:
+            return offer.live
+        # A conversation that began on another version never joins a canary.
+        may_join = last_version is None or str(last_version) == str(canary.prompt.version)
+        chosen = may_join and falls_within(canary.share, canary.prompt.version, user_id, session_id)
+        return canary.prompt if chosen else offer.live
+
+    async def _fresh_offer(self) -> Offer:
         refresh = self._shared_refresh()
-        patience = refresh.started + WAIT_SECONDS - time.monotonic() if self._live else FIRST_WAIT_SECONDS
+        patience = refresh.started + WAIT_SECONDS - time.monotonic() if self._offer else FIRST_WAIT_SECONDS
         if patience > 0 and not refresh.finished.done():
             with contextlib.suppress(TimeoutError):
                 await asyncio.wait_for(asyncio.wrap_future(refresh.finished), patience)
-        if self._live is None:
+        if self._offer is None:
             cause = self._problem or f"The store did not answer within {FIRST_WAIT_SECONDS} seconds."
             raise ServiceError(f"Burnish has no prompt to serve, because it has not yet read one. {cause}")
-        return self._live
+        return self._offer
 
     def _shared_refresh(self) -> _Refresh:
         """The read that is under way or still fresh, or else a new one."""
         with self._lock:
             last = self._refresh
             if last and (
-                not last.finished.done() or (self._live and time.monotonic() < last.started + REFRESH_SECONDS)
+                not last.finished.done() or (self._offer and time.monotonic() < last.started + REFRESH_SECONDS)
             ):
                 return last
             refresh = _Refresh()
@@ -85,11 +121,11 @@ class ServedPrompt:
 
     def _read(self, refresh: _Refresh) -> None:
         try:
-            self._live, self._problem = self._read_live(), None
+            self._offer, self._problem = self._read_offer(), None
         except Exception as error:
-            if self._live and not self._problem:
-                cause = describe(error)
-                log.warning("Still serving version %d, because the store is unreadable: %s", self._live.version, cause)
+            if self._offer and not self._problem:
+                version, cause = self._offer.live.version, describe(error)
+                log.warning("Still serving version %d, because the store is unreadable: %s", version, cause)
             self._problem = describe(error)
         finally:
             refresh.finished.set_result(None)
@@ -110,6 +146,7 @@ class _VersionPlugin(BasePlugin):
 
     async def before_agent_callback(self, *, agent: BaseAgent, callback_context: CallbackContext) -> None:
         if not _chosen(callback_context):
-            prompt = await self._served.current()
+            session, last_version = callback_context.session, callback_context.state.get(VERSION_KEY)
+            prompt = await self._served.for_session(session.id, session.user_id, last_version)
             callback_context.state[_TURN_KEY] = prompt
             callback_context.state[VERSION_KEY] = str(prompt.version)

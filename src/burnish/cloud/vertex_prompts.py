@@ -14,7 +14,8 @@ from burnish.cloud.vertex_datasets import Datasets, Head
 from burnish.errors import ConflictError, InputError, ServiceError
 from burnish.progress import log
 from burnish.records import Stored, now, parse
-from burnish.release.registry import Move, Registry
+from burnish.release.history import Entry
+from burnish.release.registry import Registry
 from burnish.store import Store
 
 CLAIM_SECONDS: float = 60
@@ -40,7 +41,7 @@ class Publication(Stored):
 class _Survey:
     stored: bytes | None
     state: Publication
-    moves: list[Move]
+    moves: list[Entry]
     head: Head | None
     published: int
     """Like `state.moves`, but counting versions that were made and never recorded."""
@@ -121,7 +122,7 @@ class VertexPrompt:
         return _Survey(stored, state, moves, head, published)
 
     @staticmethod
-    def _is_expected(head: Head, registry: Registry, since_published: list[Move], incoming: str | None) -> bool:
+    def _is_expected(head: Head, registry: Registry, since_published: list[Entry], incoming: str | None) -> bool:
         """An older version's text is an edit too: someone restored it on purpose."""
         return head.text == incoming or any(head.text == registry.get(move.version).text for move in since_published)
 
@@ -190,5 +191,5 @@ class VertexPrompt:
         return ids[0] if ids else None
 
 
-def _version_name(move: Move) -> str:
+def _version_name(move: Entry) -> str:
     return f"Burnish version {move.version}, {move.action} at {move.at.isoformat()}"

@@ -3,18 +3,15 @@
 import difflib
 from collections.abc import Callable, Sequence
 from datetime import datetime
-from typing import Literal, Protocol
+from typing import Protocol
 
 from pydantic import Field
 
 from burnish.errors import ConflictError, InputError, ServiceError
-from burnish.records import Record, Stored, digest, now, parse
+from burnish.records import Stored, now, parse
 from burnish.release.gate_record import Binding, GateRecord, GateSummary
+from burnish.release.history import HISTORY, Entry, History, State
 from burnish.store import Store, create, load
-
-_HISTORY = "prompts/history.json"
-
-Action = Literal["start", "release", "set", "rollback", "reset"]
 
 
 class PromptVersion(Stored):
@@ -28,18 +25,6 @@ class PromptVersion(Stored):
     """None for the first prompt and for a person's ungated edit."""
 
 
-class Move(Record):
-    version: int
-    action: Action
-    author: str
-    at: datetime = Field(default_factory=now)
-
-
-class History(Stored):
-    moves: list[Move]
-    """The last one names the live version."""
-
-
 class Copy(Protocol):
     """A place outside the store that shows the live prompt, and where a person may edit it."""
 
@@ -51,60 +36,94 @@ class Copy(Protocol):
 
 
 class Registry:
-    """Versions never change. A release writes a new one, and then moves the live pointer by compare-and-swap."""
+    """Versions never change. A change writes its version first, and then appends to the history by compare-and-swap."""
 
-    def __init__(self, store: Store, copies: Sequence[Copy], first_prompt: Callable[[], tuple[str, int]]) -> None:
+    def __init__(
+        self,
+        store: Store,
+        copies: Sequence[Copy],
+        first_prompt: Callable[[], tuple[str, int]],
+        announce: Callable[[Sequence[Entry]], None] | None = None,
+    ) -> None:
         """`first_prompt` gives a text and its version's number. It is asked only when the store is empty."""
         self._store = store
         self.copies = copies
         self._first_prompt = first_prompt
+        self._announce = announce
 
     def history(self) -> History:
         return self._read()[1]
 
+    def state(self) -> State:
+        return self.history().state
+
     def live(self) -> PromptVersion:
-        return self._load(self.history().moves[-1].version)
+        return self.load(self.state().live)
 
     def versions(self) -> list[PromptVersion]:
-        return [self._load(number) for number in sorted({move.version for move in self.history().moves})]
+        return [self.load(number) for number in _numbers(self.history())]
 
     def get(self, number: int) -> PromptVersion:
-        known = sorted({move.version for move in self.history().moves})
-        if number not in known:
+        if number not in (known := _numbers(self.history())):
             raise InputError(f"There is no version {number}. The versions are: {', '.join(map(str, known))}")
-        return self._load(number)
+        return self.load(number)
+
+    def load(self, number: int) -> PromptVersion:
+        """For a number that the history gave."""
+        version = load(self._store, _key(number), PromptVersion)
+        if version is None:
+            raise InputError(f"{self._store.locate(_key(number))}: this version's file is missing.")
+        return version
+
+    def rejected(self, text: str) -> bool:
+        """Whether this prompt, whitespace aside, was rolled back or rejected."""
+        return any(self.load(number).text.split() == text.split() for number in self.state().rejected)
 
     def release(self, text: str, gate: GateRecord, current: Binding, author: str) -> PromptVersion:
-        """`current` describes the models, judge and cases as they are now."""
-        if gate.outcome != "promote" or gate.binding != current or gate.binding.candidate != digest(text):
-            raise ConflictError("The gate did not approve this prompt with these models, judge and cases.")
-        seen, history = self._read()
-        live = self._load(history.moves[-1].version)
-        if live.gate == gate.summary():
-            # An earlier try got this far, and may have stopped before the copies.
-            return self._publish(live)
-        self._require_not_released_before(history, gate.summary(), author)
-        if digest(live.text) != gate.binding.incumbent:
-            raise ConflictError(f"Version {live.version} went live while the gate ran, so nothing was released.")
-        self.require_unedited_copies(text)
-        return self._move(seen, history, self._add(text, history, author, gate.summary()), "release", author)
+        from burnish.config import CanarySettings
+        from burnish.release.promotion import Promoter
 
-    def set(self, text: str, author: str) -> PromptVersion:
-        seen, history = self._read()
-        live = self._load(history.moves[-1].version)
-        self.require_unedited_copies(text)
-        if text == live.text:
-            return self._publish(live)
-        return self._move(seen, history, self._add(text, history, author, None), "set", author)
+        promotion = Promoter(self, "auto", CanarySettings()).promote(text, gate, current, author)
+        if promotion.version is None:
+            raise ConflictError(promotion.reasons[0])
+        return self.load(promotion.version)
 
-    def rollback(self, author: str, number: int | None = None) -> PromptVersion:
-        live = self.live()
-        if number is None and live.parent is None:
+    def set(self, text: str, author: str, reason: str = "") -> PromptVersion:
+        history = self.history()
+        self.require_unedited_copies(text)
+        live = self.load(history.state.live)
+        number = live.version if text == live.text else self.add(text, history, author, None)
+        return self._move(live.version, Entry(action="set", version=number, author=author, reason=reason))
+
+    def rollback(self, author: str, number: int | None = None, reason: str = "") -> PromptVersion:
+        """With no `number`, it undoes the newest change that users have met: a canary, or else the live version."""
+        history = self.history()
+        state, live = history.state, self.load(history.state.live)
+        if number is None and state.candidate and state.candidate.canary:
+            ending = Entry(action="reject", version=state.candidate.version, author=author, reason=reason)
+            if self.append(lambda found: [ending] if found.state.candidate == state.candidate else []):
+                return live
+            raise ConflictError("The canary ended just now, so nothing was rolled back. See: burnish status")
+        if (number := live.parent if number is None else number) is None:
             raise InputError(f"Version {live.version} is the first prompt. There is nothing to roll back to.")
-        return self._return_to(self.get(live.parent or 0 if number is None else number), "rollback", author)
+        self.require_unedited_copies(self.get(number).text)
+        if all(move.version != number for move in history.moves):
+            raise InputError(f"Version {number} has never been live, so there is no going back to it.")
+        undone, version = [], live
+        while version.version > number and version.parent is not None:
+            undone.append(version.version)
+            version = self.load(version.parent)
+        return self._move(
+            live.version, Entry(action="rollback", version=number, author=author, reason=reason, undone=undone)
+        )
 
-    def reset(self, author: str) -> PromptVersion:
-        return self._return_to(self.get(self.history().moves[0].version), "reset", author)
+    def reset(self, author: str, reason: str = "") -> PromptVersion:
+        history = self.history()
+        first = self.load(history.entries[0].version)
+        self.require_unedited_copies(first.text)
+        return self._move(
+            history.state.live, Entry(action="reset", version=first.version, author=author, reason=reason)
+        )
 
     def require_unedited_copies(self, incoming: str | None = None) -> None:
         """`incoming` is text that is about to go live. A copy that already holds it is not in the way."""
@@ -113,9 +132,7 @@ class Registry:
 
     def sync_copies(self) -> PromptVersion:
         """Brings every copy up to the live version, and returns that version."""
-        return self._publish(self.live())
-
-    def _publish(self, live: PromptVersion) -> PromptVersion:
+        live = self.live()
         behind = f"Version {live.version} is live, but a copy of it is not up to date."
         try:
             for copy in self.copies:
@@ -126,57 +143,62 @@ class Registry:
             raise ConflictError(f"{behind} {error}") from error
         return live
 
-    def _require_not_released_before(self, history: History, gate: GateSummary, author: str) -> None:
-        """A late retry of a release must not undo the rollback that followed it."""
-        for move in history.moves:
-            if (move.action, move.author) == ("release", author) and self._load(move.version).gate == gate:
-                raise ConflictError(
-                    f"This prompt was released as version {move.version} and has since been replaced. "
-                    f"To bring it back, run `burnish prompt rollback --version {move.version}`."
-                )
+    def append(self, decide: Callable[[History], list[Entry]]) -> list[Entry]:
+        """Appends what `decide` makes of the history, and asks it again if someone else got there first."""
+        while True:
+            seen, history = self._read()
+            if not (entries := decide(history)):
+                return []
+            if self._store.swap(HISTORY, seen, History(entries=[*history.entries, *entries]).to_bytes()):
+                if self._announce:
+                    self._announce(entries)
+                return entries
 
-    def _return_to(self, version: PromptVersion, action: Action, author: str) -> PromptVersion:
-        self.require_unedited_copies(version.text)
-        return self._move(*self._read(), version, action, author)
-
-    def _add(self, text: str, history: History, author: str, gate: GateSummary | None) -> PromptVersion:
-        parent = self._load(history.moves[-1].version)
-        was_live = {move.version for move in history.moves}
-        number = parent.version
+    def add(self, text: str, history: History, author: str, gate: GateSummary | None) -> int:
+        """Writes a child of the live version. It means nothing until the history names it."""
+        parent, taken = self.load(history.state.live), _numbers(history)
+        number = taken[-1]
         while True:
             number += 1
-            if number in was_live:
-                continue
             changes = diff(parent.text, text, f"version {parent.version}", f"version {number}")
             version = PromptVersion(
                 version=number, text=text, author=author, parent=parent.version, diff=changes, gate=gate
             )
             if create(self._store, _key(number), version):
-                return version
-            # An earlier try may have written this version, and stopped before it moved the pointer.
-            left = self._load(number)
+                return number
+            # An earlier try may have written this version, and stopped before it reached the history.
+            left = self.load(number)
             if (left.text, left.parent, left.gate) == (text, parent.version, gate) and (gate or left.author == author):
-                return left
+                return number
 
-    def _move(self, seen: bytes, history: History, to: PromptVersion, action: Action, author: str) -> PromptVersion:
-        moved = History(moves=[*history.moves, Move(version=to.version, action=action, author=author)])
-        # Losing the race to a duplicate of this same change is no conflict.
-        if not self._store.swap(_HISTORY, seen, moved.to_bytes()) and self.history().moves[-1].version != to.version:
-            raise ConflictError("Someone else changed the live prompt just now, so this change was not made.")
-        return self._publish(to)
+    def _move(self, seen_live: int, move: Entry) -> PromptVersion:
+        """A person's change. It ends a candidate, which was tested against what they have now overruled."""
+
+        def decide(history: History) -> list[Entry]:
+            state = history.state
+            # Losing the race to a duplicate of this same change is no conflict.
+            if state.live not in (seen_live, move.version):
+                raise ConflictError("Someone else changed the live prompt just now, so this change was not made.")
+            entries = [] if state.live == move.version else [move]
+            if state.candidate:
+                reason = f"`prompt {move.action}` chose version {move.version}."
+                entries.insert(0, Entry(action="void", version=state.candidate.version, author=move.author, reason=reason))
+            return entries
+
+        self.append(decide)
+        return self.sync_copies()
 
     def _read(self) -> tuple[bytes, History]:
-        while (data := self._store.read(_HISTORY)) is None:
+        while (data := self._store.read(HISTORY)) is None:
             text, number = self._first_prompt()
             create(self._store, _key(number), PromptVersion(version=number, text=text, author="first prompt"))
-            create(self._store, _HISTORY, History(moves=[Move(version=number, action="start", author="burnish")]))
-        return data, parse(History, data, self._store.locate(_HISTORY))
+            start = Entry(action="start", version=number, author="burnish", reason="The agent's first prompt.")
+            create(self._store, HISTORY, History(entries=[start]))
+        return data, parse(History, data, self._store.locate(HISTORY))
 
-    def _load(self, number: int) -> PromptVersion:
-        version = load(self._store, _key(number), PromptVersion)
-        if version is None:
-            raise InputError(f"{self._store.locate(_key(number))}: this version's file is missing.")
-        return version
+
+def _numbers(history: History) -> list[int]:
+    return sorted({entry.version for entry in history.entries})
 
 
 def _key(number: int) -> str:

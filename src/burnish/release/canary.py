@@ -1,0 +1,135 @@
+"""Decides a canary from its sessions: roll it back, promote it, hand it to a person, or wait."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from burnish.config import CanarySettings
+from burnish.release.harm import Counts, fisher_p, peak_wealth
+
+Harm = Literal["failed", "error", "over_limit"]
+FALSE_ALARMS: dict[Harm, float] = {"failed": 0.03, "error": 0.01, "over_limit": 0.01}
+"""Together, the most that a harmless canary risks being rolled back."""
+_WORDS = {"failed": "failed", "error": "had errors", "over_limit": "broke a limit", "unscored": "were unscored"}
+_BLOCK_SESSIONS_PER_ARM = 5
+_DOUBT = 0.02
+_FEWEST_USERS = 5
+
+
+class Observation(NamedTuple):
+    session: str
+    user: str
+    """A session with no user id is its own user."""
+    in_canary: bool
+    failed: bool | None
+    """None when unscored."""
+    error: bool
+    over_limit: bool
+
+    @property
+    def unscored(self) -> bool:
+        return self.failed is None
+
+
+@dataclass(frozen=True)
+class Decision:
+    outcome: Literal["promoted", "rolled_back", "awaiting_approval", "canary"]
+    reason: str
+
+
+def decide(observed: Sequence[Observation], settings: CanarySettings, out_of_time: bool = False) -> Decision:
+    """`observed` must only ever grow at its end."""
+    users = [each.user for each in observed]
+    counted = [each for each, counts in zip(observed, which_count(users, settings), strict=True) if counts]
+    scored = tally(counted, "failed")
+    progress = f"{scored.canary} canary and {scored.control} control sessions are scored"
+    shared = _share_an_id(users, settings)
+    too_few_users = "They come from too few user ids for Burnish to decide."
+    for harm in FALSE_ALARMS:
+        if _shows(counted, harm):
+            if shared:
+                return Decision("awaiting_approval", f"{compared(counted, harm)} {too_few_users}")
+            if _shows(_without_worst_user(counted, harm), harm):
+                return Decision("rolled_back", compared(counted, harm))
+    if min(scored.canary, scored.control) >= settings.sessions:
+        if doubt := _doubt(counted) or (too_few_users if shared else None):
+            return Decision("awaiting_approval", f"{progress}. {doubt}")
+        return Decision("promoted", f"The canary showed no harm. {compared(counted, 'failed')}")
+    progress += f", of {settings.sessions} each"
+    if out_of_time:
+        return Decision("awaiting_approval", f"After {settings.max_hours:g} hours, only {progress}.")
+    if len(observed) >= most_sessions(settings):
+        return Decision("awaiting_approval", f"After {len(observed)} sessions, only {progress}.")
+    return Decision("canary", f"{progress}.")
+
+
+def most_sessions(settings: CanarySettings) -> int:
+    """Bounds the cost of judging, should one arm get no scored sessions. A canary usually takes under half of it."""
+    return 10 * settings.sessions + 100
+
+
+def which_count(users: Sequence[str], settings: CanarySettings) -> list[bool]:
+    """A user's first sessions count, in whichever arm. A cap for each arm would overweight them in the smaller one."""
+    if _share_an_id(users, settings):
+        return [True] * len(users)
+    seen: Counter[str] = Counter()
+    counts, cap = [], _user_cap(settings)
+    for user in users:
+        seen[user] += 1
+        counts.append(seen[user] <= cap)
+    return counts
+
+
+def tally(observed: Sequence[Observation], event: str) -> Counts:
+    events = Counter((each.in_canary, getattr(each, event)) for each in observed)
+    canary_bad, control_bad = events[True, True], events[False, True]
+    return Counts(canary_bad, canary_bad + events[True, False], control_bad, control_bad + events[False, False])
+
+
+def compared(observed: Sequence[Observation], event: str) -> str:
+    counts = tally(observed, event)
+    return (
+        f"{counts.canary_bad} of {counts.canary} canary sessions {_WORDS[event]}, "
+        f"against {counts.control_bad} of {counts.control} in the control."
+    )
+
+
+def _user_cap(settings: CanarySettings) -> int:
+    return max(1, settings.sessions // 10)
+
+
+def _share_an_id(users: Sequence[str], settings: CanarySettings) -> bool:
+    """Many agents log everyone under one id. The cap would blind their canary, so all count and a person decides."""
+    sessions = Counter(users)
+    return len(sessions) < _FEWEST_USERS and max(sessions.values(), default=0) > _user_cap(settings)
+
+
+def _shows(observed: Sequence[Observation], harm: Harm) -> bool:
+    return peak_wealth(tally(block, harm) for block in _blocks(observed)) >= 1 / FALSE_ALARMS[harm]
+
+
+def _blocks(observed: Sequence[Observation]) -> Iterator[Sequence[Observation]]:
+    """Where a block ends depends on the arms alone, and never on how its sessions went."""
+    start, arms = 0, [0, 0]
+    for end, each in enumerate(observed, 1):
+        arms[each.in_canary] += 1
+        if min(arms) >= _BLOCK_SESSIONS_PER_ARM:
+            yield observed[start:end]
+            start, arms = end, [0, 0]
+
+
+def _without_worst_user(observed: Sequence[Observation], harm: Harm) -> list[Observation]:
+    ((worst, _),) = Counter(each.user for each in observed if each.in_canary and getattr(each, harm)).most_common(1)
+    return [each for each in observed if each.user != worst]
+
+
+def _doubt(observed: Sequence[Observation]) -> str | None:
+    """One last look at all the sessions together, for a gap that is too weak to roll back on and too wide to ignore."""
+    for event in _WORDS:
+        if fisher_p(tally(observed, event)) < _DOUBT:
+            return compared(observed, event)
+    unscored = tally(observed, "unscored")
+    the_other_way = Counts(unscored.control_bad, unscored.control, unscored.canary_bad, unscored.canary)
+    mostly_unscored = 2 * (unscored.canary_bad + unscored.control_bad) > len(observed)
+    return compared(observed, "unscored") if mostly_unscored or fisher_p(the_other_way) < _DOUBT else None

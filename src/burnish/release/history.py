@@ -1,0 +1,101 @@
+"""The registry's append-only history, and the state that it adds up to. It is light enough for the tick to import."""
+
+from dataclasses import dataclass, field, replace
+from datetime import datetime, timedelta
+from typing import Literal, get_args
+
+from pydantic import Field
+
+from burnish.config import CanarySettings
+from burnish.records import Record, Stored, now
+from burnish.store import Store, load
+
+HISTORY = "prompts/history.json"
+
+Move = Literal["start", "release", "approve", "set", "rollback", "reset"]
+"""What changes the live prompt."""
+Action = Move | Literal["canary", "hold", "withdraw", "reject", "void", "pause", "resume"]
+
+
+class Entry(Record):
+    action: Action
+    version: int
+    author: str
+    reason: str
+    at: datetime = Field(default_factory=now)
+    proposal: str | None = None
+    """Names the gate record and its author, so that a retry finds what its first try did."""
+    canary: CanarySettings | None = None
+    """A canary keeps the settings that it started with, because its test is valid only for fixed ones."""
+    undone: list[int] = Field(default_factory=list)
+    """The versions that a rollback went back over."""
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """A version that has passed the gate, and is not live yet."""
+
+    version: int
+    since: datetime
+    reason: str
+    canary: CanarySettings | None
+    """None while it awaits approval."""
+
+    @property
+    def ends_at(self) -> datetime:
+        return self.since + timedelta(hours=self.canary.max_hours if self.canary else 0)
+
+
+@dataclass(frozen=True)
+class State:
+    live: int
+    candidate: Candidate | None = None
+    paused: Entry | None = None
+    rejected: frozenset[int] = field(default_factory=frozenset)
+
+    @property
+    def canary(self) -> Candidate | None:
+        """The candidate, if it has traffic. A pause takes its traffic away."""
+        return self.candidate if self.candidate and self.candidate.canary and not self.paused else None
+
+    @property
+    def pending(self) -> str | None:
+        """Why there is no room for another candidate, if there is none."""
+        if not self.candidate:
+            return None
+        name = f"Version {self.candidate.version}"
+        if not self.candidate.canary:
+            return f"{name} awaits `burnish prompt approve` or `burnish prompt reject`."
+        return f"{name} is in a canary{', which is suspended until `burnish resume`' if self.paused else ''}."
+
+    def after(self, entry: Entry) -> "State":
+        match entry.action:
+            case "canary" | "hold":
+                return replace(self, candidate=Candidate(entry.version, entry.at, entry.reason, entry.canary))
+            case "withdraw" | "reject":
+                return replace(self, candidate=None, rejected=self.rejected | {entry.version})
+            case "void":
+                return replace(self, candidate=None)
+            case "pause" | "resume":
+                return replace(self, paused=entry if entry.action == "pause" else None)
+        return State(entry.version, None, self.paused, self.rejected.union(entry.undone) - {entry.version})
+
+
+class History(Stored):
+    entries: list[Entry] = Field(min_length=1)
+
+    @property
+    def moves(self) -> list[Entry]:
+        """The entries that changed the live prompt."""
+        return [entry for entry in self.entries if entry.action in get_args(Move)]
+
+    @property
+    def state(self) -> State:
+        state = State(self.entries[0].version)
+        for entry in self.entries:
+            state = state.after(entry)
+        return state
+
+
+def stored_history(store: Store) -> History | None:
+    return load(store, HISTORY, History)

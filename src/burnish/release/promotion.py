@@ -1,0 +1,165 @@
+"""From a passed gate to the live prompt: at once, by a person's approval, or through a canary."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from burnish.config import CanarySettings
+from burnish.errors import ConflictError, InputError, ServiceError
+from burnish.progress import log
+from burnish.records import Record, digest
+from burnish.release.gate_record import Binding, GateRecord, GateSummary
+from burnish.release.history import Action, Candidate, Entry, History
+from burnish.release.registry import Registry
+
+Outcome = Literal["promoted", "awaiting_approval", "canary", "blocked"]
+_OUTCOMES: dict[Action, Outcome] = {"release": "promoted", "hold": "awaiting_approval", "canary": "canary"}
+
+
+class Promotion(Record):
+    outcome: Outcome
+    """`blocked`: the prompt, the cases or the models changed during the gate, or there is no room. Nothing changed."""
+    version: int | None
+    """The candidate's version. It is live only if promoted."""
+    reasons: list[str]
+
+
+@dataclass(frozen=True)
+class Promoter:
+    """Each action is one append to the history, so it is safe to repeat and to crash in."""
+
+    registry: Registry
+    mode: Literal["auto", "approve", "canary"]
+    canary: CanarySettings
+
+    def require_room(self, candidate: str) -> None:
+        """What would block this prompt whatever the gate says. Ask before paying for the gate."""
+        if pending := self.registry.state().pending:
+            raise ConflictError(f"{pending} There is one candidate at a time.")
+        if self.registry.rejected(candidate):
+            raise ConflictError(
+                "This prompt was rolled back or rejected before. To overrule that, use `burnish prompt set`."
+            )
+
+    def promote(self, candidate: str, gate: GateRecord, current: Binding, author: str) -> Promotion:
+        """`current` describes the models, judge and cases as they are now. A repeat reports what the first try did."""
+        proposal = digest([author, gate])[:32]
+
+        def earlier(history: History) -> Entry | None:
+            return next((entry for entry in history.entries if entry.proposal == proposal), None)
+
+        def decide(history: History) -> list[Entry]:
+            if earlier(history):
+                return []
+            self._require_valid(history, candidate, gate, current)
+            action, reason = self._way_in(history)
+            return [
+                Entry(
+                    action=action,
+                    version=self.registry.add(candidate, history, author, gate.summary()),
+                    author=author,
+                    reason=f"{_evidence(gate)} {reason}".strip(),
+                    proposal=proposal,
+                    canary=self.canary if action == "canary" else None,
+                )
+            ]
+
+        refusal, is_first_try = "", False
+        try:
+            is_first_try = bool(self.registry.append(decide))
+        except ConflictError as error:
+            refusal = str(error)
+        # Even after a refusal, since what got in the way may be a twin of this call.
+        if entry := earlier(self.registry.history()):
+            return Promotion(
+                outcome=_OUTCOMES[entry.action], version=entry.version, reasons=self._finish(entry, is_first_try)
+            )
+        return Promotion(outcome="blocked", version=None, reasons=[refusal])
+
+    def undecided(self) -> Candidate:
+        """The candidate that a person can approve or reject."""
+        history = self.registry.history()
+        if candidate := history.state.candidate:
+            return candidate
+        last = next((entry for entry in reversed(history.entries) if entry.proposal), None)
+        voids = [entry for entry in history.entries if last and (entry.action, entry.version) == ("void", last.version)]
+        why = f" Version {voids[0].version} is void: {voids[0].author}'s {voids[0].reason}" if voids else ""
+        raise InputError(f"No candidate awaits approval. Version {history.state.live} is live.{why}")
+
+    def approve(self, version: int, author: str, reason: str = "") -> None:
+        self.registry.require_unedited_copies(self.registry.get(version).text)
+        self._decide(Entry(action="approve", version=version, author=author, reason=reason))
+        self.registry.sync_copies()
+
+    def reject(self, version: int, author: str, reason: str = "") -> None:
+        self._decide(Entry(action="reject", version=version, author=author, reason=reason))
+
+    def pause(self, author: str, reason: str = "") -> None:
+        def decide(history: History) -> list[Entry]:
+            state = history.state
+            return [] if state.paused else [Entry(action="pause", version=state.live, author=author, reason=reason)]
+
+        self.registry.append(decide)
+
+    def resume(self, author: str, reason: str = "") -> None:
+        def decide(history: History) -> list[Entry]:
+            state, waiting = history.state, history.state.candidate
+            entries = [Entry(action="resume", version=state.live, author=author, reason=reason)]
+            if waiting and waiting.canary:
+                # The sessions of the pause have no candidate beside them, so they cannot be its control.
+                why = "It starts afresh after the pause."
+                entries.append(
+                    Entry(action="canary", version=waiting.version, author=author, reason=why, canary=waiting.canary)
+                )
+            return entries if state.paused else []
+
+        self.registry.append(decide)
+
+    def _decide(self, decision: Entry) -> None:
+        def decide(history: History) -> list[Entry]:
+            if (candidate := history.state.candidate) and candidate.version == decision.version:
+                return [decision]
+            if any((entry.action, entry.version) == (decision.action, decision.version) for entry in history.entries):
+                return []
+            raise ConflictError(f"Version {decision.version} is no longer a candidate. See: burnish prompt history")
+
+        self.registry.append(decide)
+
+    def _require_valid(self, history: History, candidate: str, gate: GateRecord, current: Binding) -> None:
+        if gate.outcome != "promote" or gate.binding != current or gate.binding.candidate != digest(candidate):
+            raise ConflictError("The gate did not approve this prompt with these models, judge and cases.")
+        live = self.registry.load(history.state.live)
+        if digest(live.text) != gate.binding.incumbent:
+            raise ConflictError(f"Version {live.version} went live while the gate ran, so nothing was released.")
+        self.require_room(candidate)
+        self.registry.require_unedited_copies(candidate)
+
+    def _way_in(self, history: History) -> tuple[Action, str]:
+        if history.state.paused:
+            return "hold", "Burnish is paused, so a person decides."
+        if self.mode == "canary":
+            return "canary", f"It gets {self.canary.share * 100:g}% of new sessions."
+        return ("hold" if self.mode == "approve" else "release"), ""
+
+    def _finish(self, entry: Entry, is_first_try: bool) -> list[str]:
+        """Brings the copies up to date, and returns what a person should know beyond the outcome."""
+        state = self.registry.state()
+        if state.pending and state.candidate and state.candidate.version == entry.version:
+            return [state.pending, *(["Burnish is paused."] if state.paused else [])]
+        if state.live != entry.version:
+            return [f"Version {entry.version} has since been replaced or ended, and that stands."]
+        try:
+            self.registry.sync_copies()
+        except (ConflictError, ServiceError) as error:
+            # An outage is worth one more try. After that it must not hide that the version is live.
+            if is_first_try and isinstance(error, ServiceError):
+                raise
+            log.error("%s", error, extra={"event": "cycle_failed"})
+            return [str(error)]
+        return []
+
+
+def _evidence(gate: GateSummary) -> str:
+    """Numbers only. The gate's own reasons can quote a session, and a webhook repeats this."""
+    if gate.before.value is None or gate.after.value is None:
+        return "It passed the gate."
+    return f"It passed the gate: {gate.before.value:.0%} to {gate.after.value:.0%} on {gate.after.scored} cases."

@@ -1,0 +1,158 @@
+"""A look at a running canary: judges the sessions that are new, and acts on the decision."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Literal
+
+from pydantic import Field
+
+from burnish.config import Config, Limits
+from burnish.errors import ConflictError
+from burnish.progress import log
+from burnish.quality.verdict import Verdict
+from burnish.records import Record, Stored, digest, now, parse
+from burnish.release.canary import Decision, Observation, decide, most_sessions, which_count
+from burnish.release.history import Action, Candidate, Entry
+from burnish.release.registry import Registry
+from burnish.release.split import falls_within
+from burnish.sessions.record import Session
+from burnish.store import Store
+
+AUTHOR = "burnish canary"
+MAX_LOGGED_SESSIONS = 20_000
+"""How many sessions one look asks a table for."""
+_BATCH_SESSIONS = 32
+_CONTROLS_PER_CANARY_SESSION = 4
+_ACTIONS: dict[str, Action] = {"promoted": "release", "rolled_back": "withdraw", "awaiting_approval": "hold"}
+
+Judging = Callable[[list[Session]], Awaitable[list[tuple[Session, Verdict]]]]
+"""Gives each session in full, with its verdict. It redacts them before a model sees them."""
+
+
+class Observations(Stored):
+    """Hashes and labels, and no text."""
+
+    observed: list[Observation] = Field(default_factory=list)
+
+
+class Look(Record):
+    outcome: Literal["promoted", "rolled_back", "awaiting_approval", "canary", "none"]
+    """`canary`: it goes on. `none`: no canary is running."""
+    version: int | None
+    reason: str
+
+
+@dataclass(frozen=True)
+class CanaryWatch:
+    store: Store
+    registry: Registry
+    config: Config
+
+    async def look(self, logged: Sequence[Session], judge: Judging) -> Look:
+        """Of `logged`, only the ids, version and start are read. Each batch is saved, so a crash loses one at most."""
+        state = self.registry.state()
+        if not (canary := state.canary) or not (settings := canary.canary):
+            return Look(outcome="none", version=None, reason=state.pending or "No canary is running.")
+        observed, outages = self.observed(canary), 0
+        waiting = self._unseen(canary, state.live, logged, observed)
+        while (decision := decide(observed, settings)).outcome == "canary" and waiting and not outages:
+            batch, waiting = waiting[:_BATCH_SESSIONS], waiting[_BATCH_SESSIONS:]
+            judged = list(zip(batch, await judge(batch), strict=True))
+            # An outage leaves only what the rules can judge, which is no sample. The next look takes the batch again.
+            if not (outages := sum(verdict.outage for _, (_, verdict) in judged)):
+                new = [_observe(canary, listed, *found, self.config.limits) for listed, found in judged]
+                observed = self._record(canary, new)
+        if now() >= canary.ends_at:
+            decision = decide(observed, settings, out_of_time=True)
+        if outages:
+            decision = Decision(decision.outcome, f"{decision.reason} The judge failed on {outages} sessions.")
+        return self.conclude(canary, decision)
+
+    def conclude(self, canary: Candidate, decision: Decision) -> Look:
+        if decision.outcome == "promoted":
+            try:
+                self.registry.require_unedited_copies(self.registry.load(canary.version).text)
+            except ConflictError as error:
+                log.warning("%s", error)
+                decision = Decision("awaiting_approval", f"{decision.reason} A copy of the live prompt has an edit.")
+        if action := _ACTIONS.get(decision.outcome):
+            ending = Entry(action=action, version=canary.version, author=AUTHOR, reason=decision.reason)
+            if not self.registry.append(lambda history: [ending] if history.state.canary == canary else []):
+                return Look(outcome="none", version=None, reason="The canary was ended or paused during this look.")
+            if action == "release":
+                self.registry.sync_copies()
+        return Look(outcome=decision.outcome, version=canary.version, reason=decision.reason)
+
+    def observed(self, canary: Candidate) -> list[Observation]:
+        return self._read(canary)[1]
+
+    def _unseen(
+        self, canary: Candidate, live: int, logged: Sequence[Session], observed: list[Observation]
+    ) -> list[Session]:
+        """The sessions worth judging, oldest first."""
+        assert canary.canary
+        share = canary.canary.share
+        shares = {str(canary.version): 1.0, str(live): _CONTROLS_PER_CANARY_SESSION * share / (1 - share)}
+        served = [session for session in logged if session.prompt_version in shares]
+        if undated := sum(session.started_at is None for session in served):
+            log.warning("%d sessions have no start time, so they count for neither arm.", undated)
+        seen = {each.session for each in observed}
+        new = {
+            key: session
+            for session in sorted(served, key=_start)
+            if canary.since <= _start(session) < canary.ends_at
+            and (key := _session_key(canary, session)) not in seen
+            and falls_within(shares[session.prompt_version or ""], key)
+        }
+        users = [*(each.user for each in observed), *(_user_key(canary, session) for session in new.values())]
+        counts = which_count(users, canary.canary)[len(observed) :]
+        chosen = [session for session, counted in zip(new.values(), counts, strict=True) if counted]
+        return chosen[: most_sessions(canary.canary)]
+
+    def _record(self, canary: Candidate, new: list[Observation]) -> list[Observation]:
+        while True:
+            data, observed = self._read(canary)
+            # Another look may have judged the same sessions meanwhile.
+            seen = {each.session for each in observed}
+            observed = [*observed, *(each for each in new if each.session not in seen)]
+            if self.store.swap(_key(canary), data, Observations(observed=observed).to_bytes()):
+                return observed
+
+    def _read(self, canary: Candidate) -> tuple[bytes | None, list[Observation]]:
+        data = self.store.read(key := _key(canary))
+        return data, [] if data is None else parse(Observations, data, self.store.locate(key)).observed
+
+
+def folder_of(canary: Candidate) -> str:
+    """A canary that starts afresh has a new folder."""
+    return f"canaries/{canary.version}_{canary.since:%Y%m%d_%H%M%S_%f}"
+
+
+def _key(canary: Candidate) -> str:
+    return f"{folder_of(canary)}/observed.json"
+
+
+def _observe(canary: Candidate, listed: Session, session: Session, verdict: Verdict, limits: Limits) -> Observation:
+    used = [(session.latency_ms, limits.latency_ms), (session.tokens, limits.tokens), (len(session.turns), limits.turns)]
+    return Observation(
+        session=_session_key(canary, listed),
+        user=_user_key(canary, listed),
+        in_canary=listed.prompt_version == str(canary.version),
+        failed=None if verdict.passed is None else not verdict.passed,
+        error=bool(session.errors) or not session.complete,
+        over_limit=any((amount or 0) > limit for amount, limit in used),
+    )
+
+
+def _session_key(canary: Candidate, session: Session) -> str:
+    return digest([canary.since, session.user_id, session.session_id])[:16]
+
+
+def _user_key(canary: Candidate, session: Session) -> str:
+    return digest([canary.since, session.user_id])[:16] if session.user_id else _session_key(canary, session)
+
+
+def _start(session: Session) -> datetime:
+    at = session.started_at or datetime.min
+    return at.replace(tzinfo=at.tzinfo or UTC)
