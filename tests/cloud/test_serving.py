@@ -25,7 +25,7 @@ import scripted
 from burnish.cloud.bigquery import Warehouse
 from burnish.cloud.event_log import logging_plugins
 from burnish.errors import ServiceError
-from burnish.serving import Prompt, ServedPrompt
+from burnish.serving import Offer, Prompt, ServedPrompt
 from conftest import as_json, burnish, error_of
 from scripted import FLAWED, GOOD
 
@@ -43,7 +43,7 @@ class Store:
         self.answering.wait(10)
         if self.error:
             raise self.error
-        return Prompt(self.version, f"{GOOD}This is version {self.version}.")
+        return Offer(Prompt(self.version, f"{GOOD}This is version {self.version}."))
 
 
 @pytest.fixture

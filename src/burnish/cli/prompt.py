@@ -1,20 +1,24 @@
 """`burnish prompt`: the registry."""
 
+import sys
+from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
 from burnish.cli.common import Call, command
 from burnish.errors import InputError
+from burnish.progress import log
 
 if TYPE_CHECKING:
     from burnish.cloud.vertex_prompts import VertexPrompt
-    from burnish.release.registry import PromptVersion
+    from burnish.release.registry import PromptVersion, Registry
 
 app = typer.Typer(no_args_is_help=True, help="Show and change the prompt's versions.")
 
 Version = Annotated[int | None, typer.Option(metavar="N", help="A version's number.")]
+Reason = Annotated[str, typer.Option(metavar="TEXT", help="Why, for the history.")]
 
 
 @app.command()
@@ -37,10 +41,14 @@ def versions(call: Call) -> None:
     from burnish.reports.terminal import table
 
     registry = call.project.registry
-    live, every = registry.live().version, registry.versions()
+    history, every = registry.history(), registry.versions()
+    state = history.state
+    marks = dict.fromkeys(state.rejected, " (rejected)") | {state.live: " (live)"}
+    if state.candidate:
+        marks[state.candidate.version] = " (canary)" if state.candidate.canary else " (awaits approval)"
     rows = [
         [
-            f"{each.version}{' (live)' if each.version == live else ''}",
+            f"{each.version}{marks.get(each.version, '')}",
             str(each.parent or ""),
             f"{each.created_at:%Y-%m-%d %H:%M}",
             each.author,
@@ -49,7 +57,21 @@ def versions(call: Call) -> None:
         for each in every
     ]
     text = "\n".join(table([["version", "parent", "created (UTC)", "author", "gate"], *rows]))
-    call.show({"live": live, "versions": every, "history": registry.history().moves}, text)
+    call.show({"live": state.live, "versions": every, "history": history.entries}, text)
+
+
+@app.command()
+@command
+def history(call: Call) -> None:
+    """List every change: who made it, when and why."""
+    from burnish.reports.terminal import table
+
+    entries = call.project.registry.history().entries
+    rows = [
+        [f"{each.at:%Y-%m-%d %H:%M}", each.action, str(each.version), each.author, " ".join(each.reason.split())]
+        for each in entries
+    ]
+    call.show({"history": entries}, "\n".join(table([["when (UTC)", "action", "version", "who", "why"], *rows])))
 
 
 @app.command()
@@ -77,6 +99,7 @@ def set_prompt(
     from_vertex: Annotated[
         bool, typer.Option("--from-vertex", help="Take the text from the Vertex AI Prompt Registry.")
     ] = False,
+    reason: Reason = "",
 ) -> None:
     """Make a file's text the live prompt, with no gate. It is recorded as your edit."""
     from burnish.project import current_user
@@ -84,7 +107,7 @@ def set_prompt(
     if from_vertex == (file is not None):
         raise InputError("Give either a file or --from-vertex.")
     text = call.project.prompt_file(file).read()[0] if file else _vertex(call, "--from-vertex").text()
-    _announce(call, call.project.registry.set(text, current_user()))
+    _change(call, lambda registry: registry.set(text, current_user(), reason))
 
 
 @app.command()
@@ -104,20 +127,52 @@ def sync(
 
 @app.command()
 @command
-def rollback(call: Call, version: Version = None) -> None:
-    """Go back to the live version's parent, or to a version that you name."""
+def rollback(call: Call, version: Version = None, reason: Reason = "") -> None:
+    """End a canary, or else go back to the live version's parent. Or go back to a version that you name."""
     from burnish.project import current_user
 
-    _announce(call, call.project.registry.rollback(current_user(), version))
+    _change(call, lambda registry: registry.rollback(current_user(), version, reason))
 
 
 @app.command()
 @command
-def reset(call: Call) -> None:
+def reset(call: Call, reason: Reason = "") -> None:
     """Go back to the first prompt. No version or report is deleted."""
     from burnish.project import current_user
 
-    _announce(call, call.project.registry.reset(current_user()))
+    _change(call, lambda registry: registry.reset(current_user(), reason))
+
+
+@app.command()
+@command
+def approve(call: Call, version: Version = None, reason: Reason = "") -> None:
+    """Show the candidate's diff and evidence, and make it live."""
+    _decide(call, "approve", version, reason)
+
+
+@app.command()
+@command
+def reject(call: Call, version: Version = None, reason: Reason = "") -> None:
+    """Show the candidate's diff and evidence, and turn it down. It is not proposed again."""
+    _decide(call, "reject", version, reason)
+
+
+def _decide(call: Call, verb: Literal["approve", "reject"], number: int | None, reason: str) -> None:
+    from burnish.project import current_user
+    from burnish.reports.candidate import candidate_text, evidence_of
+
+    project = call.project
+    promoter, registry = project.promoter, project.registry
+    version = registry.get(promoter.undecided().version if number is None else number)
+    evidence = evidence_of(version, registry, project.store)
+    if not call.as_json:
+        call.show(evidence, f"{candidate_text(evidence)}\n\n")
+        if sys.stdin.isatty():
+            typer.confirm(f"{verb.capitalize()} version {version.version}?", abort=True, err=True)
+    (promoter.approve if verb == "approve" else promoter.reject)(version.version, current_user(), reason)
+    live, done = registry.state().live, "approved" if verb == "approve" else "rejected"
+    data = dict(evidence) | {"outcome": done, "live": live}
+    call.show(data, f"Version {version.version} was {done}. Version {live} is live.")
 
 
 def _vertex(call: Call, option: str) -> "VertexPrompt":
@@ -129,5 +184,9 @@ def _vertex(call: Call, option: str) -> "VertexPrompt":
     raise InputError(f'{option} needs "prompt_storage": "vertex" in the config.')
 
 
-def _announce(call: Call, live: "PromptVersion") -> None:
+def _change(call: Call, change: Callable[["Registry"], "PromptVersion"]) -> None:
+    candidate = call.project.registry.state().candidate
+    live = change(call.project.registry)
+    if candidate:
+        log.warning("This ends version %d's %s.", candidate.version, "canary" if candidate.canary else "wait for approval")
     call.show(live, f"Version {live.version} is live.")

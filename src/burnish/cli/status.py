@@ -11,15 +11,24 @@ _CYCLES_SHOWN = 5
 
 
 def status(call: Call) -> None:
-    """Show what is live, what is running, and how the last cycles ended."""
+    """Show what is live, in a canary, waiting or paused, and how the last cycles ended."""
     from burnish.journal import Journal, cycle_ids
+    from burnish.reports.candidate import canary_progress
     from burnish.reports.terminal import table
     from burnish.unattended.lease import Leases
 
-    store, live = call.project.store, call.project.registry.live()
+    store, state = call.project.store, call.project.registry.state()
+    live = call.project.registry.load(state.live)
     lease = Leases(store).current()
     cycles = [_summary(Journal(store, cycle_id)) for cycle_id in cycle_ids(store)[-_CYCLES_SHOWN:]]
     lines = [f"Version {live.version} is live ({live.author}, {live.created_at:%Y-%m-%d %H:%M} UTC)."]
+    if paused := state.paused:
+        lines.append(f"Paused by {paused.author} since {paused.at:%Y-%m-%d %H:%M} UTC. {paused.reason}".strip())
+    if state.candidate:
+        lines += [state.pending or "", f"  {state.candidate.reason}"]
+    if state.canary:
+        lines += [f"  {line}" for line in canary_progress(state.canary, store)]
+        lines.append(f"  It has traffic until {state.canary.ends_at:%Y-%m-%d %H:%M} UTC at most.")
     if lease and lease.is_held:
         lines.append(f"A cycle started by {lease.started_by} holds the lease until {lease.expires_at:%H:%M} UTC.")
     elif lease and lease.can_resume:
@@ -27,7 +36,9 @@ def status(call: Call) -> None:
     columns = ["cycle_id", "outcome", "version_after", "quality_before", "quality_after", "quality_live"]
     rows = [[_cell(cycle.get(column)) for column in columns] for cycle in cycles]
     lines += table([columns, *rows]) if rows else ["No cycle has run."]
-    call.show({"version": live.version, "lease": lease, "cycles": cycles}, "\n".join(lines))
+    role = "canary" if state.candidate and state.candidate.canary else "awaiting_approval"
+    data = {"version": live.version, "canary": None, "awaiting_approval": None} | {role: state.candidate}
+    call.show(data | {"paused": state.paused, "lease": lease, "cycles": cycles}, "\n".join(lines))
 
 
 def _summary(journal: "Journal") -> dict[str, Any]:

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import compress
 from typing import Literal, NamedTuple
 
 from burnish.config import CanarySettings
@@ -40,28 +41,32 @@ class Decision:
 
 def decide(observed: Sequence[Observation], settings: CanarySettings, out_of_time: bool = False) -> Decision:
     """`observed` must only ever grow at its end."""
-    users = [each.user for each in observed]
-    counted = [each for each, counts in zip(observed, which_count(users, settings), strict=True) if counts]
-    scored = tally(counted, "failed")
+    counted = _counted(observed, settings)
+    scored = _tally(counted, "failed")
     progress = f"{scored.canary} canary and {scored.control} control sessions are scored"
-    shared = _share_an_id(users, settings)
+    shared = _share_an_id([each.user for each in observed], settings)
     too_few_users = "They come from too few user ids for Burnish to decide."
     for harm in FALSE_ALARMS:
         if _shows(counted, harm):
             if shared:
-                return Decision("awaiting_approval", f"{compared(counted, harm)} {too_few_users}")
+                return Decision("awaiting_approval", f"{_compared(counted, harm)} {too_few_users}")
             if _shows(_without_worst_user(counted, harm), harm):
-                return Decision("rolled_back", compared(counted, harm))
+                return Decision("rolled_back", _compared(counted, harm))
     if min(scored.canary, scored.control) >= settings.sessions:
         if doubt := _doubt(counted) or (too_few_users if shared else None):
             return Decision("awaiting_approval", f"{progress}. {doubt}")
-        return Decision("promoted", f"The canary showed no harm. {compared(counted, 'failed')}")
+        return Decision("promoted", f"The canary showed no harm. {_compared(counted, 'failed')}")
     progress += f", of {settings.sessions} each"
     if out_of_time:
         return Decision("awaiting_approval", f"After {settings.max_hours:g} hours, only {progress}.")
     if len(observed) >= most_sessions(settings):
         return Decision("awaiting_approval", f"After {len(observed)} sessions, only {progress}.")
     return Decision("canary", f"{progress}.")
+
+
+def comparisons(observed: Sequence[Observation], settings: CanarySettings) -> list[str]:
+    counted = _counted(observed, settings)
+    return [_compared(counted, event) for event in _WORDS] if counted else []
 
 
 def most_sessions(settings: CanarySettings) -> int:
@@ -81,18 +86,22 @@ def which_count(users: Sequence[str], settings: CanarySettings) -> list[bool]:
     return counts
 
 
-def tally(observed: Sequence[Observation], event: str) -> Counts:
+def _tally(observed: Sequence[Observation], event: str) -> Counts:
     events = Counter((each.in_canary, getattr(each, event)) for each in observed)
     canary_bad, control_bad = events[True, True], events[False, True]
     return Counts(canary_bad, canary_bad + events[True, False], control_bad, control_bad + events[False, False])
 
 
-def compared(observed: Sequence[Observation], event: str) -> str:
-    counts = tally(observed, event)
+def _compared(observed: Sequence[Observation], event: str) -> str:
+    counts = _tally(observed, event)
     return (
         f"{counts.canary_bad} of {counts.canary} canary sessions {_WORDS[event]}, "
         f"against {counts.control_bad} of {counts.control} in the control."
     )
+
+
+def _counted(observed: Sequence[Observation], settings: CanarySettings) -> list[Observation]:
+    return list(compress(observed, which_count([each.user for each in observed], settings)))
 
 
 def _user_cap(settings: CanarySettings) -> int:
@@ -106,7 +115,7 @@ def _share_an_id(users: Sequence[str], settings: CanarySettings) -> bool:
 
 
 def _shows(observed: Sequence[Observation], harm: Harm) -> bool:
-    return peak_wealth(tally(block, harm) for block in _blocks(observed)) >= 1 / FALSE_ALARMS[harm]
+    return peak_wealth(_tally(block, harm) for block in _blocks(observed)) >= 1 / FALSE_ALARMS[harm]
 
 
 def _blocks(observed: Sequence[Observation]) -> Iterator[Sequence[Observation]]:
@@ -127,9 +136,9 @@ def _without_worst_user(observed: Sequence[Observation], harm: Harm) -> list[Obs
 def _doubt(observed: Sequence[Observation]) -> str | None:
     """One last look at all the sessions together, for a gap that is too weak to roll back on and too wide to ignore."""
     for event in _WORDS:
-        if fisher_p(tally(observed, event)) < _DOUBT:
-            return compared(observed, event)
-    unscored = tally(observed, "unscored")
+        if fisher_p(_tally(observed, event)) < _DOUBT:
+            return _compared(observed, event)
+    unscored = _tally(observed, "unscored")
     the_other_way = Counts(unscored.control_bad, unscored.control, unscored.canary_bad, unscored.canary)
     mostly_unscored = 2 * (unscored.canary_bad + unscored.control_bad) > len(observed)
-    return compared(observed, "unscored") if mostly_unscored or fisher_p(the_other_way) < _DOUBT else None
+    return _compared(observed, "unscored") if mostly_unscored or fisher_p(the_other_way) < _DOUBT else None

@@ -41,6 +41,10 @@ class Candidate:
     canary: CanarySettings | None
     """None while it awaits approval."""
 
+    @classmethod
+    def of(cls, entry: Entry) -> "Candidate":
+        return cls(entry.version, entry.at, entry.reason, entry.canary)
+
     @property
     def ends_at(self) -> datetime:
         return self.since + timedelta(hours=self.canary.max_hours if self.canary else 0)
@@ -71,7 +75,7 @@ class State:
     def after(self, entry: Entry) -> "State":
         match entry.action:
             case "canary" | "hold":
-                return replace(self, candidate=Candidate(entry.version, entry.at, entry.reason, entry.canary))
+                return replace(self, candidate=Candidate.of(entry))
             case "withdraw" | "reject":
                 return replace(self, candidate=None, rejected=self.rejected | {entry.version})
             case "void":

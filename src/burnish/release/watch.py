@@ -23,6 +23,7 @@ AUTHOR = "burnish canary"
 MAX_LOGGED_SESSIONS = 20_000
 """How many sessions one look asks a table for."""
 _BATCH_SESSIONS = 32
+_STRAY_OUTAGES = 0.25
 _CONTROLS_PER_CANARY_SESSION = 4
 _ACTIONS: dict[str, Action] = {"promoted": "release", "rolled_back": "withdraw", "awaiting_approval": "hold"}
 
@@ -54,19 +55,20 @@ class CanaryWatch:
         state = self.registry.state()
         if not (canary := state.canary) or not (settings := canary.canary):
             return Look(outcome="none", version=None, reason=state.pending or "No canary is running.")
-        observed, outages = self.observed(canary), 0
+        observed, judge_is_down = observations(self.store, canary), False
         waiting = self._unseen(canary, state.live, logged, observed)
-        while (decision := decide(observed, settings)).outcome == "canary" and waiting and not outages:
+        while (decision := decide(observed, settings)).outcome == "canary" and waiting:
             batch, waiting = waiting[:_BATCH_SESSIONS], waiting[_BATCH_SESSIONS:]
             judged = list(zip(batch, await judge(batch), strict=True))
             # An outage leaves only what the rules can judge, which is no sample. The next look takes the batch again.
-            if not (outages := sum(verdict.outage for _, (_, verdict) in judged)):
-                new = [_observe(canary, listed, *found, self.config.limits) for listed, found in judged]
-                observed = self._record(canary, new)
+            if judge_is_down := sum(verdict.outage for _, (_, verdict) in judged) > _STRAY_OUTAGES * len(batch):
+                break
+            new = [_observe(canary, listed, *found, self.config.limits) for listed, found in judged]
+            observed = self._record(canary, new)
         if now() >= canary.ends_at:
             decision = decide(observed, settings, out_of_time=True)
-        if outages:
-            decision = Decision(decision.outcome, f"{decision.reason} The judge failed on {outages} sessions.")
+        if judge_is_down:
+            decision = Decision(decision.outcome, f"{decision.reason} The judge's model is failing.")
         return self.conclude(canary, decision)
 
     def conclude(self, canary: Candidate, decision: Decision) -> Look:
@@ -83,9 +85,6 @@ class CanaryWatch:
             if action == "release":
                 self.registry.sync_copies()
         return Look(outcome=decision.outcome, version=canary.version, reason=decision.reason)
-
-    def observed(self, canary: Candidate) -> list[Observation]:
-        return self._read(canary)[1]
 
     def _unseen(
         self, canary: Candidate, live: int, logged: Sequence[Session], observed: list[Observation]
@@ -112,16 +111,21 @@ class CanaryWatch:
 
     def _record(self, canary: Candidate, new: list[Observation]) -> list[Observation]:
         while True:
-            data, observed = self._read(canary)
+            data, observed = _read(self.store, canary)
             # Another look may have judged the same sessions meanwhile.
             seen = {each.session for each in observed}
             observed = [*observed, *(each for each in new if each.session not in seen)]
             if self.store.swap(_key(canary), data, Observations(observed=observed).to_bytes()):
                 return observed
 
-    def _read(self, canary: Candidate) -> tuple[bytes | None, list[Observation]]:
-        data = self.store.read(key := _key(canary))
-        return data, [] if data is None else parse(Observations, data, self.store.locate(key)).observed
+
+def observations(store: Store, canary: Candidate) -> list[Observation]:
+    return _read(store, canary)[1]
+
+
+def _read(store: Store, canary: Candidate) -> tuple[bytes | None, list[Observation]]:
+    data = store.read(key := _key(canary))
+    return data, [] if data is None else parse(Observations, data, store.locate(key)).observed
 
 
 def folder_of(canary: Candidate) -> str:

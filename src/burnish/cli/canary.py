@@ -1,0 +1,52 @@
+"""`canary`, `pause` and `resume`."""
+
+import asyncio
+from typing import Annotated
+
+import typer
+
+from burnish.cli.common import Call
+from burnish.cli.prompt import Reason
+
+_NEWS = {
+    "promoted": "Version {} is live.",
+    "rolled_back": "The canary of version {} was rolled back.",
+    "awaiting_approval": "The canary has ended. Version {} awaits `burnish prompt approve` or `burnish prompt reject`.",
+    "canary": "The canary of version {} goes on.",
+    "none": "",
+}
+
+
+def canary(
+    call: Call, source: Annotated[list[str], typer.Option("--from", metavar="SOURCE", help="Logged sessions.")]
+) -> None:
+    """Judge the canary's new sessions, and promote it, roll it back or wait."""
+    from burnish.release.logs import look_at_logs
+    from burnish.release.watch import CanaryWatch
+
+    project = call.project
+    watch = CanaryWatch(project.store, project.registry, project.config)
+    look = asyncio.run(look_at_logs(watch, source, lambda: project.judge))
+    call.show(look, f"{_NEWS[look.outcome].format(look.version)} {look.reason}".strip())
+
+
+def pause(call: Call, reason: Reason = "") -> None:
+    """Stop every automatic change, and take a canary's traffic away."""
+    from burnish.project import current_user
+
+    call.project.promoter.pause(current_user(), reason)
+    _show_state(call, "Paused. Nothing changes automatically until `burnish resume`.")
+
+
+def resume(call: Call, reason: Reason = "") -> None:
+    """Allow automatic changes again. A suspended canary starts afresh."""
+    from burnish.project import current_user
+
+    call.project.promoter.resume(current_user(), reason)
+    _show_state(call, "Automatic changes are allowed.")
+
+
+def _show_state(call: Call, headline: str) -> None:
+    state = call.project.registry.state()
+    data = {"version": state.live, "paused": state.paused, "candidate": state.candidate}
+    call.show(data, f"{headline} {state.pending or ''}".strip())
