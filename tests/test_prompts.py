@@ -10,10 +10,11 @@ from hypothesis import strategies as st
 
 import burnish as library
 import scripted
-from burnish.errors import ConflictError
+from burnish.config import CanarySettings
 from burnish.project import Project
 from burnish.release.gate_record import GateRecord
 from burnish.release.mirror import Mirror
+from burnish.release.promotion import Promoter
 from conftest import as_json, burnish, error_of
 from scripted import FLAWED, GOOD, cases
 
@@ -121,34 +122,35 @@ def approved(desk):
     )
 
 
+def promote(registry, record, author="cycle", text=GOOD, binding=None):
+    return Promoter(registry, "auto", CanarySettings()).promote(text, record, binding or record.binding, author)
+
+
 def test_a_gate_record_releases_only_what_it_tested(desk):
     record = approved(desk)
     registry = Project.open(desk.folder / "config.json").registry
     refused = record.model_copy(update={"outcome": "blocked"})
     other_judge = record.binding.model_copy(update={"judge": "another"})
 
-    for text, gate, binding in [
-        (GOOD + " ", record, record.binding),
-        (GOOD, refused, record.binding),
-        (GOOD, record, other_judge),
-    ]:
-        with pytest.raises(ConflictError, match="did not approve"):
-            registry.release(text, gate, binding, "test")
+    for text, gate, binding in [(GOOD + " ", record, None), (GOOD, refused, None), (GOOD, record, other_judge)]:
+        promotion = promote(registry, gate, text=text, binding=binding)
+        assert (promotion.outcome, promotion.version) == ("blocked", None)
+        assert "did not approve" in promotion.reasons[0]
     registry.set("A person got here first.", "person")
-    with pytest.raises(ConflictError, match="went live while"):
-        registry.release(GOOD, record, record.binding, "test")
+    assert "went live while" in promote(registry, record).reasons[0]
     assert registry.live().author == "person"
 
 
-def test_a_late_retry_of_a_release_does_not_undo_a_rollback(desk):
+def test_neither_a_late_retry_nor_a_new_cycle_undoes_a_rollback(desk):
     record, registry = approved(desk), Project.open(desk.folder / "config.json").registry
-    registry.release(GOOD, record, record.binding, "cycle 1")
+    promote(registry, record, "cycle 1")
     registry.rollback("person")
 
-    with pytest.raises(ConflictError, match="released as version 2"):
-        registry.release(GOOD, record, record.binding, "cycle 1")
+    late = promote(registry, record, "cycle 1")
+    assert (late.outcome, late.version) == ("promoted", 2)
+    assert "has since been replaced" in late.reasons[0]
+    assert "rolled back or rejected" in promote(registry, record, "cycle 2").reasons[0]
     assert registry.live().version == 1
-    assert registry.release(GOOD, record, record.binding, "cycle 2").version == 3
 
 
 def test_two_tries_of_one_release_at_once_make_one_version(desk, monkeypatch):
@@ -158,11 +160,11 @@ def test_two_tries_of_one_release_at_once_make_one_version(desk, monkeypatch):
 
     def overtaken(key, *arguments):
         if key.endswith("history.json"):
-            second.registry.release(GOOD, record, record.binding, "cycle")
+            promote(second.registry, record)
         return swap(key, *arguments)
 
     monkeypatch.setattr(first.store, "swap", overtaken)
-    assert first.registry.release(GOOD, record, record.binding, "cycle").version == 2
+    assert promote(first.registry, record).version == 2
     assert [move.version for move in first.registry.history().moves] == [1, 2]
     assert len(first.store.names("prompts/versions")) == 2
 

@@ -186,10 +186,10 @@ def test_a_session_that_the_judges_model_fails_on_stops_nothing_and_is_drawn_aga
 
 
 def test_a_release_whose_copy_stays_behind_is_concluded_on_the_second_attempt(cloud, monkeypatch):
-    def down(registry, live):
+    def down(registry):
         raise ServiceError("Version 2 is live, but a copy of it is not up to date.")
 
-    monkeypatch.setattr(Registry, "_publish", down)
+    monkeypatch.setattr(Registry, "sync_copies", down)
     cloud.log(40)
     cloud.tick()
     with pytest.raises(ServiceError):

@@ -36,7 +36,9 @@ def serve(config_path: str | Path = "config.json") -> "ServedPrompt":
     def read_offer() -> Offer:
         state = registry().state()
         if (candidate := state.canary) and candidate.canary:
-            return Offer(prompt(state.live), Canary(prompt(candidate.version), candidate.canary.share, candidate.ends_at))
+            return Offer(
+                prompt(state.live), Canary(prompt(candidate.version), candidate.canary.share, candidate.ends_at)
+            )
         return Offer(prompt(state.live))
 
     return ServedPrompt(read_offer)

@@ -11,7 +11,7 @@ from types import SimpleNamespace
 
 import httpx
 import pytest
-from test_prompts import AWKWARD, approved
+from test_prompts import AWKWARD, approved, promote
 
 from burnish.cloud import vertex_prompts
 from burnish.cloud.vertex_prompts import VertexPrompt
@@ -130,8 +130,7 @@ def test_an_edit_made_while_the_gate_ran_stops_the_release(desk, vertex, tmp_pat
     record, registry = approved(desk), registry_in(tmp_path / "store")
     registry.sync_copies()
     vertex.edit(THEIRS)
-    with pytest.raises(ConflictError, match="has an edit"):
-        registry.release(GOOD, record, record.binding, "cycle")
+    assert "has an edit" in promote(registry, record).reasons[0]
     assert (registry.live().version, vertex.prompt.text) == (1, THEIRS)
 
 
@@ -304,7 +303,7 @@ def test_a_retry_after_a_failure_at_any_point_makes_exactly_one_version(desk, ve
 
     def attempt(folder):
         registry = registry_in(folder)
-        return registry.sync_copies() if task == "first sync" else registry.release(GOOD, record, record.binding, "c")
+        return registry.sync_copies() if task == "first sync" else promote(registry, record)
 
     for point in itertools.count():
         folder = tmp_path / str(point)

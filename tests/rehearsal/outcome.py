@@ -19,7 +19,7 @@ def assert_one_release(cloud):
 
     versions = [cloud.record(name) for name in sorted(cloud.objects("prompts/versions/"))]
     assert [version["version"] for version in versions] == [1, 2]
-    assert [move["version"] for move in cloud.record("prompts/history.json")["moves"]] == [1, 2]
+    assert [move["version"] for move in cloud.record("prompts/history.json")["entries"]] == [1, 2]
     assert versions[1]["text"] == cloud.record(f"cycles/{cycle_id}/optimizer.json")["finalist"] != versions[0]["text"]
     assert cloud.vertex.prompt.version_texts == [version["text"] for version in versions]
     assert cloud.vertex.prompt.text == versions[1]["text"]

@@ -188,5 +188,7 @@ def _change(call: Call, change: Callable[["Registry"], "PromptVersion"]) -> None
     candidate = call.project.registry.state().candidate
     live = change(call.project.registry)
     if candidate:
-        log.warning("This ends version %d's %s.", candidate.version, "canary" if candidate.canary else "wait for approval")
+        log.warning(
+            "This ends version %d's %s.", candidate.version, "canary" if candidate.canary else "wait for approval"
+        )
     call.show(live, f"Version {live.version} is live.")

@@ -182,7 +182,9 @@ class Registry:
             entries = [] if state.live == move.version else [move]
             if state.candidate:
                 reason = f"`prompt {move.action}` chose version {move.version}."
-                entries.insert(0, Entry(action="void", version=state.candidate.version, author=move.author, reason=reason))
+                entries.insert(
+                    0, Entry(action="void", version=state.candidate.version, author=move.author, reason=reason)
+                )
             return entries
 
         self.append(decide)

@@ -138,7 +138,11 @@ def _key(canary: Candidate) -> str:
 
 
 def _observe(canary: Candidate, listed: Session, session: Session, verdict: Verdict, limits: Limits) -> Observation:
-    used = [(session.latency_ms, limits.latency_ms), (session.tokens, limits.tokens), (len(session.turns), limits.turns)]
+    used = [
+        (session.latency_ms, limits.latency_ms),
+        (session.tokens, limits.tokens),
+        (len(session.turns), limits.turns),
+    ]
     return Observation(
         session=_session_key(canary, listed),
         user=_user_key(canary, listed),
