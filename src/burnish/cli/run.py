@@ -1,8 +1,9 @@
 """`burnish run`."""
 
 import asyncio
+from contextlib import nullcontext
 from dataclasses import replace
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -11,33 +12,57 @@ from burnish.cli.improve import TrafficCount
 from burnish.cli.sessions import show_sessions
 from burnish.errors import InputError
 
+if TYPE_CHECKING:
+    from burnish.config import Config
+    from burnish.contracts.contract import Contract
+
+AgentId = Annotated[str | None, typer.Option(metavar="ID", help="Take the model and question from this contract.")]
+
 
 def run(
-    call: Call, question: Annotated[str | None, typer.Argument()] = None, traffic_count: TrafficCount = None
+    call: Call,
+    question: Annotated[str | None, typer.Argument()] = None,
+    agent_id: AgentId = None,
+    traffic_count: TrafficCount = None,
 ) -> None:
-    """Run the live prompt on a question or on generated traffic. Only read-only tools run.
+    """Run the live prompt on a question, a contract's question or generated traffic. Only read-only tools run.
 
-    With PROJECT_ID and DATASET_ID set, the sessions are logged to BigQuery.
+    The runs are traced. With PROJECT_ID and DATASET_ID set, an ADK agent's sessions are logged to BigQuery.
     """
     from burnish.cloud.event_log import checked_logging
     from burnish.golden.cases import Case
-    from burnish.serving import VERSION_KEY
+    from burnish.models.calls import prepare
+    from burnish.runs.adk.agent import AdkAgent
+    from burnish.runs.agent import Production
 
-    if bool(question and question.strip()) == bool(traffic_count):
-        raise InputError("Give a question, or --traffic-count N.")
+    question = question and question.strip()
+    if (question and traffic_count) or not (question or traffic_count or agent_id):
+        raise InputError("Give a question, or --agent-id ID, or --traffic-count N.")
     project = call.project
-    live = project.registry.live()
-    version = str(live.version)
+    live, app_name = project.registry.live(), project.config.app_name
+    contract = _contract(project.config, agent_id, live.version) if agent_id else None
+    runner = project.runner_for(contract.agent_model) if contract and contract.agent_model else project.runner
+    agent = runner.build(live.text)
+    for model in agent.models:
+        prepare(model)
 
     async def ask() -> None:
-        async with checked_logging() as plugins:
-            tools = await project.ready(live.text)
+        async with checked_logging() if isinstance(agent, AdkAgent) else nullcontext(()) as plugins:
             if traffic_count:
-                cases = await project.traffic(live.text, tools).draw(traffic_count, project.golden.cases())
+                traffic = project.traffic(live.text, await runner.tools(agent))
+                cases = await traffic.draw(traffic_count, project.golden.cases())
             else:
-                cases = [Case(question=question or "")]
-            tagged = [case.model_copy(update={"state": case.state | {VERSION_KEY: version}}) for case in cases]
-            done = await replace(project.runner, plugins=plugins).run(live.text, tagged, "Running the agent")
-            show_sessions(call, [session.model_copy(update={"prompt_version": version}) for session in done])
+                cases = [Case(question=question or (contract.prompt if contract else ""))]
+            production = Production(app_name, agent_id or app_name, str(live.version), plugins)
+            raw = replace(runner, redactor=None, production=production)
+            show_sessions(call, await raw.run(live.text, cases, "Running the agent"))
 
     asyncio.run(ask())
+
+
+def _contract(config: "Config", agent_id: str, version: int) -> "Contract":
+    from burnish.contracts.contract import DEFAULT_FILE, contracts_of, in_force, newest, read_contracts
+
+    path = config.contract_path or DEFAULT_FILE
+    own = contracts_of(read_contracts(path), [agent_id], path)
+    return in_force(own, agent_id, str(version)) or newest(own)[0]

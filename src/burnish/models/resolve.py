@@ -1,6 +1,7 @@
 """A model's name to an ADK model that retries."""
 
 import os
+import re
 from pathlib import Path
 from typing import Any
 
@@ -15,12 +16,31 @@ from burnish.models.local.llm import PREFIX, LocalLlm
 DEFAULT_LOCAL_MODEL = "local/ibm-granite/granite-3.3-2b-instruct"
 ATTEMPTS = 5
 _TIMEOUT_SECONDS = 300
+_PROVIDER_AND_MODEL = re.compile(r"([\w-]+):(.+)")
+_GOOGLE = ("google", "google-gla", "google-vertex", "google-cloud", "gemini")
+# Where Pydantic AI's name for a provider is not LiteLLM's.
+_PROVIDERS = {
+    "openai-chat": "openai",
+    "openai-responses": "openai",
+    "together": "together_ai",
+    "fireworks": "fireworks_ai",
+    "moonshotai": "moonshot",
+    "grok": "xai",
+}
+
+
+def canonical_name(name: str) -> str:
+    """A name in Pydantic AI's form, `provider:model`, in ours. Any other name is unchanged."""
+    if not (match := _PROVIDER_AND_MODEL.fullmatch(name)):
+        return name
+    provider, model = match.groups()
+    return model if provider in _GOOGLE else f"{_PROVIDERS.get(provider, provider)}/{model}"
 
 
 def resolve_model(model: str | BaseLlm, folder: Path = Path(), cache: Path | None = None) -> BaseLlm:
     """Nothing is downloaded or called yet. A local model's path is relative to `folder`."""
     if isinstance(model, str):
-        model = _by_name(model)
+        model = _by_name(canonical_name(model))
     if isinstance(model, LocalLlm):
         return model.model_copy(update={"folder": folder, "cache": cache})
     if isinstance(model, Gemini) and model.client is None:
@@ -59,7 +79,7 @@ def _by_name(name: str) -> BaseLlm:
         return LLMRegistry.new_llm(name)
     except (ValueError, ImportError) as error:
         raise InputError(
-            f"Unknown model {name!r}. Use gemini-…, local/<hub id or path>, or LiteLLM's provider/model."
+            f"Unknown model {name!r}. Use gemini-…, local/<hub id or path>, provider/model or provider:model."
         ) from error
 
 

@@ -7,6 +7,7 @@ from burnish.golden.cases import Case
 from burnish.quality.judge import Judge
 from burnish.quality.verdict import Verdict
 from burnish.records import Record
+from burnish.runs.expectations import for_the_judge
 from burnish.runs.runner import AgentRunner, Hints
 from burnish.sessions.record import Session, Turn
 
@@ -39,10 +40,14 @@ class Evaluator:
     judge: Judge
 
     async def evaluate(self, prompt: str, cases: Sequence[Case], label: str, hints: Hints | None = None) -> list[Trial]:
-        """The judge does not see the hints."""
+        """The judge sees neither the hints nor anything unredacted."""
         # Every run comes before any verdict, so that a local model keeps each prompt's prefix cached.
-        sessions = await self.runner.run(prompt, cases, label, hints)
-        verdicts = await self.judge.judge_all(sessions, cases)
+        runs = await self.runner.runs(prompt, cases, label, hints)
+        sessions, shown = [run.session for run in runs], list(cases)
+        if redactor := self.runner.redactor:
+            pairs = zip(cases, runs, strict=True)
+            shown = [for_the_judge(case, run.session.turns[-1], run.lacks, redactor) for case, run in pairs]
+        verdicts = await self.judge.judge_all(sessions, shown)
         return [
             Trial(case=case, session=session, verdict=verdict)
             for case, session, verdict in zip(cases, sessions, verdicts, strict=True)

@@ -1,57 +1,47 @@
-"""Keeps evaluation free of side effects."""
+"""Which tool calls really run. It keeps evaluation free of side effects, and placeholders away from live tools."""
 
+import re
 from collections.abc import Collection, Sequence
 from typing import Any
 
-from google.adk.agents import BaseAgent, LlmAgent
-from google.adk.agents.loop_agent import LoopAgent
-from google.adk.agents.parallel_agent import ParallelAgent
-from google.adk.agents.sequential_agent import SequentialAgent
-from google.adk.tools.agent_tool import AgentTool
-from google.adk.tools.base_tool import BaseTool
-
-from burnish.errors import InputError
+from burnish.privacy import Redactor, placeholders
 from burnish.records import canonical_json
-from burnish.runs.agents import all_agents
-from burnish.sessions.record import CONTROL_TOOLS, ToolCall
-
-CODE_EXECUTOR = "code_executor"
-_PLAIN_AGENTS = (LlmAgent, SequentialAgent, ParallelAgent, LoopAgent)
+from burnish.sessions.record import ToolCall
 
 
-def is_plumbing(tool: BaseTool) -> bool:
-    """Whether this is ADK's own machinery, which does nothing but pass control to agents that are guarded too."""
-    code = getattr(tool, "func", type(tool).run_async)
-    if not _is_adk_code(code):
-        return False
-    if isinstance(tool, AgentTool):
-        return tool.include_plugins and all(_is_plain(agent) for agent in all_agents(tool.agent))
-    # ADK's MCP and OpenAPI tools can have any name, so a control tool is known by its module too.
-    is_control = tool.name in CONTROL_TOOLS and code.__module__.endswith(f"{tool.name}_tool")
-    # A bare BaseTool stands in for a name that the model made up.
-    return is_control or type(tool) is BaseTool
+class Guard:
+    """For one run."""
 
+    def __init__(
+        self, read_only: Collection[str], recorded: Sequence[ToolCall], redactor: Redactor | None, state: Any = None
+    ) -> None:
+        self.read_only = read_only
+        self._recorded = recorded
+        self._redactor = redactor
+        self._state_is_redacted = bool(placeholders(state))
+        self._shown: set[str] = set()
 
-def _is_adk_code(function: Any) -> bool:
-    return str(getattr(function, "__module__", "")).startswith("google.adk.")
+    def note(self, shown: Any) -> None:
+        """Remembers the placeholders in what a model is shown, so as to know them when it misspells one."""
+        self._shown |= placeholders(shown)
 
+    def may_run(self, call: ToolCall, reads_state: bool = False) -> bool:
+        if call.name not in self.read_only or (reads_state and self._state_is_redacted):
+            return False
+        return not placeholders(self._respelt(call.args))
 
-def _is_plain(agent: BaseAgent) -> bool:
-    runs_own_code = not _is_adk_code(type(agent)._run_async_impl)
-    return isinstance(agent, _PLAIN_AGENTS) and not runs_own_code and not getattr(agent, CODE_EXECUTOR, None)
+    def recording(self, call: ToolCall) -> ToolCall | None:
+        wanted = self._comparable(call)
+        return next((old for old in self._recorded if old.name == call.name and self._comparable(old) == wanted), None)
 
+    def _comparable(self, call: ToolCall) -> str:
+        """A recording from a log has placeholders where this run may have the real values."""
+        return self._respelt(self._redactor.value(call.args) if self._redactor else call.args)
 
-def require_guardable(root: BaseAgent, read_only: Collection[str]) -> None:
-    """Remote agents, custom agents and code executors act without calling a tool, so no guard can stop them."""
-    for agent in all_agents(root):
-        if not _is_plain(agent) and agent.name not in read_only:
-            what = "has a code executor" if getattr(agent, CODE_EXECUTOR, None) else f"is a {type(agent).__name__}"
-            raise InputError(
-                f"The agent {agent.name!r} {what}, which can act without calling a tool. "
-                f"If it changes nothing, add {agent.name!r} to read_only_tools."
-            )
-
-
-def find_recording(recorded: Sequence[ToolCall], name: str, args: dict[str, Any]) -> ToolCall | None:
-    wanted = canonical_json(args)
-    return next((call for call in recorded if call.name == name and canonical_json(call.args) == wanted), None)
+    def _respelt(self, args: Any) -> str:
+        """As JSON. A model may drop a placeholder's brackets or its kind, or change its case."""
+        text = canonical_json(args)
+        for placeholder in self._shown:
+            kind, _, letters = placeholder.strip("[]").rpartition("_")
+            text = re.sub(rf"\[?(?:{kind}[ _-]?)?{letters}\]?", placeholder, text, flags=re.IGNORECASE)
+        return text

@@ -1,108 +1,145 @@
-"""The ADK plugin that watches one evaluation run and stands between it and its tools."""
+"""Watches one run, and stands between it and its models and tools. Each framework's hooks report here."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Hashable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
-from google.adk.agents.callback_context import CallbackContext
 from google.adk.models.llm_request import LlmRequest
-from google.adk.models.llm_response import LlmResponse
-from google.adk.plugins.base_plugin import BasePlugin
-from google.adk.tools.base_tool import BaseTool
-from google.adk.tools.tool_context import ToolContext
-from google.genai import types
+from opentelemetry import trace
 from pydantic_core import from_json
 
-from burnish.errors import BudgetError, BurnishError, describe
-from burnish.models.calls import Meter, stop_reason
-from burnish.models.local.llm import CLOCK_CORRECTION
+from burnish.errors import BudgetError, BurnishError
+from burnish.models.calls import Meter, ModelFailure
+from burnish.privacy import Redactor
 from burnish.records import canonical_json
-from burnish.runs.guard import find_recording, is_plumbing
+from burnish.runs.guard import Guard
+from burnish.runs.screening import screen_request
 from burnish.sessions.record import ToolCall, reported_error
 
-_WITHHELD = "This tool is not available right now."
+_WITHHELD = {"error": "This tool is not available right now."}
+_UNFINISHED = "no result"
+_CURRENT: ContextVar["Recorder"] = ContextVar("burnish_recorder")
 
 
-class Recorder(BasePlugin):
+class Recorder:
     def __init__(
-        self, meter: Meter, read_only: Collection[str], recorded: Sequence[ToolCall], opening: ToolCall | None = None
+        self,
+        meter: Meter,
+        guard: Guard,
+        opening: ToolCall | None = None,
+        screen: Redactor | None = None,
+        uses_model: bool = True,
     ) -> None:
-        """`opening` is a call that the run starts with, in place of the model's first reply."""
-        super().__init__(name="burnish_evaluation")
+        """`opening` is a call that the run starts with, in place of the model's first reply.
+
+        `screen` redacts all that the model is sent. Without `uses_model`, the run is its opening call alone.
+        """
         self._meter = meter
-        self._read_only = read_only
-        self._recorded = recorded
-        self._opening = opening
-        self._model = ""
-        self._calls: dict[object, ToolCall] = {}
+        self._screen = screen
+        self._calls: dict[Hashable, ToolCall] = {}
+        self.guard = guard
+        self.opening = opening
+        self.uses_model = uses_model
+        self.answers: list[str] = []
         self.instructions: dict[str, None] = {}
-        self.model_requests = 0
+        self.models: list[str] = []
+        """One for each request."""
         self.tokens = 0
         self.clock_correction = 0.0
+        self.trace_id: str | None = None
         self.stopped: str | None = None
-        # Kept here because ADK wraps or swallows what a plugin raises.
-        self.model_error: BurnishError | None = None
+        # Kept here because a framework, or a tool that runs another agent, may swallow what a hook raises.
+        self.error: BurnishError | None = None
 
     @property
     def tool_calls(self) -> list[ToolCall]:
         return list(self._calls.values())
 
-    async def before_model_callback(
-        self, *, callback_context: CallbackContext, llm_request: LlmRequest
-    ) -> LlmResponse | None:
-        opening, self._opening = self._opening, None
-        if opening:
-            call = types.Part.from_function_call(name=opening.name, args=opening.args)
-            return LlmResponse(content=types.ModelContent([call]))
+    @contextmanager
+    def current(self) -> Iterator[None]:
+        token = _CURRENT.set(self)
+        try:
+            yield
+        finally:
+            _CURRENT.reset(token)
+
+    def fail(self, error: BurnishError) -> BurnishError:
+        """An error that ends the command is never displaced by one that ends only this run."""
+        if self.error is None or isinstance(self.error, ModelFailure):
+            self.error = error
+        return error
+
+    def scripted_reply(self) -> ToolCall | str | None:
+        """What to put in place of the model's next reply, if anything."""
+        opening, self.opening = self.opening, None
+        if opening or self.uses_model:
+            return opening
+        # A tool that is still running has asked a model, so its result will not be the real one.
+        self._calls = {key: call for key, call in self._calls.items() if call.error != _UNFINISHED}
+        return "Done."
+
+    def requesting(self, model: str, instruction: str) -> None:
         try:
             self._meter.charge()
         except BudgetError as error:
-            self.model_error = error
+            self.fail(error)
             raise
-        self._model = llm_request.model or ""
-        self.model_requests += 1
-        self.instructions[str(llm_request.config.system_instruction or "")] = None
-        return None
+        self.models.append(model)
+        self.instructions[instruction] = None
+        self.guard.note(instruction)
+        if (span := trace.get_current_span()).is_recording():
+            self.trace_id = trace.format_trace_id(span.get_span_context().trace_id)
 
-    async def after_model_callback(self, *, callback_context: CallbackContext, llm_response: LlmResponse) -> None:
-        self._meter.succeeded(self._model)
-        self.stopped = stop_reason(llm_response)
-        self.tokens += (llm_response.usage_metadata and llm_response.usage_metadata.total_token_count) or 0
-        self.clock_correction += (llm_response.custom_metadata or {}).get(CLOCK_CORRECTION, 0)
+    def screen(self, request: LlmRequest) -> None:
+        if self._screen:
+            self.guard.note(screen_request(request, self._screen))
 
-    async def on_model_error_callback(
-        self, *, callback_context: CallbackContext, llm_request: LlmRequest, error: Exception
-    ) -> None:
-        self.model_error = self._meter.failed(self._model, error)
+    def replied(self, model: str, tokens: tuple[int, int], stopped: str | None, clock_correction: float) -> None:
+        self._meter.succeeded(model, *tokens)
+        self.tokens += sum(tokens)
+        self.stopped = stopped
+        self.clock_correction += clock_correction
 
-    async def before_tool_callback(
-        self, *, tool: BaseTool, tool_args: dict[str, Any], tool_context: ToolContext
-    ) -> dict[str, Any] | None:
-        """Returning a result is what stops ADK from running the tool."""
-        call = ToolCall(name=tool.name, args=_plain(tool_args), error="no result")
-        self._calls[tool_context.function_call_id] = call
-        if tool.name in self._read_only or is_plumbing(tool):
-            return None
-        if recording := find_recording(self._recorded, tool.name, call.args):
-            result = recording.result
-            return _plain(result) if isinstance(result, dict) and result else {"result": result}
-        self._update(tool_context, withheld=True)
-        return {"error": _WITHHELD}
+    def model_failed(self, model: str, error: Exception) -> None:
+        self.fail(self._meter.failed(model, error))
 
-    async def after_tool_callback(
-        self, *, tool: BaseTool, tool_args: dict[str, Any], tool_context: ToolContext, result: Any
-    ) -> None:
-        result = _plain(result)
-        self._update(tool_context, result=result, error=reported_error(result))
+    def calling(self, key: Hashable, name: str, args: dict[str, Any]) -> ToolCall:
+        self._meter.tool_called(name)
+        self._calls[key] = ToolCall(name=name, args=plain(args), error=_UNFINISHED)
+        return self._calls[key]
 
-    async def on_tool_error_callback(
-        self, *, tool: BaseTool, tool_args: dict[str, Any], tool_context: ToolContext, error: BaseException
-    ) -> None:
-        self._update(tool_context, error=describe(error))
+    def stand_in(self, key: Hashable) -> Any:
+        """The result of a call that may not run: its recording, or else a notice. Never None."""
+        recording = self.guard.recording(self._calls[key])
+        if recording is None:
+            self._update(key, withheld=True)
+        result = _WITHHELD if recording is None else recording.result
+        self.returned(key, result)
+        return {"result": None} if result is None else plain(result)
 
-    def _update(self, context: ToolContext, **changes: Any) -> None:
-        if call := self._calls.get(context.function_call_id):
-            self._calls[context.function_call_id] = call.model_copy(update=changes)
+    def returned(self, key: Hashable, result: Any) -> None:
+        result = plain(result)
+        self.guard.note(result)
+        self._update(key, result=result, error=reported_error(result))
+
+    def raised(self, key: Hashable, error: str) -> None:
+        self._update(key, error=error)
+
+    def _update(self, key: Hashable, **changes: Any) -> None:
+        if call := self._calls.get(key):
+            self._calls[key] = call.model_copy(update=changes)
 
 
-def _plain(value: Any) -> Any:
+def current_recorder() -> Recorder | None:
+    """The recorder of the run that this code is part of. Tasks, and the threads that tools run in, inherit it."""
+    return _CURRENT.get(None)
+
+
+def screen_for_current_run(request: LlmRequest) -> None:
+    if recorder := current_recorder():
+        recorder.screen(request)
+
+
+def plain(value: Any) -> Any:
     return from_json(canonical_json(value))

@@ -4,45 +4,45 @@ import asyncio
 import time
 import uuid
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
-from google.adk.agents import BaseAgent
-from google.adk.agents.invocation_context import LlmCallsLimitExceededError
-from google.adk.agents.run_config import RunConfig
-from google.adk.apps import App
-from google.adk.events import Event
 from google.adk.models.base_llm import BaseLlm
-from google.adk.plugins.base_plugin import BasePlugin
-from google.adk.runners import InMemoryRunner
-from google.genai import types
 
 from burnish.concurrency import map_limited
 from burnish.config import Config
 from burnish.errors import ServiceError, describe
 from burnish.golden.cases import Case
-from burnish.models.calls import Meter, ModelFailure, RefusedRequest, visible_text
+from burnish.models.calls import Meter, ModelFailure, RefusedRequest
 from burnish.models.local.llm import LocalLlm
-from burnish.records import now
-from burnish.runs.agents import AgentSource, models_of
-from burnish.runs.guard import require_guardable
+from burnish.models.resolve import canonical_name
+from burnish.privacy import Redactor
+from burnish.records import Record, now
+from burnish.runs.agent import Agent, Conversation, Production
+from burnish.runs.expectations import lacking
+from burnish.runs.guard import Guard
 from burnish.runs.recorder import Recorder
-from burnish.runs.tools import close_toolsets, require_toolsets
+from burnish.runs.source import AgentSource
+from burnish.runs.tools import ToolSignature
+from burnish.runs.tracing import tracing
 from burnish.sessions.record import Session, ToolCall, Turn
 
-MAX_MODEL_CALLS_PER_RUN = 25
 MAX_SECONDS_PER_RUN = 900
-_APP = "burnish"
-_USER = "burnish"
 
 Hints = Mapping[str, str | ToolCall]
 """By case id: words that follow the question, or the call to start with."""
 
 
+class Run(Record):
+    session: Session
+    lacks: list[int]
+    """The positions in the case's `contains` of the texts that the answer lacked, before it was redacted."""
+
+
 class _Outage(Exception):
     """Carries a run whose model failed past `Meter.once`, so that it is not saved as a result."""
 
-    def __init__(self, session: Session) -> None:
-        self.session = session
+    def __init__(self, run: Run) -> None:
+        self.run = run
 
 
 @dataclass(frozen=True)
@@ -52,134 +52,146 @@ class AgentRunner:
     meter: Meter
     model: BaseLlm | None = None
     """Replaces the agent's own model."""
-    plugins: Sequence[BasePlugin] = ()
-    """For runs that belong in the production log. Evaluation has none."""
+    redactor: Redactor | None = field(default_factory=Redactor)
+    """With None, sessions are raw, and so are never saved."""
+    production: Production | None = None
 
-    def build(self, prompt: str) -> BaseAgent:
+    def build(self, prompt: str) -> Agent:
         agent = self.source.build(prompt, self.model)
-        require_guardable(agent, self.config.read_only_tools)
+        agent.require_guardable(self.config.read_only_tools)
         return agent
 
     def model_names(self, prompt: str) -> list[str]:
-        return sorted({model.model for model in models_of(self.build(prompt))})
+        return _model_names(self.build(prompt))
 
     def repeats_exactly(self, prompt: str) -> bool:
-        return all(isinstance(model, LocalLlm) for model in models_of(self.build(prompt)))
+        return _is_local(self.build(prompt))
+
+    async def tools(self, agent: Agent) -> list[ToolSignature]:
+        with tracing(False):
+            async with agent.connected():
+                return await agent.tools(self.config.read_only_tools, self.config.session_state)
 
     async def run(self, prompt: str, cases: Sequence[Case], label: str, hints: Hints | None = None) -> list[Session]:
+        return [run.session for run in await self.runs(prompt, cases, label, hints)]
+
+    async def runs(self, prompt: str, cases: Sequence[Case], label: str, hints: Hints | None = None) -> list[Run]:
         if not cases:
             return []
         agent = self.build(prompt)
-        outages: list[Session] = []
-        models = self.model_names(prompt)
+        outages: list[Run] = []
+        local = _is_local(agent)
         # The local model serves one request at a time, and interleaved runs would evict each other's prefix.
-        local = self.repeats_exactly(prompt)
         limit = 1 if local else self.config.concurrency
 
-        async def run_case(case: Case) -> Session:
+        async def run_case(case: Case) -> Run:
             hint = (hints or {}).get(case.id)
             # Told to make a call, a small model pretends that it has. Gemini refuses a call that it did not sign.
             if isinstance(hint, ToolCall) and not local:
                 hint = f"(Call {hint.as_code} to answer this.)"
-            key = [models, prompt, case, hint]
             try:
-                return await self.meter.once(key, Session, lambda: self._run_case(agent, case, hint))
+                if self.redactor is None:
+                    return await self._run_case(agent, case, hint)
+                key = [_model_names(agent), prompt, case, hint]
+                return await self.meter.once(key, Run, lambda: self._run_case(agent, case, hint))
             except _Outage as outage:
-                outages.append(outage.session)
-                return outage.session
+                outages.append(outage.run)
+                return outage.run
 
-        try:
-            sessions = await map_limited(run_case, cases, limit, label)
-            await require_toolsets(agent)
-        finally:
-            await close_toolsets(agent)
+        with tracing(False):
+            async with agent.connected():
+                runs = await map_limited(run_case, cases, limit, label)
         if len(outages) == len(cases):
-            raise ServiceError(outages[0].failure)
-        return sessions
+            raise ServiceError(outages[0].session.failure)
+        return runs
 
-    async def _run_case(self, agent: BaseAgent, case: Case, hint: str | ToolCall | None) -> Session:
+    async def current_results(self, prompt: str, case: Case) -> list[ToolCall]:
+        """The case's recorded calls, run again with no model call. One that may not run, or fails, is left out."""
+        if not (wanted := [call for call in case.recorded_calls if self._guard(case).may_run(call)]):
+            return []
+        agent, results = self.build(prompt), []
+        with tracing(False):
+            async with agent.connected():
+                for call in wanted:
+                    # With no recordings, a call that may not run after all is withheld, and so is no evidence.
+                    guard = self._guard(case.model_copy(update={"recorded_calls": []}))
+                    recorder = Recorder(self.meter, guard, opening=call, uses_model=False)
+                    session = await self._converse(agent, case, case.question, recorder)
+                    made = session.turns[-1].tool_calls[:1]
+                    results += [new for new in made if new.name == call.name and new.is_evidence]
+        return [ToolCall(**self.redactor.value(call.model_dump())) for call in results] if self.redactor else results
+
+    def _state(self, case: Case) -> dict[str, object]:
+        return self.config.session_state | case.state
+
+    def _guard(self, case: Case) -> Guard:
+        guard = Guard(self.config.read_only_tools, case.recorded_calls, self.redactor, self._state(case))
+        guard.note(case.model_dump(mode="json"))
+        return guard
+
+    def _on_own_model(self, agent: Agent) -> bool:
+        """`model_id` names the model that the agent has in production, whatever its code says."""
+        if self.model is None:
+            return True
+        name = canonical_name(self.model.model)
+        return name == canonical_name(self.config.model_id or "") or {name} == set(
+            map(canonical_name, agent.own_models)
+        )
+
+    async def _run_case(self, agent: Agent, case: Case, hint: str | ToolCall | None) -> Run:
         self.meter.agent_runs += 1
         message = f"{case.question}\n{hint}" if isinstance(hint, str) else case.question
-        opening = hint if isinstance(hint, ToolCall) else None
-        recorder = Recorder(self.meter, self.config.read_only_tools, case.recorded_calls, opening)
-        # A runner of our own, so that the agent's plugins, which write the production log, are not attached.
-        app = App(name=_APP, root_agent=agent, plugins=[*self.plugins, recorder])
-        runner = InMemoryRunner(app=app, app_name=self.config.app_name if self.plugins else _APP)
-        state = self.config.session_state | case.state
-        answers: list[str] = []
-        session_id, failure = uuid.uuid4().hex, None
+        guard = self._guard(case)
+        guard.note(message)
+        screen = None if self._on_own_model(agent) else self.redactor
+        recorder = Recorder(self.meter, guard, hint if isinstance(hint, ToolCall) else None, screen)
+        raw = await self._converse(agent, case, message, recorder)
+        session = self.redactor.session(raw) if self.redactor else raw
+        run = Run(session=session, lacks=lacking(case, raw.turns[-1], session.turns[-1], screen))
+        if recorder.error and not isinstance(recorder.error, RefusedRequest):
+            raise _Outage(run)
+        return run
+
+    async def _converse(self, agent: Agent, case: Case, message: str, recorder: Recorder) -> Session:
+        production, failure = self.production, None
+        conversation = Conversation(uuid.uuid4().hex, case.history, message, self._state(case), production)
         started_at, started = now(), time.monotonic()
         try:
-            async with asyncio.timeout(MAX_SECONDS_PER_RUN):
-                await _converse(runner, session_id, case.history, message, state, answers)
-        except LlmCallsLimitExceededError:
-            recorder.stopped = f"over {MAX_MODEL_CALLS_PER_RUN} model calls"
+            with recorder.current(), tracing(production is not None):
+                async with asyncio.timeout(MAX_SECONDS_PER_RUN):
+                    await agent.answer(conversation, recorder)
         except Exception as error:
             failure = describe(error)
-        if isinstance(recorder.model_error, ModelFailure):
-            failure = str(recorder.model_error)
-        elif recorder.model_error:
-            raise recorder.model_error
-        calls = recorder.tool_calls
+        if isinstance(recorder.error, ModelFailure):
+            failure = str(recorder.error)
+        elif recorder.error:
+            raise recorder.error
+        calls, answer = recorder.tool_calls, "\n".join(recorder.answers) or None
         failed_calls = sum(call.error is not None and not call.withheld for call in calls)
-        turn = Turn(user=case.question, answer="\n".join(answers) or None, tool_calls=calls, stopped=recorder.stopped)
-        session = Session(
-            session_id=session_id,
+        return Session(
+            session_id=conversation.session_id,
             agent=agent.name,
             app_name=self.config.app_name,
+            agent_id=production.agent_id if production else None,
+            prompt_version=production.prompt_version if production else None,
+            trace_id=recorder.trace_id if production else None,
+            model=next(iter(recorder.models), agent.models[0].model),
             started_at=started_at,
             complete=failure is None,
             failure=failure,
             errors=max(failed_calls, bool(failure or recorder.stopped)),
             tokens=recorder.tokens,
-            model_requests=recorder.model_requests,
+            model_requests=len(recorder.models),
             latency_ms=round((time.monotonic() - started + recorder.clock_correction) * 1000),
-            turns=[*case.history, turn],
+            turns=[*case.history, Turn(user=case.question, answer=answer, tool_calls=calls, stopped=recorder.stopped)],
             instruction="\n\n".join(recorder.instructions) or None,
-            state=state,
+            state=dict(conversation.state),
         )
-        if recorder.model_error and not isinstance(recorder.model_error, RefusedRequest):
-            raise _Outage(session)
-        return session
 
 
-async def _converse(
-    runner: InMemoryRunner,
-    session_id: str,
-    history: list[Turn],
-    message: str,
-    state: dict[str, object],
-    answers: list[str],
-) -> None:
-    assert runner.agent
-    session = await runner.session_service.create_session(
-        app_name=runner.app_name, user_id=_USER, state=state, session_id=session_id
-    )
-    for number, turn in enumerate(history):
-        for content, from_user in _replay(turn, number):
-            author = "user" if from_user else runner.agent.name
-            event = Event(invocation_id=f"history-{number}", author=author, content=content)
-            await runner.session_service.append_event(session, event)
-    events = runner.run_async(
-        user_id=_USER,
-        session_id=session.id,
-        new_message=types.UserContent(message),
-        run_config=RunConfig(max_llm_calls=MAX_MODEL_CALLS_PER_RUN),
-    )
-    async for event in events:
-        if event.is_final_response() and (text := visible_text(event.content).strip()):
-            answers.append(text)
+def _model_names(agent: Agent) -> list[str]:
+    return sorted({model.model for model in agent.models})
 
 
-def _replay(turn: Turn, number: int) -> list[tuple[types.Content, bool]]:
-    """An earlier turn as the model saw it, tool results included: a follow-up may rest on them."""
-    contents: list[tuple[types.Content, bool]] = [(types.UserContent(turn.user or " "), True)]
-    for index, call in enumerate(call for call in turn.tool_calls if call.is_evidence):
-        call_id = f"adk-history-{number}-{index}"
-        result = call.result if isinstance(call.result, dict) else {"result": call.result}
-        asked = types.Part(function_call=types.FunctionCall(id=call_id, name=call.name, args=call.args))
-        given = types.Part(function_response=types.FunctionResponse(id=call_id, name=call.name, response=result))
-        contents += [(types.ModelContent([asked]), False), (types.UserContent([given]), False)]
-    if turn.answer:
-        contents.append((types.ModelContent(turn.answer), False))
-    return contents
+def _is_local(agent: Agent) -> bool:
+    return all(isinstance(model, LocalLlm) for model in agent.models)

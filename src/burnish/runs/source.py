@@ -1,44 +1,47 @@
-"""Loading the user's ADK agent, and copying it with another prompt or model."""
+"""Loading the user's agent, and building it with another prompt or model."""
 
 import importlib
 import importlib.util
 import sys
 import sysconfig
 import traceback
-from collections.abc import Callable, Iterator
-from functools import partial
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 from google.adk.agents import BaseAgent, LlmAgent
 from google.adk.models.base_llm import BaseLlm
-from google.adk.tools.agent_tool import AgentTool
 
 from burnish.errors import BurnishError, InputError, describe
 from burnish.records import digest
-from burnish.template import render
+from burnish.runs.adk.agent import AdkAgent
+from burnish.runs.agent import Agent, Resolver
 
-Resolver = Callable[[str | BaseLlm], BaseLlm]
+_EXPORTS = ("root_agent", "agent")
 
 
 class AgentSource:
-    """A module that exports `create_agent(prompt)` or `root_agent`."""
+    """A module that exports `create_agent(prompt)`, `root_agent` or `agent`."""
 
     def __init__(self, module_name: str, folder: Path, resolve: Resolver) -> None:
         self._name = module_name
         self._module = _import(module_name, folder)
         self._resolve = resolve
         self._factory = getattr(self._module, "create_agent", None)
-        self._root = getattr(self._module, "root_agent", None)
-        if self._factory is None and not isinstance(self._root, LlmAgent):
+        exported = (getattr(self._module, name, None) for name in _EXPORTS)
+        self._root: Any = next((root for root in exported if isinstance(root, LlmAgent) or _is_pydantic(root)), None)
+        if self._factory is None and self._root is None:
             raise InputError(
                 f"agent_module {module_name!r} ({self._module.__file__ or 'a folder'}) must export "
-                "create_agent(prompt), or a root_agent that is an LlmAgent."
+                "create_agent(prompt), or a root_agent that is an LlmAgent or a pydantic_ai.Agent."
             )
 
     @property
     def instruction(self) -> str | None:
+        if _is_pydantic(self._root):
+            from burnish.runs.pydantic_ai.prompts import prompt_of
+
+            return prompt_of(self._root)
         text = getattr(self._root, "instruction", None)
         return text if isinstance(text, str) and text.strip() else None
 
@@ -50,58 +53,38 @@ class AgentSource:
             )
         return instruction
 
-    def build(self, prompt: str, model: BaseLlm | None = None) -> BaseAgent:
+    def build(self, prompt: str, model: BaseLlm | None = None) -> Agent:
         """A private copy of the agent. `model` replaces the model of every agent in it."""
         try:
-            agent = self._factory(prompt) if self._factory else self._root.clone(update={"instruction": prompt})  # type: ignore[union-attr]
+            agent = self._with_prompt(prompt)
         except BurnishError:
             raise
         except Exception as error:
             raise InputError(f"{self._name}.create_agent failed{_place(error)}: {describe(error)}") from error
-        if not isinstance(agent, BaseAgent):
-            raise InputError(f"{self._name}.create_agent returned {type(agent).__name__}, not an ADK agent.")
-        return self._copy(agent, model)
+        if isinstance(agent, BaseAgent):
+            return AdkAgent(agent, model, self._resolve)
+        if _is_pydantic(agent):
+            from burnish.runs.pydantic_ai.agent import PydanticAgent
 
-    def _copy(self, original: BaseAgent, model: BaseLlm | None) -> BaseAgent:
-        root = original.clone()
-        for agent in _tree(root):
-            if not isinstance(agent, LlmAgent):
-                continue
-            agent.model = model or self._resolve(agent.model or agent.canonical_model)
-            if isinstance(agent.instruction, str) and agent.instruction:
-                agent.instruction = partial(render, agent.instruction)
-            agent.tools = [self._copy_tool(tool, model) for tool in agent.tools]
-        return root
+            return PydanticAgent(agent, model, self._resolve, getattr(self._module, "create_deps", None))
+        raise InputError(
+            f"{self._name}.create_agent returned {type(agent).__name__}, not an ADK agent or a pydantic_ai.Agent."
+        )
 
-    def _copy_tool(self, tool: Any, model: BaseLlm | None) -> Any:
-        if not isinstance(tool, AgentTool):
-            return tool
-        twin = object.__new__(type(tool))
-        # Without our plugin, the inner agent's tools would run unguarded.
-        vars(twin).update(vars(tool), agent=self._copy(tool.agent, model), include_plugins=True)
-        return twin
+    def _with_prompt(self, prompt: str) -> Any:
+        if self._factory:
+            return self._factory(prompt)
+        if _is_pydantic(self._root):
+            from burnish.runs.pydantic_ai.prompts import with_prompt
+
+            return with_prompt(self._root, prompt)
+        return self._root.clone(update={"instruction": prompt})
 
 
-def _tree(agent: BaseAgent) -> Iterator[BaseAgent]:
-    yield agent
-    for child in agent.sub_agents:
-        yield from _tree(child)
-
-
-def all_agents(root: BaseAgent) -> Iterator[BaseAgent]:
-    """The root, its sub-agents, and the agents that any of them uses as a tool."""
-    for agent in _tree(root):
-        yield agent
-        for tool in getattr(agent, "tools", ()):
-            if isinstance(tool, AgentTool):
-                yield from all_agents(tool.agent)
-
-
-def models_of(root: BaseAgent) -> list[BaseLlm]:
-    models = [agent.canonical_model for agent in all_agents(root) if isinstance(agent, LlmAgent)]
-    if not models:
-        raise InputError(f"The agent {root.name!r} holds no LlmAgent, so it has no prompt to improve.")
-    return models
+def _is_pydantic(agent: object) -> bool:
+    """Pydantic AI is an extra, and slow to import. A module that uses it has imported it."""
+    library = sys.modules.get("pydantic_ai")
+    return library is not None and isinstance(agent, library.Agent)
 
 
 def _import(name: str, folder: Path) -> ModuleType:

@@ -1,0 +1,65 @@
+"""The ADK plugin that reports a run to its recorder."""
+
+from typing import Any
+
+from google.adk.agents.callback_context import CallbackContext
+from google.adk.models.llm_request import LlmRequest
+from google.adk.models.llm_response import LlmResponse
+from google.adk.plugins.base_plugin import BasePlugin
+from google.adk.tools.base_tool import BaseTool
+from google.adk.tools.tool_context import ToolContext
+from google.genai import types
+
+from burnish.errors import describe
+from burnish.models.calls import stop_reason, token_counts
+from burnish.models.local.llm import CLOCK_CORRECTION
+from burnish.runs.adk.guard import is_plumbing, reads_state
+from burnish.runs.recorder import Recorder
+
+
+class RecordingPlugin(BasePlugin):
+    def __init__(self, recorder: Recorder) -> None:
+        super().__init__(name="burnish_evaluation")
+        self._recorder = recorder
+        # By agent, because agents that run in parallel may have different models.
+        self._models: dict[str, str] = {}
+
+    async def before_model_callback(
+        self, *, callback_context: CallbackContext, llm_request: LlmRequest
+    ) -> LlmResponse | None:
+        if reply := self._recorder.scripted_reply():
+            part = reply if isinstance(reply, str) else types.Part.from_function_call(name=reply.name, args=reply.args)
+            return LlmResponse(content=types.ModelContent([part]))
+        model = self._models[callback_context.agent_name] = llm_request.model or ""
+        self._recorder.requesting(model, str(llm_request.config.system_instruction or ""))
+        return None
+
+    async def after_model_callback(self, *, callback_context: CallbackContext, llm_response: LlmResponse) -> None:
+        model = self._models[callback_context.agent_name]
+        correction = (llm_response.custom_metadata or {}).get(CLOCK_CORRECTION, 0)
+        self._recorder.replied(model, token_counts(llm_response), stop_reason(llm_response), correction)
+
+    async def on_model_error_callback(
+        self, *, callback_context: CallbackContext, llm_request: LlmRequest, error: Exception
+    ) -> None:
+        self._recorder.model_failed(llm_request.model or "", error)
+
+    async def before_tool_callback(
+        self, *, tool: BaseTool, tool_args: dict[str, Any], tool_context: ToolContext
+    ) -> dict[str, Any] | None:
+        """Returning a result is what stops ADK from running the tool."""
+        call = self._recorder.calling(tool_context.function_call_id, tool.name, tool_args)
+        if is_plumbing(tool) or self._recorder.guard.may_run(call, reads_state(tool)):
+            return None
+        result = self._recorder.stand_in(tool_context.function_call_id)
+        return result if isinstance(result, dict) and result else {"result": result}
+
+    async def after_tool_callback(
+        self, *, tool: BaseTool, tool_args: dict[str, Any], tool_context: ToolContext, result: Any
+    ) -> None:
+        self._recorder.returned(tool_context.function_call_id, result)
+
+    async def on_tool_error_callback(
+        self, *, tool: BaseTool, tool_args: dict[str, Any], tool_context: ToolContext, error: BaseException
+    ) -> None:
+        self._recorder.raised(tool_context.function_call_id, describe(error))

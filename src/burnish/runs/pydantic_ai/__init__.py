@@ -1,0 +1,1 @@
+"""Agents built with Pydantic AI. Nothing imports this until it has met one."""
