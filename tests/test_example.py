@@ -25,7 +25,7 @@ def example(tmp_path):
 
 def test_init_copies_a_project_that_loads(example):
     agent = example.runner.build(example.registry.live().text)
-    assert [tool.__name__ for tool in agent.tools] == example.config.read_only_tools
+    assert [tool.__name__ for tool in agent.root.tools] == example.config.read_only_tools
     assert [case.role for case in example.golden.cases()] == ["pinned"] * 3
     assert example.config.eval_cases_path.is_relative_to(example.folder)
 

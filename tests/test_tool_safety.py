@@ -7,7 +7,7 @@ from google.adk.tools.mcp_tool.mcp_session_manager import MCPSessionManager
 from mcp import StdioServerParameters
 from mcp.types import Tool
 
-from burnish.runs.guard import is_plumbing
+from burnish.runs.adk.guard import is_plumbing
 from conftest import as_json, error_of
 from scripted import GOOD
 

@@ -1,6 +1,8 @@
 """A prompt's `{variables}`. Evaluation and serving share this one renderer."""
 
 import re
+from collections.abc import Mapping
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -15,16 +17,25 @@ def variables(prompt: str) -> set[str]:
     return {name + optional for name, optional in _VARIABLE.findall(prompt)}
 
 
-async def render(prompt: str, context: "ReadonlyContext") -> str:
+def fill(prompt: str, state: Mapping[str, object]) -> str:
     """Fills variables as ADK does, except that one with no value stays as written and the run goes on."""
+
+    def value(match: re.Match[str]) -> str:
+        name, optional = match.groups()
+        if name not in state:
+            return "" if optional else match.group()
+        return "" if state[name] is None else str(state[name])
+
+    return _VARIABLE.sub(value, prompt)
+
+
+async def render(prompt: str, context: "ReadonlyContext") -> str:
+    """`fill`, from an ADK session's state and artifacts."""
     from google.adk.utils.instructions_utils import inject_session_state
 
-    pieces, position = [], 0
-    for match in _VARIABLE.finditer(prompt):
-        try:
-            value = await inject_session_state(match.group(), context)
-        except KeyError:
-            continue
-        pieces += [prompt[position : match.start()], value]
-        position = match.end()
-    return "".join(pieces) + prompt[position:]
+    values = dict(context.state)
+    for name in {name for name, _ in _VARIABLE.findall(prompt) if name.startswith("artifact.")}:
+        values.pop(name, None)
+        with suppress(KeyError):
+            values[name] = await inject_session_state(f"{{{name}}}", context)
+    return fill(prompt, values)

@@ -10,11 +10,14 @@ def to_json_schema(schema: types.Schema) -> dict[str, Any]:
 
 
 def parameters_of(tool: types.FunctionDeclaration) -> dict[str, Any]:
-    schema = tool.parameters_json_schema or (to_json_schema(tool.parameters) if tool.parameters else {})
+    return untitled(tool.parameters_json_schema or (to_json_schema(tool.parameters) if tool.parameters else {}))
+
+
+def untitled(schema: dict[str, Any]) -> dict[str, Any]:
     # Generated titles only repeat the names, and every token is slow on a CPU.
-    properties = {name: _untitled(value) for name, value in schema.get("properties", {}).items()}
-    return {"type": "object", **_untitled(schema), "properties": properties}
+    properties = {name: _without_title(value) for name, value in schema.get("properties", {}).items()}
+    return {"type": "object", **_without_title(schema), "properties": properties}
 
 
-def _untitled(schema: Any) -> Any:
+def _without_title(schema: Any) -> Any:
     return {key: value for key, value in schema.items() if key != "title"} if isinstance(schema, dict) else schema

@@ -1,9 +1,10 @@
 """Running a prompt on cases and judging what it did."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from burnish.golden.cases import Case
+from burnish.golden.cases import Case, redacted
+from burnish.privacy import Redactor
 from burnish.quality.judge import Judge
 from burnish.quality.verdict import Verdict
 from burnish.records import Record
@@ -38,17 +39,26 @@ class Trial(Record):
 class Evaluator:
     runner: AgentRunner
     judge: Judge
+    written: Sequence[Case] = ()
+    """The cases that a person wrote. A trial holds its case redacted, and running that again runs the original."""
 
     async def evaluate(self, prompt: str, cases: Sequence[Case], label: str, hints: Hints | None = None) -> list[Trial]:
         """The judge sees neither the hints nor anything unredacted."""
+        redactor = self.runner.redactor or Redactor()
+        originals = {case.id: case for case in self.written}
+        cases = [_unredacted(case, originals.get(case.id), redactor) for case in cases]
         # Every run comes before any verdict, so that a local model keeps each prompt's prefix cached.
-        runs = await self.runner.runs(prompt, cases, label, hints)
-        sessions, shown = [run.session for run in runs], list(cases)
-        if redactor := self.runner.redactor:
-            pairs = zip(cases, runs, strict=True)
-            shown = [for_the_judge(case, run.session.turns[-1], run.lacks, redactor) for case, run in pairs]
-        verdicts = await self.judge.judge_all(sessions, shown)
-        return [
-            Trial(case=case, session=session, verdict=verdict)
-            for case, session, verdict in zip(cases, sessions, verdicts, strict=True)
+        runs = await replace(self.runner, redactor=redactor).runs(prompt, cases, label, hints)
+        shown = [
+            for_the_judge(case, run.session.turns[-1], run.lacks, redactor)
+            for case, run in zip(cases, runs, strict=True)
         ]
+        verdicts = await self.judge.judge_all([run.session for run in runs], shown)
+        return [
+            Trial(case=redacted(case, redactor), session=run.session, verdict=verdict)
+            for case, run, verdict in zip(cases, runs, verdicts, strict=True)
+        ]
+
+
+def _unredacted(case: Case, original: Case | None, redactor: Redactor) -> Case:
+    return original if original and redacted(original, redactor) == case else case

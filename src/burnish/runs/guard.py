@@ -13,9 +13,10 @@ class Guard:
     """For one run."""
 
     def __init__(
-        self, read_only: Collection[str], recorded: Sequence[ToolCall], redactor: Redactor | None, state: Any = None
+        self, read_only: Collection[str], recorded: Sequence[ToolCall], redactor: Redactor | None, state: Any
     ) -> None:
         self.read_only = read_only
+        self.state = state
         self._recorded = recorded
         self._redactor = redactor
         self._state_is_redacted = bool(placeholders(state))
@@ -28,7 +29,10 @@ class Guard:
     def may_run(self, call: ToolCall, reads_state: bool = False) -> bool:
         if call.name not in self.read_only or (reads_state and self._state_is_redacted):
             return False
-        return not placeholders(self._respelt(call.args))
+        return not self.holds_placeholder(call)
+
+    def holds_placeholder(self, call: ToolCall) -> bool:
+        return bool(placeholders(self._respelt(call.args)))
 
     def recording(self, call: ToolCall) -> ToolCall | None:
         wanted = self._comparable(call)

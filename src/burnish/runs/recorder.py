@@ -22,6 +22,10 @@ _UNFINISHED = "no result"
 _CURRENT: ContextVar["Recorder"] = ContextVar("burnish_recorder")
 
 
+class RunEnded(Exception):
+    """A run that uses no model has come to where it needs one."""
+
+
 class Recorder:
     def __init__(
         self,
@@ -70,14 +74,14 @@ class Recorder:
             self.error = error
         return error
 
-    def scripted_reply(self) -> ToolCall | str | None:
+    def scripted_call(self) -> ToolCall | None:
         """What to put in place of the model's next reply, if anything."""
         opening, self.opening = self.opening, None
         if opening or self.uses_model:
             return opening
         # A tool that is still running has asked a model, so its result will not be the real one.
         self._calls = {key: call for key, call in self._calls.items() if call.error != _UNFINISHED}
-        return "Done."
+        raise RunEnded
 
     def requesting(self, model: str, instruction: str) -> None:
         try:
@@ -93,7 +97,7 @@ class Recorder:
 
     def screen(self, request: LlmRequest) -> None:
         if self._screen:
-            self.guard.note(screen_request(request, self._screen))
+            self.guard.note(screen_request(request, self._screen, self.guard.state))
 
     def replied(self, model: str, tokens: tuple[int, int], stopped: str | None, clock_correction: float) -> None:
         self._meter.succeeded(model, *tokens)
@@ -113,10 +117,13 @@ class Recorder:
         """The result of a call that may not run: its recording, or else a notice. Never None."""
         recording = self.guard.recording(self._calls[key])
         if recording is None:
-            self._update(key, withheld=True)
+            self.withhold(key)
         result = _WITHHELD if recording is None else recording.result
         self.returned(key, result)
         return {"result": None} if result is None else plain(result)
+
+    def withhold(self, key: Hashable) -> None:
+        self._update(key, withheld=True)
 
     def returned(self, key: Hashable, result: Any) -> None:
         result = plain(result)

@@ -119,7 +119,7 @@ class AgentRunner:
                     session = await self._converse(agent, case, case.question, recorder)
                     made = session.turns[-1].tool_calls[:1]
                     results += [new for new in made if new.name == call.name and new.is_evidence]
-        return [ToolCall(**self.redactor.value(call.model_dump())) for call in results] if self.redactor else results
+        return self.redactor.value(results) if self.redactor else results
 
     def _state(self, case: Case) -> dict[str, object]:
         return self.config.session_state | case.state
@@ -134,9 +134,8 @@ class AgentRunner:
         if self.model is None:
             return True
         name = canonical_name(self.model.model)
-        return name == canonical_name(self.config.model_id or "") or {name} == set(
-            map(canonical_name, agent.own_models)
-        )
+        in_code = set(map(canonical_name, agent.own_models))
+        return name == canonical_name(self.config.model_id or "") or in_code == {name}
 
     async def _run_case(self, agent: Agent, case: Case, hint: str | ToolCall | None) -> Run:
         self.meter.agent_runs += 1

@@ -8,32 +8,32 @@ from pydantic_core import to_jsonable_python
 
 from burnish.privacy import Redactor
 
+_ATTACHMENT = "(An attachment was left out, because it cannot be redacted.)"
 
-def screen_request(request: LlmRequest, redactor: Redactor) -> list[Any]:
+
+def screen_request(request: LlmRequest, redactor: Redactor, state: Any) -> Any:
     """Changes the request, but none of the session's objects that it shares. Returns what the model will read."""
-    shown: list[Any] = []
-
-    def redact(value: Any) -> Any:
-        shown.append(redactor.value(to_jsonable_python(value, fallback=str, bytes_mode="base64")))
-        return shown[-1]
-
-    def screened(part: types.Part) -> types.Part:
-        if call := part.function_call:
-            return part.model_copy(update={"function_call": call.model_copy(update={"args": redact(call.args)})})
-        if result := part.function_response:
-            return types.Part(
-                function_response=types.FunctionResponse(
-                    id=result.id, name=result.name, response=redact(result.response)
-                )
-            )
-        if part.text is not None:
-            return part.model_copy(update={"text": redact(part.text)})
-        return types.Part(text="(An attachment was left out, because it cannot be redacted.)")
-
-    if request.config.system_instruction:
-        request.config.system_instruction = redact(str(request.config.system_instruction))
+    said = [[_payload(part) for part in content.parts or []] for content in request.contents]
+    # All at once and with the state, because a value may be known as private only by its key in another part.
+    whole = [str(request.config.system_instruction or ""), said, state]
+    instruction, said, _ = redactor.value(to_jsonable_python(whole, fallback=str, bytes_mode="base64"))
+    request.config.system_instruction = instruction or None
     request.contents = [
-        types.Content(role=content.role, parts=[screened(part) for part in content.parts or []])
-        for content in request.contents
+        types.Content(role=content.role, parts=list(map(_with_payload, content.parts or [], payloads)))
+        for content, payloads in zip(request.contents, said, strict=True)
     ]
-    return shown
+    return [instruction, said]
+
+
+def _payload(part: types.Part) -> Any:
+    if part.function_call:
+        return part.function_call.args
+    return part.function_response.response if part.function_response else part.text
+
+
+def _with_payload(part: types.Part, payload: Any) -> types.Part:
+    if call := part.function_call:
+        return part.model_copy(update={"function_call": call.model_copy(update={"args": payload})})
+    if result := part.function_response:
+        return types.Part(function_response=types.FunctionResponse(id=result.id, name=result.name, response=payload))
+    return types.Part(text=_ATTACHMENT) if payload is None else part.model_copy(update={"text": payload})

@@ -14,7 +14,7 @@ from burnish.errors import describe
 from burnish.models.calls import stop_reason, token_counts
 from burnish.models.local.llm import CLOCK_CORRECTION
 from burnish.runs.adk.guard import is_plumbing, reads_state
-from burnish.runs.recorder import Recorder
+from burnish.runs.recorder import Recorder, RunEnded
 
 
 class RecordingPlugin(BasePlugin):
@@ -27,8 +27,13 @@ class RecordingPlugin(BasePlugin):
     async def before_model_callback(
         self, *, callback_context: CallbackContext, llm_request: LlmRequest
     ) -> LlmResponse | None:
-        if reply := self._recorder.scripted_reply():
-            part = reply if isinstance(reply, str) else types.Part.from_function_call(name=reply.name, args=reply.args)
+        try:
+            call = self._recorder.scripted_call()
+        except RunEnded:
+            # ADK would log an exception from a plugin as an error.
+            return LlmResponse(content=types.ModelContent("Done."))
+        if call:
+            part = types.Part.from_function_call(name=call.name, args=call.args)
             return LlmResponse(content=types.ModelContent([part]))
         model = self._models[callback_context.agent_name] = llm_request.model or ""
         self._recorder.requesting(model, str(llm_request.config.system_instruction or ""))

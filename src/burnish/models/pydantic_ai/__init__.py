@@ -1,0 +1,1 @@
+"""Between Pydantic AI's models and ADK's, in both directions. It needs the `pydantic-ai` extra."""

@@ -1,0 +1,164 @@
+"""A Pydantic AI agent, as the runner sees it."""
+
+import inspect
+from collections.abc import AsyncIterator, Callable, Collection, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, suppress
+from copy import copy
+from typing import Any
+
+from google.adk.models.base_llm import BaseLlm
+from opentelemetry.metrics import NoOpMeterProvider
+from opentelemetry.trace import NoOpTracerProvider
+from pydantic import TypeAdapter
+from pydantic_ai import Agent, UsageLimits
+from pydantic_ai.capabilities import Instrumentation
+from pydantic_ai.exceptions import OutputRetriesExceeded, UnexpectedModelBehavior, UsageLimitExceeded
+from pydantic_ai.messages import (
+    ModelMessage,
+    ModelRequest,
+    ModelResponse,
+    TextPart,
+    ToolCallPart,
+    ToolReturnPart,
+    UserPromptPart,
+)
+from pydantic_ai.models.instrumented import InstrumentationSettings
+
+from burnish.errors import BurnishError, InputError, ServiceError, describe
+from burnish.models.calls import Meter
+from burnish.models.schemas import untitled
+from burnish.records import canonical_json
+from burnish.runs.agent import MAX_MODEL_CALLS_PER_RUN, Conversation, Resolver
+from burnish.runs.guard import Guard
+from burnish.runs.pydantic_ai.capability import Recording, is_plumbing
+from burnish.runs.pydantic_ai.interception import intercepting
+from burnish.runs.pydantic_ai.models import choose_model, name_of
+from burnish.runs.pydantic_ai.prompts import filled
+from burnish.runs.recorder import Recorder, RunEnded
+from burnish.runs.tools import ToolSignature
+from burnish.sessions.record import Turn
+
+DepsFactory = Callable[[dict[str, Any]], Any]
+
+
+class PydanticAgent:
+    def __init__(
+        self, original: Agent[Any, Any], model: BaseLlm | None, resolve: Resolver, create_deps: DepsFactory | None
+    ) -> None:
+        self._create_deps = create_deps
+        self.name = original.name or "agent"
+        self.description = original.description or ""
+        self.own_models = {name_of(original.model)} if original.model else set()
+        serving, llm = choose_model(original.model, model, resolve)
+        self.models = [llm]
+        self._agent = copy(original)
+        self._agent.model, self._agent.name = serving, self.name
+        self._override = {"model": serving} if model else {}
+
+    def require_guardable(self, read_only: Collection[str]) -> None:
+        """Built-in tools may be chosen as a run goes, so each request is checked instead."""
+
+    @asynccontextmanager
+    async def connected(self) -> AsyncIterator[None]:
+        async with AsyncExitStack() as stack:
+            try:
+                await stack.enter_async_context(self._agent)
+            except Exception as error:
+                raise ServiceError(f"A toolset of the agent is not available. {describe(error)}") from error
+            yield
+
+    async def tools(self, read_only: Collection[str], state: Mapping[str, Any]) -> list[ToolSignature]:
+        """A toolset lists its tools only to a run, so this starts one, and ends it before any model is asked."""
+        recorder = Recorder(Meter(), Guard(read_only, [], None, state), uses_model=False)
+        try:
+            recording = await self._run(Conversation("", [], "Hello", state), recorder)
+        except BurnishError:
+            raise
+        except Exception as error:
+            raise InputError(f"The agent {self.name!r} cannot start a run. {describe(error)}") from error
+        return [
+            ToolSignature(
+                name=tool.name,
+                description=tool.description or "",
+                parameters=untitled(tool.parameters_json_schema),
+                may_run=tool.name in read_only,
+                on_root=True,
+            )
+            for tool in recording.offered
+            if not is_plumbing(tool)
+        ]
+
+    async def answer(self, conversation: Conversation, recorder: Recorder) -> None:
+        try:
+            await self._run(conversation, recorder)
+        except UsageLimitExceeded:
+            recorder.stopped = f"over {MAX_MODEL_CALLS_PER_RUN} model calls"
+        except UnexpectedModelBehavior as error:
+            # Anything else may be a tool that keeps failing, which says nothing about the prompt.
+            if not (recorder.stopped or isinstance(error, OutputRetriesExceeded)):
+                raise
+            recorder.stopped = recorder.stopped or "no valid output"
+
+    async def _run(self, conversation: Conversation, recorder: Recorder) -> Recording:
+        """Returns the root agent's recording."""
+        production, recordings = conversation.production, []
+        silent = InstrumentationSettings(tracer_provider=NoOpTracerProvider(), meter_provider=NoOpMeterProvider())
+        # A run's own Instrumentation takes the place of any that the agent has.
+        instrumentation = Instrumentation(settings=InstrumentationSettings() if production else silent)
+
+        def amend(options: dict[str, Any]) -> dict[str, Any]:
+            recordings.append(Recording(recorder))
+            theirs = [each for each in options.get("capabilities") or () if not isinstance(each, Instrumentation)]
+            return options | self._override | {"capabilities": [instrumentation, recordings[-1], *theirs]}
+
+        agent = filled(self._agent, conversation.state)
+        async with AsyncExitStack() as stack:
+            stack.enter_context(intercepting(amend))
+            deps = await self._deps(dict(conversation.state))
+            if isinstance(deps, AbstractAsyncContextManager) and self._create_deps:
+                deps = await stack.enter_async_context(deps)
+            history = _replay(conversation.history)
+            if history:
+                # Pydantic AI adds the system prompt only to a conversation that has no messages yet.
+                history[0] = ModelRequest([*await agent.system_prompt_parts(deps=deps), *history[0].parts])  # type: ignore[list-item]
+            with suppress(RunEnded):
+                result = await agent.run(
+                    conversation.message,
+                    deps=deps,
+                    message_history=history,
+                    usage_limits=UsageLimits(request_limit=MAX_MODEL_CALLS_PER_RUN),
+                    metadata=production.tags if production else None,
+                    conversation_id=conversation.session_id or None,
+                )
+                if text := (result.output if isinstance(result.output, str) else canonical_json(result.output)).strip():
+                    recorder.answers.append(text)
+        return recordings[0]
+
+    async def _deps(self, state: dict[str, Any]) -> Any:
+        if self._create_deps:
+            deps = self._create_deps(state)
+            return await deps if inspect.isawaitable(deps) else deps
+        kind = self._agent.deps_type
+        if kind in (object, type(None)):
+            return None
+        try:
+            return TypeAdapter(kind).validate_python(state)
+        except Exception as error:
+            raise InputError(
+                f"The session's state does not make the agent's deps, {getattr(kind, '__name__', kind)}. Put defaults "
+                f"in session_state, or export create_deps(state). {describe(error)}"
+            ) from error
+
+
+def _replay(turns: Sequence[Turn]) -> list[ModelMessage]:
+    """Earlier turns as the model saw them, tool results included: a follow-up may rest on them."""
+    messages: list[ModelMessage] = []
+    for turn in turns:
+        messages.append(ModelRequest([UserPromptPart(turn.user or " ")]))
+        for call in (call for call in turn.tool_calls if call.is_evidence):
+            asked = ToolCallPart(call.name, call.args)
+            given = ToolReturnPart(call.name, call.result, asked.tool_call_id)
+            messages += [ModelResponse([asked]), ModelRequest([given])]
+        if turn.answer:
+            messages.append(ModelResponse([TextPart(turn.answer)]))
+    return messages
