@@ -6,7 +6,7 @@ from typing import Literal
 from burnish.config import CanarySettings
 from burnish.errors import ConflictError, InputError, ServiceError
 from burnish.progress import log
-from burnish.records import Record, digest
+from burnish.records import Stored, digest
 from burnish.release.gate_record import Binding, GateRecord, GateSummary
 from burnish.release.history import Action, Candidate, Entry, History
 from burnish.release.registry import Registry
@@ -15,7 +15,7 @@ Outcome = Literal["promoted", "awaiting_approval", "canary", "blocked"]
 _OUTCOMES: dict[Action, Outcome] = {"release": "promoted", "hold": "awaiting_approval", "canary": "canary"}
 
 
-class Promotion(Record):
+class Promotion(Stored):
     outcome: Outcome
     """`blocked`: the prompt, the cases or the models changed during the gate, or there is no room. Nothing changed."""
     version: int | None
