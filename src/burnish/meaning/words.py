@@ -1,0 +1,37 @@
+"""Vectors from the words that texts share. It needs no model, and reads any script."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from burnish.meaning.embedder import Embedder, Vectors, unit
+from burnish.text import topic_stems
+
+_MAX_TERMS = 4000
+
+
+class Words(Embedder):
+    name = "words"
+    baseline = 0.0
+    related = 0.05
+    reach = 0.3
+
+    def __init__(self, weights: Any = None) -> None:
+        self._weights = weights
+
+    def fitted(self, texts: Sequence[str]) -> "Words":
+        from sklearn.feature_extraction.text import TfidfVectorizer
+
+        weights = TfidfVectorizer(analyzer=_terms, max_features=_MAX_TERMS, dtype=np.float32)
+        # A term of its own keeps the vocabulary from being empty.
+        return Words(weights.fit([*texts, "0"]))
+
+    def embed(self, texts: Sequence[str]) -> Vectors:
+        if self._weights is None:
+            return self.fitted(texts).embed(texts)
+        return unit(self._weights.transform(texts).toarray())
+
+
+def _terms(text: str) -> list[str]:
+    return sorted(topic_stems(text))
