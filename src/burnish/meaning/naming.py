@@ -23,7 +23,8 @@ def names(groups: Sequence[Sequence[str]]) -> list[str]:
         spread.update({term: count / len(group) for term, count in counts.items()})
     found = []
     for group, counts in zip(spellings, uses, strict=True):
-        weights = {term: count * math.log(1 + len(groups) / spread[term]) for term, count in counts.items()}
+        shared = {term: count for term, count in counts.items() if count > 1} or counts
+        weights = {term: count * math.log(1 + len(groups) / spread[term]) for term, count in shared.items()}
         best = sorted(weights, key=lambda term: -weights[term])[:_MAX_WORDS]
         chosen = [term for term in counts if term in best and weights[term] >= _MIN_WEIGHT * weights[best[0]]]
         found.append(" ".join(next(text[term] for text in group if term in text) for term in chosen) or OTHER)
