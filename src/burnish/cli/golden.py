@@ -1,12 +1,15 @@
 """`burnish golden`: the golden set."""
 
+import json
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from burnish.cli.common import Call, command
+from burnish.cli.improve import _only_cycle
 from burnish.errors import InputError
-from burnish.golden.cases import Case
+from burnish.files import write_atomically
 from burnish.records import parse
 
 app = typer.Typer(no_args_is_help=True, help="Show and change the golden set.")
@@ -16,11 +19,14 @@ app = typer.Typer(no_args_is_help=True, help="Show and change the golden set.")
 @command
 def list_cases(call: Call) -> None:
     """List every case."""
-    from burnish.reports.terminal import excerpt, table
+    from burnish.reports.layout import excerpt, table
 
     golden = call.project.golden
     cases, version = golden.cases(), golden.latest().version
-    rows = [[excerpt(case.id), case.role, excerpt(case.category), excerpt(case.question)] for case in cases]
+    rows = [
+        [excerpt(case.id), case.role + " (stale)" * case.stale, excerpt(case.category), excerpt(case.question)]
+        for case in cases
+    ]
     lines = [f"Version {version}: {len(cases)} cases.", *table([["id", "role", "category", "question"], *rows])]
     call.show({"version": version, "cases": cases}, "\n".join(lines))
 
@@ -36,19 +42,93 @@ def add(
     expected_tool: str | None = None,
 ) -> None:
     """Add a case."""
+    from burnish.golden.cases import Case
+
     fields = {"role": role, "category": category, "contains": contains, "expected_tool": expected_tool}
     case = parse(Case, {"question": question, **fields}, "The case")
-    if not call.project.golden.add([case], "added by a person"):
-        raise InputError("The golden set already has this question. See: burnish golden list")
-    call.show(case, f"Added {case.id}.")
+    golden = call.project.golden
+    if not (added := golden.add([case], "added by a person")):
+        twin = next(each for each in golden.cases() if each.family == case.family)
+        raise InputError(f"The golden set already has this question, as {twin.id}. See: burnish golden list")
+    call.show(added[0], f"Added {added[0].id}.{_redaction_note(added)}")
+
+
+@app.command("import")
+@command
+def import_cases(
+    call: Call,
+    file: Path,
+    role: Annotated[str | None, typer.Option(help="pinned, dev or holdout, for every case in the file.")] = None,
+) -> None:
+    """Add the cases of an ADK eval set, a cases file or a CSV file."""
+    from burnish.golden.cases import Case, read_placed_cases
+
+    cases = [case for _, case in read_placed_cases(file)]
+    if not cases:
+        raise InputError(f"{file}: there are no cases in it.")
+    if role is not None:
+        chosen = parse(Case, {"question": "?", "role": role}, "--role").role
+        cases = [case.model_copy(update={"role": chosen}) for case in cases]
+    added = call.project.golden.add(cases, f"imported from {file.name}")
+    merged = len(cases) - len(added)
+    repeats = f" {merged} merged with a case that asks the same." if merged else ""
+    call.show(
+        {"read": len(cases), "added": len(added), "merged": merged, "cases": added},
+        f"Added {len(added)} of {len(cases)} cases.{repeats}{_redaction_note(added)}",
+    )
 
 
 @app.command()
 @command
-def remove(call: Call, ids: list[str]) -> None:
-    """Remove cases by id."""
-    call.project.golden.remove(ids)
-    call.show({"removed": ids}, f"Removed {', '.join(ids)}.")
+def export(call: Call, file: Annotated[Path | None, typer.Argument(metavar="[FILE]")] = None) -> None:
+    """Write the golden set as an ADK eval set, to FILE or to standard output."""
+    from burnish.golden.export import eval_set
+
+    project = call.project
+    cases = project.golden.cases()
+    text = json.dumps(eval_set(cases, project.config.app_name), indent=2) + "\n"
+    if file is None:
+        call.write(text)
+    elif project.config.eval_cases_path and file.resolve() == project.config.eval_cases_path.resolve():
+        raise InputError(f"{file} is the file at eval_cases_path, which Burnish never writes. Choose another name.")
+    else:
+        write_atomically(file, text.encode())
+        call.show({"file": str(file), "exported": len(cases)}, f"Wrote {len(cases)} cases to {file}.")
+
+
+@app.command()
+@command
+def remove(
+    call: Call,
+    ids: Annotated[list[str] | None, typer.Argument(metavar="[ID]...")] = None,
+    user: Annotated[str | None, typer.Option(metavar="ID", help="Erase this user from every record.")] = None,
+) -> None:
+    """Remove cases by id, or erase one user's cases and sessions for good."""
+    if bool(ids) == (user is not None):
+        raise InputError("Give either the ids of cases or --user ID.")
+    if ids:
+        call.project.golden.remove(ids)
+        call.show({"removed": ids}, f"Removed {', '.join(ids)}.")
+    else:
+        _erase(call, user or "")
+
+
+@app.command()
+@command
+def prune(
+    call: Call,
+    max_cases: Annotated[int | None, typer.Option(min=1, help="The cap.", show_default="max_golden_cases")] = None,
+) -> None:
+    """Merge near-duplicates, and cut the set to its cap while keeping its coverage. Pinned cases stay."""
+    project = call.project
+    cap = max_cases or project.config.max_golden_cases
+    dropped = project.golden.prune(cap, project.embedder)
+    kept = len(project.golden.cases())
+    over = f" That is over the cap of {cap}, since pinned cases and those in your file stay." if kept > cap else ""
+    call.show(
+        {"kept": kept, "removed": [case.id for case in dropped], "max_cases": cap},
+        f"Removed {len(dropped)} cases and kept {kept}.{over}",
+    )
 
 
 @app.command()
@@ -58,3 +138,24 @@ def reset(call: Call) -> None:
     golden = call.project.golden
     golden.reset()
     call.show({"cases": golden.cases()}, f"The golden set has its {len(golden.cases())} starting cases.")
+
+
+def _erase(call: Call, user: str) -> None:
+    from burnish.erasure import erase_user
+
+    with _only_cycle(call.project):
+        done = erase_user(call.project, user)
+    summary = "No record names this user. The id must be spelled as the log has it."
+    if done.cases or done.sessions:
+        summary = (
+            f"Erased {done.cases} cases and {done.sessions} sessions. Rewrote {done.files_rewritten} files, and "
+            f"deleted {done.cached_replies_deleted} cached replies and {done.earlier_copies_deleted} earlier copies."
+        )
+    call.show(done, "\n".join([summary, "", "Not reached:", *(f"  {place}" for place in done.not_reached)]))
+
+
+def _redaction_note(cases: object) -> str:
+    from burnish.privacy import placeholders
+
+    found = {text for text in placeholders(cases) if not text.startswith("[USER_")}
+    return f" Placeholders stand for {len(found)} private values." if found else ""

@@ -9,6 +9,8 @@ from pydantic import BeforeValidator, ConfigDict, Field, model_validator
 from burnish.config import Name, OptionalName
 from burnish.errors import InputError
 from burnish.files import read_json, read_text
+from burnish.golden.eval_sets import eval_set_drafts, is_eval_set
+from burnish.golden.spreadsheet import spreadsheet_drafts
 from burnish.privacy import Redactor, masked
 from burnish.records import Authored, Stored, digest, parse
 from burnish.sessions.record import Session, ToolCall, Turn
@@ -33,6 +35,12 @@ class Case(Authored):
     notes: str | None = None
     recorded_calls: list[ToolCall] = Field(default_factory=list)
     """Results to replay for tools that may not run."""
+    expected_calls: list[ToolCall] = Field(default_factory=list)
+    """An ADK eval set's tool trajectory, kept for `golden export`. Only `expected_tool` is checked."""
+    stale: bool = False
+    """Its tool results have changed, so it has no reference until it is taught again."""
+    former_reference: str | None = None
+    """What a person gave as the reference, before the case went stale."""
     user: str | None = None
     """A pseudonym of the user who asked it, if the log names one."""
     cycle_id: str | None = None
@@ -70,9 +78,10 @@ def stable_order(case: Case) -> str:
 
 
 def redacted(case: Case, redactor: Redactor) -> Case:
-    """It keeps its id, by which results are matched to it."""
     clean: Case = redactor.value(case.model_copy(update={"id": "", "user": None}))
-    return clean.model_copy(update={"id": case.id, "user": redactor.user(case.user)})
+    # A hash of the question as it was asked would confirm a guess at what it held.
+    case_id = clean.content_hash if case.id == case.content_hash else case.id
+    return clean.model_copy(update={"id": case_id, "user": redactor.user(case.user)})
 
 
 def _is_replayed(state_key: str) -> bool:
@@ -109,33 +118,39 @@ class CasesFile(Authored, Stored):
     eval_cases: list[Case]
 
 
-def _parse_file(path: Path) -> list[Case]:
-    document = read_json(path)
-    return parse(CasesFile, {"eval_cases": document} if isinstance(document, list) else document, path).eval_cases
+def read_placed_cases(path: Path) -> list[tuple[str, Case]]:
+    """The cases in a file of any known format, each with its place in the file."""
+    if path.suffix.lower() in (".csv", ".tsv"):
+        drafts = spreadsheet_drafts(path)
+    elif path.suffix.lower() in (".xlsx", ".xls", ".ods", ".numbers"):
+        raise InputError(f"{path}: save the sheet as CSV, in UTF-8.")
+    elif is_eval_set(document := read_json(path)):
+        drafts = eval_set_drafts(document, path)
+    else:
+        cases = parse(CasesFile, {"eval_cases": document} if isinstance(document, list) else document, path).eval_cases
+        return [(f"eval_cases[{position}]", case) for position, case in enumerate(cases)]
+    return [(place, parse(Case, draft, f"{path}, {place}")) for place, draft in drafts]
 
 
 def read_cases(path: Path) -> list[Case]:
-    cases = _parse_file(path)
-    if not cases:
+    placed = read_placed_cases(path)
+    if not placed:
         raise InputError(f"{path}: eval_cases is empty. Add a case, or take this file out of the config.")
-    positions: dict[str, int] = {}
-    for position, case in enumerate(cases):
-        if (first := positions.setdefault(case.id, position)) != position:
+    places: dict[str, str] = {}
+    for place, case in placed:
+        if (first := places.setdefault(case.id, place)) != place:
             shared = "question" if case.id == case.content_hash else f"id, {case.id!r}"
-            raise InputError(
-                f"{path}: eval_cases[{first}] and eval_cases[{position}] have the same {shared}. Give each its own id."
-            )
-    return cases
+            raise InputError(f"{path}: {first} and {place} have the same {shared}. Give each its own id.")
+    return [case for _, case in placed]
 
 
 def read_questions(path: Path) -> list[Case]:
     """A text file with one question a line, or a cases file."""
-    if path.suffix.lower() == ".json":
+    if path.suffix.lower() in (".json", ".csv", ".tsv"):
         return read_traffic_cases(path)
     return [Case(question=line) for line in read_text(path).split("\n") if line.strip()]
 
 
 def read_traffic_cases(path: Path) -> list[Case]:
     """Generators repeat themselves and reuse ids, so here a repeat is no error and ids come from the content."""
-    cases = _parse_file(path)
-    return [case.model_copy(update={"id": case.content_hash}) for case in cases]
+    return [case.model_copy(update={"id": case.content_hash}) for _, case in read_placed_cases(path)]

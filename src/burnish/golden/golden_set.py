@@ -6,11 +6,18 @@ from datetime import datetime
 from pydantic import Field
 
 from burnish.errors import InputError
-from burnish.golden.cases import Case
-from burnish.records import Stored, now
+from burnish.golden.cases import Case, redacted
+from burnish.golden.merging import merge
+from burnish.golden.pruning import prune
+from burnish.meaning import Embedder
+from burnish.privacy import Redactor
+from burnish.records import Stored, digest, now
 from burnish.store import Store, create, load
 
-_FOLDER = "golden"
+__all__ = ["FOLDER", "GoldenSet", "GoldenVersion", "merge"]
+
+FOLDER = "golden"
+_TAUGHT = ("reference", "former_reference", "recorded_calls", "stale")
 
 
 class GoldenVersion(Stored):
@@ -18,6 +25,8 @@ class GoldenVersion(Stored):
     created_at: datetime = Field(default_factory=now)
     reason: str = ""
     cases: list[Case] = Field(default_factory=list)
+    revised: dict[str, Case] = Field(default_factory=dict)
+    """Cases of the person's file that went stale, by a hash of what the file says. An edit there ends the revision."""
 
 
 class GoldenSet:
@@ -28,20 +37,34 @@ class GoldenSet:
         self._starting = list(starting_cases)
 
     def latest(self) -> GoldenVersion:
-        names = self._store.names(_FOLDER)
-        return (load(self._store, f"{_FOLDER}/{names[-1]}", GoldenVersion) if names else None) or GoldenVersion()
+        names = self._store.names(FOLDER)
+        return (load(self._store, f"{FOLDER}/{names[-1]}", GoldenVersion) if names else None) or GoldenVersion()
 
     def cases(self) -> list[Case]:
-        return merge(self._starting, self.latest().cases)
+        return self._cases_of(self.latest())
 
-    def add(self, cases: Sequence[Case], reason: str) -> int:
-        """Returns how many were new."""
+    def add(self, cases: Sequence[Case], reason: str) -> list[Case]:
+        """Returns those that it stored, redacted. The rest repeat a case that the set has."""
+        redactor = Redactor.of(self._store)
+        clean = [redacted(case, redactor) for case in cases]
+        before, after = self._change(lambda old: {"cases": merge(old.cases, clean, self._starting)}, reason)
+        known = {case.id: case for case in before.cases}
+        return [case for case in after.cases if known.get(case.id) != case]
 
-        def extended(stored: list[Case]) -> list[Case]:
-            present = merge(self._starting, stored)
-            return stored + merge(present, cases)[len(present) :]
+    def update(self, cases: Sequence[Case], reason: str) -> None:
+        """Stores the references, recordings and staleness of these cases. One that has left the set stays out."""
+        redactor = Redactor.of(self._store)
+        updates = {case.id: redacted(case, redactor) for case in cases}
 
-        return self._change(extended, reason)
+        def edit(old: GoldenVersion) -> dict[str, object]:
+            current = revise([_as_revised(case, old) for case in self._starting], cases)
+            revised = zip(self._starting, current, strict=True)
+            return {
+                "cases": revise(old.cases, list(updates.values())),
+                "revised": {digest(written): redacted(case, redactor) for written, case in revised if case != written},
+            }
+
+        self._change(edit, reason)
 
     def remove(self, ids: Sequence[str]) -> None:
         stored = {case.id for case in self.latest().cases}
@@ -50,27 +73,47 @@ class GoldenSet:
                 raise InputError(f"The case {case_id!r} is in the file at eval_cases_path. Remove it there.")
             if case_id not in stored:
                 raise InputError(f"The golden set has no case {case_id!r}. See: burnish golden list")
-        self._change(lambda stored: [case for case in stored if case.id not in ids], "removed by a person")
+        self._change(lambda old: {"cases": [case for case in old.cases if case.id not in ids]}, "removed by a person")
+
+    def prune(self, cap: int, embedder: Embedder) -> list[Case]:
+        """Returns the cases that it dropped. Pinned cases and those in the person's file always stay."""
+        written = {case.id for case in self._starting}
+
+        def edit(old: GoldenVersion) -> dict[str, object]:
+            kept = prune(self._cases_of(old), cap, embedder, keep=written)
+            return {"cases": [case for case in kept if case.id not in written]}
+
+        before, after = self._change(edit, "pruned")
+        kept = {case.id for case in self._cases_of(after)}
+        return [case for case in self._cases_of(before) if case.id not in kept]
 
     def reset(self) -> None:
-        self._change(lambda _: [], "reset to the starting cases")
+        self._change(lambda _: {"cases": [], "revised": {}}, "reset to the starting cases")
 
-    def _change(self, edit: Callable[[list[Case]], list[Case]], reason: str) -> int:
+    def _cases_of(self, version: GoldenVersion) -> list[Case]:
+        return [*(_as_revised(case, version) for case in self._starting), *merge([], version.cases, self._starting)]
+
+    def _change(
+        self, edit: Callable[[GoldenVersion], dict[str, object]], reason: str
+    ) -> tuple[GoldenVersion, GoldenVersion]:
         while True:
             latest = self.latest()
-            cases = edit(latest.cases)
-            following = GoldenVersion(version=latest.version + 1, reason=reason, cases=cases)
+            edited = latest.model_copy(update=edit(latest))
+            following = edited.model_copy(update={"version": latest.version + 1, "created_at": now(), "reason": reason})
             # Creating the next number is the compare-and-swap: whoever loses starts again from the winner's.
-            if cases == latest.cases or create(self._store, f"{_FOLDER}/{following.version:08}.json", following):
-                return len(cases) - len(latest.cases)
+            if edited == latest or create(self._store, f"{FOLDER}/{following.version:08}.json", following):
+                return latest, edited
 
 
-def merge(present: Sequence[Case], added: Sequence[Case]) -> list[Case]:
-    """`present`, then the added cases that repeat no question or id."""
-    merged = list(present)
-    seen = {key for case in present for key in (case.id, case.content_hash)}
-    for case in added:
-        if seen.isdisjoint(keys := (case.id, case.content_hash)):
-            seen.update(keys)
-            merged.append(case)
-    return merged
+def revise(cases: Sequence[Case], updates: Sequence[Case]) -> list[Case]:
+    """`cases`, with the references, recordings and staleness of the `updates` that have their ids."""
+    by_id = {update.id: update for update in updates}
+    return [_with_lesson(case, by_id.get(case.id, case)) for case in cases]
+
+
+def _as_revised(case: Case, version: GoldenVersion) -> Case:
+    return _with_lesson(case, version.revised.get(digest(case), case)) if version.revised else case
+
+
+def _with_lesson(case: Case, source: Case) -> Case:
+    return case.model_copy(update={name: getattr(source, name) for name in _TAUGHT})
