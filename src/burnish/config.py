@@ -20,6 +20,7 @@ OVERRIDES = {
     "webhook_url": "BURNISH_WEBHOOK_URL",
 }
 
+PromotionMode = Literal["auto", "approve", "canary"]
 Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 OptionalPath = Annotated[Path | None, BeforeValidator(lambda value: value or None)]
 OptionalName = Annotated[Name | None, BeforeValidator(lambda value: value or None)]
@@ -42,7 +43,7 @@ class Budget(Authored):
 class CanarySettings(Authored):
     share: float = Field(default=0.2, gt=0, le=0.5)
     sessions: int = Field(default=200, gt=0)
-    max_hours: float = Field(default=72, gt=0)
+    max_hours: float = Field(default=72, gt=0, le=24 * 90)
 
 
 class Config(Authored):
@@ -78,9 +79,9 @@ class Config(Authored):
     read_only_tools: list[Name] = Field(default_factory=list)
     limits: Limits = Limits()
     budget: Budget = Budget()
-    promotion: Literal["auto", "approve", "canary"] = "auto"
+    promotion: PromotionMode | None = None
     canary: CanarySettings = CanarySettings()
-    webhook_url: OptionalName = None
+    webhook_url: OptionalName = Field(default=None, repr=False)
     contract_path: OptionalPath = None
     store: Name = ".burnish"
 
@@ -106,10 +107,14 @@ class Config(Authored):
             return value
         raise ValueError('expected null, "auto" or a whole number above 0')
 
+    @property
+    def promotion_mode(self) -> PromotionMode:
+        """A store in a bucket is a deployment's, whether a function or a person's command uses it."""
+        return self.promotion or ("canary" if self.store.startswith("gs://") else "auto")
+
     def require_supported(self) -> None:
         """Refuses settings that ask for a safeguard which a release would otherwise skip."""
         unsupported = {
-            f"promotion {self.promotion!r}": self.promotion != "auto",
             "contract_path": self.contract_path is not None,
         }
         if asked := [setting for setting, used in unsupported.items() if used]:

@@ -14,14 +14,18 @@ from burnish.journal import RESULT, START, Journal, StageRecord, new_cycle_id, r
 from burnish.progress import log
 from burnish.project import Project
 from burnish.quality.report import QualityReport, quality_report
+from burnish.release.logs import look_at_logs
 from burnish.release.measure import Measurement, measure
 from burnish.release.registry import PromptVersion
+from burnish.release.watch import CanaryWatch
 from burnish.runs.tools import ToolSignature
 from burnish.stages import Stages, author_of, figures, with_gaps
 
 
 async def run_cycle(project: Project, options: CycleOptions, report_dir: Path, resume: bool = False) -> CycleResult:
     """The live prompt and the golden set change only once the cycle has reached its decision."""
+    if not options.eval_only and (waiting := await _wait_for_candidate(project, options, resume, report_dir)):
+        return waiting
     live = project.registry.live()
     cycle_id = (_resumable(project, live, options) if resume else None) or new_cycle_id()
     journal = Journal(project.store, cycle_id, report_dir)
@@ -49,12 +53,46 @@ def estimate_cycle(project: Project, options: CycleOptions) -> Estimate:
     return Estimator(project, project.registry.live().text).cycle(options, read_input(project, options).size)
 
 
+async def _wait_for_candidate(
+    project: Project, options: CycleOptions, resume: bool, report_dir: Path
+) -> CycleResult | None:
+    """There is one candidate at a time. Logs may decide its canary; until then no cycle starts."""
+    registry = project.registry
+    if resume and (cycle_id := unfinished_cycle(project.store)) and _has_proposed(project, cycle_id):
+        return None
+    if options.sources and registry.state().canary:
+        watch = CanaryWatch(project.store, registry, project.config)
+        log.info("%s", (await look_at_logs(watch, options.sources, lambda: project.judge)).reason)
+    state = registry.state()
+    if not (state.candidate and state.pending):
+        return None
+    return CycleResult(
+        cycle_id="",
+        outcome="canary" if state.candidate.canary else "awaiting_approval",
+        reasons=[state.pending, "No new cycle was started."],
+        version_before=state.live,
+        version_after=state.live,
+        candidate_version=state.candidate.version,
+        model_calls=project.meter.model_calls,
+        usd=project.meter.usd,
+        report_dir=str(report_dir),
+    )
+
+
+def _has_proposed(project: Project, cycle_id: str) -> bool:
+    return any(
+        entry.author == author_of(Journal(project.store, cycle_id)) for entry in project.registry.history().entries
+    )
+
+
 def _resumable(project: Project, live: PromptVersion, options: CycleOptions) -> str | None:
     if not (cycle_id := unfinished_cycle(project.store)):
         return None
-    journal = Journal(project.store, cycle_id)
-    start = journal.read(START, Start)
-    if start and start.version != live.version and live.author != author_of(journal):
+    start = Journal(project.store, cycle_id).read(START, Start)
+    # A cycle that got this far has only its mined cases left to keep, which a fresh start would lose.
+    if _has_proposed(project, cycle_id):
+        return cycle_id
+    if start and start.version != live.version:
         log.info("The live prompt has changed since the unfinished cycle, so this one starts afresh.")
         return None
     if start and options not in (start.options, CycleOptions()):

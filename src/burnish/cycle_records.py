@@ -12,7 +12,9 @@ from burnish.records import Record, Stored, now
 from burnish.release.gate_record import LostCase
 from burnish.sessions.record import Session
 
-Outcome = Literal["promoted", "blocked", "insufficient", "good_enough", "no_candidate", "evaluated"]
+Outcome = Literal[
+    "promoted", "blocked", "insufficient", "good_enough", "no_candidate", "evaluated", "awaiting_approval", "canary"
+]
 
 
 class CycleOptions(Record):
@@ -52,20 +54,22 @@ class CycleResult(Stored):
     reasons: list[str]
     version_before: int
     version_after: int
-    quality_before: float | None
+    candidate_version: int | None = None
+    """The version that passed the gate, whether it is live, in a canary or awaiting approval."""
+    quality_before: float | None = None
     quality_after: float | None = None
-    interval_before: tuple[float, float] | None
+    interval_before: tuple[float, float] | None = None
     interval_after: tuple[float, float] | None = None
     quality_basis: Literal["traffic", "held_out", "fresh"] = "traffic"
     """Which questions the quality figures and the metrics are from."""
-    metrics_before: Metrics
+    metrics_before: Metrics = Field(default_factory=dict)
     metrics_after: Metrics | None = None
     knowledge_gaps: list[str] = Field(default_factory=list)
     lost_cases: list[LostCase] = Field(default_factory=list)
     diff: str = ""
-    agent_runs: int
-    model_calls: int
-    usd: float
+    agent_runs: int = 0
+    model_calls: int = 0
+    usd: float = 0
     """At list prices, for the models that have one."""
     report_dir: str
     finished_at: datetime = Field(default_factory=now)

@@ -25,7 +25,9 @@ from burnish.progress import log
 from burnish.quality.judge import RULES, Judge
 from burnish.release.gate import Gate
 from burnish.release.mirror import Mirror
+from burnish.release.promotion import Promoter
 from burnish.release.registry import Copy, Registry
+from burnish.release.webhook import Webhook
 from burnish.runs.agents import AgentSource, models_of
 from burnish.runs.evaluation import Evaluator
 from burnish.runs.runner import AgentRunner
@@ -83,7 +85,12 @@ class Project:
         copies: list[Copy] = [self.prompt_file(path)] if path and not self._deployed else []
         if self.config.prompt_storage == "vertex":
             copies.append(self.vertex_prompt)
-        return Registry(self.store, copies, self._first_prompt)
+        url = self.config.webhook_url
+        return Registry(self.store, copies, self._first_prompt, Webhook(url, self.config.app_name) if url else None)
+
+    @property
+    def promoter(self) -> Promoter:
+        return Promoter(self.registry, self.config.promotion_mode, self.config.canary)
 
     def _first_prompt(self) -> tuple[str, int]:
         if self._deployed:

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
-from burnish.cycle_records import CycleResult, Outcome, Questions, Release, Sessions, Start
+from burnish.cycle_records import CycleResult, Outcome, Questions, Sessions, Start
 from burnish.estimate import Estimator
 from burnish.golden.golden_set import merge
 from burnish.golden.mining import Mined, Observation, mine
@@ -20,6 +20,7 @@ from burnish.project import Project
 from burnish.quality.report import QualityReport, quality_report
 from burnish.release.gate import GateCases, binding
 from burnish.release.gate_record import GateRecord
+from burnish.release.promotion import Promotion
 from burnish.runs.evaluation import Trial
 from burnish.runs.tools import ToolSignature
 
@@ -62,17 +63,19 @@ class Stages:
         record = self._journal.require("gate", GateRecord)
         if record.outcome != "promote":
             return self.keep_the_incumbent((record.outcome, record.reasons))
-        registry = self._project.registry
-        if not (release := self._journal.read("release", Release)):
+        if not (promotion := self._journal.read("release", Promotion)):
             current = binding(self._project.evaluator, self._incumbent, self.finalist, self._gate_cases())
-            released = registry.release(self.finalist, record, current, author_of(self._journal))
-            release = self._journal.write("release", Release(version=released.version))
+            promotion = self._project.promoter.promote(self.finalist, record, current, author_of(self._journal))
+            self._journal.write("release", promotion)
+        if promotion.version is None:
+            return self.keep_the_incumbent(("blocked", promotion.reasons))
         self._keep_mined_cases()
-        log.info("Released version %d. %s", release.version, record.reasons[0])
+        log.info("Version %d passed the gate. %s", promotion.version, record.reasons[0])
         return self._result(
-            ("promoted", record.reasons),
-            version_after=release.version,
-            diff=registry.get(release.version).diff,
+            (promotion.outcome, [*record.reasons, *promotion.reasons]),
+            version_after=promotion.version if promotion.outcome == "promoted" else self._start.version,
+            candidate_version=promotion.version,
+            diff=self._project.registry.get(promotion.version).diff,
             quality_basis="held_out",
             quality_before=record.before.value,
             interval_before=record.before.interval,

@@ -111,6 +111,8 @@ def _run_cycles(call: Call, options: "CycleOptions", count: int, auto: bool, res
             log.debug("%s", cycle_text(result))
             if not call.as_json:
                 call.show(result, cycle_text(result))
+            if result.outcome in ("canary", "awaiting_approval"):
+                return
             if auto and (
                 result.outcome not in promising or (result.quality_after or 0) >= project.config.quality_threshold
             ):
@@ -142,12 +144,13 @@ def gate(
     call: Call,
     candidate_file: Path,
     no_worse: Annotated[bool, typer.Option("--no-worse", help="Ask only that nothing breaks.")] = False,
-    publish: Annotated[bool, typer.Option("--publish", help="Make it live if it passes.")] = False,
+    publish: Annotated[bool, typer.Option("--publish", help="Release it if it passes, as `promotion` says.")] = False,
 ) -> None:
     """Test a prompt against the live one, on the golden set. Exits 1 unless it passes."""
     from burnish.project import current_user
     from burnish.release.gate import GateCases, binding
     from burnish.release.gate_record import GateRecord
+    from burnish.release.promotion import Promotion
     from burnish.reports.run_folder import run_folder
     from burnish.reports.terminal import gate_text
 
@@ -158,8 +161,9 @@ def gate(
     project.config.require_supported()
     if publish:
         project.require_unedited_prompt(candidate)
+        project.promoter.require_room(candidate)
 
-    async def decide() -> tuple[GateRecord, int | None]:
+    async def decide() -> tuple[GateRecord, Promotion | None]:
         the_gate = project.gate(project.teacher(incumbent, await project.ready(incumbent)))
         record = await the_gate.decide(incumbent, candidate, cases, no_worse)
         write_atomically(folder / "gate.json", record.to_bytes())
@@ -167,14 +171,18 @@ def gate(
             return record, None
         create(project.store, f"gates/{digest(record.summary())[:16]}.json", record)
         current = binding(project.evaluator, incumbent, candidate, GateCases.of(project.golden.cases()))
-        return record, project.registry.release(candidate, record, current, current_user()).version
+        promotion = project.promoter.promote(candidate, record, current, current_user())
+        if promotion.version is None:
+            raise ConflictError(promotion.reasons[0])
+        return record, promotion
 
     with run_folder(project.folder) as folder:
-        record, version = asyncio.run(decide())
+        record, promotion = asyncio.run(decide())
     data = record.model_dump(mode="json", exclude={"incumbent_trials", "candidate_trials"})
-    released = f"Released as version {version}. " if version else ""
+    version = promotion.version if promotion and promotion.outcome == "promoted" else None
+    notes = [*([f"Released as version {version}."] if version else []), *(promotion.reasons if promotion else [])]
     call.show(
-        data | {"published_version": version, "report_dir": str(folder)},
-        f"{gate_text(record)}\n\n{released}Records: {folder}",
+        data | {"published_version": version, "promotion": promotion, "report_dir": str(folder)},
+        "\n".join([gate_text(record), "", *notes, f"Records: {folder}"]),
     )
     raise typer.Exit(0 if record.outcome == "promote" else 1)

@@ -43,19 +43,18 @@ def gate_text(record: GateRecord) -> str:
 def cycle_text(result: CycleResult) -> str:
     headings, metrics = [f"version {result.version_before}"], [result.metrics_before]
     qualities = [quality_with_interval(result.quality_before, result.interval_before)]
-    cost = f", ${result.usd:,.2f}" if result.usd else ""
     if result.metrics_after:
-        headings.append(f"version {result.version_after}")
+        headings.append(f"version {result.candidate_version}")
         qualities.append(quality_with_interval(result.quality_after, result.interval_after))
         metrics.append(result.metrics_after)
+    figures = [f"On {_BASES[result.quality_basis]}:", *side_by_side(headings, qualities, metrics)]
+    cost = f", ${result.usd:,.2f}" if result.usd else ""
     return "\n".join(
         [
             f"Outcome: {result.outcome}",
             *(f"  {reason}" for reason in result.reasons),
             *(["", result.diff] if result.diff else []),
-            "",
-            f"On {_BASES[result.quality_basis]}:",
-            *side_by_side(headings, qualities, metrics),
+            *(["", *figures] if result.metrics_before else []),
             *_lost(result.lost_cases),
             *listing("Knowledge gaps, which no prompt can fix:", [excerpt(gap) for gap in result.knowledge_gaps]),
             "",
