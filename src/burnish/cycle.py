@@ -80,9 +80,8 @@ async def _wait_for_candidate(
 
 
 def _has_proposed(project: Project, cycle_id: str) -> bool:
-    return any(
-        entry.author == author_of(Journal(project.store, cycle_id)) for entry in project.registry.history().entries
-    )
+    author = author_of(Journal(project.store, cycle_id))
+    return any(entry.author == author for entry in project.registry.history().entries)
 
 
 def _resumable(project: Project, live: PromptVersion, options: CycleOptions) -> str | None:

@@ -11,7 +11,7 @@ from google.adk.models.base_llm import BaseLlm
 from burnish.config import Config, load_config
 from burnish.contracts.veto import ContractVeto
 from burnish.errors import ConflictError, InputError, missing_extra
-from burnish.golden.cases import read_cases
+from burnish.golden.cases import Case, read_cases
 from burnish.golden.golden_set import GoldenSet
 from burnish.improve.edits import Edits
 from burnish.improve.rewrite import Rewrite
@@ -28,10 +28,10 @@ from burnish.release.mirror import Mirror
 from burnish.release.promotion import Promoter
 from burnish.release.registry import Copy, Registry
 from burnish.release.webhook import Webhook
-from burnish.runs.agents import AgentSource, models_of
 from burnish.runs.evaluation import Evaluator
 from burnish.runs.runner import AgentRunner
-from burnish.runs.tools import ToolSignature, tool_signatures
+from burnish.runs.source import AgentSource
+from burnish.runs.tools import ToolSignature
 from burnish.runs.traffic import Traffic
 from burnish.store import Store
 from burnish.stores import is_remote, open_store
@@ -75,9 +75,13 @@ class Project:
         return Redactor.of(self.store)
 
     @cached_property
-    def golden(self) -> GoldenSet:
+    def written_cases(self) -> list[Case]:
         path = self.config.eval_cases_path
-        return GoldenSet(self.store, read_cases(path) if path else [])
+        return read_cases(path) if path else []
+
+    @cached_property
+    def golden(self) -> GoldenSet:
+        return GoldenSet(self.store, self.written_cases)
 
     @cached_property
     def registry(self) -> Registry:
@@ -147,12 +151,14 @@ class Project:
         return self.runner_for(self.config.model_id)
 
     def runner_for(self, model_id: str | None) -> AgentRunner:
-        return AgentRunner(self.source, self.config, self.meter, self.model(model_id) if model_id else None)
+        return AgentRunner(
+            self.source, self.config, self.meter, self.model(model_id) if model_id else None, self.redactor
+        )
 
     def caller(self, model_id: str | None) -> Caller:
         """For a named model or, by default, the agent's own."""
         name = model_id or self.config.model_id
-        model = self.model(name) if name else models_of(self.source.build(self.registry.live().text))[0]
+        model = self.model(name) if name else self.source.build(self.registry.live().text).models[0]
         prepare(model)
         return Caller(model, self.meter)
 
@@ -177,7 +183,7 @@ class Project:
 
     @cached_property
     def evaluator(self) -> Evaluator:
-        return Evaluator(self.runner, self.judge)
+        return Evaluator(self.runner, self.judge, self.written_cases)
 
     @cached_property
     def writer(self) -> Caller:
@@ -187,9 +193,9 @@ class Project:
     async def ready(self, prompt: str) -> list[ToolSignature]:
         """Finds what is wrong with the agent before anything is spent, loads its models, and lists its tools."""
         agent = self.runner.build(prompt)
-        for model in {model.model: model for model in models_of(agent)}.values():
+        for model in {model.model: model for model in agent.models}.values():
             prepare(model)
-        tools = await tool_signatures(agent, self.config.read_only_tools)
+        tools = await self.runner.tools(agent)
         if withheld := [tool.name for tool in tools if not tool.may_run]:
             log.info("Not in read_only_tools, so never run: %s", ", ".join(withheld))
         return tools
@@ -205,7 +211,7 @@ class Project:
         runner = self.runner_for(self.config.teacher_model_id or self.config.model_id)
         if runner.model:
             prepare(runner.model)
-        return Teacher(Evaluator(runner, self.judge), prompt, tools)
+        return Teacher(Evaluator(runner, self.judge, self.written_cases), prompt, tools)
 
     def gate(self, teacher: Teacher) -> Gate:
         return Gate(self.evaluator, teacher, self.config.limits, self.config.gate_repeats)

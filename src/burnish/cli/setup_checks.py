@@ -14,7 +14,6 @@ from burnish.errors import ConflictError, InputError, describe, missing_extra
 from burnish.golden.cases import read_cases, read_questions
 from burnish.project import Project
 from burnish.quality.judge import RULES
-from burnish.runs.agents import models_of
 from burnish.store import Store
 from burnish.stores import is_remote, open_store
 
@@ -140,7 +139,7 @@ class _Local:
         from burnish.cloud.bundle_requirements import bundled_extras, extra_for
 
         bundled = bundled_extras(config, self._folder)
-        for name in sorted({model.model for model in models_of(self._project(config)[0].runner.build(_ANY_PROMPT))}):
+        for name in self._project(config)[0].runner.model_names(_ANY_PROMPT):
             if (extra := extra_for(name)) not in bundled:
                 yield Problem(
                     f"The functions could not run {name}. Name their model in model_id, "
