@@ -41,7 +41,7 @@ class Budget(Authored):
 
 
 class CanarySettings(Authored):
-    share: float = Field(default=0.2, gt=0, le=0.5)
+    share: float = Field(default=0.2, ge=0.01, le=0.5)
     sessions: int = Field(default=200, gt=0)
     max_hours: float = Field(default=72, gt=0, le=24 * 90)
 
