@@ -8,14 +8,22 @@ from burnish.cli.common import Call
 from burnish.sessions.record import Session
 from burnish.sessions.sources import DEFAULT_TABLE_LIMIT, DEFAULT_TABLE_PERIOD, read_sessions, select
 
+_LINES_AT_ONCE = 500
+
 Sources = Annotated[
-    list[str], typer.Argument(metavar="SOURCE...", help="Log files, folders or bq://PROJECT.DATASET.TABLE.")
+    list[str],
+    typer.Argument(
+        metavar="SOURCE...", help="Log files, folders, bq://PROJECT.DATASET.TABLE or tempo+http://HOST:PORT."
+    ),
 ]
 AppName = Annotated[str | None, typer.Option(help="Only this app's or agent's sessions.")]
 TimePeriod = Annotated[
-    str | None, typer.Option(help=f"Only the last 30m, 24h, 7d and so on, or all. For bq://, {DEFAULT_TABLE_PERIOD}.")
+    str | None,
+    typer.Option(help=f"Only the last 30m, 24h, 7d and so on, or all. For a service, {DEFAULT_TABLE_PERIOD}."),
 ]
-Limit = Annotated[int | None, typer.Option(min=1, help=f"Only the newest sessions. For bq://, {DEFAULT_TABLE_LIMIT}.")]
+Limit = Annotated[
+    int | None, typer.Option(min=1, help=f"Only the newest sessions. For a service, {DEFAULT_TABLE_LIMIT}.")
+]
 
 
 def sessions(
@@ -28,8 +36,8 @@ def sessions(
 
 def show_sessions(call: Call, found: list[Session]) -> None:
     if call.as_json:
-        for session in found:
-            call.show(session, "")
+        for start in range(0, len(found), _LINES_AT_ONCE):
+            call.write("".join(f"{session.model_dump_json()}\n" for session in found[start : start + _LINES_AT_ONCE]))
     else:
         from burnish.reports.terminal import session_text
 

@@ -4,13 +4,16 @@ from collections import defaultdict
 from datetime import datetime, timedelta
 from typing import Any
 
-from pydantic_core import from_json
+from pydantic_core import to_json
 
-from burnish.cloud import bigquery_sql as sql
+from burnish.cloud import bigquery_reading_sql as sql
 from burnish.cloud.bigquery_jobs import Jobs, Parameter, parameters, quoted
 from burnish.errors import describe
-from burnish.sessions.adk_rows import MALFORMED, Row, to_session
+from burnish.sessions.adk_rows import PluginLog, Row, decode_row
+from burnish.sessions.adk_runs import runs_of
+from burnish.sessions.conversations import conversations
 from burnish.sessions.record import Session
+from burnish.sessions.values import MALFORMED, load
 
 MAX_SESSION_ROWS = 5000
 MAX_SESSION_CHARACTERS = 4_000_000
@@ -27,6 +30,11 @@ def window(app_name: str, since: datetime, settled_before: datetime) -> list[Par
 
 def fetch(jobs: Jobs, table: str, picked: list[_Values], settled_before: datetime) -> list[Session]:
     """One Session for each pick, in order. One that cannot be read has no turns, and a `failure` that says why."""
+    runs = fetch_runs(jobs, table, picked, settled_before)
+    return [session for each in runs for session in conversations(each)]
+
+
+def fetch_runs(jobs: Jobs, table: str, picked: list[_Values], settled_before: datetime) -> list[list[Session]]:
     if not picked:
         return []
     values = parameters(
@@ -42,10 +50,10 @@ def fetch(jobs: Jobs, table: str, picked: list[_Values], settled_before: datetim
     rows: dict[str, list[_Values]] = defaultdict(list)
     for row in sorted(jobs.run(f"Reading sessions from {table}", query, values), key=lambda row: row["timestamp"]):
         rows[row["session_key"]].append(row)
-    return [_fold(pick, rows[pick["session_key"]]) for pick in picked]
+    return [_runs(pick, rows[pick["session_key"]]) for pick in picked]
 
 
-def _fold(pick: _Values, rows: list[_Values]) -> Session:
+def _runs(pick: _Values, rows: list[_Values]) -> list[Session]:
     """The ids are always the pick's, so that the session's verdict row will match it."""
     requests = [row for row in rows if row["event_type"] == "LLM_REQUEST"]
     if not rows:
@@ -55,25 +63,32 @@ def _fold(pick: _Values, rows: list[_Values]) -> Session:
         failure = "it continues a conversation that began before the window"
     else:
         try:
-            return to_session([_plugin_row(pick, row) for row in rows])
+            log = PluginLog()
+            for row in rows:
+                log.add(_plugin_row(pick, row))
+            if runs := [run for invocation, inner in log.drain() for run in runs_of(invocation, inner)]:
+                return runs
+            failure = "its rows hold no run"
         except MALFORMED as error:
             failure = f"its rows are malformed: {describe(error)}"
     ids = {name: pick[name] for name in ("session_id", "user_id", "app_name", "started_at")}
-    return Session(**ids, turns=[], complete=False, failure=failure)
+    return [Session(**ids, turns=[], complete=False, failure=failure)]
 
 
 def _plugin_row(pick: _Values, row: _Values) -> Row:
-    state = from_json(row["first_state"] or "null")
-    return Row(
-        session_id=pick["session_id"],
-        user_id=pick["user_id"],
-        agent=row["agent_name"],
-        content=from_json(row["payload"]),
-        attributes={
-            "session_metadata": {"app_name": pick["app_name"], "state": state},
-            "custom_tags": {"prompt_version": row["version"]},
-        },
-        latency_ms={"total_ms": row["total_ms"]},
-        **{key: row[key] for key in ("timestamp", "event_type", "invocation_id", "span_id", "error_message")},
-        is_truncated=row["is_truncated"],
-    )
+    attributes = {
+        "session_metadata": {"app_name": pick["app_name"], "state": load(row["first_state"] or "null")},
+        "custom_tags": {"prompt_version": row["version"], "agent_id": row["agent_id"]},
+        "adk": {"parent_invocation_id": row["parent_invocation_id"]},
+        "model": row["model_name"],
+        "finish_reason": row["finish_reason"],
+    }
+    changed = {
+        "session_id": pick["session_id"],
+        "user_id": pick["user_id"],
+        "agent": row["agent_name"],
+        "content": load(row["payload"]),
+        "attributes": attributes,
+        "latency_ms": row["total_ms"],
+    }
+    return decode_row(to_json(row | changed))

@@ -3,21 +3,43 @@
 import os
 from datetime import datetime
 
-from burnish.cloud import bigquery_sql as sql
 from burnish.cloud.bigquery_jobs import Jobs, parameters, quoted
-from burnish.cloud.bigquery_sessions import fetch, window
+from burnish.cloud.bigquery_reading_sql import pick_active, with_every_column
+from burnish.cloud.bigquery_sessions import MARGIN, fetch, fetch_runs, window
+from burnish.cloud.bigquery_sql import pick_newest
 from burnish.cloud.settings import Settings
 from burnish.records import now, parse
+from burnish.sessions.conversations import started, with_context
 from burnish.sessions.record import Session
 
 
 def newest_sessions(table: str, app_name: str | None, since: datetime, limit: int) -> list[Session]:
-    """Oldest first, settled or not. PROJECT_ID pays for the queries or, if it is not set, the table's project."""
-    query, read_at = sql.pick_newest(quoted(table)), now()
+    """Oldest first, settled or not."""
+    (jobs, events), read_at = _open(table), now()
+    values = [*window(app_name or "", since, read_at), *parameters(most=limit)]
+    picked = jobs.run(f"Listing sessions in {table}", pick_newest(events), values)
+    return fetch(jobs, table, picked[::-1], read_at)
+
+
+def newest_runs(table: str, since: datetime, limit: int, trace_id: str | None) -> list[Session]:
+    """The runs of the sessions that were last active, each after the turns that came before it."""
+    (jobs, events), read_at = _open(table), now()
+    values = [
+        *window("", since - MARGIN, read_at),
+        *parameters(most=limit, active_since=since, trace_id=trace_id or ""),
+    ]
+    picked = jobs.run(f"Listing traces in {table}", pick_active(events), values)
+    found: list[Session] = []
+    for runs in fetch_runs(jobs, table, picked, read_at):
+        found += [run for run in with_context(runs) if started(run) >= since.timestamp()] if runs[0].turns else runs
+    return sorted(found, key=started)[None if trace_id else -limit :]
+
+
+def _open(table: str) -> tuple[Jobs, str]:
+    """PROJECT_ID pays for the queries or, if it is not set, the table's project."""
+    events = quoted(table)
     variables = {name: value for name in ("PROJECT_ID", "BURNISH_MAX_BYTES_BILLED") if (value := os.environ.get(name))}
     settings = parse(Settings, {"PROJECT_ID": table.rsplit(".", 2)[0]} | variables, "The environment")
     # With no location, BigQuery runs a query where its table is.
     jobs = Jobs(settings.project_id, None, settings.max_bytes_billed)
-    values = [*window(app_name or "", since, read_at), *parameters(most=limit)]
-    picked = jobs.run(f"Listing sessions in {table}", query, values)
-    return fetch(jobs, table, picked[::-1], read_at)
+    return jobs, with_every_column(events, jobs.columns(table))

@@ -1,198 +1,203 @@
-"""Sessions from the rows of ADK's BigQuery Agent Analytics plugin."""
+"""Gathering the rows of ADK's BigQuery Agent Analytics plugin, in any order, by invocation.
 
-import contextlib
-import re
-from collections import defaultdict
-from collections.abc import Iterable
-from dataclasses import dataclass
-from datetime import UTC, datetime
-from typing import Annotated, Any
+`PluginLog.add` runs for every row of a log, so it keeps only what a Session needs.
+"""
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator
-from pydantic_core import from_json
+import sys
+from collections.abc import Iterator
+from datetime import datetime
+from typing import Any
 
-from burnish.sessions.record import Session, ToolCall, Turn, reported_error
+import msgspec
+from msgspec import Raw, Struct
 
-MALFORMED = (ValueError, TypeError, OverflowError)
-"""What `to_session` raises for rows that hold the wrong kinds of value."""
+from burnish.sessions.adk_text import early_content
+from burnish.sessions.values import load, moment, structured
 
-_PART_BOUNDARY = re.compile(r" \| (?=text: '|call: |resp: )")
-_FATAL_EVENTS = ("INVOCATION_ERROR", "AGENT_ERROR")
-_OPENING_EVENTS = ("USER_MESSAGE_RECEIVED", "INVOCATION_STARTING", "AGENT_STARTING")
-
-
-def _json_column(value: Any) -> dict[str, Any]:
-    """BigQuery exports a JSON column either as JSON or as a string that holds JSON."""
-    if isinstance(value, str):
-        with contextlib.suppress(ValueError):
-            value = from_json(value)
-    return value if isinstance(value, dict) else {}
+# The events that a Session is made from, in the order that settles equal timestamps.
+_EVENTS = (
+    *("USER_MESSAGE_RECEIVED", "INVOCATION_STARTING", "LLM_REQUEST", "LLM_RESPONSE", "LLM_ERROR"),
+    *("TOOL_STARTING", "TOOL_COMPLETED", "TOOL_ERROR", "AGENT_RESPONSE"),
+    *("AGENT_ERROR", "INVOCATION_ERROR", "INVOCATION_COMPLETED"),
+)
+_RANKS = {name: rank for rank, name in enumerate(_EVENTS)}
+_OPENING = _EVENTS[:2]
+_WITH_CONTENT = frozenset(_EVENTS[:9]) - {"INVOCATION_STARTING", "LLM_ERROR"}
 
 
-def _bigquery_time(value: Any) -> Any:
-    return value.replace(" UTC", "Z") if isinstance(value, str) else value
+class _Adk(Struct, gc=False):
+    app_name: str | None = None
+    parent_invocation_id: str | None = None
 
 
-def _in_utc(at: datetime) -> datetime:
-    return at.replace(tzinfo=at.tzinfo or UTC).astimezone(UTC)
+class _Metadata(Struct, gc=False):
+    app_name: str | None = None
+    state: Any = None
 
 
-JsonColumn = Annotated[dict[str, Any], BeforeValidator(_json_column)]
+class _Attributes(Struct, gc=False):
+    root_agent_name: str | None = None
+    model: str | None = None
+    finish_reason: str | None = None
+    custom_tags: Any = None
+    adk: _Adk | None = None
+    session_metadata: _Metadata | None = None
 
 
-class Row(BaseModel):
-    timestamp: Annotated[datetime, BeforeValidator(_bigquery_time), AfterValidator(_in_utc)]
+class Row(Struct, gc=False):
+    timestamp: str | float
     event_type: str
-    session_id: str
+    session_id: str | int
     event_id: str | None = None
     agent: str | None = None
-    user_id: str | None = None
+    user_id: str | int | None = None
     invocation_id: str | None = None
+    trace_id: str | None = None
     span_id: str | None = None
-    content: JsonColumn = {}
-    attributes: JsonColumn = {}
-    latency_ms: JsonColumn = {}
+    parent_span_id: str | None = None
+    # BigQuery exports a JSON column either as JSON or as a string that holds JSON.
+    content: Raw = Raw(b"null")
+    attributes: _Attributes | str | None = None
+    latency_ms: Any = None
+    status: str | None = None
     error_message: str | None = None
     is_truncated: bool | None = None
 
-    @property
-    def app_name(self) -> str | None:
-        return _dig(self.attributes, "session_metadata", "app_name") or _dig(self.attributes, "adk", "app_name")  # type: ignore[no-any-return]
+
+decode_row = msgspec.json.Decoder(Row, strict=False).decode
+_decode_attributes = msgspec.json.Decoder(_Attributes | None).decode
+_NO_ATTRIBUTES, _NO_METADATA, _NO_ADK = _Attributes(), _Metadata(), _Adk()
 
 
-def _dig(value: Any, *keys: str) -> Any:
-    for key in keys:
-        value = value.get(key) if isinstance(value, dict) else None
-    return value
+class Event(Struct, gc=False):
+    at: datetime
+    rank: int
+    type: str
+    span_id: str | None
+    content: dict[str, Any]
+    error: str | None
 
 
-def group_rows(rows: Iterable[Row]) -> list[list[Row]]:
-    """Each session's rows, in order and once each. ADK's session ids are unique only within an app and a user."""
-    groups: dict[tuple[str, str | None], dict[object, Row]] = defaultdict(dict)
-    for row in rows:
-        identity = row.event_id or (row.timestamp, row.event_type, row.span_id)
-        groups[row.session_id, row.user_id][identity] = row
-    sessions: list[list[Row]] = []
-    for group in groups.values():
-        ordered = sorted(group.values(), key=lambda row: row.timestamp)
-        app = next((row.app_name for row in ordered if row.app_name), None)
-        by_app: dict[str | None, list[Row]] = defaultdict(list)
-        for row in ordered:
-            app = row.app_name or app
-            by_app[str(app)].append(row)
-        sessions.extend(by_app.values())
-    return sorted(sessions, key=lambda rows: (rows[0].timestamp, rows[0].session_id))
+class Invocation(Struct, gc=False):
+    session_id: str
+    user_id: str | None
+    id: str | None
+    events: dict[object, Event] = {}
+    first: Event | None = None
+    agent: str | None = None
+    app_name: str | None = None
+    trace_id: str | None = None
+    parent_id: str | None = None
+    """The invocation that used this one's agent as a tool."""
+    parent_span_id: str | None = None
+    truncated: bool = False
+    state: dict[str, Any] | None = None
+    state_at: datetime | None = None
+    agent_id: Any = None
+    version: Any = None
+    version_rank: tuple[bool, datetime] | None = None
 
 
-@dataclass
-class _Invocation:
-    rows: list[Row]
+class PluginLog:
+    def __init__(self) -> None:
+        self._invocations: dict[tuple[object, ...], Invocation] = {}
 
-    def of_type(self, *event_types: str) -> list[Row]:
-        return [row for row in self.rows if row.event_type in event_types]
+    def add(self, row: Row) -> None:
+        rank = _RANKS.get(row.event_type.upper())
+        if rank is None:
+            return
+        kind, at = _EVENTS[rank], moment(row.timestamp)
+        attributes = row.attributes
+        if isinstance(attributes, str):
+            attributes = _decode_attributes(attributes or "null")
+        attributes = attributes or _NO_ATTRIBUTES
+        key = row.session_id, row.user_id, row.invocation_id
+        if (run := self._invocations.get(key)) is None:
+            user = None if row.user_id is None else str(row.user_id)
+            run = self._invocations[key] = Invocation(str(row.session_id), user, row.invocation_id)
 
-    @property
-    def failure(self) -> str | None:
-        if fatal := self.of_type(*_FATAL_EVENTS):
-            return fatal[0].error_message or "the run raised an error"
-        if not self.of_type("USER_MESSAGE_RECEIVED"):
-            return "the log lacks the user's message"
-        return None if self.of_type("INVOCATION_COMPLETED") else "the run has a start and no end"
+        content = _content(kind, row, attributes, run)
+        error = row.error_message or ("error" if row.status == "ERROR" else None)
+        event = Event(at, rank, kind, row.span_id, content, error)
+        # Older plugins give no event_id, and the oldest no span_id either.
+        run.events[row.event_id or (at, rank, row.span_id or repr(content))] = event
 
-    @property
-    def latency_ms(self) -> float:
-        ends = self.of_type("INVOCATION_COMPLETED", "INVOCATION_ERROR")
-        span = self.rows[-1].timestamp - self.rows[0].timestamp
-        return float((ends and ends[-1].latency_ms.get("total_ms")) or span.total_seconds() * 1000)
+        metadata, adk, first = attributes.session_metadata or _NO_METADATA, attributes.adk or _NO_ADK, run.first
+        if first is None or at < first.at or (at == first.at and rank < first.rank):
+            run.first, run.agent = event, attributes.root_agent_name or row.agent
+            run.trace_id, run.parent_span_id = row.trace_id, row.parent_span_id
+        if not run.app_name:
+            run.app_name = metadata.app_name or adk.app_name
+        if adk.parent_invocation_id:
+            run.parent_id = adk.parent_invocation_id
+        state = metadata.state
+        if state and isinstance(state, dict) and (run.state_at is None or at < run.state_at):
+            run.state, run.state_at = state, at
+        # The first version that was served. A turn opens with the state as it was, before its prompt is chosen.
+        version_rank = kind in _OPENING, at
+        if run.version_rank is None or version_rank < run.version_rank:
+            for tags in (attributes.custom_tags, state):
+                if isinstance(tags, dict):
+                    run.agent_id = tags.get("agent_id") or run.agent_id
+                    if (version := tags.get("prompt_version")) is not None:
+                        run.version, run.version_rank = version, version_rank
 
-    def turn(self) -> Turn:
-        asked = self.of_type("USER_MESSAGE_RECEIVED")
-        # Older plugins write no AGENT_RESPONSE; there, the model's last reply is the answer.
-        replies = self.of_type("AGENT_RESPONSE") or self.of_type("LLM_RESPONSE")[-1:]
-        return Turn(
-            user=(asked[0].content.get("text_summary") or "") if asked else "",
-            answer="\n".join(filter(None, (_unwrap(row.content.get("response")) for row in replies))) or None,
-            tool_calls=self._tool_calls(),
-        )
+    def drain(self) -> Iterator[tuple[Invocation, list[Invocation]]]:
+        """Each of the user's invocations, with those of the agents that it used as tools. Frees each as it goes."""
+        runs, self._invocations = list(self._invocations.values()), {}
+        by_id = {run.id: run for run in runs}
+        # Where the plugin names no parent, the run opens in the span of a call to a tool with its agent's name.
+        agents = {run.agent for run in runs}
+        callers: dict[object, Invocation] = {
+            (event.span_id, tool): run
+            for run in runs
+            for event in run.events.values()
+            if event.type == "TOOL_STARTING" and event.span_id and (tool := event.content.get("tool")) in agents
+        }
 
-    def _tool_calls(self) -> list[ToolCall]:
-        calls: list[dict[str, Any]] = []
-        open_calls: dict[object, list[dict[str, Any]]] = defaultdict(list)
-        for row in self.of_type("TOOL_STARTING", "TOOL_COMPLETED", "TOOL_ERROR"):
-            # The result's row has no arguments, so it is joined to the start's by span.
-            waiting = open_calls[row.span_id, str(row.content.get("tool"))]
-            if row.event_type == "TOOL_STARTING" or not waiting:
-                call = {"name": row.content.get("tool"), "args": row.content.get("args") or {}, "error": "no result"}
-                calls.append(call)
-                waiting.append(call)
-            if row.event_type == "TOOL_COMPLETED":
-                result = row.content.get("result")
-                waiting.pop(0).update(result=result, error=reported_error(result))
-            elif row.event_type == "TOOL_ERROR":
-                waiting.pop(0).update(error=row.error_message or "error")
-        return [ToolCall(**call) for call in calls]
+        def parent(run: Invocation) -> Invocation | None:
+            if run.parent_id:
+                return by_id.get(run.parent_id)
+            opened_in = run.first and run.first.span_id
+            return callers.get((run.parent_span_id, run.agent)) or callers.get((opened_in, run.agent))
 
-
-def _unwrap(response: Any) -> str:
-    """The text in the plugin's `text: '…' | call: name` wrapping, whose quotes are not escaped."""
-    if not isinstance(response, str):
-        return ""
-    if not response.startswith(("text: '", "call: ", "resp: ")):
-        return response
-    texts = [part for part in _PART_BOUNDARY.split(response) if part.startswith("text: '")]
-    return "".join(text.removeprefix("text: '").removesuffix("'") for text in texts)
-
-
-def _invocations(rows: list[Row]) -> list[_Invocation]:
-    """One for each turn of the conversation."""
-    by_id: dict[str | None, list[Row]] = defaultdict(list)
-    for row in rows:
-        by_id[row.invocation_id].append(row)
-    everything = [_Invocation(rows) for rows in by_id.values()]
-    return [each for each in everything if each.of_type("USER_MESSAGE_RECEIVED", "LLM_RESPONSE", "AGENT_RESPONSE")]
-
-
-def _prompt_version(rows: list[Row]) -> Any:
-    """The first version that was served. A turn opens with the state as it was, before its prompt is chosen."""
-    for row in sorted(rows, key=lambda row: row.event_type in _OPENING_EVENTS):
-        for tags in (_dig(row.attributes, "session_metadata", "state"), row.attributes.get("custom_tags")):
-            if (version := _dig(tags, "prompt_version")) is not None:
-                return version
-    return None
-
-
-def _first_state(rows: list[Row]) -> dict[str, Any]:
-    """Without the temp: keys, whose values the plugin hides."""
-    states = (_dig(row.attributes, "session_metadata", "state") for row in rows)
-    first = next((state for state in states if state and isinstance(state, dict)), {})
-    return {key: value for key, value in first.items() if not key.startswith("temp:")}
+        used: dict[int, list[Invocation]] = {}
+        tops = []
+        for run in runs:
+            if (caller := parent(run)) and caller is not run:
+                used.setdefault(id(caller), []).append(run)
+            elif run.events:
+                tops.append(run)
+        for run in tops:
+            inner = used.pop(id(run), [])
+            for each in inner:
+                inner += used.pop(id(each), [])
+            yield run, inner
+            run.events = {}
 
 
-def to_session(rows: list[Row]) -> Session:
-    invocations = _invocations(rows)
-    turns = [invocation.turn() for invocation in invocations]
-    everything = _Invocation(rows)
-    requests, responses = everything.of_type("LLM_REQUEST"), everything.of_type("LLM_RESPONSE")
-    # Streaming logs a row per chunk, each with the running total.
-    usage = {row.span_id or row.timestamp: int(_dig(row.content, "usage", "total") or 0) for row in responses}
-    failures = [failure for invocation in invocations if (failure := invocation.failure)]
-    failed_calls = sum(call.error is not None for turn in turns for call in turn.tool_calls)
-    prompts = dict.fromkeys(str(prompt) for row in requests if (prompt := row.content.get("system_prompt")))
-    return Session(
-        session_id=rows[0].session_id,
-        agent=rows[0].attributes.get("root_agent_name") or rows[0].agent,
-        app_name=rows[0].app_name,
-        user_id=rows[0].user_id,
-        started_at=rows[0].timestamp,
-        prompt_version=_prompt_version(rows),
-        complete=bool(invocations) and not failures,
-        failure=failures[0] if failures else None,
-        truncated=any(row.is_truncated for row in rows if row.event_type != "LLM_REQUEST"),
-        errors=max(failed_calls + len(everything.of_type("LLM_ERROR")), len(failures)),
-        tokens=sum(usage.values()),
-        model_requests=len(requests) or len(usage),
-        latency_ms=sum(invocation.latency_ms for invocation in invocations),
-        turns=turns,
-        instruction="\n\n".join(prompts) or None,
-        state=_first_state(rows),
-    )
+def _content(kind: str, row: Row, attributes: _Attributes, run: Invocation) -> dict[str, Any]:
+    if kind not in _WITH_CONTENT:
+        latency = structured(row.latency_ms)
+        return latency if isinstance(latency, dict) else {"total_ms": latency}
+    raw, cut = bytes(row.content), False
+    try:
+        content = load(raw)
+        if isinstance(content, str) and isinstance(content := structured(content), str):
+            content, cut = early_content(kind, content) if content not in ("", "null") else ({}, False)
+        content = content or {}
+        if not isinstance(content, dict) or not isinstance(content.get("tool") or "", str):
+            raise ValueError(f"the content of this {kind} row is not in a form that the plugin writes")
+    except ValueError:
+        run.truncated = True
+        raise
+    if kind == "LLM_REQUEST":
+        # The rest repeats the whole conversation, and every request repeats the prompt.
+        prompt = sys.intern(str(content.get("system_prompt") or ""))
+        return {"system_prompt": prompt, "model": attributes.model or content.get("model")}
+    if cut or row.is_truncated or b"...[TRUNCATED]" in raw:
+        run.truncated = True
+    if kind == "LLM_RESPONSE":
+        tokens = (content.get("usage") or {}).get("total")
+        return {"response": content.get("response"), "tokens": tokens, "finish_reason": attributes.finish_reason}
+    return content

@@ -1,14 +1,21 @@
 """One conversation with an agent, whatever it was read from."""
 
 from datetime import datetime
-from typing import Any
+from typing import Any, Literal
 
-from pydantic import ConfigDict, Field
+from pydantic import ConfigDict, Field, field_validator
 
-from burnish.records import Record, Stored, canonical_json
+from burnish.records import Authored, Record, Stored, canonical_json
 
 # Calls that steer the conversation. They fetch no evidence and change nothing outside it.
 CONTROL_TOOLS = frozenset({"transfer_to_agent", "exit_loop", "set_model_response", "finish_task"})
+
+Usefulness = Literal["meaningful", "partial", "unhelpful"]
+Grounding = Literal["grounded", "ungrounded"]
+
+NO_END = "the run has a start and no end"
+NO_RESULT = "no result"
+_WHOLE_REPLIES = ("stop", "end_turn", "stop_sequence", "tool_call", "tool_calls", "tool_use", "function_call")
 
 
 class ToolCall(Record):
@@ -41,6 +48,18 @@ class Turn(Record):
     """Why the model's reply was cut off or blocked, if it was."""
 
 
+class Label(Authored):
+    """A person's verdict on a session. No judge sees it."""
+
+    usefulness: Usefulness | None = None
+    grounding: Grounding | None = None
+
+    @field_validator("usefulness", "grounding", mode="before")
+    @classmethod
+    def _as_typed(cls, value: Any) -> Any:
+        return value.strip().lower() or None if isinstance(value, str) else value
+
+
 class Session(Stored):
     model_config = ConfigDict(extra="ignore", coerce_numbers_to_str=True)
 
@@ -67,6 +86,7 @@ class Session(Stored):
     state: dict[str, Any] = Field(default_factory=dict)
     failure: str | None = None
     """What ended an incomplete session."""
+    label: Label | None = None
 
     @property
     def tool_calls(self) -> list[ToolCall]:
@@ -75,8 +95,15 @@ class Session(Stored):
 
 def reported_error(result: Any) -> str | None:
     """The error in a tool's result. ADK logs such a call as a success."""
+    if isinstance(result, str) and result.startswith("Error:"):
+        return result
     if not isinstance(result, dict):
         return None
     if result.get("error") or result.get("isError") is True or str(result.get("status")).lower() == "error":
         return str(result.get("error") or result.get("error_message") or result.get("message") or "error")
     return None
+
+
+def stop_reason(finish_reason: str | None) -> str | None:
+    """A model's finish reason, if it means that the reply was cut off or blocked."""
+    return finish_reason if finish_reason and finish_reason.lower() not in _WHOLE_REPLIES else None

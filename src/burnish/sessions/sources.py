@@ -1,135 +1,170 @@
-"""Reading sessions from files, folders and BigQuery."""
+"""Reading sessions from files, folders, BigQuery and Tempo."""
 
+import contextlib
+import gc
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
-from typing import Any
+from types import ModuleType
 
-from pydantic_core import from_json
-
-from burnish.errors import InputError, describe, missing_extra
-from burnish.files import read_json
+from burnish.errors import InputError, missing_extra
 from burnish.progress import log
-from burnish.records import now, parse
-from burnish.sessions.adk_rows import MALFORMED, Row, group_rows, to_session
+from burnish.records import now
+from burnish.sessions.conversations import conversations, started, with_context
+from burnish.sessions.logs import KNOWN_FORMATS, Logs
 from burnish.sessions.record import Session
+from burnish.sessions.values import hex_id
 
-MAX_LINE_BYTES = 32 * 2**20
 DEFAULT_TABLE_PERIOD = "7d"
 DEFAULT_TABLE_LIMIT = 1000
-_TABLE_SCHEME = "bq://"
-_SUFFIXES = (".jsonl", ".ndjson", ".json")
+_TABLE, _TEMPO = "bq://", "tempo+"
+_LOG_FILE = re.compile(r"(?i)[^.].*\.(jsonl?|ndjson|csv|tsv|parquet)(\.gz)?")
 _PROBLEMS_SHOWN = 10
-_KNOWN_FORMATS = "Burnish reads the ADK plugin's rows and its own sessions, as JSON Lines or as a JSON array."
 
 
 @dataclass
 class Reading:
     sessions: list[Session] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
-    """One for each line or session that was skipped."""
+    """One for each line, trace or session that was skipped."""
 
 
 def read_sessions(
     sources: Sequence[str], app_name: str | None = None, period: str | None = None, limit: int | None = None
 ) -> Reading:
-    """The options narrow the query of a table. Files are read whole, so pass the result to `select` too."""
-    reading = Reading()
-    rows: list[Row] = []
-    tables = [source for source in sources if source.startswith(_TABLE_SCHEME)]
-    for path in (path for source in sources if source not in tables for path in _files(source)):
-        for place, value in _values(path, reading.problems):
-            try:
-                if isinstance(value, dict) and "event_type" in value:
-                    row = parse(Row, value, place)
-                    row.content.pop("prompt", None)  # Repeats the whole conversation on every request.
-                    rows.append(row)
-                elif isinstance(value, dict) and "turns" in value:
-                    reading.sessions.append(parse(Session, value, place))
-                else:
-                    reading.problems.append(f"{place}: neither a plugin row nor a session")
-            except InputError as error:
-                reading.problems.append(str(error))
-    for group in group_rows(rows):
-        try:
-            reading.sessions.append(to_session(group))
-        except MALFORMED as error:
-            reading.problems.append(f"session {group[0].session_id}: its rows are malformed: {describe(error)}")
-    for table in tables:
-        for session in _read_table(table, app_name, period, limit):
-            if session.failure and not session.turns:
-                reading.problems.append(f"session {session.session_id}: {session.failure}")
-            else:
-                reading.sessions.append(session)
-    if not reading.sessions:
-        if reading.problems:
-            cause = f"{reading.problems[0]}. {_KNOWN_FORMATS}"
-        elif tables:
-            whose = f" of {app_name!r}" if app_name else ""
-            cause = f"No session{whose} began in the time period ({period or DEFAULT_TABLE_PERIOD})."
-        else:
-            cause = "There are no rows."
-        raise InputError(f"No data in {', '.join(sources)}. {cause}")
-    reading.sessions = list({session.model_dump_json(): session for session in reading.sessions}.values())
-    for problem in reading.problems[:_PROBLEMS_SHOWN]:
-        log.warning("Skipped %s", problem)
-    if len(reading.problems) > _PROBLEMS_SHOWN:
-        log.warning("Skipped %d in all.", len(reading.problems))
-    return reading
-
-
-def _read_table(source: str, app_name: str | None, period: str | None, limit: int | None) -> list[Session]:
-    try:
-        from burnish.cloud.bigquery_source import newest_sessions
-    except ImportError as error:
-        raise missing_extra(f"Reading {source}", "serve") from error
-    if not period:
+    """The options narrow the search of a service. Files are read whole, so pass the result to `select` too."""
+    services = [source for source in sources if source.startswith((_TABLE, _TEMPO))]
+    if services and not period:
         log.info("Reading the sessions that began in the last %s, which is the default.", DEFAULT_TABLE_PERIOD)
     since = _start_of(period or DEFAULT_TABLE_PERIOD) or datetime.fromtimestamp(0, UTC)
-    sessions = newest_sessions(source.removeprefix(_TABLE_SCHEME), app_name, since, limit or DEFAULT_TABLE_LIMIT)
-    if not limit and len(sessions) == DEFAULT_TABLE_LIMIT:
-        log.info("Read only the newest %d sessions, which is the default. --limit changes it.", DEFAULT_TABLE_LIMIT)
-    return sessions
+    most = limit or DEFAULT_TABLE_LIMIT
+    logs, tabled = Logs(), []
+    for source in services:
+        if source.startswith(_TABLE):
+            tabled += (found := _bigquery(source).newest_sessions(source.removeprefix(_TABLE), app_name, since, most))
+            _note_the_default(len(found), limit, "sessions")
+        else:
+            # A trace's app is known only once it is fetched.
+            count = _read_tempo(logs, source, since, max(most, DEFAULT_TABLE_LIMIT) if app_name else most)
+            _note_the_default(count, None if app_name else limit, "traces")
+    with _uncollected():
+        _read_files(logs, sources)
+        sessions = [*logs.sessions.values(), *conversations(logs.runs()), *_readable(tabled, logs.problems)]
+    if not sessions and not logs.problems:
+        whose = f" of {app_name!r}" if app_name else ""
+        when = f"No session{whose} began in the time period ({period or DEFAULT_TABLE_PERIOD})."
+        raise InputError(f"No data in {_names(sources)}. {when if services else 'There are no rows of any run.'}")
+    return _reading(sources, sessions, logs.problems)
 
 
-def _files(source: str) -> list[Path]:
-    if "://" in source:
-        raise InputError(f"{source}: this version of Burnish reads files, folders and bq://PROJECT.DATASET.TABLE.")
-    path = Path(source)
-    if not path.exists():
-        raise InputError(f"{source}: no such file or folder.")
-    return sorted(file for file in path.rglob("*") if file.suffix.lower() in _SUFFIXES) if path.is_dir() else [path]
+def read_traces(
+    sources: Sequence[str], lookback_minutes: int, limit: int | None = None, trace_id: str | None = None
+) -> Reading:
+    """One Session for each run of an agent, oldest first: its last turn is the run, and any before it are context.
+
+    `limit` keeps the newest. `lookback_minutes` bounds the search of a service, and not files.
+    """
+    wanted = hex_id(trace_id) if trace_id else None
+    since = datetime.fromtimestamp(max(now().timestamp() - 60 * lookback_minutes, 0), UTC)
+    most = limit or DEFAULT_TABLE_LIMIT
+    logs, runs = Logs(), []
+    for source in sources:
+        if source.startswith(_TABLE):
+            found = _bigquery(source).newest_runs(source.removeprefix(_TABLE), since, most, wanted)
+            runs += _readable(found, logs.problems)
+            _note_the_default(len(found), limit, "traces")
+        elif source.startswith(_TEMPO):
+            _note_the_default(_read_tempo(logs, source, since, most, wanted), limit, "traces")
+    with _uncollected():
+        _read_files(logs, sources)
+        runs += [*logs.sessions.values(), *with_context(logs.runs())]
+    reading = _reading(sources, sorted(runs, key=started), logs.problems)
+    chosen = [run for run in reading.sessions if not wanted or hex_id(run.trace_id or run.session_id) == wanted]
+    return Reading(chosen[-limit:] if limit else chosen, reading.problems)
 
 
-def _values(path: Path, problems: list[str]) -> Iterator[tuple[str, Any]]:
-    with path.open("rb") as file:
-        lines = iter(lambda: file.readline(MAX_LINE_BYTES + 1), b"")
-        first = True
-        for number, line in enumerate(lines, 1):
-            place = f"{path}, line {number}"
-            if len(line) > MAX_LINE_BYTES:
-                raise InputError(f"{place}: the line is over the limit of {MAX_LINE_BYTES // 2**20} MB.")
-            if not (line := line.removeprefix(b"\xef\xbb\xbf").strip()):
-                continue
-            # One JSON document that spans lines, or UTF-16, which reading it whole will name.
-            if first and (line == b"{" or line.startswith((b"[", b"\xff\xfe", b"\xfe\xff"))):
-                yield from _items(str(path), read_json(path))
-                return
-            first = False
-            try:
-                yield from _items(place, from_json(line))
-            except ValueError as error:
-                problems.append(f"{place}: not valid JSON: {str(error).replace('line 1 ', '')}")
+def _reading(sources: Sequence[str], sessions: list[Session], problems: list[str]) -> Reading:
+    if problems and not sessions:
+        raise InputError(f"No data in {_names(sources)}. {problems[0]}. {KNOWN_FORMATS}")
+    for problem in problems[:_PROBLEMS_SHOWN]:
+        log.warning("Skipped %s", problem)
+    if len(problems) > 1:
+        log.warning("Skipped %d in all.", len(problems))
+    if blank := sum(each.truncated and not any(turn.user for turn in each.turns) for each in sessions):
+        log.warning(
+            "%d of %d lack the user's message: content was not recorded, or was cut. ADK records it with "
+            "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT=SPAN_ONLY, and Pydantic AI with include_content.",
+            *(blank, len(sessions)),
+        )
+    return Reading(sessions, problems)
 
 
-def _items(place: str, document: Any) -> Iterator[tuple[str, Any]]:
-    items = document.get("events", document) if isinstance(document, dict) else document
-    if isinstance(items, list):
-        yield from ((f"{place}, item {number}", item) for number, item in enumerate(items, 1))
-    else:
-        yield place, document
+def _names(sources: Sequence[str]) -> str:
+    """Without the password that a URL may hold."""
+    return ", ".join(re.sub(r"://[^/]*@", "://", source) for source in sources)
+
+
+def _note_the_default(count: int, limit: int | None, what: str) -> None:
+    if not limit and count >= DEFAULT_TABLE_LIMIT:
+        log.info("Read only the newest %d %s, which is the default. --limit changes it.", count, what)
+
+
+@contextlib.contextmanager
+def _uncollected() -> Iterator[None]:
+    """Reading makes millions of objects and no cycles, so the collector would only walk them again and again."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+def _read_files(logs: Logs, sources: Sequence[str]) -> None:
+    for source in dict.fromkeys(source for source in sources if not source.startswith((_TABLE, _TEMPO))):
+        if "://" in source:
+            kinds = "a file, a folder, bq://PROJECT.DATASET.TABLE or tempo+http://HOST:PORT"
+            raise InputError(f"{_names([source])}: a source is {kinds}.")
+        path = Path(source)
+        if not path.exists():
+            raise InputError(f"{source}: no such file or folder.")
+        inside = (file for file in path.rglob("*") if _LOG_FILE.fullmatch(file.name) and file.is_file())
+        for file in sorted(inside) if path.is_dir() else [path]:
+            logs.read(file)
+
+
+def _bigquery(source: str) -> ModuleType:
+    try:
+        import burnish.cloud.bigquery_source as module
+    except ImportError as error:
+        raise missing_extra(f"Reading {source}", "serve") from error
+    return module
+
+
+def _readable(sessions: list[Session], problems: list[str]) -> list[Session]:
+    problems += [f"session {each.session_id}: {each.failure}" for each in sessions if not each.turns]
+    return [each for each in sessions if each.turns]
+
+
+def _read_tempo(logs: Logs, source: str, since: datetime, most: int, trace_id: str | None = None) -> int:
+    """Returns how many agents' traces it read."""
+    from burnish.sessions.tempo import Tempo
+
+    if trace_id and not re.fullmatch(r"[0-9a-f]{32}", trace_id):
+        raise InputError(f"{trace_id!r} is not a trace id, which has up to 32 hex digits.")
+    count = 0
+    with contextlib.closing(Tempo(source)) as tempo:
+        for each in [trace_id] if trace_id else tempo.search(since, now()):
+            spans, partial = tempo.trace(each)
+            if any(span.role for span in spans):
+                logs.add_spans(spans, partial)
+                count += 1
+            if count == most:
+                break
+    return count
 
 
 def select(
@@ -142,18 +177,13 @@ def select(
         if not sessions:
             raise InputError(f"No data for {app_name!r}. The sessions are from: {', '.join(sorted(names)) or 'no app'}")
     if period and (since := _start_of(period)):
-        sessions = [session for session in sessions if _started(session) >= since.timestamp()]
+        sessions = [session for session in sessions if started(session) >= since.timestamp()]
         if not sessions:
             raise InputError(f"No data: no session is known to have started in the last {period}.")
     if limit is not None:
-        newest = sorted(range(len(sessions)), key=lambda index: _started(sessions[index]))[-limit:]
+        newest = sorted(range(len(sessions)), key=lambda index: started(sessions[index]))[-limit:]
         sessions = [sessions[index] for index in sorted(newest)]
     return sessions
-
-
-def _started(session: Session) -> float:
-    at = session.started_at
-    return at.replace(tzinfo=at.tzinfo or UTC).timestamp() if at else 0
 
 
 def _start_of(period: str) -> datetime | None:

@@ -1,0 +1,65 @@
+"""The values that every log format holds: JSON, times and ids."""
+
+import base64
+import contextlib
+import re
+from datetime import UTC, datetime
+from typing import Any
+
+from pydantic_core import from_json
+
+MAX_RECORD_BYTES = 64 * 2**20
+TOO_LONG = f"over the limit of {MAX_RECORD_BYTES // 2**20} MB"
+TOO_DEEP = "the JSON is nested over the limit of 200 levels"  # The limit is `from_json`'s own.
+
+MALFORMED = (ValueError, TypeError, LookupError, AttributeError, OverflowError, RecursionError)
+"""What a reader raises for a record that holds the wrong kinds of value."""
+
+_HEX = re.compile(r"[0-9a-f]{1,32}")
+
+
+def load(text: str | bytes) -> Any:
+    try:
+        return from_json(text)
+    except ValueError as error:
+        if "recursion limit" in str(error):
+            raise ValueError(TOO_DEEP) from None
+        if isinstance(text, bytes) and text.decode(errors="ignore").encode() != text:
+            raise ValueError("not UTF-8 text. Save the file as UTF-8") from None
+        raise ValueError(f"not valid JSON: {str(error).replace('line 1 ', '')}") from None
+
+
+def structured(value: Any) -> Any:
+    """The object or array that a string holds as JSON. Anything else is left as it is."""
+    if isinstance(value, str) and value.lstrip().startswith(("{", "[")):
+        with contextlib.suppress(ValueError):
+            return from_json(value)
+    return value
+
+
+def column_name(name: str) -> str:
+    """`event_type`, for `Event Type`, `eventType` and the like."""
+    return re.sub(r"[ -]+|(?<=[a-z])(?=[A-Z])", "_", name.strip()).lower()
+
+
+def moment(value: str | float) -> datetime:
+    """An ISO or BigQuery time, in UTC if it names no zone, or a count of seconds (or parts of one) since 1970."""
+    try:
+        at = datetime.fromisoformat(value.removesuffix(" UTC"))  # type: ignore[union-attr]
+        return at.astimezone(UTC) if at.tzinfo else at.replace(tzinfo=UTC)
+    except (ValueError, AttributeError):
+        with contextlib.suppress(ValueError):
+            for per_second in (1, 1e3, 1e6, 1e9):
+                if 1e9 <= (seconds := float(value) / per_second) < 1e10:
+                    return datetime.fromtimestamp(seconds, UTC)
+    raise ValueError(f"the time {str(value)[:40]!r} is not in a form such as 2026-01-31 09:30:00")
+
+
+def hex_id(value: str, digits: int = 32) -> str:
+    """A trace or span id in hex. Tempo drops leading zeros or uses base64, and ADK may log `e-` and a UUID."""
+    if _HEX.fullmatch(plain := value.strip().lower().removeprefix("0x").removeprefix("e-").replace("-", "")):
+        return plain.zfill(digits)
+    with contextlib.suppress(ValueError):
+        if 2 * len(raw := base64.b64decode(value, validate=True)) == digits:
+            return raw.hex()
+    return value
