@@ -9,6 +9,7 @@ from burnish.cycle_input import CycleInput, read_input
 from burnish.cycle_records import CycleOptions, CycleResult, Questions, Sessions, Start
 from burnish.errors import BudgetError, InputError, ServiceError
 from burnish.estimate import Estimate, Estimator
+from burnish.findings import with_gaps
 from burnish.golden.cases import Case, distinct
 from burnish.journal import RESULT, START, Journal, StageRecord, new_cycle_id, records_of, unfinished_cycle
 from burnish.progress import log
@@ -19,7 +20,7 @@ from burnish.release.measure import Measurement, measure
 from burnish.release.registry import PromptVersion
 from burnish.release.watch import CanaryWatch
 from burnish.runs.tools import ToolSignature
-from burnish.stages import Stages, author_of, figures, with_gaps
+from burnish.stages import Stages, author_of, figures
 
 
 async def run_cycle(project: Project, options: CycleOptions, report_dir: Path, resume: bool = False) -> CycleResult:

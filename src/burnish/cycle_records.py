@@ -6,6 +6,7 @@ from typing import Literal
 from pydantic import Field
 
 from burnish.golden.cases import Case
+from burnish.quality.causes import Cluster
 from burnish.quality.metrics import Metrics
 from burnish.quality.report import QualityReport
 from burnish.records import Record, Stored, now
@@ -65,6 +66,7 @@ class CycleResult(Stored):
     metrics_before: Metrics = Field(default_factory=dict)
     metrics_after: Metrics | None = None
     knowledge_gaps: list[str] = Field(default_factory=list)
+    clusters: list[Cluster] = Field(default_factory=list)
     lost_cases: list[LostCase] = Field(default_factory=list)
     diff: str = ""
     agent_runs: int = 0

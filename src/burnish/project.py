@@ -17,6 +17,7 @@ from burnish.improve.edits import Edits
 from burnish.improve.rewrite import Rewrite
 from burnish.improve.search import Optimizer
 from burnish.improve.teacher import Teacher
+from burnish.meaning import Embedder, choose_embedder
 from burnish.models.calls import Caller, Meter, prepare
 from burnish.models.local.llm import LocalLlm
 from burnish.models.resolve import resolve_model
@@ -158,7 +159,7 @@ class Project:
     def caller(self, model_id: str | None) -> Caller:
         """For a named model or, by default, the agent's own."""
         name = model_id or self.config.model_id
-        model = self.model(name) if name else self.source.build(self.registry.live().text).models[0]
+        model = self.model(name) if name else self._own_model()
         prepare(model)
         return Caller(model, self.meter)
 
@@ -173,6 +174,18 @@ class Project:
         """The judge's model. None for the rules."""
         name = model_id or self.config.judge_model_id
         return None if name == RULES else self.caller(name)
+
+    @cached_property
+    def embedder(self) -> Embedder:
+        return self.make_embedder(None)
+
+    def make_embedder(self, judge_model_id: str | None) -> Embedder:
+        config = self.config
+        judge = judge_model_id or config.judge_model_id or config.model_id
+        return choose_embedder(config.embedding_model_id, judge or self._own_model().model, self.folder)
+
+    def _own_model(self) -> BaseLlm:
+        return self.source.build(self.registry.live().text).models[0]
 
     @cached_property
     def veto(self) -> ContractVeto | None:
@@ -202,7 +215,7 @@ class Project:
 
     def prepare_helpers(self, eval_only: bool) -> None:
         """Finds what is wrong with the judge, the teacher's model or the optimizer, before anything is spent."""
-        _ = self.judge
+        _ = self.judge, self.embedder
         if not eval_only:
             self.optimizers()
             _ = self.writer, self.veto

@@ -4,25 +4,28 @@ Each one reads the records of those before it from the journal, so any process c
 have settled the outcome, the later stages do nothing.
 """
 
-from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
 from burnish.cycle_records import CycleResult, Outcome, Questions, Sessions, Start
 from burnish.estimate import Estimator
-from burnish.golden.golden_set import merge
+from burnish.findings import clusters, why_nothing_was_taught, with_gaps
+from burnish.golden.cases import Case, redacted
+from burnish.golden.golden_set import merge, revise
 from burnish.golden.mining import Mined, Observation, mine
 from burnish.improve.search import Arena, Brief, Search, search
-from burnish.improve.teacher import Lessons, Teacher
+from burnish.improve.teacher import Lesson, Lessons, Teacher
 from burnish.journal import START, Journal
 from burnish.progress import log
 from burnish.project import Project
 from burnish.quality.report import QualityReport, quality_report
+from burnish.quality.verdict import Verdict
+from burnish.refresh import refresh, updated
 from burnish.release.gate import GateCases, binding
 from burnish.release.gate_record import GateRecord
 from burnish.release.promotion import Promotion
-from burnish.runs.evaluation import Trial
 from burnish.runs.tools import ToolSignature
+from burnish.sessions.record import Session
 
 _MAX_UNSCORED_SHARE = 0.5
 _FEWEST_OWN_SESSIONS = 20
@@ -35,7 +38,6 @@ class Stages:
         self._project, self._config, self._journal = project, project.config, journal
         self._start = journal.require(START, Start)
         self._incumbent = project.registry.get(self._start.version).text
-        self._golden = project.golden.cases()
         self._tools = tools
         self._teacher: Teacher | None = None
 
@@ -43,6 +45,10 @@ class Stages:
         await self._journal.once("golden", Mined, self._mine)
 
     async def teach(self) -> None:
+        if not self._start.options.eval_only:
+            await self._journal.once(
+                "refresh", Questions, lambda: refresh(self._project, self._incumbent, self._golden)
+            )
         if not self._needs_no_change():
             await self._journal.once("teacher", Lessons, self._teach)
 
@@ -57,6 +63,7 @@ class Stages:
     def release(self) -> CycleResult:
         """The only stage that changes the live prompt or the golden set. It is safe to run again."""
         if ending := self._needs_no_change():
+            self._project.golden.update(self._refreshed, author_of(self._journal))
             return self._result(ending)
         if ending := self._ending_before_the_gate():
             return self.keep_the_incumbent(ending)
@@ -99,11 +106,29 @@ class Stages:
     def quality(self) -> QualityReport:
         """Of the incumbent. Sessions that other versions served count only if there are no others."""
         whole = self._journal.require("quality", QualityReport)
-        judged = zip(self._journal.require("sessions", Sessions).sessions, whole.verdicts, strict=True)
-        own = [pair for pair in judged if pair[0].prompt_version in (None, str(self._start.version))]
+        own = [pair for pair in self._judged if pair[0].prompt_version in (None, str(self._start.version))]
         if not own:
             return whole
         return quality_report([session for session, _ in own], [verdict for _, verdict in own], self._config.limits)
+
+    @property
+    def _judged(self) -> list[tuple[Session, Verdict]]:
+        sessions = self._journal.require("sessions", Sessions).sessions
+        return list(zip(sessions, self._journal.require("quality", QualityReport).verdicts, strict=True))
+
+    @property
+    def _refreshed(self) -> list[Case]:
+        record = self._journal.read("refresh", Questions)
+        return record.cases if record else []
+
+    @property
+    def _golden(self) -> list[Case]:
+        return revise(self._project.golden.cases(), self._refreshed)
+
+    @property
+    def _lessons(self) -> list[Lesson]:
+        record = self._journal.read("teacher", Lessons)
+        return record.lessons if record else []
 
     async def tools(self) -> list[ToolSignature]:
         if self._tools is None:
@@ -112,17 +137,28 @@ class Stages:
 
     async def teacher(self) -> Teacher:
         self._teacher = self._teacher or self._project.teacher(self._incumbent, await self.tools())
+        self._teacher.remember(self._lessons)
         return self._teacher
 
     async def _mine(self) -> Mined:
-        sessions = self._journal.require("sessions", Sessions).sessions
-        verdicts = self._journal.require("quality", QualityReport).verdicts
         asked = self._journal.read("traffic", Questions)
         observations = [
-            Observation(session, verdict.failed_turn, asked.cases[n] if asked else None)
-            for n, (session, verdict) in enumerate(zip(sessions, verdicts, strict=True))
+            Observation(
+                session,
+                verdict.failed_turn,
+                asked.cases[number] if asked else None,
+                verdict.cause,
+                verdict.reason,
+                verdict.frustration.signals if verdict.frustration else (),
+            )
+            for number, (session, verdict) in enumerate(self._judged)
         ]
-        return mine(observations, self._golden, self._config.max_failure_extract, self._journal.cycle_id)
+        golden = [redacted(case, self._project.redactor) for case in self._project.golden.cases()]
+        limit, embedder = self._config.max_failure_extract, self._project.embedder
+        mined = mine(observations, golden, limit, self._journal.cycle_id, embedder)
+        if mined.over_user_cap:
+            log.info("  %d cases are left out, so that no one user weighs too much.", mined.over_user_cap)
+        return mined
 
     async def _teach(self) -> Lessons:
         mined = self._journal.require("golden", Mined)
@@ -130,11 +166,11 @@ class Stages:
             "Teaching %d of %d development failures. %d new cases are held out.",
             *(len(mined.failures), mined.failures_found, len(mined.held_out)),
         )
-        taught = await (await self.teacher()).teach([failure.case for failure in mined.failures])
+        cases = revise([failure.case for failure in mined.failures], self._refreshed)
         lessons = Lessons(
             lessons=[
-                lesson.model_copy(update={"bad_answer": failure.bad_answer})
-                for lesson, failure in zip(taught, mined.failures, strict=True)
+                lesson.model_copy(update={"bad_answer": failure.bad_answer, "frustration": failure.frustration})
+                for lesson, failure in zip(await (await self.teacher()).teach(cases), mined.failures, strict=True)
             ]
         )
         verified, gaps = (len(lessons.with_outcome(outcome)) for outcome in ("taught", "gap"))
@@ -143,9 +179,8 @@ class Stages:
 
     async def _optimize(self) -> Search:
         log.info("Optimizing.")
-        lessons = self._journal.require("teacher", Lessons).lessons
-        (teacher := await self.teacher()).remember(lessons)
-        brief = Brief(self._incumbent, await self.tools(), lessons, self._config.optimizer_max_iterations)
+        teacher = await self.teacher()
+        brief = Brief(self._incumbent, await self.tools(), self._lessons, self._config.optimizer_max_iterations)
         visible = [case for case in self._golden if case.role != "holdout"]
         arena, cases = Arena(brief, visible, self._project.evaluator, teacher), self._gate_cases()
         gate = Estimator(self._project, self._incumbent).gate(cases)
@@ -163,7 +198,11 @@ class Stages:
         return GateCases.of(merge(self._golden, mined.cases), self._journal.cycle_id)
 
     def _keep_mined_cases(self) -> None:
-        self._project.golden.add(self._journal.require("golden", Mined).cases, f"cycle {self._journal.cycle_id}")
+        golden, author = self._project.golden, author_of(self._journal)
+        golden.add(self._journal.require("golden", Mined).cases, author)
+        golden.update([*self._refreshed, *(updated(lesson) for lesson in self._lessons if lesson.good_answer)], author)
+        if len(golden.cases()) > self._config.max_golden_cases:
+            golden.prune(self._config.max_golden_cases, self._project.embedder)
 
     def _needs_no_change(self) -> Ending | None:
         quality, threshold = self.quality, self._config.quality_threshold
@@ -182,7 +221,7 @@ class Stages:
         if lessons.with_outcome("taught"):
             return None
         outcome: Outcome = "no_candidate" if _is_trustworthy(quality) or lessons.lessons else "insufficient"
-        return outcome, [_why_nothing_was_taught(self._journal.require("sessions", Sessions), quality, lessons)]
+        return outcome, [why_nothing_was_taught([session for session, _ in self._judged], quality, lessons.lessons)]
 
     def _ending_before_the_gate(self) -> Ending | None:
         if ending := self._needs_no_change() or self._has_no_lesson():
@@ -192,14 +231,16 @@ class Stages:
         return None
 
     def _result(self, ending: Ending, **found: Any) -> CycleResult:
-        lessons, gate = self._journal.read("teacher", Lessons), self._journal.read("gate", GateRecord)
-        gaps = [lesson.case.question for lesson in lessons.with_outcome("gap")] if lessons else []
+        gate = self._journal.read("gate", GateRecord)
+        trials = gate.incumbent_trials if gate else []
+        gaps = [lesson.case.question for lesson in self._lessons if lesson.outcome == "gap"]
         return CycleResult(
             cycle_id=self._journal.cycle_id,
             outcome=ending[0],
             reasons=ending[1],
             version_before=self._start.version,
-            knowledge_gaps=with_gaps(gaps, gate.incumbent_trials if gate else []),
+            knowledge_gaps=with_gaps(gaps, trials),
+            clusters=clusters(self._judged, self._lessons, trials, self._project.embedder),
             lost_cases=gate.lost_cases if gate else [],
             agent_runs=self._project.meter.agent_runs,
             model_calls=self._project.meter.model_calls,
@@ -217,29 +258,5 @@ def figures(side: str, report: QualityReport) -> dict[str, Any]:
     return {f"quality_{side}": report.quality, f"interval_{side}": report.interval, f"metrics_{side}": report.metrics}
 
 
-def with_gaps(known: Sequence[str], trials: Sequence[Trial]) -> list[str]:
-    """`known`, and the questions that these trials rightly declined."""
-    gaps = [trial.case.question for trial in trials if trial.passed and trial.verdict.cause == "missing_knowledge"]
-    return list(dict.fromkeys([*known, *gaps]))
-
-
 def _is_trustworthy(quality: QualityReport) -> bool:
     return quality.unscored <= _MAX_UNSCORED_SHARE * quality.sessions
-
-
-def _why_nothing_was_taught(batch: Sessions, quality: QualityReport, lessons: Lessons) -> str:
-    calls = [
-        *(call for lesson in lessons.lessons for call in lesson.tool_calls),
-        *(call for session in batch.sessions for call in session.tool_calls),
-    ]
-    if withheld := sorted({call.name for call in calls if call.withheld}):
-        return (
-            f"The teacher has nothing to teach from, because it may not run {', '.join(withheld)}. "
-            "Add each tool that changes nothing to read_only_tools in the config."
-        )
-    if lessons.lessons:
-        return f"The teacher found a verified answer for none of {len(lessons.lessons)} failures."
-    if quality.unscored:
-        reason = next(verdict.reason for verdict in quality.verdicts if verdict.passed is None)
-        return f"No failure to learn from; {quality.unscored} of {quality.sessions} sessions are unscored. {reason}"
-    return "No failure fell on the development side. More traffic will bring some."

@@ -16,6 +16,7 @@ _SIGNIFICANT = regex.compile(r"(?<=\d)[-.,:/ ](?=\d)|(?<!\w)-(?=\d)|[\p{L}\p{M}\
 _NUMBER = regex.compile(r"[0-9]{1,3}(?:,[0-9]{3})+(?![0-9])(?:\.[0-9]+)?|[0-9]+(?:\.[0-9]+)?")
 _LIST_MARKER = regex.compile(r"(?m)^[ \t*#]*\d{1,2}[.)]\s")
 _SENTENCE_END = regex.compile(r"(?<=[.!?]['\"”’)]?)(?<!\b(?:e\.g|i\.e|vs|Mr|Ms|Dr)\.|^\s*\d+\.)[ \t]+|(?<=[。！？])|\n")
+_NEGATED = regex.compile(r"\b(?:\w+n't|cannot)\b")
 _UNPRINTABLE = regex.compile(r"(?V1)[[\p{Cc}\p{Cs}\u202a-\u202e\u2066-\u2069]--[\n\t]]")
 
 _NUMBER_WORDS = (  # noqa: SIM905
@@ -71,7 +72,8 @@ def topic_stems(text: str) -> set[str]:
 
 def gist(text: str) -> str:
     """Equal for near-duplicates: the same words, whatever their order, endings and pleasantries."""
-    return " ".join(sorted({stem(word) for word in words(text) if word not in _FILLER})) or fingerprint(text)
+    said = words(_NEGATED.sub(" not", fold(text)))
+    return " ".join(sorted({stem(word) for word in said if word not in _FILLER})) or fingerprint(text)
 
 
 def numbers(text: str) -> set[Decimal]:

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from burnish.cli.common import Call, command
-from burnish.cli.improve import _only_cycle
+from burnish.cli.locking import only_cycle
 from burnish.errors import InputError
 from burnish.files import write_atomically
 from burnish.records import parse
@@ -143,7 +143,7 @@ def reset(call: Call) -> None:
 def _erase(call: Call, user: str) -> None:
     from burnish.erasure import erase_user
 
-    with _only_cycle(call.project):
+    with only_cycle(call.project):
         done = erase_user(call.project, user)
     summary = "No record names this user. The id must be spelled as the log has it."
     if done.cases or done.sessions:

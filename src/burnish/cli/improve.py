@@ -2,14 +2,13 @@
 
 import asyncio
 import os
-from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
-from filelock import FileLock, Timeout
 
 from burnish.cli.common import Call
+from burnish.cli.locking import only_cycle
 from burnish.config import MAX_TRAFFIC, OVERRIDES
 from burnish.errors import ConflictError, InputError
 from burnish.files import write_atomically
@@ -17,12 +16,9 @@ from burnish.progress import log
 from burnish.records import digest
 from burnish.scaffold import CONFIG, copy_example
 from burnish.store import create, make_untracked_folder
-from burnish.stores import is_remote
-from burnish.unattended.lease import Leases
 
 if TYPE_CHECKING:
     from burnish.cycle_records import CycleOptions, CycleResult
-    from burnish.project import Project
 
 _AUTO_CYCLES = 3
 
@@ -119,7 +115,7 @@ def _run_cycles(call: Call, options: "CycleOptions", count: int, auto: bool, res
                 return
 
     try:
-        with _only_cycle(project), run_folder(project.folder) as folder:
+        with only_cycle(project), run_folder(project.folder) as folder:
             asyncio.run(run_all(folder))
     except KeyboardInterrupt:
         log.info("Interrupted. What was paid for is saved. To go on: burnish cycle --resume")
@@ -130,16 +126,6 @@ def _run_cycles(call: Call, options: "CycleOptions", count: int, auto: bool, res
             call.show({"cycles": results}, "")
 
 
-def _only_cycle(project: "Project") -> AbstractContextManager[object]:
-    if is_remote(project.config.store):
-        return Leases(project.store).for_command()
-    make_untracked_folder(project.local_folder)
-    try:
-        return FileLock(project.local_folder / ".cycle.lock", timeout=0).acquire()
-    except Timeout as error:
-        raise ConflictError(f"Another cycle is running in {project.local_folder}.") from error
-
-
 def gate(
     call: Call,
     candidate_file: Path,
@@ -147,7 +133,9 @@ def gate(
     publish: Annotated[bool, typer.Option("--publish", help="Release it if it passes, as `promotion` says.")] = False,
 ) -> None:
     """Test a prompt against the live one, on the golden set. Exits 1 unless it passes."""
+    from burnish.golden.golden_set import revise
     from burnish.project import current_user
+    from burnish.refresh import stale_cases
     from burnish.release.gate import GateCases, binding
     from burnish.release.gate_record import GateRecord
     from burnish.release.promotion import Promotion
@@ -156,7 +144,7 @@ def gate(
 
     project = call.project
     candidate, _ = project.prompt_file(candidate_file).read()
-    cases = GateCases.of(project.golden.cases())
+    golden = project.golden.cases()
     incumbent = project.registry.live().text
     project.config.require_supported()
     if publish:
@@ -165,12 +153,13 @@ def gate(
 
     async def decide() -> tuple[GateRecord, Promotion | None]:
         the_gate = project.gate(project.teacher(incumbent, await project.ready(incumbent)))
-        record = await the_gate.decide(incumbent, candidate, cases, no_worse)
+        stale = await stale_cases(project, incumbent, golden)
+        record = await the_gate.decide(incumbent, candidate, GateCases.of(revise(golden, stale)), no_worse)
         write_atomically(folder / "gate.json", record.to_bytes())
         if not publish or record.outcome != "promote":
             return record, None
         create(project.store, f"gates/{digest(record.summary())[:16]}.json", record)
-        current = binding(project.evaluator, incumbent, candidate, GateCases.of(project.golden.cases()))
+        current = binding(project.evaluator, incumbent, candidate, GateCases.of(revise(project.golden.cases(), stale)))
         promotion = project.promoter.promote(candidate, record, current, current_user())
         if promotion.version is None:
             raise ConflictError(promotion.reasons[0])

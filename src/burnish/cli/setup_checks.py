@@ -39,6 +39,15 @@ class _Scratch:
     def names(self, folder: str) -> list[str]:
         return self.store.names(folder)
 
+    def keys(self, folder: str = "") -> list[str]:
+        return self.store.keys(folder)
+
+    def delete(self, key: str) -> None:
+        self.written.pop(key, None)
+
+    def drop_history(self, folder: str) -> int:
+        return 0
+
     def locate(self, key: str) -> str:
         return self.store.locate(key)
 

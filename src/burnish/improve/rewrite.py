@@ -61,6 +61,7 @@ def _message(brief: Brief, arena: Arena, earlier: list[Attempt]) -> str:
                 "question": trial.case.question,
                 "bad_answer": trial.turn.answer,
                 "why_it_is_bad": trial.verdict.reason,
+                "signs_of_the_users_frustration": lesson.frustration if lesson else [],
                 "teacher_tool_calls": calls,
                 "good_answer": lesson.good_answer if lesson else trial.case.reference,
                 "tools_have_no_answer": bool(lesson and lesson.outcome == "gap"),

@@ -14,6 +14,7 @@ from burnish.progress import log
 from burnish.records import Record, Stored
 from burnish.runs.evaluation import Evaluator, Trial
 from burnish.runs.tools import ToolSignature
+from burnish.text import gist
 
 _MAX_TAUGHT_CASES = 24
 _MAX_GUARD_CASES = 8
@@ -66,6 +67,9 @@ class Arena:
         cases = [*taught, *gaps[:_MAX_GUARD_CASES], *earlier, *pinned]
         self._cases = list({case.id: case for case in cases}.values())
         self._teachable = {case.id for case in taught}
+        self._frustrating = {
+            lesson.case.id: gist(lesson.bad_answer or "") for lesson in brief.taught if lesson.frustration
+        }
         self._leading: list[Trial] = []
         self.leader = brief.prompt
         self.attempts: list[Attempt] = []
@@ -121,7 +125,15 @@ class Arena:
         trials = await self._evaluator.evaluate(text, cases, "Trying a prompt")
         pinned = [trial for trial in self._leading if trial.case.role == "pinned"]
         answered = {trial.case.id for trial in pinned if trial.passed and not trial.verdict.declined}
-        return (await self._teacher.settle_refusals(trials, answered=answered))[0]
+        (settled,) = await self._teacher.settle_refusals(trials, answered=answered)
+        return [self._held_to_the_user(trial) for trial in settled]
+
+    def _held_to_the_user(self, trial: Trial) -> Trial:
+        """The judge may pass an answer that frustrated its user. Here it is a failure to give it again."""
+        if not trial.passed or self._frustrating.get(trial.case.id) != gist(trial.turn.answer or ""):
+            return trial
+        changes = {"usefulness": "partial", "cause": "prompt", "reason": "This same answer frustrated the user."}
+        return trial.model_copy(update={"verdict": trial.verdict.model_copy(update=changes)})
 
 
 def _score(trials: Sequence[Trial], scored: set[str]) -> tuple[int, int]:

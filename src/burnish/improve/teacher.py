@@ -3,11 +3,14 @@
 from collections.abc import Collection, Sequence
 from typing import Literal
 
+from pydantic import Field
+
 from burnish.golden.cases import Case
 from burnish.improve.anatomy import Anatomy
 from burnish.improve.directives import directives
 from burnish.improve.leads import Leads
 from burnish.quality.rules import admits_ignorance
+from burnish.quality.verdict import Cause
 from burnish.records import Record, Stored
 from burnish.runs.evaluation import Evaluator, Trial
 from burnish.runs.tools import ToolSignature
@@ -23,6 +26,10 @@ class Lesson(Record):
     bad_answer: str | None = None
     good_answer: str | None = None
     tool_calls: list[ToolCall]
+    cause: Cause | None = None
+    """Why the agent failed, if the teacher could tell."""
+    frustration: list[str] = Field(default_factory=list)
+    """The signs that the bad answer frustrated the user."""
 
 
 class Lessons(Stored):
@@ -106,7 +113,7 @@ def _settled(trial: Trial, lesson: Lesson | None) -> Trial:
         return trial
     changes: dict[str, object]
     if lesson.outcome == "gap":
-        changes = {"usefulness": "meaningful", "cause": "missing_knowledge", "reason": "It rightly declined."}
+        changes = {"usefulness": "meaningful", "cause": lesson.cause, "reason": "It rightly declined."}
     else:
         reason = f"It declined, and the teacher could not tell whether rightly. {lesson.reason}"
         changes = {"usefulness": None, "grounding": None, "cause": None, "reason": reason}
@@ -118,17 +125,18 @@ def _lesson(trial: Trial) -> Lesson:
     lesson = Lesson(case=trial.case, outcome="gap", reason=verdict.reason, tool_calls=turn.tool_calls)
     changes: dict[str, object]
     if trial.passed and trial.consulted_tools and not admits_ignorance(turn.answer or ""):
-        changes = {"outcome": "taught", "good_answer": turn.answer}
+        changes = {"outcome": "taught", "cause": "prompt", "good_answer": turn.answer}
     elif trial.withheld_tools:
         changes = {"outcome": "withheld"}
     elif trial.passed is None or turn.stopped:
         changes = {"outcome": "unscored"}
     elif verdict.answerable and trial.consulted_tools and not trial.passed:
-        changes = {"outcome": "unverified"}
+        changes = {"outcome": "unverified", "cause": "prompt"}
     elif verdict.cause == "tool_error":
-        changes = {"reason": f"The tool reported an error: {next(c.error for c in turn.tool_calls if c.error)}"}
+        error = next(call.error for call in turn.tool_calls if call.error)
+        changes = {"cause": "tool_error", "reason": f"The tool reported an error: {error}"}
     elif not trial.consulted_tools:
-        changes = {"reason": "The teacher found no tool for it."}
+        changes = {"cause": "out_of_scope", "reason": "The teacher found no tool for it."}
     else:
-        changes = {"reason": "The tool results do not answer it."}
+        changes = {"cause": "missing_knowledge", "reason": "The tool results do not answer it."}
     return lesson.model_copy(update=changes)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from burnish.cycle_records import CycleResult
 from burnish.quality.report import QualityReport
 from burnish.release.gate_record import GateRecord, LostCase
+from burnish.reports.causes import clusters_text
 from burnish.reports.layout import excerpt as excerpt
 from burnish.reports.layout import listing, quality_with_interval, side_by_side
 from burnish.reports.layout import table as table
@@ -56,6 +57,7 @@ def cycle_text(result: CycleResult) -> str:
             *(["", result.diff] if result.diff else []),
             *(["", *figures] if result.metrics_before else []),
             *_lost(result.lost_cases),
+            *(["", clusters_text(result.clusters)] if result.clusters else []),
             *listing("Knowledge gaps, which no prompt can fix:", [excerpt(gap) for gap in result.knowledge_gaps]),
             "",
             f"{result.agent_runs} agent runs and {result.model_calls} model calls{cost}. Records: {result.report_dir}",

@@ -1,0 +1,65 @@
+"""What a cycle tells people beside its decision."""
+
+from collections.abc import Sequence
+
+from burnish.golden.cases import case_from_turn
+from burnish.improve.teacher import Lesson
+from burnish.meaning import Embedder
+from burnish.quality.causes import Cluster, Failure, failure_clusters
+from burnish.quality.report import QualityReport
+from burnish.quality.verdict import Verdict
+from burnish.runs.evaluation import Trial
+from burnish.sessions.record import Session
+
+
+def clusters(
+    judged: Sequence[tuple[Session, Verdict]], lessons: Sequence[Lesson], trials: Sequence[Trial], embedder: Embedder
+) -> list[Cluster]:
+    """A session alone seldom shows why it failed, so the teacher's finding counts over the judge's."""
+    found = {trial.case.content_hash: trial.verdict.cause for trial in trials if _rightly_declined(trial)}
+    found |= {lesson.case.content_hash: lesson.cause for lesson in lessons}
+    failures = []
+    for session, verdict in judged:
+        if (index := verdict.failed_turn) is None:
+            continue
+        turn = session.turns[index]
+        taught = found.get(case_from_turn(session, index).content_hash) if turn.user.strip() else None
+        failures.append(
+            Failure(
+                id=session.session_id,
+                question=turn.user,
+                previous_question=session.turns[index - 1].user if index else "",
+                answer=turn.answer,
+                cause=taught or verdict.cause or "prompt",
+                reason=verdict.reason,
+            )
+        )
+    return failure_clusters(failures, embedder)
+
+
+def with_gaps(known: Sequence[str], trials: Sequence[Trial]) -> list[str]:
+    """`known`, and the questions that these trials rightly declined."""
+    return list(dict.fromkeys([*known, *(trial.case.question for trial in trials if _rightly_declined(trial))]))
+
+
+def _rightly_declined(trial: Trial) -> bool:
+    return bool(trial.passed and trial.verdict.cause)
+
+
+def why_nothing_was_taught(sessions: Sequence[Session], quality: QualityReport, lessons: Sequence[Lesson]) -> str:
+    calls = [
+        *(call for lesson in lessons for call in lesson.tool_calls),
+        *(call for session in sessions for call in session.tool_calls),
+    ]
+    if withheld := sorted({call.name for call in calls if call.withheld}):
+        return (
+            f"The teacher has nothing to teach from, because it may not run {', '.join(withheld)}. "
+            "Add each tool that changes nothing to read_only_tools in the config. "
+            "A call that holds a redacted value never runs."
+        )
+    if lessons:
+        return f"The teacher found a verified answer for none of {len(lessons)} failures."
+    if quality.unscored:
+        reason = next(verdict.reason for verdict in quality.verdicts if verdict.passed is None)
+        return f"No failure to learn from; {quality.unscored} of {quality.sessions} sessions are unscored. {reason}"
+    return "No failure that a prompt can fix fell on the development side."

@@ -1,0 +1,30 @@
+"""Teaching again the cases whose tool results have changed."""
+
+from collections.abc import Sequence
+from functools import partial
+
+from burnish.cycle_records import Questions
+from burnish.golden.cases import Case, redacted
+from burnish.golden.staleness import find_stale, taught
+from burnish.improve.teacher import Lesson
+from burnish.progress import log
+from burnish.project import Project
+
+
+async def stale_cases(project: Project, prompt: str, cases: Sequence[Case]) -> list[Case]:
+    """Each without its outdated reference. This runs tools, and calls no model."""
+    return await find_stale(cases, partial(project.runner.current_results, prompt), project.config.concurrency)
+
+
+async def refresh(project: Project, prompt: str, cases: Sequence[Case]) -> Questions:
+    if not (stale := await stale_cases(project, prompt, cases)):
+        return Questions(cases=[])
+    log.info("Teaching %d stale cases again.", len(stale))
+    # A teacher of its own, because some are held out and what a teacher has seen reaches the optimizer.
+    lessons = await project.teacher(prompt, await project.ready(prompt)).teach(stale)
+    return Questions(cases=[redacted(updated(lesson), project.redactor) for lesson in lessons])
+
+
+def updated(lesson: Lesson) -> Case:
+    """The lesson's case, with the teacher's answer as its reference if that was verified."""
+    return taught(lesson.case, lesson.good_answer, lesson.tool_calls) if lesson.good_answer else lesson.case

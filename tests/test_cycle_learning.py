@@ -1,0 +1,86 @@
+"""What a cycle does with causes, frustration, stale cases and private values."""
+
+import json
+
+import scripted
+from conftest import as_json
+from scripted import ARTICLES, REFUSAL, questions
+
+
+def from_logs(desk, sessions):
+    lines = [json.dumps({"session_id": str(number), "turns": turns}) for number, turns in enumerate(sessions)]
+    return as_json("cycle", "--from", desk.write("logs.jsonl", "\n".join(lines)))["cycles"][0]
+
+
+def test_failures_that_no_prompt_can_fix_go_to_people_and_not_to_the_teacher(desk, world):
+    broken = {"name": "search_kb", "args": {"topic": "badge"}, "error": "timed out"}
+    result = from_logs(
+        desk,
+        [
+            *([{"user": asked, "answer": REFUSAL}] for asked in questions(24, ["printer"])),
+            *([{"user": asked, "answer": REFUSAL, "tool_calls": [broken]}] for asked in questions(8, ["badge"])),
+        ],
+    )
+    sizes = {}
+    for cluster in result["clusters"]:
+        sizes[cluster["cause"]] = sizes.get(cluster["cause"], 0) + cluster["size"]
+    assert sizes == {"prompt": 24, "tool_error": 8}
+    taught = json.loads((desk.folder / result["report_dir"] / "teacher.json").read_text())["lessons"]
+    assert taught
+    assert all("printer" in lesson["case"]["question"] for lesson in taught)
+
+
+def test_an_answer_that_frustrated_users_reaches_the_optimizer_though_the_judge_passes_it(desk, world):
+    desk.use_agent(
+        """
+import scripted
+def reply(prompt, question, result):
+    return scripted.helpdesk_reply(prompt, question, result) if "tool" in prompt else scripted.say("It depends.")
+def create_agent(prompt):
+    return scripted.create_agent(prompt).clone(update={"model": scripted.Scripted(script=reply)})
+"""
+    )
+    desk.configure(optimizer="rewrite", optimizer_max_iterations=1, quality_threshold=1)
+    upset = {"user": "No, that's wrong. This is useless.", "answer": "Sorry."}
+    sessions = [[{"user": asked, "answer": "It depends."}, upset] for asked in questions(16)]
+    from_logs(desk, [*sessions, [{"user": "Is there a canteen?", "answer": REFUSAL}]])
+
+    (request,) = [each for each in world.requests[::-1] if each.config.response_schema][:1]
+    failures = json.loads(request.contents[0].parts[0].text.partition("\n\nYour last")[0])["failures"]
+    assert "correcting" in failures[0]["signs_of_the_users_frustration"]
+    assert failures[0]["bad_answer"] == "It depends."
+
+
+def test_a_case_whose_tool_result_changed_is_taught_again(desk, monkeypatch):
+    def references():
+        return {case["reference"] for case in as_json("golden", "list")["cases"] if case["role"] == "dev"}
+
+    desk.cycle(questions(24))
+    assert (old := ARTICLES["printer"]) in references()
+
+    monkeypatch.setitem(scripted.ARTICLES, "printer", "The printer is on floor 9.")
+    assert desk.cycle(questions(4))["outcome"] == "good_enough"
+    assert "The printer is on floor 9." in references()
+    assert old not in references()
+
+
+def test_no_file_of_a_cycle_holds_a_private_value(desk):
+    asked = [f"{each} I am pat{n}@example.com, on +1 415 555 2671." for n, each in enumerate(questions(24))]
+    assert desk.cycle(asked)["outcome"] == "promoted"
+
+    written = [path for name in (".burnish", "reports") for path in (desk.folder / name).rglob("*") if path.is_file()]
+    text = "".join(path.read_text() for path in written)
+    assert "[EMAIL_" in text
+    assert "@example.com" not in text
+    assert "555 2671" not in text
+
+
+def test_no_cycle_starts_while_a_candidate_awaits_approval(desk, world):
+    desk.configure(promotion="approve")
+    result = desk.cycle(questions(24))
+    assert (result["outcome"], result["version_after"], result["candidate_version"]) == ("awaiting_approval", 1, 2)
+
+    world.requests.clear()
+    assert (desk.cycle(questions(24))["outcome"], world.requests) == ("awaiting_approval", [])
+    as_json("prompt", "approve")
+    assert as_json("prompt", "show")["version"] == 2
