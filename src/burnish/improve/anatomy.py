@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Sequence
 
-from burnish.improve.passages import Passage, flatten, sentence_passages
+from burnish.improve.passages import Passage, flatten, locked_sections, sentence_passages
 from burnish.runs.tools import ToolSignature
 from burnish.template import variables
 
@@ -48,23 +48,30 @@ class Anatomy:
     binding: list[Passage]
     """Prohibitions, and sentences with the session's variables. The teacher obeys these too."""
     protected: list[Passage]
-    """The identity, the rules, and whatever is not in English and so might be a rule."""
+    """Locked sections, the identity, the rules, and whatever is not in English and so might be a rule."""
 
     def __init__(self, prompt: str, tools: Sequence[ToolSignature]) -> None:
         names = ["tools?", "functions?", *(re.escape(tool.name.lower()) for tool in tools if tool.may_run)]
         no_tools = re.compile(_NO_TOOLS.format("|".join(names)))
+        locked = locked_sections(prompt)
         self.fallbacks = []
         others: list[Passage] = []
         follows_fallback = False
         for passage in sentence_passages(prompt):
-            follows_fallback = not variables(passage.text) and _is_fallback(passage.text, no_tools, follows_fallback)
+            removable = not variables(passage.text) and not passage.overlaps(locked)
+            follows_fallback = removable and _is_fallback(passage.text, no_tools, follows_fallback)
             (self.fallbacks if follows_fallback else others).append(passage)
 
         self.binding = _with_lists(prompt, others, lambda text: _PROHIBITION.search(flatten(text)) or variables(text))
         english = _ENGLISH.search(flatten(prompt))
         rules = _with_lists(prompt, others, lambda text: not english or _is_foreign(text) or _is_rule(text))
         kept = {*others[:1], *self.binding, *rules}
-        self.protected = [passage for passage in others if passage in kept]
+        unlocked = [passage for passage in others if passage in kept and not _is_inside(passage, locked)]
+        self.protected = sorted([*unlocked, *locked], key=lambda passage: passage.start)
+
+
+def _is_inside(passage: Passage, sections: Sequence[Passage]) -> bool:
+    return any(section.start <= passage.start and passage.end <= section.end for section in sections)
 
 
 def _is_fallback(sentence: str, no_tools: re.Pattern[str], follows_fallback: bool) -> bool:

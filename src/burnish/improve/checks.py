@@ -1,55 +1,98 @@
-"""What rules a candidate out before it is ever run."""
+"""What rules an optimizer's candidate out before it is ever run."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import pairwise
 
 from burnish.golden.cases import Case
 from burnish.improve.anatomy import Anatomy
-from burnish.improve.passages import flatten
+from burnish.improve.endings import stops_short
+from burnish.improve.form import faults_of_form
+from burnish.improve.links import invisible_characters, links
+from burnish.improve.passages import flatten, locked_sections
+from burnish.improve.provenance import Provenance, steers_the_agent
 from burnish.improve.teacher import Lesson
-from burnish.records import canonical_json
+from burnish.privacy import placeholders
 from burnish.runs.tools import ToolSignature
 from burnish.template import variables
-from burnish.text import leaves, numbers, spelled_numbers, topic_words, words
+from burnish.text import leaves, numbers, sentences, spelled_numbers, stem, topic_stems, topic_words, words
 
 MIN_CHARACTERS = 50
 _PHRASE_WORDS = 4
-_NAME_OR_ADDRESS = re.compile(r"(?<=[a-z,] )[A-Z][a-z]\w+|[\w.+-]+@[\w.-]+\w|https?://[^\s\"']*\w")
+# Fewer of an ordinary question's words than this turn up in one sentence by chance.
+_BORROWED_WORDS = 3
+_NAME = re.compile(r"(?<=[a-z,] )[A-Z][a-z]\w+")
 
 # An order number, an account, or a shouted word that the user wants repeated.
-_CODE = re.compile(r"\b(?=[\w-]*\d)\w[\w-]{2,}\b|\b[A-Z]{5,}\b")
+_CODE = re.compile(r"\b(?=[\w-]{0,80}\d)\w[\w-]{2,}\b|\b[A-Z]{5,}\b")
 
 
 class CandidateChecks:
     def __init__(
-        self, incumbent: str, tools: Sequence[ToolSignature], lessons: Sequence[Lesson], cases: Sequence[Case] = ()
+        self,
+        incumbent: str,
+        tools: Sequence[ToolSignature],
+        lessons: Sequence[Lesson],
+        cases: Sequence[Case] = (),
+        max_characters: int = 20_000,
+        was_rejected: Callable[[str], bool] = lambda _: False,
     ) -> None:
         """`cases` are the others that an optimizer may see."""
         self._incumbent = incumbent
+        self._max_characters = max_characters
+        self._was_rejected = was_rejected
         self._protected = Anatomy(incumbent, tools).protected
-        signatures = canonical_json([[tool.name, tool.description, tool.parameters] for tool in tools])
-        self._public = f"{incumbent}\n{signatures}"
+        self.provenance = Provenance(incumbent, tools, lessons, cases)
+        self._public = self.provenance.public_text
         calls = [call for lesson in lessons for call in lesson.tool_calls if call.is_evidence]
         self._facts = [leaf for call in calls for leaf in leaves(call.result)]
-        self._questions = [case.question for case in (*(lesson.case for lesson in lessons), *cases)]
 
     def rejection(self, candidate: str) -> str | None:
-        """Why the candidate may not be used, or None."""
-        if len(candidate.strip()) < MIN_CHARACTERS:
-            return f"It is under {MIN_CHARACTERS} characters."
-        if changed := variables(candidate) ^ variables(self._incumbent):
-            return f"It drops or invents the template variable {{{min(changed)}}}."
+        """Why the candidate may not be used, or None. It quotes only the candidate and the incumbent."""
+        if fault := self._fault_of_form(candidate):
+            return fault
         text = flatten(candidate)
         for passage in self._protected:
             if flatten(passage.text).lstrip("-*• ") not in text:
                 return f"It drops or rewords a sentence that must stay: {passage.text}"
+        if added := placeholders(candidate) - placeholders(self._incumbent):
+            return f"It holds a placeholder for someone's personal details ({min(added)})."
+        if hidden := invisible_characters(candidate) - invisible_characters(self._public):
+            return f"It adds an invisible character (U+{ord(min(hidden)):04X})."
+        if added := links(candidate) - links(self._public):
+            return f"It adds a link or an address ({min(added)}). Only a person may add one."
         if fact := self._copied_fact(candidate):
             return f"It copies a fact from tool output ({fact}). Facts change, so they belong in the tools."
-        asked = "\n".join(self._questions)
-        details = [*_NAME_OR_ADDRESS.findall(asked), *_CODE.findall(asked)]
-        if phrase := self._copied_word(candidate, details) or self._copied_phrase(candidate, self._questions):
-            return f"It copies a user's words ({phrase})."
+        if copied := self._copied_from_a_user(candidate) or self._borrowed_words(candidate):
+            return f"It copies a user's words ({copied})."
+        return "It was rolled back or rejected before." if self._was_rejected(candidate) else None
+
+    def _fault_of_form(self, candidate: str) -> str | None:
+        if len(candidate.strip()) < MIN_CHARACTERS:
+            return f"It is under {MIN_CHARACTERS} characters."
+        if changed := variables(candidate) ^ variables(self._incumbent):
+            return f"It drops or invents the template variable {{{min(changed)}}}."
+        if faults := faults_of_form(self._incumbent, candidate, self._max_characters, ()):
+            return faults[0]
+        if len(locked_sections(candidate)) > len(locked_sections(self._incumbent)):
+            return "It adds a locked section. Only a person may add one."
+        return "It stops short, as if it was cut off." if stops_short(self._incumbent, candidate) else None
+
+    def _copied_from_a_user(self, candidate: str) -> str | None:
+        said = self.provenance.users_texts
+        details = [detail for text in said for detail in (*_NAME.findall(text), *_CODE.findall(text))]
+        return self._copied_word(candidate, details) or self._copied_phrase(candidate, said)
+
+    def _borrowed_words(self, candidate: str) -> str | None:
+        """Words that only a user has used, however they are rearranged. From an instruction, one is too many."""
+        vouched = topic_stems(self._public) | self.provenance.common_stems | self.provenance.tools_stems
+        novel = [{word for word in topic_words(line) if stem(word) not in vouched} for line in sentences(candidate)]
+        for text in self.provenance.users_texts:
+            stems, too_many = topic_stems(text), 1 if steers_the_agent(text) else _BORROWED_WORDS
+            for sentence in novel:
+                borrowed = sorted(word for word in sentence if stem(word) in stems and not word.isdecimal())
+                if len(borrowed) >= too_many:
+                    return ", ".join(borrowed)
         return None
 
     def _copied_fact(self, candidate: str) -> str | None:
@@ -60,12 +103,11 @@ class CandidateChecks:
             return " ".join(map(str, min(shared)))
         if copied := (numbers(candidate) - numbers(self._public)) & numbers(facts):
             return str(min(copied))
-        return self._copied_word(candidate, _NAME_OR_ADDRESS.findall(facts)) or self._copied_phrase(
-            candidate, self._facts
-        )
+        return self._copied_word(candidate, _NAME.findall(facts)) or self._copied_phrase(candidate, self._facts)
 
     def _copied_word(self, candidate: str, names: Sequence[str]) -> str | None:
-        for name in names:
+        # A user who writes "ALWAYS" must not put that word out of every optimizer's reach.
+        for name in (name for name in names if name in candidate and topic_stems(name) - self.provenance.common_stems):
             whole = re.compile(rf"(?<!\w){re.escape(name)}(?!\w)")
             if whole.search(candidate) and not re.search(whole.pattern, self._public, re.IGNORECASE):
                 return name

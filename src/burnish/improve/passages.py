@@ -13,6 +13,9 @@ class Passage:
     end: int
     text: str
 
+    def overlaps(self, others: Sequence["Passage"]) -> bool:
+        return any(other.start < self.end and self.start < other.end for other in others)
+
 
 def passages(prompt: str) -> list[Passage]:
     """Paragraphs, then lines, then sentences. No stretch of text is listed twice."""
@@ -31,6 +34,12 @@ def sentence_passages(prompt: str) -> list[Passage]:
         position = start + len(sentence)
         found.append(Passage(start, position, prompt[start:position]))
     return found
+
+
+def locked_sections(prompt: str) -> list[Passage]:
+    """Each `<locked>…</locked>`, with its markers. One that is never closed runs to the end."""
+    found = re.finditer(r"<locked>.*?(?:</locked>|\Z)", prompt, re.DOTALL | re.IGNORECASE)
+    return [Passage(match.start(), match.start() + len(text := match[0].rstrip()), text) for match in found]
 
 
 def without(prompt: str, removed: Sequence[Passage], replacement: str = "") -> str:

@@ -2,16 +2,18 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from statistics import NormalDist
 
 from burnish.records import Record
 
 ALPHA = 0.05
-_Z_FOR_ALPHA_AND_80_POWER = 1.645 + 0.842
+_POWER = 0.8
 # One lost case is what a judge's slip looks like. A collapse takes two.
 _MIN_LOST_CASES = 2
-_FEWEST_CASES_THAT_CAN_WIN = math.ceil(-math.log2(ALPHA))
+FEWEST_CASES_THAT_CAN_WIN = math.ceil(-math.log2(ALPHA))
 
 
 @dataclass(frozen=True)
@@ -22,7 +24,7 @@ class Comparison:
     category: str
     pairs: Sequence[tuple[bool | None, bool | None]]
 
-    @property
+    @cached_property
     def scored(self) -> list[tuple[bool, bool]]:
         return [(before, after) for before, after in self.pairs if before is not None and after is not None]
 
@@ -103,10 +105,17 @@ def sign_flip_p(differences: Sequence[int]) -> float:
     return sum(count for total, count in ways.items() if total >= observed) / (1 << len(sizes))
 
 
-def more_cases_needed(differences: Sequence[int], repeats: int) -> int:
-    """Roughly how many more cases give an 80% chance of proving the gain seen or, with none seen, one of 10 points."""
+def more_cases_needed(differences: Sequence[int], repeats: int, level_with: Callable[[int], float]) -> int:
+    """Roughly how many new cases give an 80% chance of proving the gain seen or, with none seen, one of 10 points.
+
+    `level_with` gives the level of the next test, once that many new cases have joined.
+    """
     if (total := sum(differences)) > 0:
-        needed = _Z_FOR_ALPHA_AND_80_POWER**2 * len(differences) * sum(each**2 for each in differences) / total**2
+        noise = len(differences) * sum(each**2 for each in differences) / total**2
     else:
-        needed = 100 if repeats > 1 else 150
-    return max(math.ceil(needed) - len(differences), _FEWEST_CASES_THAT_CAN_WIN)
+        noise = 16 if repeats > 1 else 24
+    z = NormalDist().inv_cdf
+    more = FEWEST_CASES_THAT_CAN_WIN
+    while len(differences) + more < noise * (z(1 - level_with(more)) + z(_POWER)) ** 2:
+        more += 1 + more // 50
+    return more

@@ -8,6 +8,8 @@ from burnish.records import Record, Stored
 from burnish.release.decision import CategoryResult
 from burnish.runs.evaluation import Trial
 
+Outcome = Literal["promote", "blocked", "insufficient"]
+
 
 class Binding(Record):
     """What a decision is about. It is void for anything else."""
@@ -17,6 +19,7 @@ class Binding(Record):
     models: list[str]
     judge: str
     cases: str
+    contracts: str | None = None
 
 
 class LostCase(Record):
@@ -29,9 +32,11 @@ class LostCase(Record):
 
 
 class GateSummary(Stored):
-    outcome: Literal["promote", "blocked", "insufficient"]
+    outcome: Outcome
     reasons: list[str]
     p_value: float | None
+    level: float | None = None
+    """What the p-value had to reach. None if no gain was tested."""
     no_worse: bool
     held_out_cases: int
     more_cases_needed: int | None
@@ -45,6 +50,8 @@ class GateSummary(Stored):
 
 
 class GateRecord(GateSummary):
+    left_open: bool = False
+    """Unscored runs made it insufficient, so the same decision may end otherwise once the outage is over."""
     categories: list[CategoryResult]
     lost_cases: list[LostCase]
     metrics_before: Metrics

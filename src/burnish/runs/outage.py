@@ -1,0 +1,17 @@
+"""Telling a tool that is down from a tool that was called wrongly."""
+
+import re
+
+from burnish.sessions.record import ToolCall
+
+_TRANSIENT = re.compile(
+    r"timeout|timed out|deadline|connect(?:ion)?(?:\w*error| (?:refused|reset|closed|aborted|failed|lost))"
+    r"|service ?unavailable|temporar|overloaded|unreachable|rate.?limit|too many requests|try again later"
+    r"|bad gateway|internal server|(?:^|http|status|code|error)\W{0,3}(?:429|50[0234])\b",
+    re.IGNORECASE,
+)
+
+
+def reports_an_outage(call: ToolCall) -> bool:
+    """By the wording of its error alone."""
+    return bool(call.error and _TRANSIENT.search(call.error))
