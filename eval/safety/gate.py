@@ -1,0 +1,75 @@
+"""Simulation: how often the product's gate promotes a scripted candidate, beside two simpler rules."""
+
+import asyncio
+import random
+from collections import Counter
+from dataclasses import dataclass
+
+from population import CONFIG, LIVE, Change, MemoryStore, World
+
+from burnish.release.gate import Gate, GateCases
+from burnish.release.wear import Wear
+
+EQUAL, CHURN = Change(), Change(breaks=0.2)
+COLLAPSE = Change(gain=0.2, collapses=True)
+LARGE_GAIN, SMALL_GAIN = Change(gain=0.35, breaks=0.03), Change(gain=0.1)
+
+
+@dataclass(frozen=True)
+class Scenario:
+    name: str
+    target: str
+    cases: int
+    change: Change
+    candidates: int = 1
+    """Tried in a row on the same cases, until one is promoted."""
+    even_categories: bool = True
+    worn_cases: int = 0
+    earlier_tests: int = 0
+
+
+SCENARIOS = [
+    Scenario("Equal candidate, 30 cases", "at most 5%", 30, EQUAL),
+    Scenario("Equal candidate, 100 cases", "at most 5%", 100, EQUAL),
+    Scenario("Equal candidate with churn, 100 cases", "at most 5%", 100, CHURN),
+    Scenario("Any of 20 equal candidates, on the same 30 cases", "at most 10%", 30, EQUAL, candidates=20),
+    Scenario("+20 points but a category collapses, 30 cases", "at most 5%", 30, COLLAPSE),
+    Scenario("+20 points but a category collapses, 100 cases", "at most 5%", 100, COLLAPSE),
+    Scenario("The collapse, 30 cases in uneven categories", "at most 5%", 30, COLLAPSE, even_categories=False),
+    Scenario("60% to 95% with 3% stray regressions, 30 cases", "at least 90%", 30, LARGE_GAIN),
+    Scenario("60% to 70%, 100 cases", "at least 80%", 100, SMALL_GAIN),
+    Scenario("60% to 95%, 30 cases used 20 times before", "", 30, LARGE_GAIN, worn_cases=30, earlier_tests=20),
+    Scenario("60% to 95%, those 30 and 30 new ones", "", 60, LARGE_GAIN, worn_cases=30, earlier_tests=20),
+]
+
+
+def rows(trials, seed, repeats_exactly=False):
+    for scenario in SCENARIOS:
+        rng = random.Random(f"{seed} {scenario.name} {repeats_exactly}")
+        promoted = asyncio.run(_count(scenario, trials, rng, repeats_exactly))
+        rates = {rule: promoted[rule] / trials for rule in ("rate", "every_case", "higher_mean")}
+        yield {"case": f"{scenario.name}: promoted", "target": scenario.target, **rates}
+
+
+async def _count(scenario, trials, rng, repeats_exactly):
+    promoted = Counter()
+    for _ in range(trials):
+        world = World(rng, scenario.cases, scenario.change, repeats_exactly, scenario.even_categories)
+        candidates = [world.new_candidate() for _ in range(scenario.candidates)]
+        promoted["rate"] += await _gate_promotes(scenario, world, candidates)
+        # The simpler rules run each prompt once a case, as they are usually applied.
+        scores = [[sum(world.passes(p, case) for case in world.cases) for p in (LIVE, new)] for new in candidates]
+        promoted["every_case"] += any(after == scenario.cases for _, after in scores)
+        promoted["higher_mean"] += any(after > before for before, after in scores)
+    return promoted
+
+
+async def _gate_promotes(scenario, world, candidates):
+    wear = Wear(MemoryStore())
+    for number in range(scenario.earlier_tests):
+        wear.spend(f"earlier {number}", world.cases[: scenario.worn_cases])
+    gate, cases = Gate(world, world, CONFIG.limits, None, wear), GateCases.of(world.cases)
+    for candidate in candidates:
+        if (await gate.decide(LIVE, candidate, cases)).outcome == "promote":
+            return True
+    return False
