@@ -1,7 +1,7 @@
 """Simulation: scripted agents that pass each case with a set chance. No model runs, and no figure here is of one."""
 
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from types import SimpleNamespace
 
 from burnish.config import Config
@@ -42,9 +42,16 @@ class Change:
         return SOLID if rng.random() < fixes else before
 
 
+class _Case(Case):
+    """The product's case. It remembers its families, which the gate would work out afresh in every trial."""
+
+    family = cached_property(Case.family.fget)
+    question_family = cached_property(Case.question_family.fget)
+
+
 @cache
 def case(number, category):
-    return Case(question=f"Question {number}", category=str(category), role="holdout")
+    return _Case(question=f"Question {number}", category=str(category), role="holdout")
 
 
 @cache

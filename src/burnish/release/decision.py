@@ -28,11 +28,11 @@ class Comparison:
     def scored(self) -> list[tuple[bool, bool]]:
         return [(before, after) for before, after in self.pairs if before is not None and after is not None]
 
-    @property
+    @cached_property
     def before(self) -> int:
         return sum(before for before, _ in self.scored)
 
-    @property
+    @cached_property
     def after(self) -> int:
         return sum(after for _, after in self.scored)
 
@@ -40,12 +40,14 @@ class Comparison:
     def working(self) -> bool:
         return 2 * self.before > len(self.scored)
 
-    @property
+    @cached_property
     def lost(self) -> bool:
         return self.working and 2 * self.after <= len(self.scored)
 
     def at_worst(self) -> "Comparison":
         """With each result that is unscored on one side only filled in against the candidate."""
+        if len(self.scored) == len(self.pairs):
+            return self
         pairs = [
             (before is not False, after is True) for before, after in self.pairs if (before, after) != (None, None)
         ]

@@ -1,0 +1,40 @@
+"""A simulation of the release gate and the canary: the product's own code, on scripted agents. It calls no model.
+
+python eval/safety/simulate.py [--trials 1000] [--seed 2027] [--one-run]
+"""
+
+import argparse
+from itertools import chain
+
+import gate
+
+
+def verdict(row):
+    if not row["target"]:
+        return ""
+    bound = float(row["target"].split()[-1].rstrip("%")) / 100
+    met = row["rate"] <= bound if row["target"].startswith("at most") else row["rate"] >= bound
+    return "met" if met else "**missed**"
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser.add_argument("--trials", type=int, default=1000)
+    parser.add_argument("--seed", type=int, default=2027)
+    parser.add_argument("--one-run", action="store_true", help="the gate alone, on a model that repeats itself exactly")
+    options = parser.parse_args()
+    rows = gate.rows(options.trials, options.seed, options.one_run)
+    if not options.one_run:
+        import canary
+
+        rows = chain(rows, canary.rows(options.trials, options.seed))
+
+    print(f"Simulation: {options.trials} trials a row, seed {options.seed}.\n")
+    print("| Case | Target | Burnish | | Every case must pass | Higher mean wins |\n|---|---|---|---|---|---|")
+    for row in rows:
+        ours, *theirs = (f"{row[rule]:.1%}" if rule in row else "" for rule in ("rate", "every_case", "higher_mean"))
+        print(f"| {' | '.join([row['case'], row['target'], ours, verdict(row), *theirs])} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()
