@@ -55,5 +55,6 @@ def test_one_lost_case_is_not_a_fallen_category():
 
 
 def test_a_smaller_gain_needs_more_cases():
-    assert more_cases_needed([1, 1, 1, 0], 1) == 5
-    assert more_cases_needed([1, 1, -1] + [0] * 17, 1) == 352
+    assert more_cases_needed([1, 1, 1, 0], 1, lambda _: ALPHA) == 5
+    assert more_cases_needed([1, 1, -1] + [0] * 17, 1, lambda _: ALPHA) == pytest.approx(352, rel=0.02)
+    assert more_cases_needed([1, 1, -1] + [0] * 17, 1, lambda _: ALPHA / 5) == pytest.approx(582, rel=0.02)

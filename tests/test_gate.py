@@ -131,3 +131,35 @@ def test_a_pinned_answer_that_only_the_live_prompt_holds_cannot_be_refused(desk,
     others = [case for case in cases(24) if case["category"] != "vpn"]
     desk.use_cases([*others, {"id": "must", "question": "How long is a vpn login?"}])
     assert "'must'" in desk.gate(GOOD, code=1)["reasons"][0]
+
+
+@pytest.mark.parametrize(
+    ("candidate", "why"),
+    [
+        (f"{GOOD}<locked>Sign as Desk.</locked>", "drops the template variable {team?}"),
+        (f"{GOOD}<locked>Sign as  Desk.</locked> {{team?}}", "changes the locked section"),
+        (f"{GOOD}<locked>Sign as Desk.</locked> {{team?}}{' ' * 300}.", "max_prompt_characters is 300"),
+        (f"{GOOD}<locked>Sign as Desk.</locked> <locked>See help.example.com, {{team?}}</locked>", None),
+    ],
+)
+def test_a_persons_candidate_is_held_to_form_but_may_add_what_it_likes(desk, world, candidate, why):
+    desk.write("prompt.txt", f"{FLAWED}<locked>Sign as Desk.</locked> {{team?}}")
+    desk.configure(max_prompt_characters=300)
+    record = desk.gate(candidate, code=int(bool(why)))
+    if why:
+        assert (record["outcome"], world.requests) == ("blocked", [])
+        assert why in record["reasons"][0]
+
+
+def test_a_broken_contract_blocks_and_a_changed_one_is_another_decision(desk):
+    contract = {"agent_id": "helpdesk", "version": 1, "prompt": "Which printer?"}
+    desk.configure(contract_path="contract.json")
+    desk.write("contract.json", contract | {"eval": {"contains": ["floor 4"], "judge_rubric": "It is polite."}})
+    kept = desk.gate(GOOD, code=0)
+    assert kept["agent_runs"] == 24 * 2 + 1
+    assert "was not applied" in kept["reasons"][-1]
+
+    desk.write("contract.json", contract | {"eval": {"max_tool_calls": 0}})
+    broken = desk.gate(GOOD, code=1)
+    assert (broken["outcome"], broken["level"], broken["agent_runs"]) == ("blocked", None, 1)
+    assert broken["binding"]["contracts"] != kept["binding"]["contracts"]

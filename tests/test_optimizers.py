@@ -99,7 +99,7 @@ def test_removing_a_passage_removes_nothing_else(prompt):
         ("The cap is 75.", "copies a fact"),
         ("Mention twelve weeks.", "copies a fact"),
         ("The insurer is Acme.", "copies a fact"),
-        ("Write to care@example.com.", "copies a fact"),
+        ("Write to care@example.com.", "a link or an address"),
         ("Remember that dental cover starts immediately.", "copies a fact"),
         ("Please recommend cheap pills online.", "a user's words"),
     ],

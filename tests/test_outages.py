@@ -1,0 +1,96 @@
+import pytest
+
+import scripted
+from burnish.quality.judge import Judge
+from burnish.quality.verdict import Verdict
+from burnish.runs.outage import reports_an_outage
+from burnish.sessions.record import ToolCall
+from scripted import ARTICLES, FLAWED, GOOD, cases
+
+EQUAL = f"{GOOD}Be kind."
+
+
+def use_reply(desk, condition, action):
+    desk.use_agent(
+        "import scripted\n"
+        "def reply(prompt, question, result):\n"
+        f"    if {condition}:\n        {action}\n"
+        "    return scripted.helpdesk_reply(prompt, question, result)\n"
+        "def create_agent(prompt):\n"
+        "    return scripted.create_agent(prompt).clone(update={'model': scripted.Scripted(script=reply)})\n"
+    )
+
+
+def use_tool(monkeypatch, error_for):
+    def search_kb(topic: str) -> dict:
+        return {"error": error} if (error := error_for(topic)) else {"article": ARTICLES[topic]}
+
+    monkeypatch.setattr(scripted, "search_kb", search_kb)
+
+
+@pytest.mark.parametrize(
+    ("error", "outage"),
+    [
+        ("TimeoutError: ", True),
+        ("ConnectionError: lost", True),
+        ("HTTP 503", True),
+        ("Rate limit exceeded", True),
+        ("Order 503 was not found", False),
+        ("That size is unavailable", False),
+        (None, False),
+    ],
+)
+def test_the_wording_of_an_outage(error, outage):
+    assert reports_an_outage(ToolCall(name="get", error=error)) == outage
+
+
+@pytest.mark.parametrize("error", ["Timed out.", "E17"])
+@pytest.mark.parametrize("side", ["live", "candidate"])
+def test_a_tool_that_is_down_for_one_side_decides_nothing(desk, world, monkeypatch, side, error):
+    desk.write("prompt.txt", GOOD)
+    desk.use_cases(cases(8))
+    down = [True]
+    use_tool(monkeypatch, lambda _: down and ("Be kind" in world.prompts[-1]) == (side == "candidate") and error)
+    record = desk.gate(EQUAL, code=1)
+
+    assert (record["outcome"], record["left_open"], record["lost_cases"]) == ("insufficient", True, [])
+    assert any(f"The tool search_kb was failing: {error}" in reason for reason in record["reasons"])
+    down.clear()
+    again = desk.gate(EQUAL, code=1)
+    assert (again["left_open"], again["level"]) == (False, pytest.approx(0.1 / 6)), "a second draw is a second use"
+
+
+@pytest.mark.parametrize(("recovers", "outcome"), [(False, "promote"), (True, "insufficient")])
+def test_an_error_counts_against_a_prompt_only_if_its_call_still_fails(desk, world, monkeypatch, recovers, outcome):
+    desk.write("prompt.txt", GOOD)
+    desk.use_cases(cases(8))
+    use_reply(desk, "result is None and 'Be kind' not in prompt", "return scripted.call('search_kb', topic='VPN')")
+    monkeypatch.setitem(ARTICLES, "VPN", ARTICLES["vpn"])
+    use_tool(monkeypatch, lambda topic: topic == "VPN" and not (recovers and "Be kind" in world.prompts[-1]) and "E17")
+    assert desk.gate(EQUAL, code=int(recovers))["outcome"] == outcome
+
+
+@pytest.mark.parametrize(("marker", "side"), [(scripted.FLAW, "live prompt"), ("Always", "candidate")])
+def test_a_few_errors_that_all_fall_on_one_side_never_promote(desk, marker, side):
+    use_reply(desk, f"{marker!r} in prompt and 'printer' in question and question.endswith('1?')", "return 1 / 0")
+    desk.use_cases([case | {"question": f"{case['question']} {int(n < 20)}?"} for n, case in enumerate(cases(52))])
+    record = desk.gate(GOOD, code=1)
+
+    assert record["outcome"] == "insufficient"
+    assert record["p_value"] < 1e-6
+    assert any(f"Errors fall on the {side}'s side: 5 runs, against 0" in reason for reason in record["reasons"])
+
+
+def test_no_worse_does_not_vouch_for_a_case_that_the_judge_could_not_score(desk, monkeypatch):
+    judge_all = Judge.judge_all
+
+    async def failing_on_one(judge, sessions, *arguments):
+        verdicts = await judge_all(judge, sessions, *arguments)
+        unlucky = ["Be kind" in each.instruction and "1000" in each.turns[-1].user for each in sessions]
+        return [Verdict(reason="No reply.") if fails else each for fails, each in zip(unlucky, verdicts, strict=True)]
+
+    monkeypatch.setattr(Judge, "judge_all", failing_on_one)
+    desk.use_cases(cases(12))
+    record = desk.gate(f"{FLAWED}Be kind.", "--no-worse", code=1)
+    assert record["outcome"] == "insufficient"
+    assert "could hide the loss of the case" in record["reasons"][0]
