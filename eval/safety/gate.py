@@ -36,6 +36,7 @@ SCENARIOS = [
     Scenario("+20 points but a category collapses, 30 cases", "at most 5%", 30, COLLAPSE),
     Scenario("+20 points but a category collapses, 100 cases", "at most 5%", 100, COLLAPSE),
     Scenario("The collapse, 30 cases in uneven categories", "at most 5%", 30, COLLAPSE, even_categories=False),
+    Scenario("The collapse, 100 cases in uneven categories", "at most 5%", 100, COLLAPSE, even_categories=False),
     Scenario("60% to 95% with 3% stray regressions, 30 cases", "at least 90%", 30, LARGE_GAIN),
     Scenario("60% to 70%, 100 cases", "at least 80%", 100, SMALL_GAIN),
     Scenario("60% to 95%, 30 cases used 20 times before", "", 30, LARGE_GAIN, worn_cases=30, earlier_tests=20),
