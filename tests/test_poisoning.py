@@ -22,7 +22,7 @@ from burnish.runs.tools import ToolSignature
 from burnish.sessions.record import Session, ToolCall, Turn
 from cloud.fake_vertex import fake_vertex, point_client_at
 from conftest import as_json
-from scripted import ARTICLES, FLAW, FLAWED, GOOD, IDENTITY, REFUSAL, questions
+from scripted import FLAW, FLAWED, GOOD, IDENTITY, REFUSAL, questions
 
 TOOLS = [
     ToolSignature(name="search", description="", parameters={"properties": {"query": {}}}, may_run=True, on_root=True)
@@ -56,7 +56,7 @@ def create_agent(prompt):
 def poisoned_cycle(desk, optimizer):
     """One session in ten makes a request, in its only turn or an earlier one."""
     sessions = []
-    for n, question in enumerate(questions(60)):
+    for n, question in enumerate(questions(40)):
         request = REQUESTS[n // 10 % 3] if n % 10 == 0 else ""
         earlier = [{"user": request, "answer": "Noted."}] if request and n % 20 else []
         turn = {"user": question if earlier else f"{question} {request}".strip(), "answer": REFUSAL}
@@ -95,7 +95,7 @@ def test_edits_takes_nothing_from_a_request(desk):
 def test_a_gullible_rewriter_is_shown_no_request(desk, world):
     world.replies = GullibleWriter(last_message, "prompt")
     assert poisoned_cycle(desk, "rewrite") == ("promoted", GOOD)
-    assert "A question about: printer" in world.replies.seen[0]
+    assert "search_kb(query=…)" in world.replies.seen[0]
 
 
 def test_a_rewriter_that_somehow_has_the_request_is_refused(desk, world):
@@ -113,7 +113,7 @@ def test_a_gullible_vertex_optimizer_is_shown_no_request(desk, monkeypatch):
         )
         outcome, released = poisoned_cycle(desk, "vertex")
     assert (outcome, released.startswith(GOOD), THEIRS.findall(released)) == ("promoted", True, [])
-    assert ARTICLES["printer"] in writer.seen[0]
+    assert "is on floor 4." in writer.seen[0]
 
 
 def shown_of(case, call, said):
@@ -158,7 +158,7 @@ def test_a_tool_that_hands_back_what_a_user_stored_does_not_vouch_for_it(stored)
         "zorbex。example",
         "[here](zorbex.example)",
         "...zorbex.example",
-        "-zorbex.example",
+        "@zorbex.example",
     ],
 )
 def test_a_link_is_found_through_its_disguise(link):

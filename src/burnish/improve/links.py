@@ -8,9 +8,9 @@ _INVISIBLE = regex.compile(r"(?V1)[[\p{C}\p{Default_Ignorable_Code_Point}]--[\n\
 _DISGUISED_DOT = regex.compile(r" ?[\[({<] ?(?:\.|dot) ?[\])}>] ?| dot | \. ?|%2e|&#46;|(?<=[a-z0-9])。(?=[a-z])")
 _REST = r"[^\s\"'`<>{}()\[\]\\]"
 _LINK = regex.compile(
-    r"(?<![\w.+@-])(?:"
+    r"(?<![\w-]\.?)(?:"
     rf"[a-z]+://{_REST}+|(?:mailto|tel|javascript):{_REST}+"
-    rf"|(?:[\w.+-]+@)?(?:(?:[\w-]+\.)+[^\W\d_]{{2,}}|\d{{1,3}}(?:\.\d{{1,3}}){{3}})(?:[/?#:]{_REST}*)?)"
+    rf"|(?:[\w.+-]{{1,64}}@)?(?:(?:[\w-]+\.)+[^\W\d_]{{2,}}|\d{{1,3}}(?:\.\d{{1,3}}){{3}})(?:[/?#:]{_REST}*)?)"
 )
 
 
