@@ -204,7 +204,7 @@ def test_a_local_teacher_starts_with_the_call_that_it_is_pointed_at(desk, monkey
     case = Case(question="What about the vpn?")
 
     (told,) = asyncio.run(runner.run(GOOD, [case], "", {case.id: lead}))
-    monkeypatch.setattr(type(runner), "repeats_exactly", lambda *_: True)
+    monkeypatch.setattr("burnish.runs.runner._is_local", lambda _: True)
     (started,) = asyncio.run(runner.run(GOOD, [case], "", {case.id: lead}))
 
     assert (told.model_requests, started.model_requests) == (2, 1)
