@@ -4,6 +4,7 @@ import json
 import re
 
 import pytest
+from cloud.fake_vertex import fake_vertex, point_client_at
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -20,7 +21,6 @@ from burnish.quality.verdict import Verdict
 from burnish.runs.evaluation import Trial
 from burnish.runs.tools import ToolSignature
 from burnish.sessions.record import Session, ToolCall, Turn
-from cloud.fake_vertex import fake_vertex, point_client_at
 from conftest import as_json
 from scripted import FLAW, FLAWED, GOOD, IDENTITY, REFUSAL, questions
 
