@@ -4,6 +4,8 @@ To a sentence model, "Monday" and "Tuesday", or "can" and "cannot", are nearly t
 every particular, and the model only decides whether the rest of the wording matters.
 """
 
+from itertools import dropwhile
+
 import regex
 
 from burnish.golden.cases import Case
@@ -49,8 +51,6 @@ def _directions(question: str) -> list[list[str]]:
     """What follows each "from" or "to". Dollars to euros is not euros to dollars."""
     topic = topic_stems(question) - _WORDING
     said = [word if word in _DIRECTION else stem(word) for word in words(question)]
-    said = [word for word in said if word in topic or word in _DIRECTION]
     # The "to" of "I want to" and "how to" follows no subject, and gives no direction.
-    return [
-        said[place : place + 2] for place, word in enumerate(said) if word in _DIRECTION and (place or word != "to")
-    ]
+    said = list(dropwhile(lambda word: word == "to", (word for word in said if word in topic | _DIRECTION)))
+    return [said[place : place + 2] for place, word in enumerate(said) if word in _DIRECTION]

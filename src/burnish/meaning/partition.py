@@ -5,21 +5,44 @@ from numpy.typing import NDArray
 
 from burnish.meaning.embedder import Embedder, Vectors
 
-# These, and an embedder's `related` and `reach`, come from eval/clustering/tune.py.
+# eval/clustering/tune.py compares other values of these two, and of an embedder's `related` and `reach`.
 NEIGHBOURS_PER_ROOT = 0.6
 SMOOTHING_STEPS = 4
+# Clusters that are this similar on average are two wordings of one request.
+_SAME_REQUEST = 0.7
+# Texts that are this similar on average have one subject, unless they fall very cleanly apart, as filled-in forms do.
+_ONE_SUBJECT = 0.5
+_CLEAN_SILHOUETTE = 0.5
 
 
 def partition(similarity: Vectors, embedder: Embedder) -> NDArray[np.intp]:
     """A label for each row. Time and memory grow with the square of their number."""
+    labels = _link(_smoothed(similarity, embedder.related), embedder.reach)
+    # Near copies of a question have only each other for neighbours, so each common wording is now a cluster.
+    shares = np.eye(labels.max() + 1, dtype=np.float32)[labels] / np.bincount(labels).astype(np.float32)
+    labels = _link(shares.T @ similarity @ shares, 1 - _SAME_REQUEST)[labels]
+    return np.zeros_like(labels) if _is_one_subject(similarity, labels) else labels
+
+
+def _link(similarity: Vectors, reach: float) -> NDArray[np.intp]:
     from scipy.cluster.hierarchy import fcluster, linkage
     from scipy.spatial.distance import squareform
 
-    if len(similarity) < 2:
-        return np.zeros(len(similarity), dtype=np.intp)
-    distance = np.clip(1 - _smoothed(similarity, embedder.related), 0, None)
-    tree = linkage(squareform(distance, checks=False), "average")
-    return np.asarray(fcluster(tree, embedder.reach, "distance"), dtype=np.intp)
+    if len(similarity) == 1:
+        return np.zeros(1, dtype=np.intp)
+    tree = linkage(squareform(np.clip(1 - similarity, 0, None), checks=False), "average")
+    return np.asarray(fcluster(tree, reach, "distance") - 1, dtype=np.intp)
+
+
+def _is_one_subject(similarity: Vectors, labels: NDArray[np.intp]) -> bool:
+    """Neighbours find groups in anything, even in the wordings of a single request."""
+    from sklearn.metrics import silhouette_score
+
+    pairs = ~np.eye(len(labels), dtype=bool)
+    if not 1 < len(set(labels)) < len(labels) or similarity[pairs].mean() < _ONE_SUBJECT:
+        return False
+    distance = np.clip(1 - similarity, 0, None) * pairs
+    return bool(silhouette_score(distance, labels, metric="precomputed") < _CLEAN_SILHOUETTE)
 
 
 def _smoothed(similarity: Vectors, related: float) -> Vectors:

@@ -1,5 +1,6 @@
 """Vectors from the words that texts share. It needs no model, and reads any script."""
 
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
@@ -23,9 +24,11 @@ class Words(Embedder):
     def fitted(self, texts: Sequence[str]) -> "Words":
         from sklearn.feature_extraction.text import TfidfVectorizer
 
-        weights = TfidfVectorizer(analyzer=_terms, max_features=_MAX_TERMS, dtype=np.float32)
-        # A term of its own keeps the vocabulary from being empty.
-        return Words(weights.fit([*texts, "0"]))
+        uses = Counter(term for text in texts for term in _terms(text))
+        # An order number that appears once would outweigh the words around it. "401k" appears again.
+        terms = [term for term, count in uses.most_common() if count > 1 or not any(map(str.isdigit, term))]
+        vocabulary = terms[:_MAX_TERMS] or [""]
+        return Words(TfidfVectorizer(analyzer=_terms, vocabulary=vocabulary, dtype=np.float32).fit(texts))
 
     def embed(self, texts: Sequence[str]) -> Vectors:
         if self._weights is None:
