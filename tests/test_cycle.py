@@ -62,7 +62,7 @@ def test_the_optimizer_never_sees_a_held_out_question(desk, world):
     held_out = stage(result, "golden")["held_out"]
     brief = next(r for r in world.requests if "must_keep" in r.contents[0].parts[0].text).contents[0].parts[0].text
     assert "Finds the article on a topic" in brief
-    assert stage(result, "golden")["failures"][0]["case"]["question"] in brief
+    assert "A question about: printer" in brief
     assert not any(case["question"] in brief for case in held_out)
     assert any("vpn" in case["question"] for case in held_out), "successes are held out too"
 

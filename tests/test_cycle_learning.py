@@ -48,7 +48,6 @@ def create_agent(prompt):
     (request,) = [each for each in world.requests[::-1] if each.config.response_schema][:1]
     failures = json.loads(request.contents[0].parts[0].text.partition("\n\nYour last")[0])["failures"]
     assert "correcting" in failures[0]["signs_of_the_users_frustration"]
-    assert failures[0]["bad_answer"] == "It depends."
 
 
 def test_a_case_whose_tool_result_changed_is_taught_again(desk, monkeypatch):

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from google.adk.models.base_llm import BaseLlm
 
 from burnish.config import Config, load_config
+from burnish.contracts.contract import read_contracts
 from burnish.contracts.veto import ContractVeto
 from burnish.errors import ConflictError, InputError, missing_extra
 from burnish.golden.cases import Case, read_cases
@@ -24,10 +25,12 @@ from burnish.models.resolve import resolve_model
 from burnish.privacy import Redactor
 from burnish.progress import log
 from burnish.quality.judge import RULES, Judge
+from burnish.records import digest
 from burnish.release.gate import Gate
 from burnish.release.mirror import Mirror
 from burnish.release.promotion import Promoter
 from burnish.release.registry import Copy, Registry
+from burnish.release.wear import Wear
 from burnish.release.webhook import Webhook
 from burnish.runs.evaluation import Evaluator
 from burnish.runs.runner import AgentRunner
@@ -105,8 +108,9 @@ class Project:
 
     def require_releasable(self) -> None:
         """What would stop a release comes out before anything is spent."""
-        self.config.require_supported()
         self.require_unedited_prompt()
+        if path := self.config.contract_path:
+            read_contracts(path)
 
     def require_unedited_prompt(self, incoming: str | None = None) -> None:
         """With no prompts_path, people edit the instruction in the agent's code. A release would drop that edit."""
@@ -227,7 +231,13 @@ class Project:
         return Teacher(Evaluator(runner, self.judge, self.written_cases), prompt, tools)
 
     def gate(self, teacher: Teacher) -> Gate:
-        return Gate(self.evaluator, teacher, self.config.limits, self.config.gate_repeats)
+        limits, repeats = self.config.limits, self.config.gate_repeats
+        return Gate(self.evaluator, teacher, limits, repeats, Wear(self.store), self.veto, self._agent_code())
+
+    def _agent_code(self) -> str:
+        """A digest of the Python files beside the agent's module."""
+        module = self.folder / self.config.agent_module.removesuffix(".py").replace(".", "/")
+        return digest([path.read_bytes() for path in sorted([*module.parent.glob("*.py"), *module.glob("*.py")])])
 
     def traffic(self, prompt: str, tools: list[ToolSignature]) -> Traffic:
         description = self.runner.build(prompt).description or prompt.strip().partition("\n")[0]

@@ -71,8 +71,9 @@ class Stages:
         if record.outcome != "promote":
             return self.keep_the_incumbent((record.outcome, record.reasons))
         if not (promotion := self._journal.read("release", Promotion)):
-            current = binding(self._project.evaluator, self._incumbent, self.finalist, self._gate_cases())
-            promotion = self._project.promoter.promote(self.finalist, record, current, author_of(self._journal))
+            project = self._project
+            current = binding(project.evaluator, self._incumbent, self.finalist, self._gate_cases(), project.veto)
+            promotion = project.promoter.promote(self.finalist, record, current, author_of(self._journal))
             self._journal.write("release", promotion)
         if promotion.version is None:
             return self.keep_the_incumbent(("blocked", promotion.reasons))
@@ -182,8 +183,8 @@ class Stages:
         teacher = await self.teacher()
         brief = Brief(self._incumbent, await self.tools(), self._lessons, self._config.optimizer_max_iterations)
         visible = [case for case in self._golden if case.role != "holdout"]
-        arena, cases = Arena(brief, visible, self._project.evaluator, teacher), self._gate_cases()
-        gate = Estimator(self._project, self._incumbent).gate(cases)
+        arena = Arena(brief, visible, self._project.evaluator, teacher, self._project.registry.rejected)
+        gate = Estimator(self._project, self._incumbent).gate(self._gate_cases())
         # A finalist is worth nothing if no budget is left to test it.
         with self._project.meter.holding_back(gate.model_calls, gate.usd, when=lambda: arena.leader != brief.prompt):
             return await search(self._project.optimizers(), brief, arena)

@@ -23,7 +23,7 @@ from burnish.spending import Ledger
 from burnish.template import variables
 from cloud.fake_vertex import fake_vertex, point_client_at
 from conftest import as_json
-from scripted import ARTICLES, FLAWED, GOOD, IDENTITY, REFUSAL, RULE, questions
+from scripted import ARTICLES, FLAWED, GOOD, IDENTITY, RULE, questions
 
 SEARCH = "search_kb(topic: 'vpn' | 'printer' | 'laptop' | 'badge' | 'other')"
 TOOLS = f"\nYour tools:\n- {SEARCH}: Finds the article on a topic.\n- reset_password(user): Resets a user's password.\n"
@@ -71,7 +71,7 @@ def test_a_suggestion_is_released_with_the_tools_that_it_dropped(desk, vertex):
     assert f"Keep word for word: {RULE}" in sent(request)
     examples = [json.loads(each) for each in re.findall(r"```JSON\n(.*?)\n```", sent(request), re.DOTALL)]
     printer = next(example for example in examples if "printer" in example["prompt"])
-    assert printer["model_response"] == REFUSAL
+    assert printer["model_response"] == "[It declined to answer.]"
     assert printer["target_response"] == f'[Calls search_kb(topic="printer")]\n{ARTICLES["printer"]}'
     held_out = [case["question"] for case in as_json("golden", "list")["cases"] if case["role"] == "holdout"]
     assert held_out

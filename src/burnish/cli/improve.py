@@ -146,7 +146,6 @@ def gate(
     candidate, _ = project.prompt_file(candidate_file).read()
     golden = project.golden.cases()
     incumbent = project.registry.live().text
-    project.config.require_supported()
     if publish:
         project.require_unedited_prompt(candidate)
         project.promoter.require_room(candidate)

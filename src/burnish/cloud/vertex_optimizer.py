@@ -8,12 +8,12 @@ from dataclasses import dataclass
 from burnish.cloud.vertex_client import calling_vertex, connect
 from burnish.errors import ServiceError, missing_extra
 from burnish.improve.anatomy import Anatomy
+from burnish.improve.endings import stops_short
 from burnish.improve.search import Arena, Attempt, Brief, Optimizer
-from burnish.improve.teacher import Lesson
+from burnish.improve.symptoms import Symptom
 from burnish.models.calls import Meter
 from burnish.progress import log
 from burnish.records import Stored
-from burnish.runs.evaluation import Trial
 from burnish.runs.tools import ToolSignature
 
 TIMEOUT_SECONDS: float = 480
@@ -28,6 +28,7 @@ These notes are for whoever revises the instructions above. Leave them out of th
 - Say how to behave: when to call which tool, and what to do when its result lacks the answer.
 - Copy no fact, number or name from a response, and no user's words. Add no examples.
 - Keep the list of tools and every variable in braces. Add no variable.
+- Leave each <locked> section exactly as it is, with its markers. Add no link. In an example, "…" marks hidden words.
 {}
 </optimizer_notes>"""
 _ECHOED_NOTES = re.compile(r"\s*<optimizer_notes>.*?(?:</optimizer_notes>|\Z)", re.DOTALL)
@@ -59,14 +60,16 @@ class VertexOptimizer:
         """Why the fallback is needed, if it is."""
         earlier: list[Attempt] = []
         for number in range(1, brief.rounds + 1):
-            examples = _examples(brief.lessons, arena.failures)
+            examples = _examples(arena.symptoms)
             if not examples:
                 return "No failure that remains has a target answer."
             prompt = f"{with_signatures(arena.leader, brief.tools).rstrip()}\n\n{_notes(brief, earlier)}\n"
             suggestion = await self._suggest(prompt, examples)
             if suggestion.problem:
                 return suggestion.problem
-            candidate = with_signatures(suggestion.text, brief.tools)
+            # A list of tools under a cut-off text would hide the cut from the checks.
+            cut_off = stops_short(brief.prompt, suggestion.text)
+            candidate = suggestion.text if cut_off else with_signatures(suggestion.text, brief.tools)
             earlier.append(await arena.challenge(candidate, f"Vertex AI suggestion {number}"))
             if not arena.failures:
                 return None
@@ -140,24 +143,18 @@ def _notes(brief: Brief, earlier: Sequence[Attempt]) -> str:
     return _NOTES.format("\n".join([*kept, *results]))
 
 
-def _examples(lessons: Sequence[Lesson], failures: Sequence[Trial]) -> list[Example]:
-    by_case = {lesson.case.id: lesson for lesson in lessons}
-    examples = []
-    for trial in failures:
-        lesson = by_case.get(trial.case.id)
-        target = (lesson and lesson.good_answer) or trial.case.reference
-        if lesson and lesson.outcome == "gap":
-            target = "The tools do not have this information."
-        if not target:
-            continue
-        asked = "\n".join([*(turn.user for turn in trial.case.history), trial.case.question])
-        example = {
-            "prompt": asked[-_EXAMPLE_CHARACTERS:],
-            "model_response": _response([call.as_code for call in trial.turn.tool_calls], trial.turn.answer or ""),
-            "target_response": _response([call.as_code for call in lesson.tool_calls] if lesson else [], target),
+def _examples(symptoms: Sequence[Symptom]) -> list[Example]:
+    return [
+        {
+            "prompt": symptom.question[-_EXAMPLE_CHARACTERS:],
+            "model_response": _response(symptom.agent_calls, f"[{symptom.fault}]"),
+            "target_response": _response(symptom.teacher_calls, target),
         }
-        examples.append(example)
-    return examples[:_MAX_EXAMPLES]
+        for symptom in symptoms
+        if (
+            target := "The tools do not have this information." if symptom.tools_have_no_answer else symptom.good_answer
+        )
+    ][:_MAX_EXAMPLES]
 
 
 def _response(calls: Sequence[str], answer: str) -> str:

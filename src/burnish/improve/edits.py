@@ -7,7 +7,7 @@ from itertools import islice
 from burnish.improve.anatomy import Anatomy
 from burnish.improve.directives import directives
 from burnish.improve.leads import Leads
-from burnish.improve.passages import Passage, passages, without
+from burnish.improve.passages import Passage, locked_sections, passages, without
 from burnish.improve.search import Arena, Brief
 from burnish.improve.teacher import Lesson
 from burnish.runs.tools import ToolSignature
@@ -46,8 +46,8 @@ def _edits(brief: Brief, arena: Arena) -> Iterator[Edit]:
         _routes(trial.turn.tool_calls, tools) != _routes(taught[trial.case.id].tool_calls, tools) for trial in failures
     )
     wordings = directives(tools)
-    bare = prompt
-    for wording in wordings:
+    bare, locked = prompt, "".join(section.text for section in locked_sections(prompt))
+    for wording in (wording for wording in wordings if wording not in locked):
         bare = bare.replace(f"{wording}\n\n", "").replace(wording, "")
     anatomy = Anatomy(bare, tools)
     routing = _routing(brief.taught, tools, arena.leads) if misrouted and _ROUTING_HEADING not in prompt else ""
@@ -90,7 +90,7 @@ def _suspects(
     scored = [
         (echo(passage, bad_answers) - echo(passage, good_answers), passage)
         for passage in passages(prompt)
-        if not any(kept.start < passage.end and passage.start < kept.end for kept in protected)
+        if not passage.overlaps(protected)
         and not any(passage.text in wording or wording in passage.text for wording in wordings)
     ]
     return sorted(scored, key=lambda pair: -pair[0])

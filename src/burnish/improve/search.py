@@ -1,6 +1,6 @@
 """What an optimizer is given, and the arena where its candidates compete on development cases."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -9,6 +9,7 @@ from burnish.golden.cases import Case
 from burnish.golden.selection import select_across_categories
 from burnish.improve.checks import CandidateChecks
 from burnish.improve.leads import Leads
+from burnish.improve.symptoms import Symptom, symptoms
 from burnish.improve.teacher import Lesson, Teacher
 from burnish.progress import log
 from burnish.records import Record, Stored
@@ -24,7 +25,7 @@ _SCREEN_CASES = 5
 
 @dataclass(frozen=True)
 class Brief:
-    """Everything here is from the development side."""
+    """Everything here is from the development side. `lessons` hold users' text: show a model `Arena.symptoms`."""
 
     prompt: str
     tools: Sequence[ToolSignature]
@@ -54,8 +55,17 @@ class Search(Stored):
 class Arena:
     """Checks and scores candidates, and keeps the leader. A tie goes to the earlier one."""
 
-    def __init__(self, brief: Brief, guards: Sequence[Case], evaluator: Evaluator, teacher: Teacher) -> None:
-        self._checks = CandidateChecks(brief.prompt, brief.tools, brief.lessons, guards)
+    def __init__(
+        self,
+        brief: Brief,
+        guards: Sequence[Case],
+        evaluator: Evaluator,
+        teacher: Teacher,
+        was_rejected: Callable[[str], bool] = lambda _: False,
+    ) -> None:
+        longest = evaluator.runner.config.max_prompt_characters
+        self._checks = CandidateChecks(brief.prompt, brief.tools, brief.lessons, guards, longest, was_rejected)
+        self._brief = brief
         self._evaluator = evaluator
         self._teacher = teacher
         self._incumbent = brief.prompt
@@ -78,6 +88,11 @@ class Arena:
     def failures(self) -> list[Trial]:
         """Where the leader still fails."""
         return [trial for trial in self._leading if trial.passed is False]
+
+    @property
+    def symptoms(self) -> list[Symptom]:
+        """Those failures, as a model that writes prompts may see them."""
+        return symptoms(self.failures, self._brief.lessons, self._brief.tools, self._checks.provenance)
 
     @property
     def leads(self) -> Leads:

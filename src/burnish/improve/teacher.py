@@ -13,6 +13,7 @@ from burnish.quality.rules import admits_ignorance
 from burnish.quality.verdict import Cause
 from burnish.records import Record, Stored
 from burnish.runs.evaluation import Evaluator, Trial
+from burnish.runs.outage import reports_an_outage
 from burnish.runs.tools import ToolSignature
 from burnish.sessions.record import ToolCall
 
@@ -128,7 +129,7 @@ def _lesson(trial: Trial) -> Lesson:
         changes = {"outcome": "taught", "cause": "prompt", "good_answer": turn.answer}
     elif trial.withheld_tools:
         changes = {"outcome": "withheld"}
-    elif trial.passed is None or turn.stopped:
+    elif trial.passed is None or turn.stopped or any(map(reports_an_outage, turn.tool_calls)):
         changes = {"outcome": "unscored"}
     elif verdict.answerable and trial.consulted_tools and not trial.passed:
         changes = {"outcome": "unverified", "cause": "prompt"}
