@@ -158,7 +158,8 @@ def gate(
         if not publish or record.outcome != "promote":
             return record, None
         create(project.store, f"gates/{digest(record.summary())[:16]}.json", record)
-        current = binding(project.evaluator, incumbent, candidate, GateCases.of(revise(project.golden.cases(), stale)))
+        cases = GateCases.of(revise(project.golden.cases(), stale))
+        current = binding(project.evaluator, incumbent, candidate, cases, project.veto)
         promotion = project.promoter.promote(candidate, record, current, current_user())
         if promotion.version is None:
             raise ConflictError(promotion.reasons[0])

@@ -10,6 +10,7 @@ from pathlib import Path
 from burnish.cloud.doctor import Check, Finding, Problem, run_check, unchecked
 from burnish.cloud.settings import Settings
 from burnish.config import Config, load_config
+from burnish.contracts.contract import read_contracts
 from burnish.errors import ConflictError, InputError, describe, missing_extra
 from burnish.golden.cases import read_cases, read_questions
 from burnish.project import Project
@@ -117,7 +118,8 @@ class _Local:
 
     def _load(self) -> list[Problem]:
         self.config = load_config(self._path)
-        self.config.require_supported()
+        if self.config.contract_path:
+            read_contracts(self.config.contract_path)
         return []
 
     def _project(self, config: Config) -> tuple[Project, _Scratch]:
