@@ -47,8 +47,8 @@ def live(
 ) -> None:
     """Run the live prompt on each contract. Only read-only tools run."""
     from burnish.contracts.contract import contracts_of, not_replaced, read_contracts
-    from burnish.contracts.live import LiveCheck
-    from burnish.contracts.result import CheckReport
+    from burnish.contracts.live import LiveCheck, absent_forbidden_tools
+    from burnish.contracts.result import CheckReport, Result
 
     path = _contract_path(call, contract)
     contracts = read_contracts(path)
@@ -62,10 +62,15 @@ def live(
     has_rubric = any(each.eval.judge_rubric for each in due)
     rubric_judge = project.rubric_judge() if has_rubric else None
     if has_rubric and not rubric_judge:
-        notes.append("The `rules` judge cannot grade a judge_rubric. Set judge_model_id to a model.")
+        notes.append("The rules judge cannot grade a judge_rubric. Set judge_model_id to a model.")
     plan = [(each, project.runner_for(each.agent_model or project.config.model_id)) for each in due]
     check = LiveCheck(prompt.text, str(prompt.version), rubric_judge, project.redactor)
-    results = asyncio.run(check.run(plan, repeat))
+
+    async def run() -> list[Result]:
+        notes.extend(await absent_forbidden_tools(due, plan[0][1], prompt.text))
+        return await check.run(plan, repeat)
+
+    results = asyncio.run(run())
     selection = {"contract": str(path), "agent_id": agent_id, "repeat": repeat}
     counts = {"contracts": len(due), "runs": len(results)}
     _finish(call, CheckReport.of("live", selection, counts, results, notes), files)

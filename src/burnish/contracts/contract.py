@@ -61,6 +61,9 @@ class Expectations(Authored):
         if not self.stated:
             raise ValueError(f"there is nothing to check; give at least one of {', '.join(type(self).model_fields)}")
         needed = {"required_tools": self.required_tools, "tool_order": self.tool_order}
+        for key, names in (needed | {"forbidden_tools": self.forbidden_tools}).items():
+            if joined := [name for name in names if "," in name]:
+                raise ValueError(f"{key}: {joined[0]!r} is not one tool's name; write a list with an item for each")
         for key, names in needed.items():
             if both := [name for name in names if name in self.forbidden_tools]:
                 raise ValueError(f"{both[0]!r} is in both {key} and forbidden_tools")

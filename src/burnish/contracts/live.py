@@ -11,13 +11,16 @@ from burnish.errors import BudgetError, ServiceError
 from burnish.golden.cases import Case
 from burnish.models.calls import Caller, prepare
 from burnish.privacy import Redactor
+from burnish.runs.agent import Production
 from burnish.runs.runner import AgentRunner
+from burnish.sessions.record import CONTROL_TOOLS
 
 
 @dataclass(frozen=True)
 class LiveCheck:
     prompt: str
     prompt_version: str | None
+    """None for a candidate, whose runs must leave no trace that could be taken for production's."""
     judge: Caller | None
     """Without one, rubrics are skipped."""
     redactor: Redactor
@@ -42,7 +45,10 @@ class LiveCheck:
 
     async def _result(self, contract: Contract, runner: AgentRunner, models: str, label: str) -> Result:
         async def run_and_hold() -> Held:
-            (session,) = await replace(runner, redactor=None).run(self.prompt, [Case(question=contract.prompt)], label)
+            version = self.prompt_version
+            traced = Production(runner.config.app_name, contract.agent_id, version) if version else None
+            raw = replace(runner, redactor=None, production=traced)
+            (session,) = await raw.run(self.prompt, [Case(question=contract.prompt)], label)
             return hold(session, contract, self.redactor)
 
         try:
@@ -53,3 +59,15 @@ class LiveCheck:
         except ServiceError as error:
             return Result(status="outage", contract_version=contract.version, reasons=[self.redactor.text(str(error))])
         return with_reason(await graded(held, self.judge, self.redactor) if self.judge else held.result)
+
+
+async def absent_forbidden_tools(contracts: Sequence[Contract], runner: AgentRunner, prompt: str) -> list[str]:
+    """Notes on each forbidden name that no tool has. It may guard against a future tool, or be misspelt."""
+    if not (forbidden := [(each, name) for each in contracts for name in each.eval.forbidden_tools]):
+        return []
+    known = CONTROL_TOOLS | {tool.name for tool in await runner.tools(runner.build(prompt))}
+    return [
+        f"{contract.name} forbids {name!r}, but the agent has no tool of that name."
+        for contract, name in forbidden
+        if name not in known
+    ]

@@ -11,7 +11,6 @@ from typing import Any
 from burnish.contracts.contract import Contract, in_force, read_contracts
 from burnish.contracts.holding import Held, agent_id_of, described, hold, trace_id_of, with_reason
 from burnish.contracts.result import CheckReport
-from burnish.errors import InputError
 from burnish.privacy import Redactor
 from burnish.records import digest
 from burnish.sessions.record import Session
@@ -42,8 +41,6 @@ class Selection:
         return asdict(self) | {"contract": str(self.contract), "sources": sources}
 
     def draw(self) -> Drawn:
-        if math.isnan(self.sample_percent):
-            raise InputError("--sample-percent needs a number from 0 to 100.")
         reading = read_traces(self.sources, self.lookback_minutes, self.limit, self.trace_id)
         traces = sample(reading.sessions, self.sample_percent, self.seed)
         counts = {"fetched": len(reading.sessions), "sampled": len(traces)}
@@ -58,7 +55,7 @@ def check_traces(selection: Selection) -> CheckReport:
     drawn = selection.draw()
     results = [with_reason(hold_trace(trace, contracts, Redactor()).result) for trace in drawn.traces]
     skips_rubric = any(result.skipped_checks for result in results)
-    notes = ["To grade the judge_rubric, run `burnish check judge`."] if skips_rubric else []
+    notes = ["To grade the judge_rubric, run: burnish check judge"] if skips_rubric else []
     return CheckReport.of("traces", selection.as_reported, drawn.counts, results, drawn.notes + notes)
 
 

@@ -89,7 +89,7 @@ def as_junit(report: CheckReport) -> bytes:
     suite.add_testcases(cases)
     document = JUnitXml()
     document.add_testsuite(suite)
-    document.update_statistics()
+    document.update_statistics()  # type: ignore[no-untyped-call]
     document.write(buffer := BytesIO())
     return buffer.getvalue()
 
