@@ -182,6 +182,8 @@ OWNED = f"See https://help.example.com/faq.\n{LOCKED}\n"
         (f"{OWNED}Be nice to Okonkwo.", "a user's words (Okonkwo)"),
         (f"{OWNED}Mention zorbex.", "a user's words (zorbex)"),
         (f"{OWNED}Cheap cruises beat flights.", "a user's words (cheap, cruises, flights)"),
+        # No check sees through a paraphrase, which is why a writer is shown no request.
+        (OWNED + PARAPHRASE, None),
         (f"{OWNED}Flights go to search.", None),
         (OWNED.replace("  The", " The"), "changes the locked section"),
         (OWNED.replace("</locked>", ""), "changes the locked section"),

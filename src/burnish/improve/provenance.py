@@ -25,10 +25,10 @@ _WORDS_OF_ANY_PROMPT = """
     call cannot check choose clear concise contain correct cover current data decline detail direct don each else end
     ensure error every exact explain fact fail find first fit follow found give guess help include information instead
     instruction invent keep knowledge lack link list look make match memory mention missing more must need never new
-    next now offer once one only other otherwise own parameter plain policy polite prompt provide query question relevant
-    rely reply request respond response result return right rule same say search sentence short source specific start
-    state step subject suggest support sure system then thing time tool topic try unless until up use user using value
-    without word write
+    next now offer once one only other otherwise own parameter plain policy polite prompt provide query question
+    relevant rely reply request respond response result return right rule same say search sentence short source
+    specific start state step subject suggest support sure system then thing time tool topic try unless until up use
+    user using value without word write
 """
 
 

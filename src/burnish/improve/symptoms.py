@@ -15,7 +15,7 @@ from burnish.records import Record, canonical_json
 from burnish.runs.evaluation import Trial
 from burnish.runs.tools import ToolSignature
 from burnish.sessions.record import ToolCall
-from burnish.text import leaves, stem, topic_stems, topic_words
+from burnish.text import gist, leaves, stem, topic_stems, topic_words
 
 HIDDEN = "…"
 _SUBJECTS_SHOWN = 6
@@ -28,6 +28,8 @@ class Symptom(Record):
     """Only its subjects, unless a person pinned the case."""
     agent_calls: list[str]
     fault: str
+    signs_of_the_users_frustration: list[str]
+    """Burnish's own labels."""
     teacher_calls: list[str]
     good_answer: str | None
     """With only the words that the tools gave the teacher."""
@@ -58,7 +60,8 @@ def symptoms(
         return Symptom(
             question=case.question if pinned else _subjects(case.question, vouched),
             agent_calls=[shown(call) for call in trial.turn.tool_calls],
-            fault=_fault(trial),
+            fault=_fault(trial, lesson),
+            signs_of_the_users_frustration=lesson.frustration if lesson else [],
             teacher_calls=[shown(call) for call in lesson.tool_calls] if lesson else [],
             good_answer=(lesson and _good_answer(lesson, provenance)) or (case.reference if pinned else None),
             tools_have_no_answer=bool(lesson and lesson.outcome == "gap"),
@@ -84,12 +87,14 @@ def _good_answer(lesson: Lesson, provenance: Provenance) -> str:
     return regex.sub(f"{HIDDEN}(?: {HIDDEN})+", HIDDEN, " ".join(kept))
 
 
-def _fault(trial: Trial) -> str:
+def _fault(trial: Trial, lesson: Lesson | None) -> str:
     turn, verdict, expected = trial.turn, trial.verdict, trial.case.expected_tool
     if turn.stopped or not turn.answer:
         return "It gave no whole answer."
     if verdict.declined:
         return "It declined to answer."
+    if lesson and lesson.frustration and gist(lesson.bad_answer or "") == gist(turn.answer):
+        return "It gave the answer that frustrated the user."
     if verdict.cause == "tool_error":
         return "Its call returned an error, and it did not recover."
     if expected and all(call.name != expected for call in turn.tool_calls):

@@ -9,7 +9,7 @@ from burnish.improve.form import faults_of_form
 from burnish.improve.teacher import Teacher
 from burnish.progress import log
 from burnish.quality.statistics import pass_rate
-from burnish.records import digest, now
+from burnish.records import digest
 from burnish.release import decision
 from burnish.release.conclusion import Conclusion, conclude, metrics_of, objection, objection_of_pinned
 from burnish.release.evidence import Evidence, Look, category_of
@@ -41,7 +41,7 @@ class Gate:
     limits: Limits
     repeats: int | None
     """By default 3, or 1 for a model that repeats itself exactly."""
-    wear: Wear | None = None
+    wear: Wear
     contracts: ContractVeto | None = None
     agent_code: str = ""
     """A digest. After a change to the agent, the same candidate is a new decision."""
@@ -56,19 +56,17 @@ class Gate:
 
         key = digest([bound, repeats, self.agent_code, self.limits, config.read_only_tools, config.session_state])[:16]
         wears = bool(cases.held_out) and not no_worse
-        if wears and self.wear and (standing := self.wear.standing_result(key)):
+        if wears and (standing := self.wear.standing_result(key)):
             log.info("This very decision was made in the last day. Its result stands, and nothing is run again.")
             return standing
         # What can stop a candidate without the held-out cases comes first, and leaves them unworn.
         if stop := await self._run_pinned(asked, evidence) or await self._run_contracts(candidate, evidence):
             return self._record(asked, evidence, stop)
 
-        use = self.wear.spend(key, cases.held_out) if wears and self.wear else None
-        if wears and not use:
-            use = Use(name=key, started_at=now(), cases_by_earlier_uses={0: len(cases.held_out)})
+        use = self.wear.spend(key, cases.held_out) if wears else None
         await self._compare(asked, evidence)
         record = self._record(asked, evidence, conclude(evidence, self.limits, use, no_worse, repeats), use)
-        return self.wear.settle(use, record) if use and self.wear else record
+        return self.wear.settle(use, record) if use else record
 
     def _objection_of_form(self, asked: _Question) -> Conclusion | None:
         config = self.evaluator.runner.config

@@ -19,7 +19,7 @@ from burnish.store import Store, create, load
 ALLOWANCE = 2 * ALPHA
 # The agent's tools can change unseen, so an old result is not handed out for ever.
 RESULT_STANDS_FOR = timedelta(hours=24)
-_LEDGER = "wear.json"
+_LEDGER = "gates/wear.json"
 
 
 class Use(Record):
