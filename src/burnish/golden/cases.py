@@ -126,6 +126,8 @@ def read_placed_cases(path: Path) -> list[tuple[str, Case]]:
         raise InputError(f"{path}: save the sheet as CSV, in UTF-8.")
     elif is_eval_set(document := read_json(path)):
         drafts = eval_set_drafts(document, path)
+    elif isinstance(document, dict) and not any("case" in key.lower() for key in document):
+        raise InputError(f"{path}: it has no eval_cases. Burnish reads its own cases files, ADK eval sets and CSV.")
     else:
         cases = parse(CasesFile, {"eval_cases": document} if isinstance(document, list) else document, path).eval_cases
         return [(f"eval_cases[{position}]", case) for position, case in enumerate(cases)]

@@ -9,7 +9,7 @@ from burnish.privacy.placeholder import PLACEHOLDER, Detail, Kind
 
 _NAMES = {
     "phone": r"(?:tele|cell|mobile)?phones?|tel|mobile|cell|fax|whatsapp|msisdn|contact[ _-]?n(?:umber|o)"
-    r"|t[eé]l[eé](?:fon[eo]?|phone)|telefonnummer",
+    r"|t[eé]l[eé](?:fon[eo]?|phone)|telefonnummer|телефон|电话|手机号?|電話(?:番号)?",
     "card": r"(?:credit|debit)?card|cc|pan",
     "account": r"(?:bank)?accounts?|acct|acc|a/c|iban|routing|sort[ _-]?code|ssn|social[ _-]security|konto(?:nummer)?",
     "password": r"pass(?:word|wd|phrase|code|wort)|pwd",
@@ -19,11 +19,11 @@ _NAMES = {
 }
 _NUMBER_KINDS: dict[str, Kind] = {"phone": "PHONE", "card": "CARD", "account": "ACCOUNT"}
 _NAME = "|".join(f"(?P<{name}>{pattern})" for name, pattern in _NAMES.items())
-_SUFFIX = r"(?:[ _-]?(?:numbers?|num|no|nr|id))?"
+_SUFFIX = r"(?:[ _-]?(?:numbers?,?|num|no|nr|id))?"
 _KEY = re.compile(rf"(?<![a-z])(?:{_NAME}){_SUFFIX}(?:[ _](?:value|home|work|primary|hash|\d))?$")
-_LINK = r"(?:[\s\"'`*\\:=#>.-]{0,6}+(?:is|was|to|at|on|me|us|now|ist|es|est)\b){0,3}[\s\"'`*\\:：=#>.-]{0,8}+"
+_LINK = r"(?: for(?: \S{1,40}){1,3}?(?= is\b|:))?(?:[\s\"'`*\\:=#>.-]{0,6}+(?:is|was|to|at|on|me|us|now|ist|es|est)\b){0,3}[\s\"'`*\\:：=#>.-]{0,8}+"
 _LABEL = re.compile(
-    rf"(?i)(?=[acfikmoprstvwdlb])(?:(?<![a-z])|(?-i:(?<=[a-z])(?=[A-Z]))|(?<=\\n))"
+    rf"(?i)(?=[acdfiklmoprstvwт电手電])(?:(?<![a-z])|(?-i:(?<=[a-z])(?=[A-Z]))|(?<=\\n))"
     rf"(?:{_NAME}|(?P<call>call|text|dial|ring|reach|contact|my number)){_SUFFIX}(?![a-z_])(?P<link>{_LINK})"
 )
 _NUMBER = re.compile(rf"(?P<letters>[A-Z]{{1,4}}-?)?(?P<digits>{DIGITS})")
@@ -35,7 +35,10 @@ _NOT_A_VALUE = re.compile(
     r"(?i)\W*|required|optional|missing|(?:in)?valid|expired|(?:in)?correct|none|null|true|false|reset|str(?:ing)?"
     r"|hidden|\W?redacted\W?|changed|updated|locked|password|[<{$].*[>}]|https?://.*|\d+[+-](?:\d+|[a-z]+)?"
 )
+_CLOSING = ".,;:?)]}*"
 _PROSE_WORDS = 6
+# A longer word is judged by its start, so that the work for each label is bounded.
+_LONGEST_PASSWORD = 128
 _SHORTEST_TOKEN = 8
 
 
@@ -43,7 +46,10 @@ def labelled(text: str) -> Iterator[Detail]:
     position = 0
     while label := _LABEL.search(text, position):
         name, start = _name(label), label.end()
-        if name in ("call", *_NUMBER_KINDS):
+        if name in ("call", *_NUMBER_KINDS) and re.search(r":.*#", label["link"]):
+            # "The orders in your account: #1234567"
+            found = None
+        elif name in ("call", *_NUMBER_KINDS):
             found = _number(_NUMBER_KINDS.get(name, "PHONE"), text, start)
         else:
             found = _secret(name, label["link"], text, start)
@@ -93,19 +99,20 @@ def _number(kind: Kind, text: str, start: int) -> Detail | None:
 def _secret(name: str, link: str, text: str, start: int) -> Detail | None:
     is_assigned = bool(re.search(r"[:：=]|\bis\b", link))
     quoted = _QUOTED.match(text, start) if is_assigned and link.endswith(("'", '"', "`")) else None
-    word = quoted or _WORD.match(text, start, start + 4096)
+    word = quoted or _WORD.match(text, start, start + _LONGEST_PASSWORD)
     if not word or not link or ("." in link and not is_assigned):
         return None
-    value = word[0] if quoted else word[0].rstrip(".,;:?)]}*")
+    value = word[0] if quoted else word[0].rstrip(_CLOSING)
     if not _could_be(name, value) or len(value.split()) >= _PROSE_WORDS:
         return None
     # In "my password is expired", only the look of the word says that it is no password.
     stands_alone = link.endswith("=") or (":" in link and text[word.end() : word.end() + 1] in ("", "\n"))
     looks_secret = _UNLIKE_A_WORD.search(value) and len(value) >= (4 if is_assigned else 6)
     if name == "pin" or quoted or stands_alone or looks_secret:
-        value = value.removeprefix("Bearer ")
-        end = start + len(word[0]) if quoted else start + len(value)
-        return Detail(end - len(value), end, "SECRET", value)
+        if len(word[0]) == _LONGEST_PASSWORD and not quoted and (whole := _WORD.match(text, start)):
+            value = whole[0].rstrip(_CLOSING)
+        secret, end = value.removeprefix("Bearer "), start + len(value)
+        return Detail(end - len(secret), end, "SECRET", secret)
     return None
 
 

@@ -2,28 +2,31 @@
 
 import re
 from collections.abc import Iterator
+from functools import cache
 
 import phonenumbers
-from stdnum import iban, luhn
+from stdnum import iban, luhn, numdb
 
 from burnish.privacy.placeholder import Detail, Kind
 
 _GAP = r"[ \u00a0\u2009\u202f.\u2010-\u2013-]"
 # Not part of a word, a decimal, a time or a hyphenated id. Letters of scripts with no spaces may touch a number.
 _START = r"(?:(?<![\dA-Za-z_])|(?<=\\[nrt]))(?<!\d[.:])(?<![\dA-Za-z]-)"
-_END = r"(?![\dA-Za-z_]|[.:-]\d|-[A-Fa-f\d]{4})"
-DIGITS = rf"(?:\(?[+＋] ?)?\(?\d{{1,19}}+(?:(?:\){_GAP}?|{_GAP}?\(| ?[-/] ?|{_GAP})\d{{1,12}}+){{0,7}}{_END}"
+_END = r"(?!(?!x\d{1,5}\b)[\dA-Za-z_]|[.:-]\d|-[A-Fa-f\d]{4})"
+DIGITS = rf"(?:\(?[+＋])?\(?\d{{1,19}}+(?:(?:\){_GAP}?|{_GAP}?\(| ?[-/] ?|{_GAP})\d{{1,12}}+){{0,7}}{_END}"
 _NUMBER = re.compile(rf"(?=[\d(+＋]){_START}{DIGITS}")
 _GROUP = re.compile(r"\d+")
 _PREFIX = re.compile(rf"\d{_END}(?!\))")
 _IBAN = re.compile(r"(?<![A-Za-z\d])[A-Za-z]{2}\d\d(?=(?:[ \u00a0-]?[A-Za-z\d]){11})")
-_IBAN_PART = re.compile(r"[ \u00a0-]?[A-Za-z\d]+")
 _CARD = re.compile(r"(?:4|5[0-8]|2[2-7]|35|6\d)\d{14,15}|3[47]\d{13}|3[0689]\d{12}|[46]\d{18}")
-_NORTH_AMERICAN = re.compile(rf"(?:1{_GAP}?)?(?:\(\d{{3}}\){_GAP}?|\d{{3}}{_GAP})\d{{3}}{_GAP}\d{{4}}")
+_NORTH_AMERICAN = re.compile(rf"(?:1{_GAP}?)?(?:\(\d{{3}}\){_GAP}?|(?![01]\d\d )\d{{3}}{_GAP})\d{{3}}{_GAP}\d{{4}}")
+_SOCIAL_SECURITY = re.compile(r"\d{3}-\d\d-\d{4}")
 _ORDINARY = re.compile(
     r"(?:(?:19|20)\d\d([-/.])\d\d?\1\d\d?|\d\d?([-/.])\d\d?\2(?:19|20)\d\d)(?!\d)"  # Dates
+    r"|\d{5}-\d{4}$"  # ZIP codes
     r"|\+?(?:\d+\.\d+|\d{1,3}(?:\.\d{1,3}){3}|(?:19|20)\d\d ?[-–/] ?(?:19|20)\d\d)$"  # Decimals, versions, years
 )
+_LIST_OF_DIGITS = re.compile(r"\d \d\d? ")
 _THOUSANDS = re.compile(r"\+?[1-9]\d{0,2}(?:[\s.]\d{3})+")
 _NAMED_AS_ORDINARY = re.compile(
     r"(?i)(?:[$€£¥#]|(?<![a-z])(?:order|invoice|tracking|ticket|item|product|serial|sku|isbn|ref|reference|id)"
@@ -36,7 +39,8 @@ _LONGEST_IBAN = 34
 
 
 def digits(text: str) -> str:
-    return str(phonenumbers.normalize_digits_only(text))
+    found = "".join(_GROUP.findall(text))
+    return found if found.isascii() else str(phonenumbers.normalize_digits_only(found))
 
 
 def numbers_in(text: str) -> Iterator[re.Match[str]]:
@@ -90,7 +94,7 @@ def _readings(written: str) -> list[str]:
 
 
 def _card_or_phone(text: str, match: re.Match[str]) -> Detail | None:
-    if _ORDINARY.match(match[0]):
+    if _ORDINARY.match(match[0]) or _LIST_OF_DIGITS.match(match[0]):
         return None
     start = match.start()
     readings = _readings(match[0])
@@ -102,8 +106,10 @@ def _card_or_phone(text: str, match: re.Match[str]) -> Detail | None:
             opens_aside = reading[0] == "(" and ")" not in reading
             return Detail(start + opens_aside, start + len(reading), *found)
     for reading in readings if _has_plus(match[0]) else ():
+        # The library knows only the ranges that were in use when it was released.
         parsed = _parse(f"+{digits(reading)}")
-        if parsed and len(digits(reading)) > 9 and phonenumbers.is_possible_number(parsed):
+        is_long = len(digits(reading)) >= (8 if len(_GROUP.findall(reading)) > 2 else 10)
+        if parsed and is_long and phonenumbers.is_possible_number(parsed):
             if _THOUSANDS.fullmatch(reading):
                 return None
             return Detail(start, start + len(reading), "PHONE", national_number(reading))
@@ -117,6 +123,8 @@ def _recognized(written: str) -> tuple[Kind, str] | None:
         return ("PHONE", national_number(written)) if parsed and phonenumbers.is_valid_number(parsed) else None
     if _CARD.fullmatch(number) and (len(groups) == 1 or len(groups[0]) == 4) and luhn.is_valid(number):
         return "CARD", number
+    if _SOCIAL_SECURITY.fullmatch(written):
+        return "ACCOUNT", number
     if _NORTH_AMERICAN.fullmatch(written.removeprefix("(") if ")" not in written else written):
         return "PHONE", number[-10:]
     if 9 <= len(number) <= 12 and not _THOUSANDS.fullmatch(written) and _is_national(number, groups):
@@ -127,7 +135,7 @@ def _recognized(written: str) -> tuple[Kind, str] | None:
 def _is_national(number: str, groups: list[str]) -> bool:
     """Most runs of ten digits are a valid number somewhere, so it must also be written as one."""
     has_trunk_prefix = number[0] == "0" and number[1] != "0"
-    if not has_trunk_prefix and (len(groups) == 1 or len(number) < 10):
+    if len(groups[0]) == 1 or len(groups) > 5 or (not has_trunk_prefix and (len(groups) == 1 or len(number) < 10)):
         return False
     for region in _REGIONS:
         parsed = phonenumbers.PhoneNumber(phonenumbers.country_code_for_region(region), int(number))
@@ -155,9 +163,14 @@ def _parse(international: str) -> phonenumbers.PhoneNumber | None:
 
 def _ibans(text: str) -> Iterator[Detail]:
     for head in _IBAN.finditer(text):
-        number, end = head[0], head.end()
-        while (part := _IBAN_PART.match(text, end, end + 2 * _LONGEST_IBAN)) and len(number) < _LONGEST_IBAN:
-            number, end = number + part[0].lstrip(" \u00a0-"), part.end()
-            if len(number) >= 15 and iban.is_valid(number, check_country=False):
-                yield Detail(head.start(), end, "ACCOUNT", number.upper())
-                break
+        shape = _iban_shape(head[0][:2].upper())
+        if shape and (match := shape.match(text, head.start())) and iban.is_valid(match[0], check_country=False):
+            yield Detail(*match.span(), "ACCOUNT", re.sub(r"\W", "", match[0]).upper())
+
+
+@cache
+def _iban_shape(country: str) -> re.Pattern[str] | None:
+    """Each country has its own length, which tells an IBAN's last group from the word after it."""
+    structure = numdb.get("iban").info(country)[0][1].get("bban", "")
+    length = sum(map(int, _GROUP.findall(structure)))
+    return re.compile(rf"....(?:[ \u00a0-]?[A-Za-z\d]){{{length}}}(?![A-Za-z\d])") if length else None

@@ -24,7 +24,7 @@ _DETECTORS = {
     "twilio": "TwilioKeyDetector",
 }
 _NOT_IN_THE_LIBRARY = (
-    r"sk-(?=[\w-]*[\dA-Z])[\w-]{16}",
+    r"sk-(?=[\w-]*(?:[\dA-Z]|\w{20}))[\w-]{16}",
     r"AIza[\w-]{30}",
     r"ya29\.[\w-]{20}",
     r"(?:github_pat|hf|npm|whsec|gsk|gh[pousr]|[rs]k_(?:test|live))_(?=\w*[\dA-Z])[A-Za-z\d]{16}",
@@ -39,7 +39,8 @@ _PRIVATE_KEY = re.compile(
 )
 _IN_CONTEXT = re.compile(
     r"://[^\s:/@]{0,200}+:(?P<url>[^\s/\"]{1,200})@(?=[\w\[])"
-    r"|(?:Bearer|bearer|Basic) (?=[\w.~+/-]{1,200}?[\dA-Z=])(?P<header>[\w~+/-](?:[\w~+/-]|\.(?=\w)){15,}+=*)"
+    r"|(?:Bearer|bearer|Basic) (?=[\w.~+/-]{0,200}?(?:[\d=]|[a-z][A-Z]))"
+    r"(?P<header>[\w~+/-](?:[\w~+/-]|\.(?=\w)){15,}+=*)"
     r"|[?&](?:key|sig|signature|X-Amz-Signature|X-Goog-Signature)=(?=[\w%+/-]{0,200}\d)(?P<query>[\w%+/=-]{16,}+)",
     re.ASCII,
 )

@@ -1,0 +1,119 @@
+import json
+
+from filelock import FileLock
+
+from burnish.cycle_records import CycleResult, Sessions
+from burnish.golden.golden_set import GoldenVersion
+from burnish.golden.mining import Mined
+from burnish.improve.teacher import Lessons
+from burnish.privacy.footprint import Footprint
+from burnish.quality.report import QualityReport
+from burnish.release.gate_record import GateRecord
+from burnish.store import FolderStore
+from conftest import as_json, burnish, error_of
+from scripted import FLAW, REFUSAL, questions
+
+LEAVER = "leaver@example.com"
+RECORDS = {
+    "sessions": Sessions,
+    "quality": QualityReport,
+    "golden": Mined,
+    "teacher": Lessons,
+    "gate": GateRecord,
+    "result": CycleResult,
+}
+
+
+def write_log(desk):
+    """Everything that the leaver said, or was told, has the word "quokka"."""
+    others = [(f"user {n}", question, REFUSAL) for n, question in enumerate(questions(40))]
+    own = [f'Is "quokka" {n} allowed\non the {topic}?' for topic in ("printer", "roof") for n in range(3)]
+    own += [f"Quokka {n}: {'where is my lunch, and ' * 9}why?" for n in range(2)]
+    sessions = [
+        {"session_id": f"s{n}", "user_id": user, "turns": [{"user": question, "answer": answer}]}
+        | ({"state": {"pet": "quokka"}} if user == LEAVER else {})
+        for n, (user, question, answer) in enumerate(others + [(LEAVER, q, f"{REFUSAL} Quokka!") for q in own])
+    ]
+    return desk.write("log.jsonl", "\n".join(map(json.dumps, sessions)))
+
+
+def holding(folder, word):
+    files = [path for path in folder.rglob("*") if path.is_file() and word in path.read_bytes().lower()]
+    return {path.relative_to(folder).as_posix() for path in files}
+
+
+def test_a_user_is_erased_from_every_file_and_the_rest_still_loads(desk):
+    write_log(desk)
+    assert as_json("cycle", "--from", "log.jsonl")["cycles"][0]["outcome"] == "promoted"
+    as_json("golden", "add", "Which printer?")
+    desk.gate((desk.folder / "prompt.txt").read_text() + "Be brief.", "--no-worse", "--publish", code=0)
+    store = FolderStore(desk.folder / ".burnish")
+    store.swap(f"model_cache/{'a' * 64}.json", None, b'{"choice": "A quokka is a marsupial."}')
+    before = as_json("golden", "list")["cases"]
+    pseudonym = next(case["user"] for case in before if "quokka" in case["question"].lower())
+    found = " ".join(holding(desk.folder, b"quokka"))
+    assert all(name in found for name in ("01.json", "02.json", "gates/", "teacher.json", "result.json", "run.log"))
+
+    done = as_json("golden", "remove", "--user", LEAVER)
+
+    assert holding(desk.folder, b"quokka") == holding(desk.folder, b"leaver") == {"log.jsonl"}
+    assert not holding(desk.folder, pseudonym.lower().encode())
+    assert as_json("golden", "list")["cases"] == [case for case in before if case["user"] != pseudonym]
+    assert "logs" in done["not_reached"][0]
+    for name, kind in RECORDS.items():
+        paths = list(desk.folder.rglob(f"{name}.json"))
+        assert len(paths) >= 2
+        assert all(kind.model_validate_json(path.read_bytes()) for path in paths)
+    assert all(GoldenVersion.model_validate_json(store.read(key)) for key in store.keys("golden"))
+    assert as_json("status")["cycles"]
+    assert "No record names this user" in burnish("golden", "remove", "--user", LEAVER).stdout
+
+
+def test_an_unfinished_cycle_does_not_bring_the_user_back(desk, world):
+    write_log(desk)
+    world.down_when = FLAW
+    assert burnish("cycle", "--from", "log.jsonl").exit_code == 3
+    assert any("/progress/" in path for path in holding(desk.folder, b"quokka"))
+
+    as_json("golden", "remove", "--user", LEAVER)
+    assert holding(desk.folder, b"quokka") == {"log.jsonl"}
+    world.down_when = None
+    assert as_json("cycle", "--resume")["cycles"][0]["outcome"] == "promoted"
+    assert holding(desk.folder, b"quokka") == {"log.jsonl"}
+    assert "[erased]" not in burnish("golden", "list").stdout
+
+
+def test_erasure_waits_for_a_running_cycle_and_needs_one_target(desk):
+    assert "either" in error_of("golden", "remove")
+    assert "user id" in error_of("golden", "remove", "--user", " ")
+    with FileLock(desk.folder / ".burnish/.cycle.lock"):
+        assert "Another cycle" in error_of("golden", "remove", "--user", LEAVER)
+
+
+def test_what_others_said_too_and_what_only_looks_like_a_quote_stays():
+    def session(user, *said):
+        return {"session_id": "same", "user_id": user, "turns": [{"user": text} for text in said]}
+
+    record = {
+        "sessions": [session("a", "Where is the printer?", "no_candidate"), session("b", "Where is the printer?")],
+        "knowledge_gaps": ["Where is the printer?", "no_candidate"],
+        "outcome": "no_candidate",
+    }
+    footprint = Footprint({"a"})
+    footprint.learn_ids(record)
+    footprint.learn_texts([record])
+    assert footprint.without_user(record, drops_cases=False) == record | {
+        "sessions": [session(None, "", ""), record["sessions"][1]],
+        "knowledge_gaps": ["Where is the printer?", "[erased]"],
+    }
+
+
+def test_a_folder_store_lists_and_deletes_at_any_depth(tmp_path):
+    store = FolderStore(tmp_path / "store")
+    for key in ("c/1/y/z.json", "c/0.json", "cc/9.json"):
+        store.swap(key, None, b"{}")
+    (tmp_path / f"store/c/.0.json.{'f' * 32}").write_text("a write that was killed")
+    assert store.keys("c") == ["c/0.json", "c/1/y/z.json"]
+    store.delete("c/1/y/z.json")
+    store.delete("absent")
+    assert (store.names("c"), store.drop_history("c"), store.drop_history("c")) == (["0.json"], 1, 0)

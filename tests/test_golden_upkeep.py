@@ -1,0 +1,177 @@
+import asyncio
+import itertools
+from collections import Counter
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from burnish.golden.cases import Case
+from burnish.golden.golden_set import GoldenSet
+from burnish.golden.merging import merge
+from burnish.golden.mining import Observation, mine
+from burnish.golden.staleness import find_stale, taught
+from burnish.records import now
+from burnish.sessions.record import Session, ToolCall
+from burnish.store import FolderStore
+from conftest import as_json
+from scripted import questions
+
+ASKED, REWORDED = "How long does a vpn login last?", "Hi, how long do vpn logins last please"
+
+
+def test_near_duplicates_merge_and_a_persons_case_outranks_a_mined_one():
+    mined = [Case(question=question, role="dev", cycle_id="c") for question in (ASKED, REWORDED)]
+    written = Case(question=REWORDED, contains=["12"])
+    assert merge([], mined) == mined[:1]
+    assert merge(mined[:1], [written]) == merge([written], mined) == [written]
+    assert merge([Case(question=ASKED)], [written]) == [written]
+
+
+@pytest.mark.parametrize(
+    ("one", "other"),
+    [
+        ({"question": ASKED, "contains": ["12"]}, {"question": ASKED, "contains": ["hours"]}),
+        ({"question": ASKED, "notes": "a"}, {"question": REWORDED, "reference": "b"}),
+        ({"question": "Fares from Paris to Rome?"}, {"question": "Fares from Rome to Paris?"}),
+        ({"id": "first", "question": ASKED}, {"id": "first", "question": "Which printer?"}),
+        ({"question": ASKED, "role": "dev", "cycle_id": "c"}, {"question": REWORDED, "role": "holdout"}),
+    ],
+)
+def test_cases_stay_apart_when_merging_would_lose_something(one, other):
+    merged = merge([Case(**one)], [Case(**other)])
+    assert len({case.id for case in merged}) == 2
+    assert merge(merged, [Case(**one), Case(**other)]) == merged
+
+
+@given(
+    st.lists(
+        st.builds(
+            Case,
+            question=st.sampled_from([ASKED, REWORDED, "Which printer?"]),
+            role=st.sampled_from(["pinned", "dev", "holdout"]),
+            contains=st.lists(st.sampled_from("ab"), max_size=2),
+            cycle_id=st.sampled_from([None, "c"]),
+        )
+    )
+)
+def test_merging_keeps_every_written_check_and_every_question_that_was_seen(cases):
+    merged = merge([], cases)
+
+    def checks(some):
+        written = [case for case in some if not case.cycle_id]
+        return {(case.family, case.role == "holdout", text) for case in written for text in case.contains}
+
+    def families(some, roles):
+        return {case.family for case in some if case.role in roles and (roles != ["pinned"] or not case.cycle_id)}
+
+    assert checks(merged) == checks(cases)
+    for roles in (["pinned"], ["pinned", "dev"]):
+        assert families(merged, roles) == families(cases, roles)
+    assert len({case.id for case in merged}) == len(merged)
+
+
+def lookup(result, **changes):
+    return ToolCall(name="lookup", result=result, **changes)
+
+
+def stale_among(cases, result, **changes):
+    async def current(_):
+        return [lookup(result(), **changes)]
+
+    return asyncio.run(find_stale(cases, current))
+
+
+def recorded(result, **fields):
+    return Case(question=ASKED, reference="12 hours.", recorded_calls=[lookup(result)], **fields)
+
+
+@pytest.mark.parametrize(
+    ("then", "stamp"),
+    [
+        ("2020-01-05T09:00:00Z", lambda _: f"{now():%Y-%m-%dT%H:00:00Z}"),
+        ("2020-01-05", lambda _: f"{now():%Y-%m-%d}"),
+        (1578214800, lambda _: int(now().timestamp())),
+        ("req-0", lambda count: f"req-{count}"),
+    ],
+)
+@pytest.mark.parametrize("shape", [lambda text, at: {"text": text, "at": at}, lambda text, at: f"{text} (read {at})"])
+def test_what_differs_on_every_call_is_no_change_and_hides_none(then, stamp, shape):
+    case, counter = recorded(shape("It lasts 12 hours", then)), itertools.count(1)
+    assert stale_among([case], lambda: shape("It lasts 12 hours", stamp(next(counter)))) == []
+    for text in ("It lasts 8 hours", "It lasts hours", "It lasts 12 hours at most"):
+        assert stale_among([case], lambda text=text: shape(text, stamp(next(counter))))
+
+
+def test_an_outage_is_no_change():
+    assert stale_among([recorded({"hours": 12})], lambda: {"error": "down"}, error="down") == []
+
+
+@pytest.mark.parametrize("in_file", [False, True])
+def test_a_stale_case_has_no_reference_until_it_is_taught_again(tmp_path, in_file):
+    case = recorded({"hours": 12}, **({} if in_file else {"role": "dev", "cycle_id": "c"}))
+    golden = GoldenSet(FolderStore(tmp_path), [case] if in_file else [])
+    golden.add([case], "test")
+
+    golden.update(stale_among(golden.cases(), lambda: {"hours": 8}), "test")
+    (stale,) = golden.cases()
+    assert (stale.stale, stale.reference, stale.former_reference) == (True, None, "12 hours." if in_file else None)
+    assert stale_among([stale], lambda: {"hours": 8}) == [stale]
+
+    golden.update([taught(stale, "8 hours.", [lookup({"hours": 8})])], "test")
+    (fresh,) = golden.cases()
+    assert (fresh.stale, fresh.reference, fresh.role) == (False, "8 hours.", case.role)
+    assert stale_among([fresh], lambda: {"hours": 8}) == []
+    if in_file:
+        edited = case.model_copy(update={"reference": "Eight."})
+        assert GoldenSet(FolderStore(tmp_path), [edited]).cases() == [edited]
+
+
+def test_a_lesson_keeps_the_recordings_of_other_calls_and_spares_a_persons_case():
+    write = ToolCall(name="reset", result="done")
+    mined = Case(question=ASKED, role="dev", cycle_id="c", recorded_calls=[write, lookup(1)])
+    assert taught(mined, "Two.", [lookup(2)]).recorded_calls == [lookup(2), write]
+    assert taught(recorded(1), "Two.", [lookup(2)]) == recorded(1)
+
+
+def failed(users, **found):
+    asked = zip(users, questions(len(users)), strict=True)
+    return [Observation(Session(session_id=q, user_id=user, turns=[{"user": q}]), 0, **found) for user, q in asked]
+
+
+def test_one_user_cannot_fill_either_side_even_over_several_cycles():
+    log = failed(["flood"] * 160 + [f"user {n}" for n in range(40)])
+    mined = mine(log[::2], [], None, "c")
+    later = mine(log[1::2], mined.cases, None, "d")
+
+    for side in ([failure.case for failure in mined.failures], mined.held_out, mined.held_out + later.held_out):
+        assert Counter(case.user for case in side)["flood"] == 3
+    assert sum(case.user != "flood" for case in mined.cases) == 20
+    assert mined.over_user_cap == 74
+
+
+@pytest.mark.parametrize("users", [[None], ["shared"], ["shared", None], ["shared"] * 39 + ["tester"]])
+def test_a_log_that_does_not_tell_users_apart_is_not_capped(users):
+    assert len(mine(failed((users * 40)[:40]), [], None, "c").cases) == 40
+
+
+def test_failures_that_no_prompt_can_mend_leave_the_limit_to_the_others():
+    broken = failed([None] * 40, cause="tool_error")[:20]
+    mendable = failed([None] * 40, cause="prompt", frustration=["correcting"])[20:]
+    mined = mine(broken + mendable, [], 3, "c")
+
+    assert [(failure.cause, failure.frustration) for failure in mined.failures] == [("prompt", ["correcting"])] * 3
+    assert {failure.cause for failure in mined.for_people} == {"tool_error"}
+    assert not {failure.case.id for failure in mined.for_people} & {case.id for case in mined.cases}
+
+
+def test_prune_keeps_pinned_cases_and_those_in_the_persons_file(desk):
+    desk.use_cases([{"id": "mine", "question": ASKED, "role": "dev"}])
+    desk.write("many.csv", "\n".join(["question", *(f'"{question}"' for question in questions(12))]))
+    as_json("golden", "import", "many.csv", "--role", "dev")
+    pinned = as_json("golden", "add", "Which printer?")
+
+    assert as_json("golden", "prune")["removed"] == []
+    assert as_json("golden", "prune", "--max-cases", 6)["kept"] == 6
+    as_json("golden", "prune", "--max-cases", 1)
+    assert [case["id"] for case in as_json("golden", "list")["cases"]] == ["mine", pinned["id"]]
