@@ -13,7 +13,8 @@ _GAP = r"[ \u00a0\u2009\u202f.\u2010-\u2013-]"
 # Not part of a word, a decimal, a time or a hyphenated id. Letters of scripts with no spaces may touch a number.
 _START = r"(?:(?<![\dA-Za-z_])|(?<=\\[nrt]))(?<!\d[.:])(?<![\dA-Za-z]-)"
 _END = r"(?!(?!x\d{1,5}\b)[\dA-Za-z_]|[.:-]\d|-[A-Fa-f\d]{4})"
-DIGITS = rf"(?:\(?[+＋])?\(?\d{{1,19}}+(?:(?:\){_GAP}?|{_GAP}?\(| ?[-/] ?|{_GAP})\d{{1,12}}+){{0,7}}{_END}"
+_OPENING = r"(?:\((?=[+＋]?\d{1,5}\)))?"
+DIGITS = rf"{_OPENING}[+＋]?{_OPENING}\d{{1,19}}+(?:(?:\){_GAP}?|{_GAP}?\(| ?[-/] ?|{_GAP})\d{{1,12}}+){{0,7}}{_END}"
 _NUMBER = re.compile(rf"(?=[\d(+＋]){_START}{DIGITS}")
 _GROUP = re.compile(r"\d+")
 _PREFIX = re.compile(rf"\d{_END}(?!\))")
@@ -82,7 +83,7 @@ def national_number(written: str) -> str:
     number = digits(written)
     if _has_plus(written) or number.startswith("00") or (len(number) > 10 and number[0] != "0"):
         parsed = _parse(f"+{number.lstrip('0')}")
-        if parsed and (_has_plus(written) or number[0] in "01" or phonenumbers.is_valid_number(parsed)):
+        if parsed and (_has_plus(written) or number[0] == "0" or phonenumbers.is_valid_number(parsed)):
             return str(parsed.national_number)
     return number.lstrip("0")
 
@@ -103,8 +104,7 @@ def _card_or_phone(text: str, match: re.Match[str]) -> Detail | None:
             is_certain = _has_plus(reading) or (found[0] == "CARD" and not reading.isdigit())
             if not is_certain and _NAMED_AS_ORDINARY.search(text[max(0, start - 30) : start]):
                 return None
-            opens_aside = reading[0] == "(" and ")" not in reading
-            return Detail(start + opens_aside, start + len(reading), *found)
+            return Detail(start, start + len(reading), *found)
     for reading in readings if _has_plus(match[0]) else ():
         # The library knows only the ranges that were in use when it was released.
         parsed = _parse(f"+{digits(reading)}")
@@ -125,7 +125,7 @@ def _recognized(written: str) -> tuple[Kind, str] | None:
         return "CARD", number
     if _SOCIAL_SECURITY.fullmatch(written):
         return "ACCOUNT", number
-    if _NORTH_AMERICAN.fullmatch(written.removeprefix("(") if ")" not in written else written):
+    if _NORTH_AMERICAN.fullmatch(written):
         return "PHONE", number[-10:]
     if 9 <= len(number) <= 12 and not _THOUSANDS.fullmatch(written) and _is_national(number, groups):
         return "PHONE", number.lstrip("0")
