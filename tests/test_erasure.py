@@ -32,7 +32,9 @@ def write_log(desk):
     sessions = [
         {"session_id": f"s{n}", "user_id": user, "turns": [{"user": question, "answer": answer}]}
         | ({"state": {"pet": "quokka"}} if user == LEAVER else {})
-        for n, (user, question, answer) in enumerate(others + [(LEAVER, q, f"{REFUSAL} Quokka!") for q in own])
+        for n, (user, question, answer) in enumerate(
+            others + [(LEAVER, q, "I cannot help with a quokka.") for q in own]
+        )
     ]
     return desk.write("log.jsonl", "\n".join(map(json.dumps, sessions)))
 

@@ -133,7 +133,18 @@ def test_a_session_is_redacted_throughout_and_its_calls_still_match_its_question
     assert redactor.session(clean) == clean
 
 
-PIECES = [value for *_, value in PRIVATE[:-2]] + ["password", "account ", "phone", ": ", " is ", " ", "-", "12", "@", '"']
+PIECES = [value for *_, value in PRIVATE[:-2]] + [
+    "password",
+    "account ",
+    "phone",
+    ": ",
+    " is ",
+    " ",
+    "-",
+    "12",
+    "@",
+    '"',
+]
 
 
 @given(st.lists(st.sampled_from(PIECES) | st.text(max_size=3), max_size=8).map("".join), st.sampled_from(PIECES))

@@ -2,7 +2,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from google.api_core.exceptions import PreconditionFailed
-from google.cloud.storage import Blob
+from google.cloud.storage import Blob, Bucket
 
 from burnish.cloud.gcs import GcsStore
 from burnish.unattended.lease import Leases, Request
@@ -80,3 +80,57 @@ def test_a_wrong_store_is_named(desk, bucket, store, code, cause):
     message = error_of("prompt", "show", code=code)
     assert store in message
     assert cause in message
+
+
+@pytest.fixture
+def noncurrent(bucket, monkeypatch):
+    """The generations that a versioned bucket would keep. The emulator cannot delete one alone, so they are kept here."""
+    kept = {}
+    upload, listing, delete = Blob.upload_from_string, Bucket.list_blobs, Bucket.delete_blob
+
+    def keep(blob):
+        if blob:
+            blob._properties["timeDeleted"] = "2024-01-01T00:00:00.000Z"
+            kept[blob.name, blob.generation] = blob, blob.download_as_bytes()
+
+    def replace(blob, *args, **kwargs):
+        keep(blob.bucket.get_blob(blob.name))
+        upload(blob, *args, **kwargs)
+
+    def list_blobs(self, prefix, versions=False, **kwargs):
+        live = listing(self, prefix=prefix, **kwargs)
+        return [*live, *(blob for blob, _ in kept.values() if blob.name.startswith(prefix))] if versions else live
+
+    def delete_blob(self, name, generation=None):
+        if not kept.pop((name, generation), None):
+            keep(None if generation else self.get_blob(name))
+            delete(self, name)
+
+    monkeypatch.setattr(Blob, "upload_from_string", replace)
+    monkeypatch.setattr(Bucket, "list_blobs", list_blobs)
+    monkeypatch.setattr(Bucket, "delete_blob", delete_blob)
+    return kept
+
+
+def test_a_deleted_key_leaves_no_generation(bucket, noncurrent):
+    store = GcsStore(f"{bucket}/p")
+    for key in ("c/1/y/z.json", "c/1/y/z.json.txt", "cc/9.json"):
+        store.swap(key, None, b"1")
+    store.swap("c/1/y/z.json", b"1", b"2")
+    assert (store.keys("c"), len(noncurrent)) == (["c/1/y/z.json", "c/1/y/z.json.txt"], 1)
+
+    store.delete("c/1/y/z.json")
+    store.delete("absent")
+    assert (store.keys(), noncurrent) == (["c/1/y/z.json.txt", "cc/9.json"], {})
+
+
+def test_an_erased_user_is_in_no_generation(desk, bucket, noncurrent):
+    desk.configure(store=bucket)
+    cases = [{"question": "Is a quokka allowed?", "user": "leaver"}, {"question": "Which printer?", "user": "other"}]
+    as_json("golden", "import", desk.write("mined.json", cases))
+    as_json("golden", "add", "Which laptop?")
+
+    assert as_json("golden", "remove", "--user", "leaver")["earlier_copies_deleted"] == 2
+    store = GcsStore(bucket)
+    assert b"quokka" not in b"".join([*map(store.read, store.keys()), *(data for _, data in noncurrent.values())])
+    assert [case["question"] for case in as_json("golden", "list")["cases"]] == ["Which printer?", "Which laptop?"]

@@ -8,7 +8,7 @@ import re
 from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
-from burnish.text import leaves
+from burnish.text import fold, leaves, words
 
 ERASED = "[erased]"
 _SAID = ("question", "user", "answer", "bad_answer", "good_answer", "reference", "reason", "before", "after")
@@ -34,6 +34,7 @@ class Footprint:
         self.case_ids: set[str] = set()
         self._texts: set[str] = set()
         self._quotes: list[str] = []
+        self._new_names: dict[str, str] = {}
 
     def learn_ids(self, document: Any) -> None:
         """First, for every record: a verdict names no user, only a session."""
@@ -48,13 +49,16 @@ class Footprint:
         """What only this user said, or was told. A question that others asked too is theirs as well."""
         own: set[str] = set()
         shared: set[str] = set()
+        names: set[str] = set()
         for document in documents:
+            names.update(filter(None, map(_coined_name, _objects(document))))
             for node, is_own in self._owned_nodes(document):
-                if is_own:
-                    said = (part.get(key) for part in _objects(node) for key in _SAID)
-                    own.update(text for text in said if isinstance(text, str) and text.strip())
-                else:
-                    shared.update(leaves(node))
+                for part in _objects(node):
+                    if is_own:
+                        own.update(text for key in _SAID if isinstance(text := part.get(key), str) and text.strip())
+                    else:
+                        shared.update(leaves([part.get(key) for key in _BLANKS]))
+        self._new_names = _without_own_words(names, own, shared)
         self._texts = own - shared - self._user_ids - {ERASED}
         spellings = {spelling for text in self._texts for spelling in _spellings(text)}
         self._quotes = sorted((text for text in spellings if len(text) >= _SHORTEST_QUOTE), key=len, reverse=True)
@@ -62,6 +66,8 @@ class Footprint:
     def without_user(self, value: Any, drops_cases: bool, key: str = "") -> Any:
         """Sessions, verdicts and trials are blanked where they stand, since records match them by position."""
         if isinstance(value, str):
+            if key in ("name", "category") and value in self._new_names:
+                return self._new_names[value]
             if _NAME.fullmatch(value) and key not in _LISTS_OF_QUESTIONS:
                 return value
             return ERASED if value in self._texts else self.without_quotes(value)
@@ -72,18 +78,24 @@ class Footprint:
         if not isinstance(value, dict):
             return value
         if (is_own := self._is_own(value)) is not None:
-            return _blanked(value) if is_own else value
-        rest = {name: self.without_user(item, drops_cases, name) for name, item in value.items()}
-        # A cluster is named after the words of its members.
-        is_own_cluster = value.get("failure_ids") and {*value["failure_ids"]} <= self.session_ids | self.case_ids
-        return rest | {"name": ERASED} if is_own_cluster else rest
+            return self._renamed(_blanked(value) if is_own else value)
+        return {name: self.without_user(item, drops_cases, name) for name, item in value.items()}
 
     def without_quotes(self, text: str) -> str:
         for quote in self._quotes:
             text = text.replace(quote, ERASED)
             if "…" in text and quote[:_SHORTEST_QUOTE] in text:
                 text = "…".join(_without_cut_quote(part, quote) for part in text.split("…"))
+        for name, new_name in self._new_names.items():
+            if name in text:
+                text = new_name.join(re.split(rf"(?<!\w){re.escape(name)}(?!\w)", text))
         return text
+
+    def _renamed(self, node: dict[str, Any]) -> dict[str, Any]:
+        if isinstance(node.get("case"), dict):
+            return node | {"case": self._renamed(node["case"])}
+        new_name = self._new_names.get(node.get("category") or "")
+        return node | {"category": new_name} if new_name else node
 
     def _is_own(self, node: dict[str, Any]) -> bool | None:
         """None if the node is not about one session or case."""
@@ -122,6 +134,24 @@ def _objects(value: Any) -> Iterator[dict[str, Any]]:
     if isinstance(value, list):
         for item in value:
             yield from _objects(item)
+
+
+def _coined_name(node: dict[str, Any]) -> str | None:
+    """Clusters, and the categories of mined cases, are named with words from users' questions."""
+    return node.get("name") if "failure_ids" in node else node.get("category") if node.get("cycle_id") else None
+
+
+def _without_own_words(names: set[str], own: set[str], shared: set[str]) -> dict[str, str]:
+    """New names for those that have a word which only this user used, longest first."""
+    private = {word for name in names for word in words(name)} & {word for text in own for word in words(text)}
+    for text in map(fold, shared):
+        if any(word in text for word in private):
+            private -= set(words(text))
+    return {
+        name: " ".join(part for part in name.split() if private.isdisjoint(words(part))) or ERASED
+        for name in sorted(names, key=len, reverse=True)
+        if not private.isdisjoint(words(name))
+    }
 
 
 def _blanked(value: Any) -> Any:
