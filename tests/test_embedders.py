@@ -6,11 +6,11 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 from google.oauth2.credentials import Credentials
+from subjects import LEAVE, NETWORK, PAY, PRINTER, Thesaurus, sets
 
 from burnish.errors import InputError
 from burnish.meaning import choice, choose_embedder, local, space
 from burnish.meaning.grouping import group
-from test_causes import LEAVE, NETWORK, PAY, PRINTER, Thesaurus, sets
 
 
 def reply_to(path, request, vectors):

@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from subjects import LEAVE, NETWORK, PAY, PRINTER, Thesaurus
 
 from burnish.golden.cases import Case
 from burnish.golden.pruning import prune
 from burnish.meaning import Embedder, Words
 from burnish.sessions.record import Turn
-from test_causes import LEAVE, NETWORK, PAY, PRINTER, Thesaurus
 
 
 class Careless(Embedder):
