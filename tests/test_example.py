@@ -33,7 +33,7 @@ def test_init_copies_a_project_that_loads(example):
 def test_init_and_demo_overwrite_nothing(example):
     assert "already exists" in error_of("init", example.folder)
     assert "already exists" in error_of("demo", example.folder)
-    assert "The examples are: policy" in error_of("init", "other", "--example", "nope")
+    assert "The examples are: market, policy" in error_of("init", "other", "--example", "nope")
 
 
 def test_the_pool_has_enough_distinct_questions_for_the_gate_and_the_measurement(example):

@@ -16,16 +16,20 @@ def copy_example(name: str, target: Path) -> Path:
     if name not in known:
         raise InputError(f"There is no example {name!r}. The examples are: {', '.join(known)}")
     source = shipped("agent") / name
-    config = read_json(source / CONFIG)
-    files = {Path(file.name): file for file in source.iterdir() if file.suffix in (".py", ".txt", ".json")}
-    for key, value in config.items():
-        if isinstance(value, str) and value.startswith("../"):
-            config[key] = f"eval/{Path(value).name}"
-            files[Path(config[key])] = source / value
+    files = {
+        place / file.name: file
+        for place, folder in ((Path(), source), (Path("eval"), shipped("eval") / name))
+        for file in folder.iterdir()
+        if file.suffix in (".py", ".txt", ".json")
+    }
     if taken := [target / path for path in files if (target / path).exists()]:
         raise InputError(f"{taken[0]} already exists. Choose an empty folder.")
     for path, file in files.items():
         (target / path).parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(file, target / path)
+    config = read_json(source / CONFIG)
+    for key, value in config.items():
+        if isinstance(value, str) and value.startswith("../"):
+            config[key] = f"eval/{Path(value).name}"
     (target / CONFIG).write_text(json.dumps(config, indent=2) + "\n", encoding="utf-8")
     return target / CONFIG

@@ -1,0 +1,1 @@
+"""An example agent: financial headlines, built with Pydantic AI and searched through MCP."""
