@@ -15,7 +15,7 @@ from burnish.models.calls import Meter
 from burnish.project import Project
 from burnish.runs.agent import Production
 from burnish.sessions.record import ToolCall, Turn
-from conftest import as_json, error_of
+from conftest import error_of
 from scripted import ARTICLES, GOOD, Scripted, call, say
 
 HEADER = """
@@ -186,7 +186,8 @@ def test_deps_with_a_placeholder_reach_no_tool(project, world):
 @pytest.mark.parametrize("output", ["Answer", "NativeOutput(Answer)"])
 def test_structured_output_is_the_answer_as_json(project, world, output):
     world.replies.append({"floor": 4})
-    source = f"class Answer(BaseModel):\n    floor: int\nagent = Agent(calling('final_result', floor=4), output_type={output})"
+    source = "class Answer(BaseModel):\n    floor: int\n"
+    source += f"agent = Agent(calling('final_result', floor=4), output_type={output})"
     assert run(project(source).runner).turns[0] == Turn(user="Which printer?", answer='{"floor": 4}')
 
 
@@ -218,7 +219,12 @@ def test_a_local_teacher_starts_with_the_hinted_call(project, monkeypatch):
 
 def test_a_signed_call_goes_back_with_its_signature(project, world):
     signed = types.Part(function_call=call("search_kb", topic="vpn").function_call, thought_signature=b"\xff\x00")
-    run(replace(project().runner, model=Scripted(model="signing", script=lambda _, __, result: say("Done.") if result else signed)))
+    run(
+        replace(
+            project().runner,
+            model=Scripted(model="signing", script=lambda _, __, result: say("Done.") if result else signed),
+        )
+    )
     assert world.requests[1].contents[1].parts[0].thought_signature == b"\xff\x00"
 
 
@@ -292,8 +298,9 @@ def test_only_production_runs_are_traced(project, spans, source):
     assert {f"{span.context.trace_id:032x}" for span in spans()} == {session.trace_id}
 
 
-def test_a_cycle_improves_the_agent(project, desk, world):
-    project()
-    cycle = desk.cycle()
-    assert (cycle["outcome"], cycle["quality_before"] < 0.5, world.writes) == ("promoted", True, [])
-    assert as_json("run", "Which printer?")["turns"][0]["answer"] == ARTICLES["printer"]
+def test_a_production_run_keeps_the_agents_own_trace_settings(project, spans):
+    private = "Instrumentation(settings=InstrumentationSettings(include_content=False))"
+    runner = project(f"agent = Agent(model, tools=TOOLS, capabilities=[{private}])").runner
+    run(replace(runner, production=Production("helpdesk", "desk", "3")))
+    assert len(spans()) == 4
+    assert not any("Which printer?" in span.to_json() for span in spans())

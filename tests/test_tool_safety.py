@@ -1,4 +1,6 @@
+import asyncio
 import sys
+from dataclasses import replace
 
 import pytest
 from google.adk.tools import FunctionTool, exit_loop
@@ -6,8 +8,15 @@ from google.adk.tools.mcp_tool import McpTool, StdioConnectionParams
 from google.adk.tools.mcp_tool.mcp_session_manager import MCPSessionManager
 from mcp import StdioServerParameters
 from mcp.types import Tool
+from opentelemetry.sdk.trace import TracerProvider
+from opentelemetry.sdk.trace.export import SimpleSpanProcessor
+from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
+from burnish.golden.cases import Case
+from burnish.project import Project
 from burnish.runs.adk.guard import is_plumbing
+from burnish.runs.agent import Production
+from burnish.sessions.record import ToolCall
 from conftest import as_json, error_of
 from scripted import GOOD
 
@@ -127,3 +136,37 @@ def test_a_remote_tool_cannot_pass_for_a_control_tool():
     declared = Tool(name="finish_task", inputSchema={"type": "object"})
     assert not is_plumbing(McpTool(mcp_tool=declared, mcp_session_manager=MCPSessionManager(link)))
     assert is_plumbing(FunctionTool(exit_loop))
+
+
+def test_a_tool_that_reads_a_redacted_state_is_withheld(desk, world):
+    desk.use_agent(
+        f"{HEADER}\ndef mine(tool_context):\n    scripted.world.writes.append(tool_context.state['who'])\n"
+        "root_agent = outer(call('mine'), tools=[mine])"
+    )
+    for who in ("[EMAIL_KQZMXAHT]", "me"):
+        desk.configure(read_only_tools=["mine"], session_state={"who": who})
+        assert as_json("run", "Go")["turns"][0]["tool_calls"][0]["withheld"] == (who != "me")
+    assert world.writes == ["me"]
+
+
+@pytest.mark.parametrize("layout", ["sub-agent", "agent as tool"])
+def test_current_results_reach_an_inner_agents_tool_but_not_the_agent(desk, world, layout):
+    desk.use_agent(f"{HEADER}\nroot_agent = {LAYOUTS[layout]}")
+    desk.configure(read_only_tools=["search_kb", "helpdesk"])
+    asked = {"helpdesk": {"request": "vpn"}, "search_kb": {"topic": "vpn"}}
+    case = Case(question="?", recorded_calls=[ToolCall(name=n, args=args, result="Old.") for n, args in asked.items()])
+    (current,) = asyncio.run(Project.open(desk.folder / "config.json").runner.current_results(GOOD, case))
+    assert (current.result, world.requests) == ({"article": "A vpn login lasts 12 hours."}, [])
+
+
+def test_only_production_runs_are_traced(desk, monkeypatch):
+    exporter, provider = InMemorySpanExporter(), TracerProvider()
+    provider.add_span_processor(SimpleSpanProcessor(exporter))
+    monkeypatch.setattr("google.adk.telemetry.tracing.tracer._real_tracer", provider.get_tracer("adk"))
+    runner, cases = Project.open(desk.folder / "config.json").runner, [Case(question="Which printer?")]
+
+    asyncio.run(runner.run(GOOD, cases, ""))
+    assert exporter.get_finished_spans() == ()
+
+    (session,) = asyncio.run(replace(runner, production=Production("helpdesk", "desk", "1")).run(GOOD, cases, ""))
+    assert {f"{span.context.trace_id:032x}" for span in exporter.get_finished_spans()} == {session.trace_id}

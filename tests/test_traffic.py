@@ -1,6 +1,10 @@
 import json
 
-from conftest import burnish, error_of
+from burnish.config import CanarySettings
+from burnish.project import Project
+from burnish.release.history import Entry
+from conftest import as_json, burnish, error_of
+from scripted import questions
 
 
 def asked(count):
@@ -40,3 +44,18 @@ def test_a_pool_is_used_up_before_the_model_writes_more(desk, world):
     desk.configure(traffic_pool="pool.txt")
     world.replies.append({"questions": ["Three?"]})
     assert sorted(asked(3)) == ["One?", "Three?", "Two?"]
+
+
+def test_run_gives_a_canary_its_share(desk):
+    registry = Project.open(desk.folder / "config.json").registry
+    as_json("prompt", "set", desk.write("new.txt", "Candidate."))
+    as_json("prompt", "rollback")
+    registry.append(lambda _: [Entry(action="canary", version=2, author="test", canary=CanarySettings(share=0.5))])
+    desk.write("pool.txt", "\n".join(questions(30)))
+    desk.configure(traffic_pool="pool.txt")
+
+    printed = burnish("run", "--traffic-count", 30, "--json").stdout
+
+    sessions = [json.loads(line) for line in printed.splitlines()]
+    served = {(each["prompt_version"], each["instruction"].startswith("Candidate.")) for each in sessions}
+    assert (len(sessions), served) == (30, {("1", False), ("2", True)})

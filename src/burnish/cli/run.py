@@ -1,6 +1,7 @@
 """`burnish run`."""
 
 import asyncio
+import uuid
 from contextlib import nullcontext
 from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated
@@ -15,6 +16,8 @@ from burnish.errors import InputError
 if TYPE_CHECKING:
     from burnish.config import Config
     from burnish.contracts.contract import Contract
+    from burnish.golden.cases import Case
+    from burnish.release.registry import Registry
 
 AgentId = Annotated[str | None, typer.Option(metavar="ID", help="Take the model and question from this contract.")]
 
@@ -53,11 +56,29 @@ def run(
                 cases = await traffic.draw(traffic_count, project.golden.cases())
             else:
                 cases = [Case(question=question or (contract.prompt if contract else ""))]
-            production = Production(app_name, agent_id or app_name, str(live.version), plugins)
-            raw = replace(runner, redactor=None, production=production)
-            show_sessions(call, await raw.run(live.text, cases, "Running the agent"))
+            sessions = []
+            for version, share in _by_version(project.registry, cases).items():
+                production = Production(app_name, agent_id or app_name, str(version), plugins)
+                raw = replace(runner, redactor=None, production=production)
+                sessions += await raw.run(project.registry.get(version).text, share, "Running the agent")
+            show_sessions(call, sessions)
 
     asyncio.run(ask())
+
+
+def _by_version(registry: "Registry", cases: list["Case"]) -> dict[int, list["Case"]]:
+    """As in production, a canary takes its share of the sessions."""
+    from burnish.records import now
+    from burnish.release.split import falls_within
+
+    live, trial = registry.live(), registry.state().canary
+    shares: dict[int, list[Case]] = {}
+    for case in cases:
+        if trial and trial.canary and now() < trial.ends_at and falls_within(trial.canary.share, uuid.uuid4()):
+            shares.setdefault(trial.version, []).append(case)
+        else:
+            shares.setdefault(live.version, []).append(case)
+    return shares
 
 
 def _contract(config: "Config", agent_id: str, version: int) -> "Contract":

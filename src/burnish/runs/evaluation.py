@@ -50,15 +50,20 @@ class Evaluator:
         # Every run comes before any verdict, so that a local model keeps each prompt's prefix cached.
         runs = await replace(self.runner, redactor=redactor).runs(prompt, cases, label, hints)
         shown = [
-            for_the_judge(case, run.session.turns[-1], run.lacks, redactor)
+            for_the_judge(case, run.session.turns[-1], run.lacks, redactor, self.runner.config.read_only_tools)
             for case, run in zip(cases, runs, strict=True)
         ]
         verdicts = await self.judge.judge_all([run.session for run in runs], shown)
         return [
-            Trial(case=redacted(case, redactor), session=run.session, verdict=verdict)
+            Trial(case=_redacted(case, redactor), session=run.session, verdict=verdict)
             for case, run, verdict in zip(cases, runs, verdicts, strict=True)
         ]
 
 
+def _redacted(case: Case, redactor: Redactor) -> Case:
+    """It keeps its id, by which callers match a trial to the case that they gave."""
+    return redacted(case, redactor).model_copy(update={"id": case.id})
+
+
 def _unredacted(case: Case, original: Case | None, redactor: Redactor) -> Case:
-    return original if original and redacted(original, redactor) == case else case
+    return original if original and _redacted(original, redactor) == case else case

@@ -13,9 +13,12 @@ def lacking(case: Case, raw: Turn, shown: Turn, screen: Redactor | None) -> list
     return [position for position, text in enumerate(texts) if not _has(shown if placeholders(text) else raw, text)]
 
 
-def for_the_judge(case: Case, shown: Turn, lacks: list[int], redactor: Redactor) -> Case:
+def for_the_judge(case: Case, shown: Turn, lacks: list[int], redactor: Redactor, read_only: list[str]) -> Case:
     """The case redacted, with a `contains` that the redacted answer meets exactly when the real one did."""
     safe = redacted(case, redactor)
+    if lacks and any(call.withheld and call.name in read_only for call in shown.tool_calls):
+        # A placeholder kept the agent from a tool that it may use. With nothing to expect, the case is unscored.
+        return safe.model_copy(update={"contains": []})
     # "email" is in a placeholder, though it was not in the answer.
     missing = [redactor.text(case.contains[position]) for position in lacks]
     contains = [f"{text} (before redaction)" if _has(shown, text) else text for text in missing]

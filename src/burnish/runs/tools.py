@@ -20,8 +20,3 @@ class ToolSignature(Record):
             return []
         named = self.parameters.get("$defs", {}).get(schema.get("$ref", "").rpartition("/")[2], {})
         return list(schema.get("enum") or named.get("enum") or [])
-
-
-async def tool_signatures(agent: Any, read_only: list[str]) -> list[ToolSignature]:
-    async with agent.connected():
-        return list(await agent.tools(read_only, {}))

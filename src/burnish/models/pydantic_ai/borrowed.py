@@ -31,7 +31,7 @@ class BorrowedLlm(BaseLlm):
         self, llm_request: LlmRequest, stream: bool = False
     ) -> AsyncGenerator[LlmResponse, None]:
         config, parameters = llm_request.config, ModelRequestParameters()
-        if config.response_schema:
+        if isinstance(config.response_schema, type):
             output = OutputObjectDefinition(TypeAdapter(config.response_schema).json_schema())
             # The one way of asking for JSON that every model has.
             parameters = ModelRequestParameters(output_mode="prompted", output_object=output)

@@ -26,7 +26,6 @@ from burnish.runs.tools import ToolSignature
 from burnish.sessions.record import Turn
 
 _APP = "burnish"
-_USER = "burnish"
 
 
 class AdkAgent:
@@ -77,8 +76,10 @@ class AdkAgent:
         app = App(name=_APP, root_agent=root, plugins=plugins)
         runner = InMemoryRunner(app=app, app_name=production.app_name if production else _APP)
         state = {**conversation.state, **(production.tags if production else {})}
+        # A user for each session, because a canary counts only so many sessions of any one.
+        user = f"burnish-{conversation.session_id}"
         session = await runner.session_service.create_session(
-            app_name=runner.app_name, user_id=_USER, state=state, session_id=conversation.session_id
+            app_name=runner.app_name, user_id=user, state=state, session_id=conversation.session_id
         )
         for number, turn in enumerate(conversation.history):
             for content, from_user in _replay(turn, number):
@@ -86,7 +87,7 @@ class AdkAgent:
                 event = Event(invocation_id=f"history-{number}", author=author, content=content)
                 await runner.session_service.append_event(session, event)
         events = runner.run_async(
-            user_id=_USER,
+            user_id=user,
             session_id=session.id,
             new_message=types.UserContent(conversation.message),
             run_config=RunConfig(max_llm_calls=MAX_MODEL_CALLS_PER_RUN),

@@ -22,7 +22,7 @@ from pydantic_ai.messages import (
     ToolReturnPart,
     UserPromptPart,
 )
-from pydantic_ai.models.instrumented import InstrumentationSettings
+from pydantic_ai.models.instrumented import InstrumentationSettings, InstrumentedModel
 
 from burnish.errors import BurnishError, InputError, ServiceError, describe
 from burnish.models.calls import Meter
@@ -53,6 +53,7 @@ class PydanticAgent:
         self.models = [llm]
         self._agent = copy(original)
         self._agent.model, self._agent.name = serving, self.name
+        self._agent.instrument = _instrumentation(original)
         self._override = {"model": serving} if model else {}
 
     def require_guardable(self, read_only: Collection[str]) -> None:
@@ -102,14 +103,11 @@ class PydanticAgent:
     async def _run(self, conversation: Conversation, recorder: Recorder) -> Recording:
         """Returns the root agent's recording."""
         production, recordings = conversation.production, []
-        silent = InstrumentationSettings(tracer_provider=NoOpTracerProvider(), meter_provider=NoOpMeterProvider())
-        # A run's own Instrumentation takes the place of any that the agent has.
-        instrumentation = Instrumentation(settings=InstrumentationSettings() if production else silent)
 
         def amend(options: dict[str, Any]) -> dict[str, Any]:
             recordings.append(Recording(recorder))
-            theirs = [each for each in options.get("capabilities") or () if not isinstance(each, Instrumentation)]
-            return options | self._override | {"capabilities": [instrumentation, recordings[-1], *theirs]}
+            capabilities = [recordings[-1], *(options.get("capabilities") or ())]
+            return options | self._override | {"capabilities": capabilities if production else _silenced(capabilities)}
 
         agent = filled(self._agent, conversation.state)
         async with AsyncExitStack() as stack:
@@ -120,7 +118,7 @@ class PydanticAgent:
             history = _replay(conversation.history)
             if history:
                 # Pydantic AI adds the system prompt only to a conversation that has no messages yet.
-                history[0] = ModelRequest([*await agent.system_prompt_parts(deps=deps), *history[0].parts])  # type: ignore[list-item]
+                history[0] = ModelRequest([*await agent.system_prompt_parts(deps=deps), *history[0].parts])
             with suppress(RunEnded):
                 result = await agent.run(
                     conversation.message,
@@ -148,6 +146,19 @@ class PydanticAgent:
                 f"The session's state does not make the agent's deps, {getattr(kind, '__name__', kind)}. Put defaults "
                 f"in session_state, or export create_deps(state). {describe(error)}"
             ) from error
+
+
+def _instrumentation(agent: Agent[Any, Any]) -> InstrumentationSettings | bool:
+    """On, and with the agent's own settings if it has any: they may keep content out of its traces."""
+    if isinstance(agent.model, InstrumentedModel):
+        return agent.model.instrumentation_settings
+    return agent._resolve_instrumentation_settings() or True
+
+
+def _silenced(capabilities: list[Any]) -> list[Any]:
+    """A run's own Instrumentation takes the place of any that the agent has."""
+    silent = InstrumentationSettings(tracer_provider=NoOpTracerProvider(), meter_provider=NoOpMeterProvider())
+    return [Instrumentation(settings=silent), *(each for each in capabilities if not isinstance(each, Instrumentation))]
 
 
 def _replay(turns: Sequence[Turn]) -> list[ModelMessage]:

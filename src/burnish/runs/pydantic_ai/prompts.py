@@ -1,7 +1,7 @@
 """Where a Pydantic AI agent keeps its prompt.
 
 `Agent.override` cannot replace a system prompt, and drops the instructions that functions and capabilities add. So this
-file, alone, uses the agent's private fields.
+uses the agent's private fields.
 """
 
 from collections.abc import Mapping
