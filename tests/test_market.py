@@ -82,3 +82,11 @@ def test_a_cycle_improves_the_first_prompt(market):
     (cycle,) = as_json("cycle")["cycles"]
     assert (cycle["outcome"], cycle["quality_after"]) == ("promoted", 1)
     assert "Never give investment advice." in Path("prompt.txt").read_text()
+
+
+def test_the_shipped_prompt_meets_the_contract_and_the_first_prompt_does_not(market):
+    assert as_json("check", "live", "--repeat", 1)["passed"]
+
+    as_json("prompt", "set", "eval/first_prompt.txt")
+    (result,) = as_json("check", "live", "--repeat", 1, code=1)["results"]
+    assert "min_tool_calls" in result["failed_checks"]

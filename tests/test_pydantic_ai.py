@@ -242,6 +242,15 @@ def test_an_outage_is_unscored_even_if_a_tool_hides_it(project, world):
     assert [trial.passed for trial in trials] == [None, True]
 
 
+@pytest.mark.parametrize("moment", ["__aenter__", "__aexit__"])
+def test_a_toolset_that_is_down_ends_the_command(project, moment):
+    project(
+        f"class Remote(FunctionToolset):\n    async def {moment}(self, *_):\n        raise ConnectionError('gone')\n"
+        "agent = Agent(model, toolsets=[Remote(TOOLS)])"
+    )
+    assert "A toolset of the agent is not available. ConnectionError: gone" in error_of("run", "Go", code=3)
+
+
 def test_the_budget_ends_a_run(project, world):
     with pytest.raises(BudgetError):
         run(replace(project().runner, meter=Meter(1)))

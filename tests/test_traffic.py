@@ -50,7 +50,9 @@ def test_run_gives_a_canary_its_share(desk):
     registry = Project.open(desk.folder / "config.json").registry
     as_json("prompt", "set", desk.write("new.txt", "Candidate."))
     as_json("prompt", "rollback")
-    registry.append(lambda _: [Entry(action="canary", version=2, author="test", canary=CanarySettings(share=0.5))])
+    registry.append(
+        lambda _: [Entry(action="canary", version=2, author="test", reason="", canary=CanarySettings(share=0.5))]
+    )
     desk.write("pool.txt", "\n".join(questions(30)))
     desk.configure(traffic_pool="pool.txt")
 

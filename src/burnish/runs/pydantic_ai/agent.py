@@ -1,7 +1,7 @@
 """A Pydantic AI agent, as the runner sees it."""
 
 import inspect
-from collections.abc import AsyncIterator, Callable, Collection, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, suppress
 from copy import copy
 from typing import Any
@@ -61,12 +61,13 @@ class PydanticAgent:
 
     @asynccontextmanager
     async def connected(self) -> AsyncIterator[None]:
-        async with AsyncExitStack() as stack:
-            try:
-                await stack.enter_async_context(self._agent)
-            except Exception as error:
-                raise ServiceError(f"A toolset of the agent is not available. {describe(error)}") from error
+        stack = AsyncExitStack()
+        await _from_toolsets(stack.enter_async_context(self._agent))
+        try:
             yield
+        finally:
+            # An MCP client reports here that its server went away during the batch.
+            await _from_toolsets(stack.aclose())
 
     async def tools(self, read_only: Collection[str], state: Mapping[str, Any]) -> list[ToolSignature]:
         """A toolset lists its tools only to a run, so this starts one, and ends it before any model is asked."""
@@ -146,6 +147,13 @@ class PydanticAgent:
                 f"The session's state does not make the agent's deps, {getattr(kind, '__name__', kind)}. Put defaults "
                 f"in session_state, or export create_deps(state). {describe(error)}"
             ) from error
+
+
+async def _from_toolsets(step: Awaitable[object]) -> None:
+    try:
+        await step
+    except Exception as error:
+        raise ServiceError(f"A toolset of the agent is not available. {describe(error)}") from error
 
 
 def _instrumentation(agent: Agent[Any, Any]) -> InstrumentationSettings | bool:
