@@ -7,6 +7,8 @@ from pathlib import Path
 
 import pytest
 
+from burnish.config import load_config
+from burnish.files import shipped
 from burnish.golden.cases import distinct, read_cases, read_questions
 from burnish.golden.split import Split
 from burnish.project import Project
@@ -21,14 +23,16 @@ def market(tmp_path, monkeypatch):
     monkeypatch.delenv("SEARCHAPI_MCP_URL", raising=False)
     as_json("init", tmp_path, "--example", "market")
     config = json.loads(Path("config.json").read_text())
-    Path("config.json").write_text(json.dumps(config | {"judge_model_id": "rules", "gate_repeats": 1}))
+    Path("config.json").write_text(
+        json.dumps(config | {"judge_model_id": "rules", "gate_repeats": 1, "measure_count": 4})
+    )
     module = Project.open(Path("config.json")).source._module
     module.server = importlib.import_module(".server", module.__package__)
 
     def script(prompt, question, result):
         if result:
             return say(result["result"])
-        if "Answer only from the brief" in prompt:
+        if "Answer only from the notes" in prompt:
             known = [line for line in prompt.splitlines() if line.startswith("- ")]
             found = [line for line in known if len(topic_stems(line) & topic_stems(question)) > ("oil" not in question)]
             return say(found[0] if found else "I don't have that information, please check a financial news site.")
@@ -70,8 +74,8 @@ def test_production_answers_with_the_live_prompt(market, world):
     assert world.prompts[0] == "Search first."
 
 
-def test_the_pool_has_enough_distinct_questions(market):
-    config = Project.open(Path("config.json")).config
+def test_the_pool_has_enough_distinct_questions():
+    config = load_config(shipped("agent") / "market/config.json")
     pool = distinct(read_questions(config.traffic_pool), read_cases(config.eval_cases_path))
     assert len(pool) >= config.traffic_count + config.measure_count
     assert 0.35 < sum(map(Split([]).is_held_out, pool)) / len(pool) < 0.65
@@ -79,7 +83,7 @@ def test_the_pool_has_enough_distinct_questions(market):
 
 def test_a_cycle_improves_the_first_prompt(market):
     as_json("prompt", "set", "eval/first_prompt.txt")
-    (cycle,) = as_json("cycle")["cycles"]
+    (cycle,) = as_json("cycle", "--traffic-count", 24)["cycles"]
     assert (cycle["outcome"], cycle["quality_after"]) == ("promoted", 1)
     assert "Never give investment advice." in Path("prompt.txt").read_text()
 
