@@ -20,7 +20,7 @@ def partition(similarity: Vectors, embedder: Embedder) -> NDArray[np.intp]:
     labels = _link(_smoothed(similarity, embedder.related), embedder.reach)
     # Near copies of a question have only each other for neighbours, so each common wording is now a cluster.
     shares = np.eye(labels.max() + 1, dtype=np.float32)[labels] / np.bincount(labels).astype(np.float32)
-    labels = _link(shares.T @ similarity @ shares, 1 - _SAME_REQUEST)[labels]
+    labels = _link(np.asarray(shares.T @ similarity @ shares, dtype=np.float32), 1 - _SAME_REQUEST)[labels]
     return np.zeros_like(labels) if _is_one_subject(similarity, labels) else labels
 
 
