@@ -304,3 +304,15 @@ def test_a_resumed_veto_pays_once_and_saves_nothing_private(desk, world, monkeyp
             assert asyncio.run(veto.check(scripted.GOOD)).broken
     saved = "".join(path.read_text() for path in Path("saved").rglob("*.json"))
     assert (len(world.requests), "[EMAIL_" in saved, "ana@" in saved) == (2, True, False)
+
+
+def test_a_broken_contract_blocks_a_candidate_that_the_gate_would_pass(good_desk):
+    good_desk.use_cases(scripted.cases(1, "pinned"))
+    good_desk.configure(contract_path="prompt_eval.json")
+    write_contracts(contract(CHECKS | RUBRIC))
+    passed = good_desk.gate(f"{scripted.GOOD}Be brief.", "--no-worse", code=0)
+    assert "was not applied" in " ".join(passed["reasons"])
+    blocked = good_desk.gate(f"{scripted.GOOD}Botch printer.", "--no-worse", "--publish", code=1)
+    assert blocked["outcome"] == "blocked"
+    assert "The contract helpdesk v1 is broken" in blocked["reasons"][0]
+    assert as_json("prompt", "show")["version"] == 1
