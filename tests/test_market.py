@@ -81,8 +81,7 @@ def test_the_pool_has_enough_distinct_questions():
     assert 0.35 < sum(map(Split([]).is_held_out, pool)) / len(pool) < 0.65
 
 
-def test_a_cycle_improves_the_first_prompt(market, monkeypatch):
-    monkeypatch.setattr("burnish.config.Config.require_supported", lambda _: None, raising=False)
+def test_a_cycle_improves_the_first_prompt(market):
     as_json("prompt", "set", "eval/first_prompt.txt")
     (cycle,) = as_json("cycle", "--traffic-count", 24)["cycles"]
     assert (cycle["outcome"], cycle["quality_after"]) == ("promoted", 1)
