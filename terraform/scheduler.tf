@@ -5,7 +5,7 @@ resource "google_cloud_scheduler_job" "tick" {
   project          = var.project_id
   region           = var.region
   name             = "${each.key}${local.dash_suffix}"
-  description      = "Counts new sessions, and starts a cycle or a measurement when there are enough."
+  description      = "Starts a look at the canary, or a cycle or a measurement when there are enough new sessions."
   schedule         = var.schedule
   time_zone        = "Etc/UTC"
   attempt_deadline = "${each.value.timeout_seconds + 20}s"

@@ -17,6 +17,7 @@ from burnish.cloud import bigquery_sql
 from burnish.cloud.bigquery import CycleRow, Warehouse
 from burnish.cloud.settings import Settings
 from burnish.errors import InputError, ServiceError
+from burnish.privacy import Redactor
 from burnish.quality.verdict import Verdict
 from burnish.records import now
 from burnish.sessions.sources import read_sessions
@@ -60,7 +61,7 @@ def ids(sessions):
 
 
 def process(warehouse, sessions, cycle_id="c1"):
-    warehouse.record_verdicts(cycle_id, sessions, [PASS] * len(sessions))
+    warehouse.record_verdicts(cycle_id, {warehouse.key_of(session): (session, PASS) for session in sessions})
 
 
 def from_a_file(rows):
@@ -192,6 +193,27 @@ def test_a_version_is_measured_only_on_sessions_that_it_served_throughout(log, w
     assert {each.session_id: each.prompt_version for each in sampled} == {"opens stale": "4", "custom tag": "4"}
 
 
+def test_a_canary_lists_its_two_versions_settled_sessions_oldest_first(log, warehouse):
+    since = now() - timedelta(hours=5)
+    log(turn("control", 2 * HOUR), turn("canary", 3 * HOUR, version="4"), turn("last", HOUR), turn("unsettled", 5))
+    log(turn("earlier", 6 * HOUR), turn("earlier", HOUR), turn("third version", version="2"), turn("none", version=None))
+    log(turn("mixed", 2 * HOUR, version="4"), turn("mixed", HOUR))
+    listed = warehouse.list_served([3, 4], since, 10)
+
+    assert [(each.session_id, each.prompt_version) for each in listed] == [("canary", "4"), ("control", "3"), ("last", "3")]
+    assert ids(warehouse.list_served([3, 4], since, 2)) == ["canary", "control"]
+    assert [(each.session_id, len(each.turns)) for each in warehouse.read(listed[1:])] == [("control", 1), ("last", 1)]
+
+
+def test_a_redacted_session_is_marked_as_processed_without_its_real_ids(log, dataset, warehouse):
+    log(turn("chat with ann@example.com", user="ann@example.com"))
+    (session,) = warehouse.sample(1, 3)
+    warehouse.record_verdicts("c1", {warehouse.key_of(session): (Redactor().session(session), PASS)})
+
+    assert warehouse.count_unprocessed() == 0
+    assert "ann@" not in str(stored(dataset, "verdicts"))
+
+
 def test_whatever_is_sampled_is_matched_by_its_verdict(log, dataset, monkeypatch):
     monkeypatch.setattr("burnish.cloud.bigquery_sessions.MAX_SESSION_ROWS", 30)
     monkeypatch.setattr("burnish.cloud.bigquery_sessions.MAX_SESSION_CHARACTERS", 20_000)
@@ -241,7 +263,8 @@ def test_a_session_keeps_its_first_verdict_and_no_text_is_stored(log, dataset, w
     monkeypatch.setattr("burnish.cloud.bigquery._VERDICTS_PER_STATEMENT", 2)
     log(turn("a"), turn("b"), turn("c"))
     first, second, third = in_order(warehouse.sample(10, 3))
-    warehouse.record_verdicts("c1", [first, second, second], [PASS, *[Verdict(reason="Unscored.")] * 2])
+    unscored = Verdict(reason="Unscored.")
+    warehouse.record_verdicts("c1", {warehouse.key_of(first): (first, PASS), warehouse.key_of(second): (second, unscored)})
     process(warehouse, [first, second, third], "c2")
     process(warehouse, [], "c3")
 
@@ -287,8 +310,9 @@ def test_every_query_is_capped_and_bounded_in_time(log, dataset, source, queries
     warehouse.count_unprocessed()
     warehouse.count_served_by(3)
     process(warehouse, warehouse.sample(5, 3) + warehouse.sample_served_by(3, 5) + read_sessions([source]).sessions)
+    warehouse.read(warehouse.list_served([3], now() - timedelta(days=1), 5))
 
-    assert len(queries) == 9
+    assert len(queries) == 11
     for sql, config in queries:
         assert config.maximum_bytes_billed == 12345678
         assert len(re.findall(r"(FROM|MERGE) `", sql)) == len(re.findall(r"(WHERE |AND known\.)timestamp >= @", sql))

@@ -38,7 +38,7 @@ def show(call: Call, version: Version = None) -> None:
 @command
 def versions(call: Call) -> None:
     """List every version, with its author and how it went live."""
-    from burnish.reports.terminal import table
+    from burnish.reports.layout import table
 
     registry = call.project.registry
     history, every = registry.history(), registry.versions()
@@ -64,7 +64,7 @@ def versions(call: Call) -> None:
 @command
 def history(call: Call) -> None:
     """List every change: who made it, when and why."""
-    from burnish.reports.terminal import table
+    from burnish.reports.layout import table
 
     entries = call.project.registry.history().entries
     rows = [

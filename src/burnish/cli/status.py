@@ -14,7 +14,7 @@ def status(call: Call) -> None:
     """Show what is live, in a canary, waiting or paused, and how the last cycles ended."""
     from burnish.journal import Journal, cycle_ids
     from burnish.reports.candidate import canary_progress
-    from burnish.reports.terminal import table
+    from burnish.reports.layout import table
     from burnish.unattended.lease import Leases
 
     store, state = call.project.store, call.project.registry.state()

@@ -4,8 +4,9 @@ There is no watermark. Each query reads the whole lookback window, so rows that 
 session is processed exactly when the verdicts table has a row for it.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import datetime, timedelta
+from typing import Any
 
 from burnish.cloud import bigquery_sql as sql
 from burnish.cloud.bigquery_jobs import Jobs, Parameter, parameters, quoted, row_parameters, rows_parameter
@@ -17,6 +18,7 @@ from burnish.sessions.record import Session
 
 # Keeps a request far below BigQuery's 10 MB, whatever the ids hold.
 _VERDICTS_PER_STATEMENT = 500
+_IDS = ("session_id", "user_id", "app_name")
 
 
 class CycleRow(Record):
@@ -45,6 +47,7 @@ class Warehouse:
         self._events = quoted(settings.events_table)
         self._verdicts = quoted(settings.own_table("verdicts"))
         self._cycles = quoted(settings.own_table("cycles"))
+        self._picks: dict[tuple[str | None, ...], dict[str, Any]] = {}
 
     def count_unprocessed(self) -> int:
         """Settled sessions that began in the lookback window and have no verdict row."""
@@ -68,18 +71,31 @@ class Warehouse:
     def sample_served_by(self, version: int, limit: int) -> list[Session]:
         return self._read(sql.pick_served_by(self._events), parameters(most=limit, version=str(version)))
 
-    def record_verdicts(self, cycle_id: str, sessions: Sequence[Session], verdicts: Sequence[Verdict]) -> None:
-        """Marks the sessions as processed. One that has a row keeps it. No text is stored, not even the reason."""
-        by_session = {
-            (session.session_id, session.user_id, session.app_name): (
-                verdict.model_dump()
-                | session.model_dump(include={"session_id", "user_id", "app_name", "prompt_version"})
-                | {"passed": verdict.passed}
-            )
-            for session, verdict in zip(sessions, verdicts, strict=True)
-        }
-        rows, recorded_at = list(by_session.values()), now()
-        first_at = min((session.started_at or self._since() for session in sessions), default=recorded_at)
+    def list_served(self, versions: Sequence[int], since: datetime, limit: int) -> list[Session]:
+        """The oldest settled sessions that one of these versions served throughout: ids, version and start alone."""
+        values = parameters(most=limit, versions=list(map(str, versions)))
+        return [
+            Session(**{name: pick[name] for name in (*_IDS, "started_at", "prompt_version")}, turns=[])
+            for pick in self._pick(sql.pick_oldest(self._events), values, since)
+        ]
+
+    def read(self, listed: Sequence[Session]) -> list[Session]:
+        return self._fetch([self._picks[_ids(session)] for session in listed])
+
+    def key_of(self, session: Session) -> str:
+        """The hash that stands for a session in the verdicts table. Ask before redacting its ids."""
+        return str(self._picks[_ids(session)]["session_key"])
+
+    def record_verdicts(self, cycle_id: str, judged: Mapping[str, tuple[Session, Verdict]]) -> None:
+        """Marks sessions as processed, by key. One that has a row keeps it. No text is stored, not even the reason."""
+        rows = [
+            verdict.model_dump()
+            | session.model_dump(include={*_IDS, "prompt_version"})
+            | {"session_key": key, "passed": verdict.passed}
+            for key, (session, verdict) in judged.items()
+        ]
+        recorded_at = now()
+        first_at = min((session.started_at or self._since() for session, _ in judged.values()), default=recorded_at)
         # A wider bound could find a row that the count no longer sees, and leave its session unprocessed for ever.
         values = parameters(cycle_id=cycle_id, recorded_at=recorded_at, scan_from=first_at - MARGIN)
         for start in range(0, len(rows), _VERDICTS_PER_STATEMENT):
@@ -98,13 +114,23 @@ class Warehouse:
         return int(row["total"])
 
     def _read(self, query: str, values: list[Parameter], lookback_hours: float | None = None) -> list[Session]:
-        table, settled_before = self._settings.events_table, self._settled_before()
-        bounds = window(self._app_name, self._since(lookback_hours), settled_before)
-        picked = self._jobs.run(f"Sampling sessions in {table}", query, [*bounds, *values])
-        return fetch(self._jobs, table, picked, settled_before)
+        return self._fetch(self._pick(query, values, self._since(lookback_hours)))
+
+    def _pick(self, query: str, values: list[Parameter], since: datetime) -> list[dict[str, Any]]:
+        bounds = window(self._app_name, since, self._settled_before())
+        picked = self._jobs.run(f"Sampling sessions in {self._settings.events_table}", query, [*bounds, *values])
+        self._picks |= {tuple(pick[name] for name in _IDS): pick for pick in picked}
+        return picked
+
+    def _fetch(self, picked: list[dict[str, Any]]) -> list[Session]:
+        return fetch(self._jobs, self._settings.events_table, picked, self._settled_before())
 
     def _since(self, lookback_hours: float | None = None) -> datetime:
         return now() - timedelta(hours=lookback_hours or self._settings.lookback_hours)
 
     def _settled_before(self) -> datetime:
         return now() - timedelta(minutes=self._settings.settle_minutes)
+
+
+def _ids(session: Session) -> tuple[str | None, ...]:
+    return tuple(getattr(session, name) for name in _IDS)

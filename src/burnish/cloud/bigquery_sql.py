@@ -8,6 +8,7 @@ from collections.abc import Collection
 MAX_ID_LENGTH = 1000
 
 VERDICT_COLUMNS = {
+    "session_key": "STRING",
     "session_id": "STRING",
     "user_id": "STRING",
     "app_name": "STRING",
@@ -35,7 +36,7 @@ CYCLE_COLUMNS = {
     "report": "STRING",
 }
 
-# Sampling and recording share this one expression, so that a verdict always matches its session, nulls and all.
+# A verdict's row carries the key that sampling gave its session, so the two always match, nulls and all.
 _KEY = "TO_HEX(SHA256(TO_JSON_STRING(STRUCT(session_id AS s, user_id AS u, app_name AS a))))"
 _LOGGED_APP = (
     "COALESCE(JSON_VALUE(attributes, '$.session_metadata.app_name'), JSON_VALUE(attributes, '$.adk.app_name'))"
@@ -134,6 +135,15 @@ def pick_served_by(events: str) -> str:
 SELECT {_PICKED} FROM candidates WHERE {_SETTLED} AND {_SERVED_BY} ORDER BY session_key LIMIT @most"""
 
 
+def pick_oldest(events: str) -> str:
+    return f"""{_sessions(events)}
+SELECT {_PICKED}, first_version AS prompt_version
+FROM candidates
+WHERE {_SETTLED} AND first_version = last_version AND first_version IN UNNEST(@versions)
+ORDER BY started_at, session_key
+LIMIT @most"""
+
+
 def pick_newest(events: str) -> str:
     return f"""{_sessions(events)}
 SELECT {_PICKED} FROM candidates ORDER BY started_at DESC, session_key LIMIT @most"""
@@ -201,13 +211,12 @@ def record_verdicts(verdicts: str) -> str:
     return f"""
 MERGE {verdicts} AS known
 USING (
-  SELECT *, {_KEY} AS session_key
-  FROM (SELECT {", ".join(f"verdict.{name} AS {name}" for name in VERDICT_COLUMNS)} FROM UNNEST(@verdicts) AS verdict)
+  SELECT {", ".join(f"verdict.{name} AS {name}" for name in VERDICT_COLUMNS)} FROM UNNEST(@verdicts) AS verdict
 ) AS given
 ON known.session_key = given.session_key AND known.timestamp >= @scan_from
 WHEN NOT MATCHED THEN
-  INSERT (timestamp, session_key, cycle_id, {", ".join(VERDICT_COLUMNS)})
-  VALUES (@recorded_at, given.session_key, @cycle_id, {", ".join(f"given.{name}" for name in VERDICT_COLUMNS)})"""
+  INSERT (timestamp, cycle_id, {", ".join(VERDICT_COLUMNS)})
+  VALUES (@recorded_at, @cycle_id, {", ".join(f"given.{name}" for name in VERDICT_COLUMNS)})"""
 
 
 def record_cycle(cycles: str) -> str:

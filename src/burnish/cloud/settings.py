@@ -40,6 +40,11 @@ class Settings(Record):
         variables = {name: value for name, value in os.environ.items() if name.isupper() and value}
         return parse(cls, variables, "The environment")
 
+    @property
+    def measure_seconds(self) -> float:
+        """Like `step_seconds`, for work that has to end well within its claim."""
+        return min(self.step_seconds, self.claim_seconds / 2)
+
     def name(self, base: str) -> str:
         """A function's, a topic's or the workflow's name in this deployment."""
         return f"{base}-{self.suffix}" if self.suffix else base

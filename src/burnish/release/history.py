@@ -46,6 +46,11 @@ class Candidate:
         return cls(entry.version, entry.at, entry.reason, entry.canary)
 
     @property
+    def id(self) -> str:
+        """A canary that starts afresh has a new one."""
+        return f"{self.version}_{self.since:%Y%m%d_%H%M%S_%f}"
+
+    @property
     def ends_at(self) -> datetime:
         return self.since + timedelta(hours=self.canary.max_hours if self.canary else 0)
 

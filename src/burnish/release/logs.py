@@ -7,9 +7,11 @@ from burnish.privacy import Redactor
 from burnish.quality.judge import Judge
 from burnish.quality.verdict import Verdict
 from burnish.records import now
-from burnish.release.watch import MAX_LOGGED_SESSIONS, CanaryWatch, Look
+from burnish.release.watch import CanaryWatch, Look
 from burnish.sessions.record import Session
 from burnish.sessions.sources import read_sessions, select
+
+_MOST_TABLE_SESSIONS = 5000
 
 
 async def look_at_logs(watch: CanaryWatch, sources: Sequence[str], judge: Callable[[], Judge]) -> Look:
@@ -23,7 +25,7 @@ async def look_at_logs(watch: CanaryWatch, sources: Sequence[str], judge: Callab
     if canary := watch.registry.state().canary:
         # A day more, so that a table with no session of the canary's yet is not taken for the wrong table.
         period = f"{math.ceil((now() - canary.since).total_seconds() / 3600) + 24}h"
-        logged = read_sessions(sources, watch.config.app_name, period, MAX_LOGGED_SESSIONS).sessions
+        logged = read_sessions(sources, watch.config.app_name, period, _MOST_TABLE_SESSIONS).sessions
         # Several agents can share one table.
         if len({session.app_name or session.agent for session in logged}) > 1:
             logged = select(logged, watch.config.app_name)

@@ -114,6 +114,17 @@ class Promoter:
 
         self.registry.append(decide)
 
+    def catch_up(self, raise_outage: bool = False) -> list[str]:
+        """Brings the copies up to the live version. What prevents that is logged as a failure, and returned."""
+        try:
+            self.registry.sync_copies()
+        except (ConflictError, ServiceError) as error:
+            if raise_outage and isinstance(error, ServiceError):
+                raise
+            log.error("%s", error, extra={"event": "cycle_failed"})
+            return [str(error)]
+        return []
+
     def _decide(self, decision: Entry) -> None:
         def decide(history: History) -> list[Entry]:
             if (candidate := history.state.candidate) and candidate.version == decision.version:
@@ -147,15 +158,8 @@ class Promoter:
             return [state.pending, *(["Burnish is paused."] if state.paused else [])]
         if state.live != entry.version:
             return [f"Version {entry.version} has since been replaced or ended, and that stands."]
-        try:
-            self.registry.sync_copies()
-        except (ConflictError, ServiceError) as error:
-            # An outage is worth one more try. After that it must not hide that the version is live.
-            if is_first_try and isinstance(error, ServiceError):
-                raise
-            log.error("%s", error, extra={"event": "cycle_failed"})
-            return [str(error)]
-        return []
+        # An outage is worth one more try. After that it must not hide that the version is live.
+        return self.catch_up(raise_outage=is_first_try)
 
 
 def _evidence(gate: GateSummary) -> str:

@@ -20,9 +20,7 @@ from burnish.sessions.record import Session
 from burnish.store import Store
 
 AUTHOR = "burnish canary"
-MAX_LOGGED_SESSIONS = 20_000
-"""How many sessions one look asks a table for."""
-_BATCH_SESSIONS = 32
+_BATCH_SESSIONS = 64
 _STRAY_OUTAGES = 0.25
 _CONTROLS_PER_CANARY_SESSION = 4
 _ACTIONS: dict[str, Action] = {"promoted": "release", "rolled_back": "withdraw", "awaiting_approval": "hold"}
@@ -57,21 +55,21 @@ class CanaryWatch:
             return Look(outcome="none", version=None, reason=state.pending or "No canary is running.")
         observed, judge_is_down = observations(self.store, canary), False
         waiting = self._unseen(canary, state.live, logged, observed)
-        while (decision := decide(observed, settings)).outcome == "canary" and waiting:
+        while (decision := decide(observed, settings)).outcome == "canary" and waiting and not judge_is_down:
             batch, waiting = waiting[:_BATCH_SESSIONS], waiting[_BATCH_SESSIONS:]
-            judged = list(zip(batch, await judge(batch), strict=True))
-            # An outage leaves only what the rules can judge, which is no sample. The next look takes the batch again.
-            if judge_is_down := sum(verdict.outage for _, (_, verdict) in judged) > _STRAY_OUTAGES * len(batch):
-                break
-            new = [_observe(canary, listed, *found, self.config.limits) for listed, found in judged]
+            judged = await judge(batch)
+            new = [_observe(canary, *pair, self.config.limits) for pair in zip(batch, judged, strict=True)]
+            # An outage leaves only what the rules can judge, which is no sample. Errors and limits still count.
+            if judge_is_down := sum(verdict.outage for _, verdict in judged) > _STRAY_OUTAGES * len(batch):
+                new = [each._replace(failed=None) for each in new]
             observed = self._record(canary, new)
         if now() >= canary.ends_at:
             decision = decide(observed, settings, out_of_time=True)
         if judge_is_down:
             decision = Decision(decision.outcome, f"{decision.reason} The judge's model is failing.")
-        return self.conclude(canary, decision)
+        return self._conclude(canary, decision)
 
-    def conclude(self, canary: Candidate, decision: Decision) -> Look:
+    def _conclude(self, canary: Candidate, decision: Decision) -> Look:
         if decision.outcome == "promoted":
             try:
                 self.registry.require_unedited_copies(self.registry.load(canary.version).text)
@@ -129,15 +127,15 @@ def _read(store: Store, canary: Candidate) -> tuple[bytes | None, list[Observati
 
 
 def folder_of(canary: Candidate) -> str:
-    """A canary that starts afresh has a new folder."""
-    return f"canaries/{canary.version}_{canary.since:%Y%m%d_%H%M%S_%f}"
+    return f"canaries/{canary.id}"
 
 
 def _key(canary: Candidate) -> str:
     return f"{folder_of(canary)}/observed.json"
 
 
-def _observe(canary: Candidate, listed: Session, session: Session, verdict: Verdict, limits: Limits) -> Observation:
+def _observe(canary: Candidate, listed: Session, judged: tuple[Session, Verdict], limits: Limits) -> Observation:
+    session, verdict = judged
     used = [
         (session.latency_ms, limits.latency_ms),
         (session.tokens, limits.tokens),

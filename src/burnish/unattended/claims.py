@@ -20,16 +20,18 @@ class _Claim(Stored):
 
 
 @contextmanager
-def claimed(store: Store, key: str, seconds: float) -> Iterator[None]:
+def claimed(store: Store, key: str, seconds: float, leaves_a_record: bool = True) -> Iterator[None]:
     """The claim lapses after `seconds`, so the work must stop by then."""
     seen = store.read(key)
     ours = _Claim(holder=uuid.uuid4().hex, expires_at=now() + timedelta(seconds=seconds))
     is_free = seen is None or parse(_Claim, seen, store.locate(key)).expires_at <= now()
     if not (is_free and store.swap(key, seen, ours.to_bytes())):
         raise BusyError(f"Another instance holds {store.locate(key)}.")
+    succeeded = False
     try:
         yield
-    except Exception:
-        # Work that succeeds leaves a record, which the next delivery finds before it asks for the claim.
-        store.swap(key, ours.to_bytes(), ours.model_copy(update={"expires_at": now()}).to_bytes())
-        raise
+        succeeded = True
+    finally:
+        # The next delivery finds the work's record before it asks for the claim.
+        if not (succeeded and leaves_a_record):
+            store.swap(key, ours.to_bytes(), ours.model_copy(update={"expires_at": now()}).to_bytes())

@@ -11,6 +11,7 @@ from burnish.cloud.pubsub import Message, publish
 from burnish.cloud.settings import Settings
 from burnish.config import load_config
 from burnish.journal import Journal
+from burnish.release.history import State, stored_history
 from burnish.spending import Ledger, daily_cap_reached
 from burnish.store import Store
 from burnish.stores import open_store
@@ -45,14 +46,19 @@ class Deployment:
     def claim(self, journal: Journal, work: str) -> AbstractContextManager[None]:
         return claimed(self.store, f"{journal.folder}/claims/{work}.json", self.settings.claim_seconds)
 
+    def release_state(self) -> State | None:
+        """None while the store holds no prompt."""
+        history = stored_history(self.store)
+        return history.state if history else None
+
     def daily_cap_reached(self) -> str | None:
         return daily_cap_reached(Ledger.of_today(self.store).total(), self.config.budget)
 
     @contextmanager
-    def project(self, journal: Journal, step: str, seconds: float = inf) -> Iterator["Project"]:
-        """The agent, with its model calls counted against this cycle and saved for the next call of `step`."""
+    def project(self, ledger: Ledger, step: str, seconds: float = inf) -> Iterator["Project"]:
+        """The agent, with its model calls counted in `ledger` and saved for the next call of `step`."""
         from burnish.checkpoint import UnattendedMeter
         from burnish.project import Project
 
-        with UnattendedMeter(self.config.budget, journal.ledger).step(step, seconds) as meter:
+        with UnattendedMeter(self.config.budget, ledger).step(step, seconds) as meter:
             yield Project(self.config, self._folder, meter, self.store, deployed=True)

@@ -5,8 +5,9 @@ from typing import Any, Literal
 from pydantic import Field
 
 from burnish.cloud.pubsub import CycleId, Message
+from burnish.errors import InputError
 from burnish.progress import log
-from burnish.records import Record, now, parse
+from burnish.records import Record, Stored, now, parse
 from burnish.unattended.deployment import Deployment
 from burnish.unattended.lease import Lease, Request
 
@@ -28,6 +29,7 @@ class Summary(Record):
     cycle_id: str | None = None
     version_before: int | None = None
     version_after: int | None = None
+    candidate_version: int | None = None
     report: str | None = None
 
 
@@ -36,6 +38,16 @@ class Reply(Record):
     """`working`: call again now. `waiting`: call again after a pause. `done`: go on. `finished`: return `result`."""
     cycle_id: str | None = None
     result: Summary | None = None
+
+
+class Refusal(Stored):
+    """Why an attempt may not spend anything. It fails the workflow, which raises the alert."""
+
+    reason: str
+
+
+def refusal_name(lease: Lease) -> str:
+    return f"refusal_{lease.attempt}"
 
 
 class _Arguments(Request):
@@ -47,7 +59,8 @@ def start_cycle(deployment: Deployment, message: Message) -> None:
     from burnish.cloud.workflows import start_workflow
 
     lease = deployment.leases.running(message.cycle_id)
-    if lease and lease.execution is None and deployment.journal(lease.cycle_id).has("golden"):
+    journal = deployment.journal(message.cycle_id)
+    if lease and lease.execution is None and (journal.has("golden") or journal.has(refusal_name(lease))):
         log.info("Started %s.", start_workflow(deployment.settings, lease.cycle_id))
 
 
@@ -55,13 +68,16 @@ def open_cycle(deployment: Deployment, call: StepCall) -> Reply:
     arguments = parse(_Arguments, {} if call.arguments is None else call.arguments, "The workflow's --data")
     if cycle_id := call.cycle_id or arguments.cycle_id:
         lease = deployment.leases.hold(cycle_id, call.execution)
+    elif (state := deployment.release_state()) and state.pending and not arguments.eval_only:
+        return Reply(state="finished", result=Summary(outcome="skipped", reasons=[state.pending]))
     elif lease := _begin_by_hand(deployment, call.execution, Request(**arguments.model_dump(exclude={"cycle_id"}))):
         deployment.publish("sessions-logged", Message(cycle_id=lease.cycle_id))
     if lease is None:
         return skipped(deployment, cycle_id)
-    return Reply(
-        state="done" if deployment.journal(lease.cycle_id).has("golden") else "waiting", cycle_id=lease.cycle_id
-    )
+    journal = deployment.journal(lease.cycle_id)
+    if refusal := journal.read(refusal_name(lease), Refusal):
+        raise InputError(refusal.reason)
+    return Reply(state="done" if journal.has("golden") else "waiting", cycle_id=lease.cycle_id)
 
 
 def abandon_cycle(deployment: Deployment, call: StepCall) -> Reply:

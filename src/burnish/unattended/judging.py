@@ -9,25 +9,34 @@ from collections.abc import Sequence
 
 from burnish.cloud.pubsub import Message
 from burnish.cycle_records import CycleOptions, Sessions, Start
-from burnish.errors import InputError, ServiceError
+from burnish.errors import BudgetError, ConflictError, InputError, ServiceError
+from burnish.estimate import Estimator
 from burnish.journal import START, Journal
 from burnish.progress import log
 from burnish.project import Project
-from burnish.quality.report import quality_report
+from burnish.quality.report import QualityReport, quality_report
 from burnish.quality.verdict import Verdict
 from burnish.records import Stored, digest
 from burnish.sessions.record import Session
 from burnish.stages import Stages
 from burnish.store import create, load
 from burnish.unattended.deployment import Deployment
+from burnish.unattended.executions import Refusal, refusal_name
 from burnish.unattended.lease import Lease
 
 BATCH_SESSIONS = 16
+_SESSION_KEYS = "session_keys"
 _USABLE_SHARE_OF_CLAIM = 0.85
 
 
 class Verdicts(Stored):
     verdicts: list[Verdict]
+
+
+class _SessionKeys(Stored):
+    """Redaction changes a session's ids, so the hash by which BigQuery knows it is kept beside it."""
+
+    keys: dict[str, str]
 
 
 def evaluate_quality(deployment: Deployment, message: Message) -> None:
@@ -38,6 +47,10 @@ def evaluate_quality(deployment: Deployment, message: Message) -> None:
         with deployment.claim(journal, "sessions"):
             journal.write("sessions", _sample(deployment, journal, lease))
     sessions = journal.require("sessions", Sessions).sessions
+    if not journal.has("quality") and _is_refused(deployment, journal, lease, len(sessions)):
+        # Straight to the workflow, which fails with the reason.
+        deployment.publish("failures-extracted", Message(cycle_id=message.cycle_id))
+        return
     count = max(1, -(-len(sessions) // BATCH_SESSIONS))
     written, judged = (_numbers(deployment, journal, folder) for folder in ("batches", "judged"))
     for number in sorted(set(range(count)) - written):
@@ -55,8 +68,8 @@ def judge_batch(deployment: Deployment, message: Message) -> None:
         return
     if not journal.read(f"judged/{number}", Verdicts):
         with deployment.claim(journal, f"judge_{number}"):
-            with deployment.project(journal, f"judge_{number}") as project:
-                verdicts = judge_each_once(project, batch.sessions, deployment.settings.claim_seconds)
+            with deployment.project(journal.ledger, f"judge_{number}") as project:
+                verdicts = asyncio.run(judge_each_once(project, batch.sessions, deployment.settings.claim_seconds))
             journal.write(f"judged/{number}", Verdicts(verdicts=verdicts))
     batches = _numbers(deployment, journal, "batches")
     if batches <= _numbers(deployment, journal, "judged"):
@@ -68,13 +81,13 @@ def judge_batch(deployment: Deployment, message: Message) -> None:
 def extract_failures(deployment: Deployment, message: Message) -> None:
     journal = deployment.journal(message.cycle_id)
     if _awaiting_failures(deployment, message) and journal.has("quality"):
-        with deployment.project(journal, "golden") as project:
+        with deployment.project(journal.ledger, "golden") as project:
             asyncio.run(Stages(project, journal).mine())
         deployment.publish("failures-extracted", Message(cycle_id=message.cycle_id))
 
 
-def judge_each_once(project: Project, sessions: Sequence[Session], claim_seconds: float) -> list[Verdict]:
-    """A measurement, a cycle and a cycle started by hand can all draw one session. They share its verdict."""
+async def judge_each_once(project: Project, sessions: Sequence[Session], claim_seconds: float) -> list[Verdict]:
+    """A canary, a measurement, a cycle and a cycle started by hand can all draw one session. They share its verdict."""
     keys = [f"verdicts/{digest([session, project.judge.name])}.json" for session in sessions]
     known = {key: kept.verdicts[0] for key in keys if (kept := load(project.store, key, Verdicts))}
     new = {key: session for key, session in zip(keys, sessions, strict=True) if key not in known}
@@ -83,7 +96,7 @@ def judge_each_once(project: Project, sessions: Sequence[Session], claim_seconds
     try:
         # A batch may need the model for one session only. That one failing must not stop the cycle.
         judging = project.judge.judge_all(list(new.values()), require_a_reply=False)
-        verdicts = asyncio.run(asyncio.wait_for(judging, seconds))
+        verdicts = await asyncio.wait_for(judging, seconds)
     except TimeoutError as error:
         raise ServiceError(f"Judging took over {seconds:.0f} seconds. The next delivery goes on from here.") from error
     for key, verdict in zip(new, verdicts, strict=True):
@@ -91,6 +104,21 @@ def judge_each_once(project: Project, sessions: Sequence[Session], claim_seconds
         if verdict.passed is not None:
             create(project.store, key, Verdicts(verdicts=[verdict]))
     return [known[key] for key in keys]
+
+
+def mark_processed(deployment: Deployment, journal: Journal) -> None:
+    """Only at a cycle's end, so that a failed one's sessions are drawn again. So are those that met an outage."""
+    keys = journal.require(_SESSION_KEYS, _SessionKeys).keys
+    sessions, verdicts = (
+        journal.require("sessions", Sessions).sessions,
+        journal.require("quality", QualityReport).verdicts,
+    )
+    judged = {
+        key: (session, verdict)
+        for session, verdict in zip(sessions, verdicts, strict=True)
+        if not verdict.outage and (key := keys.get(_name(session)))
+    }
+    deployment.warehouse.record_verdicts(journal.cycle_id, judged)
 
 
 def _awaiting_failures(deployment: Deployment, message: Message) -> Lease | None:
@@ -105,12 +133,38 @@ def _awaiting_failures(deployment: Deployment, message: Message) -> Lease | None
 def _sample(deployment: Deployment, journal: Journal, lease: Lease) -> Sessions:
     request, source = lease.request, f"bq://{deployment.settings.events_table}"
     count = request.traffic_count or deployment.config.traffic_count
-    with deployment.project(journal, "sessions") as project:
+    with deployment.project(journal.ledger, "sessions") as project:
         options = CycleOptions(eval_only=request.eval_only, traffic_count=count, sources=[source])
         start = journal.write(START, Start(version=project.registry.live().version, options=options))
-    sessions = deployment.warehouse.sample(count, start.version, request.lookback_hours, lease.started_by == "hand")
+        logged = deployment.warehouse.sample(count, start.version, request.lookback_hours, lease.started_by == "hand")
+        sessions = list(map(project.redactor.session, logged))
+    keys = dict(zip(map(_name, sessions), map(deployment.warehouse.key_of, logged), strict=True))
+    # Not written once, because an earlier try may have drawn other sessions and died before it stored them.
+    deployment.store.swap(key := _keys_file(journal), deployment.store.read(key), _SessionKeys(keys=keys).to_bytes())
     log.info("Cycle %s takes %d sessions.", journal.cycle_id, len(sessions))
     return Sessions(sessions=sessions)
+
+
+def _is_refused(deployment: Deployment, journal: Journal, lease: Lease, sessions: int) -> bool:
+    """What would stop a release, or a budget too small to reach one, comes out before the first model call."""
+    start = journal.require(START, Start)
+    try:
+        with deployment.project(journal.ledger, "sessions") as project:
+            if not start.options.eval_only:
+                project.require_releasable()
+            estimator = Estimator(project, project.registry.get(start.version).text)
+            estimator.cycle(start.options, sessions).require_affordable()
+    except (InputError, ConflictError, BudgetError) as error:
+        journal.write(refusal_name(lease), Refusal(reason=str(error)))
+    return journal.has(refusal_name(lease))
+
+
+def _name(session: Session) -> str:
+    return digest([session.session_id, session.user_id, session.app_name])
+
+
+def _keys_file(journal: Journal) -> str:
+    return f"{journal.folder}/{_SESSION_KEYS}.json"
 
 
 def _report_quality(deployment: Deployment, journal: Journal, batches: Sequence[int]) -> None:

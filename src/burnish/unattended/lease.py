@@ -42,6 +42,8 @@ class Lease(Stored):
     attempt: int = 1
     execution: str | None = None
     """The workflow execution that drives the cycle. None until one has joined."""
+    excused: bool = False
+    """It stopped on a day whose budget ran out, so resuming it takes no attempt."""
 
     def runs(self, cycle_id: str) -> bool:
         return self.cycle_id == cycle_id and self.state == "running"
@@ -51,9 +53,12 @@ class Lease(Stored):
         return self.state == "running" and now() < self.expires_at
 
     @property
+    def has_died(self) -> bool:
+        return self.state != "finished" and not self.is_held and self.started_by != "command"
+
+    @property
     def can_resume(self) -> bool:
-        died = self.state != "finished" and not self.is_held
-        return died and self.started_by != "command" and self.attempt < MAX_ATTEMPTS
+        return self.has_died and (self.excused or self.attempt < MAX_ATTEMPTS)
 
     @property
     def term(self) -> timedelta:
@@ -84,8 +89,15 @@ class Leases:
         return self._change(lambda found: _extended(lease) if found == seen and not (seen and seen.is_held) else None)
 
     def resume(self, seen: Lease, execution: str | None = None) -> Lease | None:
-        again = seen.model_copy(update={"state": "running", "attempt": seen.attempt + 1, "execution": execution})
+        attempt = seen.attempt if seen.excused else seen.attempt + 1
+        again = seen.model_copy(
+            update={"state": "running", "attempt": attempt, "execution": execution, "excused": False}
+        )
         return self._change(lambda found: _extended(again) if found == seen and seen.can_resume else None)
+
+    def excuse(self, seen: Lease | None) -> None:
+        if seen and seen.has_died:
+            self._change(lambda found: seen.model_copy(update={"excused": True}) if found == seen else None)
 
     def hold(self, cycle_id: str, execution: str | None) -> Lease | None:
         """Joins a cycle that no execution drives yet, or renews this one's hold. None if it is another's."""

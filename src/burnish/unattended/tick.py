@@ -1,35 +1,37 @@
 """The Scheduler's tick: decides whether there is work. It runs often, so it imports neither ADK nor Vertex AI."""
 
-from datetime import datetime, timedelta
+from datetime import timedelta
 
 from burnish.cloud.pubsub import Message
-from burnish.journal import LIVE_MEASURE
-from burnish.records import Stored, now
-from burnish.store import Store, load
+from burnish.records import now
+from burnish.unattended.awaited import awaited_measure, set_awaited, unrecorded_ending
 from burnish.unattended.deployment import Deployment
 from burnish.unattended.lease import TERM, Lease, Request
-
-_AWAITED = "schedule/awaited_measure.json"
-
-
-class AwaitedMeasure(Stored):
-    cycle_id: str
-    version: int
-    released_at: datetime
-    due_since: datetime | None = None
 
 
 def watch_volume(deployment: Deployment) -> str:
     """Returns what it did, or why it did nothing. The cheap reasons come before any query."""
-    settings, leases = deployment.settings, deployment.leases
+    settings, leases, state = deployment.settings, deployment.leases, deployment.release_state()
+    # Whatever else waits, a candidate that has traffic is watched.
+    if state and state.canary:
+        deployment.publish("measure-due", Message(cycle_id=state.canary.id, version=state.canary.version))
+    elif unrecorded := unrecorded_ending(deployment):
+        deployment.publish("measure-due", Message(cycle_id=unrecorded[0]))
     lease = leases.current()
     if lease and lease.is_held:
         # The tick that took the lease may have died before it published.
         if lease.started_by == "tick" and not deployment.journal(lease.cycle_id).has("sessions"):
             _announce(deployment, lease)
         return f"Cycle {lease.cycle_id} is running."
+    if state and state.paused:
+        return f"Paused by {state.paused.author}. {state.pending or ''}".strip()
+    if cap := deployment.daily_cap_reached():
+        leases.excuse(lease)
+        return cap
     if lease and lease.can_resume:
         return _announce(deployment, leases.resume(lease))
+    if state and state.pending:
+        return state.pending
     if _start_measuring(deployment):
         return "The last release is being measured."
     cooldown = timedelta(minutes=settings.cooldown_minutes)
@@ -38,18 +40,6 @@ def watch_volume(deployment: Deployment) -> str:
     if (count := deployment.warehouse.count_unprocessed()) < settings.min_sessions:
         return f"{count} new sessions; a cycle takes {settings.min_sessions}."
     return _announce(deployment, leases.take(lease, "tick", Request()))
-
-
-def await_measure(store: Store, cycle_id: str, version: int) -> None:
-    _replace(store, AwaitedMeasure(cycle_id=cycle_id, version=version, released_at=now()))
-
-
-def awaited_measure(deployment: Deployment) -> AwaitedMeasure | None:
-    """The last release, until it is measured or a whole lookback window has brought it too few sessions."""
-    awaited = load(deployment.store, _AWAITED, AwaitedMeasure)
-    if not awaited or now() > awaited.released_at + timedelta(hours=deployment.settings.lookback_hours):
-        return None
-    return None if deployment.journal(awaited.cycle_id).has(LIVE_MEASURE) else awaited
 
 
 def _announce(deployment: Deployment, lease: Lease | None) -> str:
@@ -67,13 +57,8 @@ def _start_measuring(deployment: Deployment) -> bool:
     if not awaited.due_since:
         if deployment.warehouse.count_served_by(awaited.version) < deployment.config.measure_count:
             return False
-        _replace(deployment.store, awaited.model_copy(update={"due_since": due_since}))
+        set_awaited(deployment.store, awaited.model_copy(update={"due_since": due_since}))
     if now() > due_since + TERM:
         return False
     deployment.publish("measure-due", Message(cycle_id=awaited.cycle_id))
     return True
-
-
-def _replace(store: Store, awaited: AwaitedMeasure) -> None:
-    while not store.swap(_AWAITED, store.read(_AWAITED), awaited.to_bytes()):
-        pass
