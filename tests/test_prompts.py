@@ -24,11 +24,11 @@ AWKWARD = (
 )
 
 
-def serve_one_turn(served, state=None):
+def serve_one_turn(served, state=None, session_id="s"):
     async def turn():
         agent = scripted.create_agent(served.instruction)
         runner = InMemoryRunner(app=App(name="desk", root_agent=agent, plugins=[served.plugin]))
-        where = {"user_id": "u", "session_id": "s"}
+        where = {"user_id": "u", "session_id": session_id}
         await runner.session_service.create_session(app_name="desk", state=state, **where)
         async for _ in runner.run_async(new_message=types.UserContent("Which printer?"), **where):
             pass

@@ -18,7 +18,7 @@ from burnish.progress import log
 from burnish.quality.judge import Judge
 from burnish.release.registry import Registry
 from burnish.sessions.record import Session, ToolCall, Turn
-from burnish.unattended import claims, executions, judging, lease, measuring, steps, tick
+from burnish.unattended import awaited, claims, executions, judging, lease, measuring, steps, tick
 from burnish.unattended.deployment import Deployment
 from burnish.unattended.entry import Entry
 from burnish.unattended.executions import StepCall
@@ -44,12 +44,20 @@ class Cloud:
         self.later = timedelta()
         self.continued = 0
 
-    def log(self, count, version="1"):
+    def log(self, count, version="1", good=None, **changes):
         for question in questions(len(self.logged) + count)[len(self.logged) :]:
             article = next(text for topic, text in ARTICLES.items() if topic in question)
             looked_up = Turn(user=question, answer=article, tool_calls=[ToolCall(name="search_kb", result=article)])
-            turn = Turn(user=question, answer=REFUSAL) if version == "1" else looked_up
-            self.logged.append(Session(session_id=str(len(self.logged)), prompt_version=version, turns=[turn]))
+            turn = looked_up if (version != "1" if good is None else good) else Turn(user=question, answer=REFUSAL)
+            ids = {"session_id": str(len(self.logged)), "user_id": f"user{len(self.logged)}@example.com"}
+            self.logged.append(
+                Session(**ids, prompt_version=version, turns=[turn], started_at=records.now(), **changes)
+            )
+
+    def log_both_arms(self, count, **canary):
+        for _ in range(count):
+            self.log(1, "1", good=True)
+            self.log(1, "2", **canary)
 
     def _unprocessed(self):
         return [session for session in self.logged if session.session_id not in self.verdicts]
@@ -66,8 +74,18 @@ class Cloud:
     def count_served_by(self, version):
         return len(self.sample_served_by(version, None))
 
-    def record_verdicts(self, cycle_id, sessions, verdicts):
-        self.verdicts = {session.session_id: cycle_id for session in sessions} | self.verdicts
+    def list_served(self, versions, since, limit):
+        return [session.model_copy(update={"turns": []}) for session in self.logged]
+
+    def read(self, listed):
+        return [self.logged[int(session.session_id)] for session in listed]
+
+    def key_of(self, session):
+        assert session in self.logged
+        return session.session_id
+
+    def record_verdicts(self, cycle_id, judged):
+        self.verdicts = dict.fromkeys(judged, cycle_id) | self.verdicts
 
     def record_cycle(self, row):
         self.cycles[row.cycle_id] = row
@@ -118,7 +136,7 @@ def cloud(desk, monkeypatch):
     monkeypatch.setenv("PROJECT_ID", "test")
     monkeypatch.setenv("BURNISH_MIN_SESSIONS", "40")
     monkeypatch.setattr("burnish.cloud.workflows.start_workflow", lambda _, cycle_id: cloud.started.append(cycle_id))
-    for module in (lease, tick, claims):
+    for module in (lease, tick, claims, awaited):
         monkeypatch.setattr(module, "now", lambda: records.now() + cloud.later)
     judge_all = Judge.judge_all
 
@@ -185,21 +203,21 @@ def test_a_session_that_the_judges_model_fails_on_stops_nothing_and_is_drawn_aga
     assert cloud.count_unprocessed() == 1
 
 
-def test_a_release_whose_copy_stays_behind_is_concluded_on_the_second_attempt(cloud, monkeypatch):
+def test_a_release_whose_copy_stays_behind_is_concluded_by_its_retry(cloud, monkeypatch, caplog):
     def down(registry):
         raise ServiceError("Version 2 is live, but a copy of it is not up to date.")
 
     monkeypatch.setattr(Registry, "sync_copies", down)
+    monkeypatch.setattr(log, "handlers", [caplog.handler])
     cloud.log(40)
     cloud.tick()
     with pytest.raises(ServiceError):
-        cloud.run_started("e1")
-    cloud.call(executions.abandon_cycle, StepCall(execution="e1", error="release failed"))
-    cloud.tick()
-    result = cloud.run_started("e2")
+        cloud.run_started()
+    result = cloud.run_started()
 
     assert (result.outcome, result.version_after) == ("promoted", 2)
     assert "not up to date" in result.reasons[-1]
+    assert "cycle_failed" in [getattr(record, "event", None) for record in caplog.records]
 
 
 def test_a_tick_that_fails_logs_the_event_that_raises_an_alert(cloud, monkeypatch, capsys):
@@ -329,13 +347,142 @@ def test_a_retried_release_does_not_undo_the_rollback_that_followed_it(cloud, mo
     cloud.log(40)
     cloud.tick()
     with monkeypatch.context() as crash, pytest.raises(ZeroDivisionError):
-        crash.setattr("burnish.stages.Release", lambda version: 1 / 0)
+        crash.setattr("burnish.release.promotion.Promotion", lambda **_: 1 / 0)
         cloud.run_started()
     as_json("prompt", "rollback")
     result = cloud.run_started()
 
     assert (result.outcome, result.version_after, len(result.reasons)) == ("promoted", 2, 2)
     assert as_json("prompt", "show")["version"] == 1
+
+
+def test_nothing_in_the_store_holds_a_personal_detail(cloud):
+    cloud.log(40, state={"contact": "ann@example.com"})
+    cloud.tick()
+    cloud.run_started()
+    cloud.log(10, "2", state={"contact": "ann@example.com"})
+    assert "being measured" in cloud.tick()
+
+    assert cloud.count_unprocessed() == 10
+    assert [path for path, data in cloud.files().items() if b"@example.com" in data] == []
+
+
+def test_a_budget_too_small_for_a_decision_fails_the_cycle_before_anything_is_judged(cloud, desk, world):
+    desk.configure(budget={"max_model_calls": 5})
+    cloud.log(40)
+    for execution in ("e1", "e2", "e3"):
+        assert cloud.tick().startswith("Started")
+        with pytest.raises(InputError, match="Nothing was spent"):
+            cloud.run_started(execution)
+        cloud.call(executions.abandon_cycle, StepCall(execution=execution, error="open-cycle failed"))
+
+    assert cloud.tick().startswith("Cooling down")
+    assert (cloud.judged, world.requests) == ([], [])
+
+
+def test_the_daily_cap_stops_a_cycle_without_using_up_its_attempts(cloud, desk):
+    cloud.log(40)
+    for day, cap in enumerate((10, 20, 30, 40)):
+        desk.configure(budget={"max_model_calls_per_day": cap})
+        assert cloud.tick().startswith("Started")
+        with pytest.raises(BudgetError):
+            cloud.run_started(f"e{day}")
+        cloud.call(executions.abandon_cycle, StepCall(execution=f"e{day}", error="out of budget"))
+        assert cloud.tick().startswith("Today's budget")
+    desk.configure(budget={})
+    cloud.tick()
+
+    assert cloud.run_started("last").outcome == "promoted"
+    assert len(set(cloud.started)) == 1
+
+
+def start_candidate(cloud, desk, promotion="canary"):
+    desk.configure(promotion=promotion, canary={"sessions": 40})
+    cloud.log(40)
+    cloud.tick()
+    result = cloud.run_started()
+    assert (result.version_after, result.candidate_version) == (1, 2)
+    assert cloud.cycles[result.cycle_id].outcome == result.outcome
+    return result
+
+
+def releases(cloud):
+    return [message.version for topic, message in cloud.sent if topic == "prompt-released"]
+
+
+def test_the_scheduler_promotes_a_canary_and_starts_no_cycle_meanwhile(cloud, desk, monkeypatch):
+    cycle_id = start_candidate(cloud, desk).cycle_id
+    cloud.later = timedelta(hours=25)
+    cloud.log_both_arms(39)
+    monkeypatch.setenv("BURNISH_STEP_SECONDS", "0")
+    assert cloud.tick() == "Version 2 is in a canary."
+    assert [topic for topic, _ in cloud.sent].count("measure-due") == 2, "the look went on in a second call"
+    assert cloud.workflow("by hand").reasons == ["Version 2 is in a canary."]
+    assert (releases(cloud), len(cloud.started)) == ([], 1)
+
+    cloud.log_both_arms(1)
+    cloud.tick()
+    assert "being measured" in cloud.tick()
+    row = cloud.cycles[cycle_id]
+    assert (row.outcome, row.version_after, row.quality_live, releases(cloud)) == ("promoted", 2, 1, [2])
+    assert as_json("status")["cycles"][0]["outcome"] == "promoted"
+    assert sorted(cloud.judged) == sorted(session.session_id for session in cloud.logged)
+
+
+def test_the_scheduler_rolls_a_canary_back_and_the_next_cycle_does_not_propose_it(cloud, desk):
+    cycle_id = start_candidate(cloud, desk).cycle_id
+    cloud.log_both_arms(20, good=False)
+    cloud.tick()
+    assert (cloud.cycles[cycle_id].outcome, cloud.cycles[cycle_id].version_after) == ("rolled_back", 1)
+    assert releases(cloud) == []
+
+    cloud.log(40)
+    cloud.later = timedelta(hours=25)
+    cloud.tick()
+    cloud.run_started("e2")
+    texts = [version["text"] for version in as_json("prompt", "versions")["versions"]]
+    assert len(texts) == len(set(texts))
+
+
+@pytest.mark.parametrize("cause", ["outage", "daily cap"])
+def test_with_no_judge_a_canary_is_rolled_back_on_errors_and_never_promoted(cloud, desk, world, cause):
+    cycle_id = start_candidate(cloud, desk).cycle_id
+    desk.configure(judge_model_id=None, budget={"max_model_calls_per_day": 1} if cause == "daily cap" else {})
+    world.down_when = "" if cause == "outage" else None
+    cloud.log_both_arms(45)
+    for _ in range(2):
+        cloud.tick()
+    assert as_json("status")["canary"]["version"] == 2
+
+    cloud.log_both_arms(20, errors=1)
+    cloud.tick()
+    assert "had errors" in cloud.cycles[cycle_id].reason
+
+
+@pytest.mark.parametrize(("verb", "outcome"), [("approve", "promoted"), ("reject", "rejected")])
+def test_a_persons_decision_reaches_the_cycles_row_and_the_subscribers(cloud, desk, verb, outcome):
+    cycle_id = start_candidate(cloud, desk, "approve").cycle_id
+    cloud.log(40)
+    cloud.later = timedelta(days=30)
+    assert "awaits" in cloud.tick()
+    cloud.later = timedelta()
+    as_json("prompt", verb, "--reason", "Ann said so.")
+    for _ in range(2):
+        cloud.tick()
+
+    assert (cloud.cycles[cycle_id].outcome, releases(cloud)) == (outcome, [2] if verb == "approve" else [])
+    assert "Ann" not in cloud.cycles[cycle_id].reason
+
+
+def test_a_pause_starts_nothing_and_holds_the_candidate_of_a_cycle_under_way(cloud):
+    cloud.log(40)
+    as_json("pause")
+    assert cloud.tick().startswith("Paused")
+    as_json("resume")
+    cloud.tick()
+    as_json("pause")
+    assert cloud.run_started().outcome == "awaiting_approval"
+    assert (as_json("prompt", "show")["version"], releases(cloud)) == (1, [])
 
 
 def test_a_step_out_of_turn_is_refused(cloud):

@@ -73,7 +73,9 @@ def rows(trials, seed):
         return {"case": case, "target": target, "rate": rates[ours], **beside}
 
     harmful = simulate(Agent(quality=0.65), trials, seed)
-    yield row("Canary falls from 85% to 65%: rolled back within 200 canary sessions", "at least 95%", harmful, "in_time")
+    yield row(
+        "Canary falls from 85% to 65%: rolled back within 200 canary sessions", "at least 95%", harmful, "in_time"
+    )
     equal = simulate(Agent(), trials, seed)
     yield row("Equal canary rolled back", "at most 5%", equal, "rolled_back")
     yield row("Equal canary promoted with no person", "", equal, "promoted")

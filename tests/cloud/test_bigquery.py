@@ -196,11 +196,17 @@ def test_a_version_is_measured_only_on_sessions_that_it_served_throughout(log, w
 def test_a_canary_lists_its_two_versions_settled_sessions_oldest_first(log, warehouse):
     since = now() - timedelta(hours=5)
     log(turn("control", 2 * HOUR), turn("canary", 3 * HOUR, version="4"), turn("last", HOUR), turn("unsettled", 5))
-    log(turn("earlier", 6 * HOUR), turn("earlier", HOUR), turn("third version", version="2"), turn("none", version=None))
+    log(
+        turn("earlier", 6 * HOUR), turn("earlier", HOUR), turn("third version", version="2"), turn("none", version=None)
+    )
     log(turn("mixed", 2 * HOUR, version="4"), turn("mixed", HOUR))
     listed = warehouse.list_served([3, 4], since, 10)
 
-    assert [(each.session_id, each.prompt_version) for each in listed] == [("canary", "4"), ("control", "3"), ("last", "3")]
+    assert [(each.session_id, each.prompt_version) for each in listed] == [
+        ("canary", "4"),
+        ("control", "3"),
+        ("last", "3"),
+    ]
     assert ids(warehouse.list_served([3, 4], since, 2)) == ["canary", "control"]
     assert [(each.session_id, len(each.turns)) for each in warehouse.read(listed[1:])] == [("control", 1), ("last", 1)]
 
@@ -264,7 +270,9 @@ def test_a_session_keeps_its_first_verdict_and_no_text_is_stored(log, dataset, w
     log(turn("a"), turn("b"), turn("c"))
     first, second, third = in_order(warehouse.sample(10, 3))
     unscored = Verdict(reason="Unscored.")
-    warehouse.record_verdicts("c1", {warehouse.key_of(first): (first, PASS), warehouse.key_of(second): (second, unscored)})
+    warehouse.record_verdicts(
+        "c1", {warehouse.key_of(first): (first, PASS), warehouse.key_of(second): (second, unscored)}
+    )
     process(warehouse, [first, second, third], "c2")
     process(warehouse, [], "c3")
 

@@ -6,6 +6,7 @@ from burnish.cli.common import Call
 
 if TYPE_CHECKING:
     from burnish.journal import Journal
+    from burnish.release.history import History
 
 _CYCLES_SHOWN = 5
 
@@ -17,10 +18,11 @@ def status(call: Call) -> None:
     from burnish.reports.layout import table
     from burnish.unattended.lease import Leases
 
-    store, state = call.project.store, call.project.registry.state()
+    store, history = call.project.store, call.project.registry.history()
+    state = history.state
     live = call.project.registry.load(state.live)
     lease = Leases(store).current()
-    cycles = [_summary(Journal(store, cycle_id)) for cycle_id in cycle_ids(store)[-_CYCLES_SHOWN:]]
+    cycles = [_summary(Journal(store, cycle_id), history) for cycle_id in cycle_ids(store)[-_CYCLES_SHOWN:]]
     lines = [f"Version {live.version} is live ({live.author}, {live.created_at:%Y-%m-%d %H:%M} UTC)."]
     if paused := state.paused:
         lines.append(f"Paused by {paused.author} since {paused.at:%Y-%m-%d %H:%M} UTC. {paused.reason}".strip())
@@ -41,13 +43,19 @@ def status(call: Call) -> None:
     call.show(data | {"paused": state.paused, "lease": lease, "cycles": cycles}, "\n".join(lines))
 
 
-def _summary(journal: "Journal") -> dict[str, Any]:
+def _summary(journal: "Journal", history: "History") -> dict[str, Any]:
     from burnish.cycle_records import CycleResult, LiveMeasure
     from burnish.journal import LIVE_MEASURE, RESULT
+    from burnish.release.history import FATES
 
     summary: dict[str, Any] = {"cycle_id": journal.cycle_id, "outcome": "unfinished", "records": journal.location}
     if result := journal.read(RESULT, CycleResult):
         summary |= result.model_dump(include={"outcome", "reasons", "version_after", "quality_before", "quality_after"})
+        # A canary or a person may have decided since the cycle ended.
+        if result.candidate_version is not None and (decision := history.decision_on(result.candidate_version)):
+            summary["outcome"] = FATES[decision.action]
+            if summary["outcome"] == "promoted":
+                summary["version_after"] = decision.version
     if measured := journal.read(LIVE_MEASURE, LiveMeasure):
         summary["quality_live"] = measured.after.quality
     return summary

@@ -15,6 +15,14 @@ HISTORY = "prompts/history.json"
 Move = Literal["start", "release", "approve", "set", "rollback", "reset"]
 """What changes the live prompt."""
 Action = Move | Literal["canary", "hold", "withdraw", "reject", "void", "pause", "resume"]
+Fate = Literal["promoted", "rolled_back", "rejected", "void"]
+FATES: dict[Action, Fate] = {
+    "release": "promoted",
+    "approve": "promoted",
+    "withdraw": "rolled_back",
+    "reject": "rejected",
+    "void": "void",
+}
 
 
 class Entry(Record):
@@ -104,6 +112,10 @@ class History(Stored):
         for entry in self.entries:
             state = state.after(entry)
         return state
+
+    def decision_on(self, version: int) -> Entry | None:
+        """The entry that settled a gated version's fate, once there is one."""
+        return next((entry for entry in self.entries if entry.version == version and entry.action in FATES), None)
 
 
 def stored_history(store: Store) -> History | None:

@@ -9,7 +9,7 @@ from pydantic import Field
 
 from burnish.errors import ConflictError, InputError, ServiceError
 from burnish.records import Stored, now, parse
-from burnish.release.gate_record import Binding, GateRecord, GateSummary
+from burnish.release.gate_record import GateSummary
 from burnish.release.history import HISTORY, Entry, History, State
 from burnish.store import Store, create, load
 
@@ -78,15 +78,6 @@ class Registry:
     def rejected(self, text: str) -> bool:
         """Whether this prompt, whitespace aside, was rolled back or rejected."""
         return any(self.load(number).text.split() == text.split() for number in self.state().rejected)
-
-    def release(self, text: str, gate: GateRecord, current: Binding, author: str) -> PromptVersion:
-        from burnish.config import CanarySettings
-        from burnish.release.promotion import Promoter
-
-        promotion = Promoter(self, "auto", CanarySettings()).promote(text, gate, current, author)
-        if promotion.version is None:
-            raise ConflictError(promotion.reasons[0])
-        return self.load(promotion.version)
 
     def set(self, text: str, author: str, reason: str = "") -> PromptVersion:
         history = self.history()

@@ -1,25 +1,15 @@
 """What is still to be recorded about the last cycle's new version: how its candidacy ended, and its live quality."""
 
 from datetime import datetime, timedelta
-from typing import Literal
 
 from burnish.journal import LIVE_MEASURE
 from burnish.records import Stored, now
-from burnish.release.history import Action, Entry, stored_history
+from burnish.release.history import FATES, Entry, Fate, stored_history
 from burnish.store import Store, load
 from burnish.unattended.deployment import Deployment
 
 ENDING = "ending"
 _KEY = "schedule/awaited_measure.json"
-
-Fate = Literal["promoted", "rolled_back", "rejected", "void"]
-_FATES: dict[Action, Fate] = {
-    "release": "promoted",
-    "approve": "promoted",
-    "withdraw": "rolled_back",
-    "reject": "rejected",
-    "void": "void",
-}
 
 
 class Awaited(Stored):
@@ -44,7 +34,7 @@ def set_awaited(store: Store, awaited: Awaited) -> None:
 def awaited_measure(deployment: Deployment) -> Awaited | None:
     """The last release, until it is measured or a whole lookback window has brought it too few sessions."""
     awaited, decision = _read(deployment.store)
-    if not awaited or not decision or _FATES[decision.action] != "promoted":
+    if not awaited or not decision or FATES[decision.action] != "promoted":
         return None
     if now() > decision.at + timedelta(hours=deployment.settings.lookback_hours):
         return None
@@ -58,11 +48,10 @@ def unrecorded_ending(deployment: Deployment) -> tuple[str, Ending] | None:
         return None
     # A person's reason may quote a conversation, and user text stays in the bucket.
     reason = decision.reason if decision.action in ("release", "withdraw") else f"{decision.author} decided."
-    return awaited.cycle_id, Ending(outcome=_FATES[decision.action], version=awaited.version, reason=reason)
+    return awaited.cycle_id, Ending(outcome=FATES[decision.action], version=awaited.version, reason=reason)
 
 
 def _read(store: Store) -> tuple[Awaited | None, Entry | None]:
     if not (awaited := load(store, _KEY, Awaited)) or not (history := stored_history(store)):
         return None, None
-    decisions = (entry for entry in history.entries if entry.version == awaited.version and entry.action in _FATES)
-    return awaited, next(decisions, None)
+    return awaited, history.decision_on(awaited.version)
