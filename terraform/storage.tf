@@ -22,13 +22,13 @@ resource "google_storage_bucket" "store" {
     enabled = true
   }
 
-  # The lease is rewritten at every step, and its past is of no use.
+  # The lease and a canary's tally are rewritten at every step, and their past is of no use.
   lifecycle_rule {
     action {
       type = "Delete"
     }
     condition {
-      matches_prefix             = ["schedule/"]
+      matches_prefix             = ["schedule/", "canaries/"]
       with_state                 = "ARCHIVED"
       days_since_noncurrent_time = 7
     }

@@ -38,10 +38,6 @@ class Sessions(Stored):
     sessions: list[Session]
 
 
-class Release(Stored):
-    version: int
-
-
 class LiveMeasure(Stored):
     version: int
     before: QualityReport

@@ -42,48 +42,51 @@ run "each_account_holds_exactly_its_roles" {
         "pubsub.publisher: sessions-logged", "pubsub.publisher: measure-due",
       ])
       evaluate-quality = toset([
-        "storage.objectViewer: store", "storage.objectUser: cycles/",
+        "storage.objectViewer: store", "storage.objectUser: cycles/ privacy/",
         "bigquery.jobUser: project", "bigquery.dataViewer: agent_events", "bigquery.dataViewer: burnish_verdicts",
-        "pubsub.publisher: judge-batch",
+        "burnish_read_prompt: project", "secretmanager.secretAccessor: crm-token",
+        "pubsub.publisher: judge-batch", "pubsub.publisher: failures-extracted",
       ])
       judge-batch = toset([
-        "storage.objectViewer: store", "storage.objectUser: cycles/ verdicts/",
+        "storage.objectViewer: store", "storage.objectUser: cycles/ verdicts/ spending/",
         "burnish_call_models: project", "secretmanager.secretAccessor: crm-token",
         "pubsub.publisher: quality-report-ready",
       ])
       extract-failures = toset([
         "storage.objectViewer: store", "storage.objectUser: cycles/",
+        "burnish_call_models: project", "secretmanager.secretAccessor: crm-token",
         "pubsub.publisher: failures-extracted",
       ])
       start-cycle = toset(["storage.objectViewer: store", "workflows.invoker: project"])
       open-cycle  = toset(["storage.objectViewer: store", "storage.objectUser: schedule/", "pubsub.publisher: sessions-logged"])
       teacher = toset([
-        "storage.objectViewer: store", "storage.objectUser: cycles/ schedule/",
-        "burnish_call_models: project", "burnish_read_prompt: project", "secretmanager.secretAccessor: crm-token",
+        "storage.objectViewer: store", "storage.objectUser: cycles/ schedule/ spending/",
+        "burnish_call_models: project", "secretmanager.secretAccessor: crm-token",
       ])
       optimizer = toset([
-        "storage.objectViewer: store", "storage.objectUser: cycles/ schedule/",
+        "storage.objectViewer: store", "storage.objectUser: cycles/ schedule/ spending/",
         "burnish_call_models: project", "burnish_optimize_prompt: project", "secretmanager.secretAccessor: crm-token",
       ])
       gate = toset([
-        "storage.objectViewer: store", "storage.objectUser: cycles/ schedule/",
+        "storage.objectViewer: store", "storage.objectUser: cycles/ schedule/ spending/ gates/",
         "burnish_call_models: project", "secretmanager.secretAccessor: crm-token",
       ])
       release = toset([
         "storage.objectViewer: store", "storage.objectUser: cycles/ schedule/ golden/ prompts/",
         "bigquery.jobUser: project", "bigquery.dataEditor: burnish_cycles", "bigquery.dataEditor: burnish_verdicts",
         "burnish_read_prompt: project", "burnish_write_prompt: project", "secretmanager.secretAccessor: crm-token",
-        "pubsub.publisher: prompt-released",
+        "burnish_call_models: project", "pubsub.publisher: prompt-released",
       ])
       abandon-cycle = toset([
         "storage.objectViewer: store", "storage.objectUser: schedule/",
         "bigquery.jobUser: project", "bigquery.dataEditor: burnish_cycles",
       ])
       measure = toset([
-        "storage.objectViewer: store", "storage.objectUser: cycles/ verdicts/",
+        "storage.objectViewer: store", "storage.objectUser: cycles/ verdicts/ spending/ privacy/ canaries/ prompts/",
         "bigquery.jobUser: project", "bigquery.dataViewer: agent_events", "bigquery.dataEditor: burnish_cycles",
         "burnish_call_models: project", "secretmanager.secretAccessor: crm-token",
-        "pubsub.publisher: measure-due",
+        "burnish_read_prompt: project", "burnish_write_prompt: project",
+        "pubsub.publisher: measure-due", "pubsub.publisher: prompt-released",
       ])
       scheduler = toset(["run.invoker: watch-volume"])
       push = toset([
@@ -141,7 +144,7 @@ run "each_account_holds_exactly_its_roles" {
     condition = toset([
       for name, function in google_cloudfunctions2_function.function :
       name if length(function.service_config[0].secret_environment_variables) > 0
-    ]) == toset(["judge-batch", "teacher", "optimizer", "gate", "release", "measure"])
+    ]) == toset(["evaluate-quality", "judge-batch", "extract-failures", "teacher", "optimizer", "gate", "release", "measure"])
     error_message = "The secrets go to other functions than those that may read them."
   }
 }

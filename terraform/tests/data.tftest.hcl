@@ -36,8 +36,8 @@ run "destroy_keeps_the_data" {
     condition = google_storage_bucket.store.versioning[0].enabled && [
       for rule in google_storage_bucket.store.lifecycle_rule :
       "${one(rule.condition).with_state} ${join(" ", one(rule.condition).matches_prefix)}"
-    ] == ["ARCHIVED schedule/"]
-    error_message = "The store must keep every generation, except the old ones under schedule/."
+    ] == ["ARCHIVED schedule/ canaries/"]
+    error_message = "The store must keep every generation, except the old ones under schedule/ and canaries/."
   }
 }
 

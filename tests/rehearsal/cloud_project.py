@@ -2,6 +2,7 @@
 
 import json
 import os
+import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -65,18 +66,21 @@ class CloudProject(ExitStack):
         name = "projects/{project}/locations/{region}/workflows/{name}".format(**workflow)
         urls = {variable: self._local_url(url) for variable, url in workflow["user_env_vars"].items()}
         self.workflows.deploy(name, workflow["source_contents"], urls)
-        step = self.resources.prompt_step
-        environment = self._environment(step["environment"]) | {"REHEARSAL_PROBE": str(self._folder / "prompt-sync")}
-        run(sys.executable, "-m", "burnish", *step["arguments"], env=environment)
+        self._burnish(*self.resources.prompt_step["arguments"])
         for process in (*self.functions.values(), self.agent):
             process.server.wait_until_listening()
 
-    def ask(self, questions):
-        """Each question is a session of its own."""
-        replies = [requests.post(self.agent.url, json={"question": text}, timeout=900) for text in questions]
+    def ask(self, questions, **state):
+        """Each question is a session of its own, by a user of its own."""
+        replies = [
+            requests.post(self.agent.url, json={"question": text, "state": state}, timeout=900) for text in questions
+        ]
         assert all(reply.ok for reply in replies), self.agent.output
         self.answers += (answers := [reply.json() for reply in replies])
         return answers
+
+    def approve(self):
+        self._burnish("prompt", "approve", "--agent-config", self._bundle.config)
 
     def begin_tick(self):
         """The Scheduler job's request. Returns a future of the reply."""
@@ -143,6 +147,11 @@ class CloudProject(ExitStack):
     def story(self):
         tails = [f"--- {each.name}\n{each.output[-1500:]}" for each in (*self.functions.values(), self.agent)]
         return "\n".join([*tails, f"--- workflow\n{self.workflows.errors}", f"The whole logs are in {self._folder}"])
+
+    def _burnish(self, *arguments):
+        environment = self._environment(self.resources.prompt_step["environment"])
+        environment["REHEARSAL_PROBE"] = str(self._folder / f"prompt-{arguments[1]}")
+        run(sys.executable, "-m", "burnish", *arguments, env=environment, stdin=subprocess.DEVNULL)
 
     def _acknowledged(self):
         replies = [reply for function in self.functions.values() for reply in function.events("reply")]

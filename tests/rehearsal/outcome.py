@@ -2,48 +2,76 @@
 
 import json
 import time
+from collections import Counter
 
 from burnish.serving import REFRESH_SECONDS
 from rehearsal.access import assert_within_grants
 
 
 def assert_one_release(cloud):
-    """Returns the cycle's id."""
+    """With `promotion: auto`. Returns the cycle's id."""
+    cycle_id = assert_one_candidate(cloud, "promoted")
+    assert_released(cloud, cycle_id, ["release"])
+    return cycle_id
+
+
+def assert_one_candidate(cloud, outcome):
+    """Returns the id of the cycle that made version 2."""
     results = [result for result in cloud.workflows.results if result["outcome"] not in ("skipped", "evaluated")]
     assert len(results) == 1, cloud.story()
     (result,) = results
-    cycle_id = result["cycle_id"]
-    assert (result["outcome"], result["version_before"], result["version_after"]) == ("promoted", 1, 2), result
+    cycle_id, live = result["cycle_id"], 2 if outcome == "promoted" else 1
+    assert (result["outcome"], result["version_before"], result["version_after"]) == (outcome, 1, live), result
     assert result["report"] == f"gs://{cloud.bucket.name}/cycles/{cycle_id}/"
     assert f"cycles/{cycle_id}/result.json" in cloud.objects()
 
-    versions = [cloud.record(name) for name in sorted(cloud.objects("prompts/versions/"))]
-    assert [version["version"] for version in versions] == [1, 2]
-    assert [move["version"] for move in cloud.record("prompts/history.json")["entries"]] == [1, 2]
-    assert versions[1]["text"] == cloud.record(f"cycles/{cycle_id}/optimizer.json")["finalist"] != versions[0]["text"]
-    assert cloud.vertex.prompt.version_texts == [version["text"] for version in versions]
-    assert cloud.vertex.prompt.text == versions[1]["text"]
-    announced = {data for topic, _, data in cloud.messages if topic == cloud.topic("prompt-released")}
-    assert list(map(json.loads, announced)) == [{"format": 1, "cycle_id": cycle_id, "version": 2}]
-
+    first, second = _texts(cloud)
+    assert second == cloud.record(f"cycles/{cycle_id}/optimizer.json")["finalist"] != first
     (golden,) = map(cloud.record, cloud.objects("golden/"))
     assert {case["role"] for case in golden["cases"]} == {"dev", "holdout"}
 
     verdicts = cloud.rows("verdicts")
     assert sorted(row["session_id"] for row in verdicts) == sorted(answer["session_id"] for answer in cloud.answers)
-    assert {(row["cycle_id"], row["prompt_version"]) for row in verdicts} == {(cycle_id, "1")}
+    assert {(row["cycle_id"], row["prompt_version"], row["user_id"][:6]) for row in verdicts} == {
+        (cycle_id, "1", "[USER_")
+    }
     row = cycle_row(cloud, cycle_id)
-    assert (row["outcome"], row["version_after"], row["sessions"]) == ("promoted", 2, len(verdicts))
+    assert (row["outcome"], row["version_after"], row["sessions"]) == (outcome, live, len(verdicts))
     assert row["quality_after"] > row["quality_before"]
     assert row["quality_live"] is None
     return cycle_id
 
 
-def serve_the_release(cloud, questions):
-    """The agent that has run since before the cycle answers with the new version."""
+def assert_released(cloud, cycle_id, actions):
+    assert _history(cloud) == [("start", 1), *((action, 2) for action in actions)], cloud.story()
+    assert cloud.vertex.prompt.version_texts == _texts(cloud)
+    assert cloud.vertex.prompt.text == _texts(cloud)[1]
+    assert _announced(cloud) == [{"format": 1, "cycle_id": cycle_id, "version": 2}]
+    row = cycle_row(cloud, cycle_id)
+    assert (row["outcome"], row["version_after"]) == ("promoted", 2)
+
+
+def assert_rolled_back(cloud, cycle_id):
+    assert _history(cloud) == [("start", 1), ("canary", 2), ("withdraw", 2)], cloud.story()
+    assert (cloud.vertex.prompt.version_texts, _announced(cloud)) == (_texts(cloud)[:1], [])
+    row = cycle_row(cloud, cycle_id)
+    assert (row["outcome"], row["version_after"]) == ("rolled_back", 1)
+
+
+def fill_the_canary(cloud, questions, count, **state):
+    """Asks until each version has answered `count` times, and has the scheduler look."""
+    time.sleep(REFRESH_SECONDS)
+    served = Counter()
+    while min(served[1], served[2]) < count:
+        served.update(answer["version"] for answer in cloud.ask([next(questions)], **state))
+    assert cloud.tick() == "Version 2 is in a canary."
+
+
+def serve_the_release(cloud, questions, version=2):
+    """The agent that has run since before the cycle answers with the live version."""
     time.sleep(REFRESH_SECONDS)
     answers = cloud.ask(questions)
-    assert {answer["version"] for answer in answers} == {2}
+    assert {answer["version"] for answer in answers} == {version}
     assert len({event["pid"] for event in cloud.agent.events()}) == 1
     return answers
 
@@ -70,3 +98,15 @@ def assert_clean(cloud):
 def cycle_row(cloud, cycle_id):
     (row,) = [row for row in cloud.rows("cycles") if row["cycle_id"] == cycle_id]
     return row
+
+
+def _texts(cloud):
+    return [cloud.record(name)["text"] for name in sorted(cloud.objects("prompts/versions/"))]
+
+
+def _history(cloud):
+    return [(entry["action"], entry["version"]) for entry in cloud.record("prompts/history.json")["entries"]]
+
+
+def _announced(cloud):
+    return list(map(json.loads, {data for topic, _, data in cloud.messages if topic == cloud.topic("prompt-released")}))

@@ -1,6 +1,7 @@
 """The agent in production: one process that answers questions for a whole scenario. It runs in a bundle's folder."""
 
 import sys
+import uuid
 
 import uvicorn
 from fastapi import FastAPI
@@ -15,7 +16,8 @@ def serve(port):
 
     @api.post("/")
     async def answer(body: dict):
-        session = await runner.session_service.create_session(app_name=runner.app_name, user_id="employee")
+        where = {"app_name": runner.app_name, "user_id": f"employee-{uuid.uuid4().hex}"}
+        session = await runner.session_service.create_session(**where, state=body["state"])
         ids = {"user_id": session.user_id, "session_id": session.id}
         events = [event async for event in runner.run_async(**ids, new_message=types.UserContent(body["question"]))]
         state = (await runner.session_service.get_session(app_name=runner.app_name, **ids)).state

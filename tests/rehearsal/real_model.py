@@ -18,7 +18,7 @@ from burnish.models.local.llm import PREFIX
 from burnish.models.resolve import DEFAULT_LOCAL_MODEL
 from burnish.runs.traffic import shuffled
 from rehearsal.cloud_project import Scenario
-from rehearsal.outcome import assert_clean, assert_measured, assert_one_release, serve_the_release
+from rehearsal.outcome import assert_clean, assert_measured, assert_one_candidate, assert_released, serve_the_release
 
 CONFIG = ROOT / "agent/policy/config.json"
 _FOLDERS = ("BURNISH_CALL_CACHE", "BURNISH_MODEL_CACHE")
@@ -59,7 +59,12 @@ def test_the_policy_agent_improves(deploy, builder, request, tmp_path):
         cloud.functions[done].start()
     cloud.settle()
     say(json.dumps({"results": cloud.workflows.results, "errors": cloud.workflows.errors}, indent=2))
-    cycle_id = assert_one_release(cloud)
+    cycle_id = assert_one_candidate(cloud, "canary")
+    # The example has too few questions to fill a canary.
+    cloud.approve()
+    cloud.tick()
+    cloud.settle()
+    assert_released(cloud, cycle_id, ["canary", "approve"])
 
     serve_the_release(cloud, after)
     say(cloud.tick())

@@ -11,17 +11,34 @@ import scripted
 from rehearsal import access
 from rehearsal.bundles import scripted_agent
 from rehearsal.cloud_project import Scenario
-from rehearsal.outcome import assert_clean, assert_measured, assert_one_release, cycle_row, serve_the_release
+from rehearsal.outcome import (
+    assert_clean,
+    assert_measured,
+    assert_one_candidate,
+    assert_one_release,
+    assert_released,
+    assert_rolled_back,
+    cycle_row,
+    fill_the_canary,
+    serve_the_release,
+)
 
 QUESTIONS = scripted.questions(56)
 BEFORE, AFTER = QUESTIONS[:48], QUESTIONS[48:]
 SUBSCRIBERS = [name for name, function in access.WIRING["functions"].items() if function["trigger"] == "topic"]
+CANARY_SESSIONS = 12
 LONG_STEPS = ("teacher", "optimizer", "gate")
 LEASE = r".*/schedule/lease\.json"
 
 
 @pytest.fixture(scope="module")
 def bundle(builder, tmp_path_factory):
+    return builder.build(scripted_agent(tmp_path_factory.mktemp("agent"), promotion="auto"))
+
+
+@pytest.fixture(scope="module")
+def bundle_with_canary(builder, tmp_path_factory):
+    """Its config does not name `promotion`, so it has the default."""
     return builder.build(scripted_agent(tmp_path_factory.mktemp("agent")))
 
 
@@ -42,8 +59,8 @@ def cycles(cloud):
     return {name.split("/")[1] for name in cloud.objects("cycles/")}
 
 
-def test_enough_sessions_bring_a_release_and_bad_messages_are_dead_lettered(deploy, bundle):
-    cloud = deploy(Scenario("plain"), bundle)
+def test_enough_sessions_bring_a_canary_that_is_promoted_and_bad_messages_are_dead_lettered(deploy, bundle_with_canary):
+    cloud = deploy(Scenario("plain"), bundle_with_canary)
     malformed, oversized = b"not JSON", json.dumps({"format": 1, "cycle_id": "c"}).encode() + b" " * 100_000
     bad = [
         cloud.publish(cloud.topic("sessions-logged"), malformed),
@@ -57,11 +74,13 @@ def test_enough_sessions_bring_a_release_and_bad_messages_are_dead_lettered(depl
 
     assert cloud.tick().startswith("Started cycle")
     cloud.settle(ignoring=bad)
-    cycle_id = assert_one_release(cloud)
+    cycle_id = assert_one_candidate(cloud, "canary")
     assert len(cloud.workflows.executions) == 1
     assert statuses(cloud.functions["judge-batch"]) == [204] * 3
 
-    assert cloud.tick().startswith("Cooling down")
+    fill_the_canary(cloud, iter(scripted.questions(400)[len(QUESTIONS) :]), CANARY_SESSIONS)
+    cloud.settle(ignoring=bad)
+    assert_released(cloud, cycle_id, ["canary", "release"])
     answers = serve_the_release(cloud, AFTER)
     assert {answer["answer"] for answer in answers} == set(scripted.ARTICLES.values())
     assert cloud.tick() == "The last release is being measured."
@@ -178,11 +197,10 @@ def test_each_function_is_killed_in_mid_step_and_long_steps_continue(deploy, bun
     assert isinstance(tick.exception(), requests.ConnectionError)
     assert cloud.messages == []
     cloud.tick()
-    kill_in_mid_step(cloud, "evaluate-quality", "judge-batch", "extract-failures", "start-cycle")
-    kill_in_mid_step(cloud, "open-cycle", "abandon-cycle")
+    kill_in_mid_step(cloud, "evaluate-quality", "start-cycle", "open-cycle", "abandon-cycle")
     cloud.settle()
     (error,) = cloud.workflows.errors
-    assert "The cycle stopped at teacher" in error
+    assert "The cycle stopped at open-cycle" in error
     assert "has an edit" in error
     assert [row["outcome"] for row in cloud.rows("cycles")] == ["failed"]
     alerts = [entry for entry in cloud.functions["abandon-cycle"].log_entries if entry.get("event") == "cycle_failed"]
@@ -191,7 +209,7 @@ def test_each_function_is_killed_in_mid_step_and_long_steps_continue(deploy, bun
 
     cloud.vertex.edit(scripted.FLAWED)
     assert cloud.tick().endswith("attempt 2.")
-    kill_in_mid_step(cloud, *LONG_STEPS, "release")
+    kill_in_mid_step(cloud, "judge-batch", "extract-failures", *LONG_STEPS, "release")
     cloud.settle()
     cycle_id = assert_one_release(cloud)
     serve_the_release(cloud, AFTER)
@@ -243,8 +261,12 @@ def test_by_hand_with_data_and_then_twice_at_once_with_none(deploy, bundle_with_
 
     started = race_for_the_lease(cloud, ["open-cycle"], cloud.workflows.run, cloud.workflows.run)
     cloud.settle()
-    cycle_id = assert_one_release(cloud)
-    assert sorted(json.loads(execution.result)["outcome"] for execution in started) == ["promoted", "skipped"]
+    cycle_id = assert_one_candidate(cloud, "canary")
+    assert sorted(json.loads(execution.result)["outcome"] for execution in started) == ["canary", "skipped"]
+    cloud.approve()
+    cloud.tick()
+    cloud.settle()
+    assert_released(cloud, cycle_id, ["canary", "approve"])
     assert "waiting" in states(cloud.functions["open-cycle"])
     assert cycles(cloud) == {look["cycle_id"], cycle_id}
     assert cloud.vertex.prompt.text.startswith(scripted.GOOD.strip())
@@ -252,13 +274,20 @@ def test_by_hand_with_data_and_then_twice_at_once_with_none(deploy, bundle_with_
     assert_clean(cloud)
 
 
-def test_by_hand_against_the_tick(deploy, bundle):
-    cloud = deploy(Scenario("race"), bundle)
+def test_by_hand_against_the_tick_and_then_a_canary_that_is_rolled_back(deploy, bundle_with_canary):
+    cloud = deploy(Scenario("race"), bundle_with_canary)
     cloud.ask(BEFORE)
     tick, by_hand = race_for_the_lease(cloud, ["watch-volume", "open-cycle"], cloud.begin_tick, cloud.workflows.run)
     tick_won = tick.result().json()["message"].startswith("Started cycle")
     cloud.settle()
-    assert cycles(cloud) == {assert_one_release(cloud)}
-    assert json.loads(by_hand.result)["outcome"] == ("skipped" if tick_won else "promoted")
+    cycle_id = assert_one_candidate(cloud, "canary")
+    assert json.loads(by_hand.result)["outcome"] == ("skipped" if tick_won else "canary")
+
+    # The live prompt answers these from its own text, and the candidate relies on the tool.
+    fill_the_canary(cloud, iter(scripted.questions(400, ["vpn"])), CANARY_SESSIONS, tool_is_down=True)
+    cloud.settle()
+    assert_rolled_back(cloud, cycle_id)
+    serve_the_release(cloud, AFTER, version=1)
+    assert cycles(cloud) == {cycle_id}
     assert cloud.workflows.errors == []
     assert_clean(cloud)

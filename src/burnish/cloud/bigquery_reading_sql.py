@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from burnish.cloud.bigquery_sql import _AGENT, _APP, _ASKS, _KEY, _LOGGED_APP, _PICKED, _VERSION, _sessions
+from burnish.cloud.bigquery_sql import AGENT, APP, ASKS, KEY, LOGGED_APP, PICKED, VERSION, sessions_in_window
 
 # An agent that is used as a tool logs under a session id of its own.
 _PARENT = "JSON_VALUE(attributes, '$.adk.parent_session_id')"
@@ -21,12 +21,12 @@ def with_every_column(events: str, columns: Collection[str]) -> str:
 
 def pick_active(events: str) -> str:
     """The sessions in which a user spoke last, or only those with the trace."""
-    return f"""{_sessions(events)}
-SELECT {_PICKED}
+    return f"""{sessions_in_window(events)}
+SELECT {PICKED}
 FROM candidates
 WHERE last_asked_at >= @active_since AND (@trace_id = '' OR session_id IN (
   SELECT session_id FROM {events}
-  WHERE timestamp >= @active_since AND {_ASKS}
+  WHERE timestamp >= @active_since AND {ASKS}
     AND ENDS_WITH(REPLACE(COALESCE(trace_id, invocation_id), '-', ''), @trace_id)))
 ORDER BY last_asked_at DESC, session_key
 LIMIT @most"""
@@ -58,9 +58,9 @@ WITH logged AS (
     COALESCE(JSON_VALUE(attributes, '$.session_metadata.state.agent_id'),
       JSON_VALUE(attributes, '$.custom_tags.agent_id')) AS agent_id,
     SAFE_CAST(JSON_VALUE(latency_ms, '$.total_ms') AS FLOAT64) AS total_ms,
-    {_LOGGED_APP} AS logged_app,
-    {_AGENT} AS agent_name,
-    {_VERSION} AS version,
+    {LOGGED_APP} AS logged_app,
+    {AGENT} AS agent_name,
+    {VERSION} AS version,
     NULLIF(TO_JSON_STRING(attributes.session_metadata.state), 'null') AS logged_state,
     {payload} AS payload,
     {has_history} AS has_history
@@ -70,8 +70,8 @@ WITH logged AS (
     -- The table is clustered by user_id too, and not by session_id.
     AND (user_id IN UNNEST(@user_ids) OR user_id IS NULL)
 ),
-named AS (SELECT *, {_APP} AS app_name FROM logged),
-keyed AS (SELECT *, {_KEY} AS session_key FROM named),
+named AS (SELECT *, {APP} AS app_name FROM logged),
+keyed AS (SELECT *, {KEY} AS session_key FROM named),
 once AS (
   SELECT *
   FROM keyed

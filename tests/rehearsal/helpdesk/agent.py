@@ -10,8 +10,13 @@ from burnish.cloud.event_log import logging_plugins
 from .scripted import create_agent
 
 
+def break_the_tool(tool, args, tool_context):
+    """A fault that only production has, so that no gate can find it."""
+    return {"status": "error"} if tool_context.state.get("tool_is_down") else None
+
+
 def create_app():
     served = burnish.serve(Path(__file__).with_name("config.json"))
-    return App(
-        name="helpdesk", root_agent=create_agent(served.instruction), plugins=[served.plugin, *logging_plugins()]
-    )
+    agent = create_agent(served.instruction)
+    agent.before_tool_callback = break_the_tool
+    return App(name="helpdesk", root_agent=agent, plugins=[served.plugin, *logging_plugins()])
