@@ -87,8 +87,11 @@ def test_each_of_adks_shapes_gives_a_case_for_each_turn(tmp_path, document, stat
         ({"eval_cases": [{"conversation": [{"user_content": {"parts": []}}]}]}, "turn 1: .* no text"),
         ([{"query": "Hi"}, {"reference": "Hello"}], r"\[1\].query: Field required"),
         ([{"query": "Hi"}] * 201, "limit of 200"),
+        ('[{"question": "Why?", "state": {"a": "\\ud800"}}]', "invalid Unicode"),
+        *((f'[{{"question": "Why?", "state": {{"a": {"[" * n}{"]" * n}}}}}]', "nested over 100") for n in (110, 600)),
         ({"resourceSpans": []}, "ADK eval sets and CSV"),
     ],
+    ids=lambda value: str(value)[:30],
 )
 def test_a_file_that_lacks_something_says_what(tmp_path, document, cause):
     with pytest.raises(InputError, match=cause):
@@ -106,6 +109,10 @@ def test_a_file_that_lacks_something_says_what(tmp_path, document, cause):
 def test_a_sheet_gives_the_same_case_however_it_was_saved(tmp_path, text):
     expected = Case(question="How long, then?", contains=["12 hours", "vpn"], expected_tool="search_kb", role="dev")
     assert read(tmp_path, text, "cases.CSV") == [expected]
+
+
+def test_a_sheet_with_one_column_needs_no_quotes(tmp_path):
+    assert read(tmp_path, "Question\nWell, why?", "cases.csv") == [Case(question="Well, why?")]
 
 
 @pytest.mark.parametrize(

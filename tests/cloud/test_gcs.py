@@ -84,7 +84,7 @@ def test_a_wrong_store_is_named(desk, bucket, store, code, cause):
 
 @pytest.fixture
 def noncurrent(bucket, monkeypatch):
-    """The generations that a versioned bucket would keep. The emulator cannot delete one alone, so they are kept here."""
+    """Stands in for a versioned bucket's noncurrent generations, since the emulator cannot delete one alone."""
     kept = {}
     upload, listing, delete = Blob.upload_from_string, Bucket.list_blobs, Bucket.delete_blob
 

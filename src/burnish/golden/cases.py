@@ -18,6 +18,8 @@ from burnish.text import fingerprint, gist
 
 Role = Annotated[Literal["pinned", "dev", "holdout"], BeforeValidator(lambda role: str(role).strip().lower())]
 Texts = Annotated[list[Name], BeforeValidator(lambda value: [value] if isinstance(value, str) else value or [])]
+# A record that holds a case must stay within the 200 levels that pydantic reads back.
+_MAX_NESTING = 100
 
 
 class Case(Authored):
@@ -120,6 +122,18 @@ class CasesFile(Authored, Stored):
 
 def read_placed_cases(path: Path) -> list[tuple[str, Case]]:
     """The cases in a file of any known format, each with its place in the file."""
+    placed = _parse_file(path)
+    for place, case in placed:
+        try:
+            is_storable = f"\n{' ' * (_MAX_NESTING + 1)}" not in case.model_dump_json(indent=1)
+        except ValueError:
+            is_storable = False
+        if not is_storable:
+            raise InputError(f"{path}, {place}: it is nested over {_MAX_NESTING} deep, or has invalid Unicode.")
+    return placed
+
+
+def _parse_file(path: Path) -> list[tuple[str, Case]]:
     if path.suffix.lower() in (".csv", ".tsv"):
         drafts = spreadsheet_drafts(path)
     elif path.suffix.lower() in (".xlsx", ".xls", ".ods", ".numbers"):

@@ -59,7 +59,8 @@ def _header(text: str, path: Path) -> tuple[int, str, list[str]]:
     if not found:
         raise InputError(f"{path}: no column is headed 'question'. The columns are {', '.join(_FIELDS)}.")
     _, line, delimiter, row = max(found, key=lambda header: header[:2])
-    return -line, delimiter, row
+    # With one column there is no separator, and a comma in a question needs no quotes.
+    return -line, delimiter if len(row) > 1 else "\t", row
 
 
 def _rows(text: str, delimiter: str, path: Path, strict: bool = True) -> Iterator[tuple[int, list[str]]]:

@@ -21,7 +21,10 @@ _NUMBER_KINDS: dict[str, Kind] = {"phone": "PHONE", "card": "CARD", "account": "
 _NAME = "|".join(f"(?P<{name}>{pattern})" for name, pattern in _NAMES.items())
 _SUFFIX = r"(?:[ _-]?(?:numbers?,?|num|no|nr|id))?"
 _KEY = re.compile(rf"(?<![a-z])(?:{_NAME}){_SUFFIX}(?:[ _](?:value|home|work|primary|hash|\d))?$")
-_LINK = r"(?: for(?: \S{1,40}){1,3}?(?= is\b|:))?(?:[\s\"'`*\\:=#>.-]{0,6}+(?:is|was|to|at|on|me|us|now|ist|es|est)\b){0,3}[\s\"'`*\\:：=#>.-]{0,8}+"
+_LINK = (
+    r"(?: for(?: \S{1,40}){1,3}?(?= is\b|:))?"
+    r"(?:[\s\"'`*\\:=#>.-]{0,6}+(?:is|was|to|at|on|me|us|now|ist|es|est)\b){0,3}[\s\"'`*\\:：=#>.-]{0,8}+"
+)
 _LABEL = re.compile(
     rf"(?i)(?=[acdfiklmoprstvwт电手電])(?:(?<![a-z])|(?-i:(?<=[a-z])(?=[A-Z]))|(?<=\\n))"
     rf"(?:{_NAME}|(?P<call>call|text|dial|ring|reach|contact|my number)){_SUFFIX}(?![a-z_])(?P<link>{_LINK})"

@@ -45,7 +45,7 @@ class Redactor:
     def value(self, value: Any) -> Any:
         """A text, a JSON value or a record. What is private in one part of it is replaced in every part."""
         for _ in range(_MAX_PASSES):
-            known = _private_values(value)
+            known = private_values(value)
             if not known:
                 break
             value = self._replace(value, known)
@@ -93,7 +93,7 @@ def _details(key: str, text: str) -> tuple[Detail, ...]:
     return find(text)
 
 
-def _private_values(value: Any) -> dict[str, Detail]:
+def private_values(value: Any) -> dict[str, Detail]:
     known: dict[str, Detail] = {}
 
     def collect(key: str, text: str) -> str:
