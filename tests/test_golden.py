@@ -109,7 +109,9 @@ def test_every_change_is_a_new_version_and_old_ones_stay(tmp_path):
     store = FolderStore(tmp_path)
     golden = GoldenSet(store, [Case(question="Pinned?")])
 
-    assert golden.add([Case(question="One?"), Case(question="one"), Case(question="PINNED")], "test") == [Case(question="One?")]
+    assert golden.add([Case(question="One?"), Case(question="one"), Case(question="PINNED")], "test") == [
+        Case(question="One?")
+    ]
     assert golden.add([Case(question="One?")], "test") == []
     golden.reset()
     assert [case.question for case in golden.cases()] == ["Pinned?"]
