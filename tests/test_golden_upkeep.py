@@ -6,11 +6,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from burnish.golden.cases import Case
+from burnish.golden.cases import Case, redacted
 from burnish.golden.golden_set import GoldenSet
 from burnish.golden.merging import merge
 from burnish.golden.mining import Observation, mine
 from burnish.golden.staleness import find_stale, taught
+from burnish.privacy import Redactor
 from burnish.records import now
 from burnish.sessions.record import Session, ToolCall
 from burnish.store import FolderStore
@@ -125,6 +126,15 @@ def test_a_stale_case_has_no_reference_until_it_is_taught_again(tmp_path, in_fil
     if in_file:
         edited = case.model_copy(update={"reference": "Eight."})
         assert GoldenSet(FolderStore(tmp_path), [edited]).cases() == [edited]
+
+
+def test_a_written_case_goes_stale_through_its_redacted_form(tmp_path):
+    store, written = FolderStore(tmp_path), Case(question="Is a@example.com locked?", reference="Yes.")
+    stale = redacted(written, Redactor.of(store)).model_copy(update={"stale": True, "reference": None})
+    golden = GoldenSet(store, [written])
+    golden.update([stale], "test")
+    assert golden.cases() == [written.model_copy(update={"stale": True, "reference": None})]
+    assert b"example.com" not in store.read("golden/00000001.json")
 
 
 def test_a_lesson_keeps_the_recordings_of_other_calls_and_spares_a_persons_case():

@@ -54,13 +54,16 @@ class GoldenSet:
     def update(self, cases: Sequence[Case], reason: str) -> None:
         """Stores the references, recordings and staleness of these cases. One that has left the set stays out."""
         redactor = Redactor.of(self._store)
-        updates = {case.id: redacted(case, redactor) for case in cases}
+        updates = [redacted(case, redactor).model_copy(update={"id": case.id}) for case in cases]
+        # A case of the person's file may have another id once it is redacted.
+        written_ids = {redacted(case, redactor).id: case.id for case in self._starting}
+        updates = [case.model_copy(update={"id": written_ids.get(case.id, case.id)}) for case in updates]
 
         def edit(old: GoldenVersion) -> dict[str, object]:
-            current = revise([_as_revised(case, old) for case in self._starting], cases)
+            current = revise([_as_revised(case, old) for case in self._starting], updates)
             revised = zip(self._starting, current, strict=True)
             return {
-                "cases": revise(old.cases, list(updates.values())),
+                "cases": revise(old.cases, updates),
                 "revised": {digest(written): redacted(case, redactor) for written, case in revised if case != written},
             }
 
