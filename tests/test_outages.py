@@ -1,8 +1,13 @@
+from types import SimpleNamespace
+
 import pytest
 
 import scripted
+from burnish.golden.cases import Case
 from burnish.quality.judge import Judge
 from burnish.quality.verdict import Verdict
+from burnish.release.evidence import Evidence, Look
+from burnish.release.outages import comparison_doubts
 from burnish.runs.outage import reports_an_outage
 from burnish.sessions.record import ToolCall
 from scripted import ARTICLES, FLAWED, GOOD, cases
@@ -94,3 +99,18 @@ def test_no_worse_does_not_vouch_for_a_case_that_the_judge_could_not_score(desk,
     record = desk.gate(f"{FLAWED}Be kind.", "--no-worse", code=1)
     assert record["outcome"] == "insufficient"
     assert "could hide the loss of the case" in record["reasons"][0]
+
+
+def look(role, results):
+    def trial(number, passed):
+        case = Case(question=f"Question {number}", role=role)
+        return SimpleNamespace(case=case, passed=passed, withheld_tools=[])
+
+    return Look([(trial(number, before), trial(number, after)) for number, (before, after) in enumerate(results)])
+
+
+@pytest.mark.parametrize("role", ["holdout", "dev"])
+@pytest.mark.parametrize(("again", "doubts"), [((False, False), 0), ((True, True), 0), ((None, None), 2)])
+def test_a_fall_is_cleared_only_by_a_fresh_run_that_scored_each_case(role, again, doubts):
+    evidence = Evidence(first=look(role, [(True, False)] * 2), second=look(role, [(True, True), again]))
+    assert len(comparison_doubts(evidence, no_worse=True)) == doubts

@@ -234,5 +234,5 @@ def test_a_locked_section_is_protected_whole_and_is_never_a_fallback():
 
 def test_a_cycle_leaves_a_locked_section_byte_for_byte(desk):
     desk.write("prompt.txt", f"{FLAWED}\n{LOCKED}\n")
-    assert desk.cycle()["outcome"] == "promoted"
+    assert desk.cycle(questions(32))["outcome"] == "promoted"
     assert LOCKED in as_json("prompt", "show")["text"]

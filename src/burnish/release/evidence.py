@@ -21,13 +21,16 @@ class Look:
     """The incumbent's and the candidate's trial, for each repeat of each case."""
 
     @cached_property
-    def cases(self) -> list[Comparison]:
+    def all_cases(self) -> list[Comparison]:
         results: dict[tuple[str, str], list[tuple[bool | None, bool | None]]] = defaultdict(list)
         for before, after in self.pairs:
             results[before.case.id, category_of(before.case)].append((before.passed, after.passed))
-        comparisons = [Comparison(case_id, category, repeats) for (case_id, category), repeats in results.items()]
+        return [Comparison(case_id, category, repeats) for (case_id, category), repeats in results.items()]
+
+    @cached_property
+    def cases(self) -> list[Comparison]:
         # An earlier failure counts as fixed only if the incumbent passes it. Gains on the rest must not hide a loss.
-        return [case for case in comparisons if case.category != FIXED_EARLIER or case.at_worst().working]
+        return [case for case in self.all_cases if case.category != FIXED_EARLIER or case.at_worst().working]
 
     @cached_property
     def at_worst(self) -> list[Comparison]:

@@ -55,12 +55,12 @@ def pinned_doubts(evidence: Evidence) -> list[str]:
 def comparison_doubts(evidence: Evidence, no_worse: bool) -> list[str]:
     """Ways in which unscored runs leave the comparison open."""
     first, second = evidence.first, evidence.second
-    seen_again = {case.case_id for case in second.cases if case.scored}
+    seen_again = {case.case_id for case in second.all_cases if case.scored}
     unseen = {case.category for case in first.cases if case.scored and case.case_id not in seen_again}
-    cleared = {case.category for case in second.cases if case.scored} - unseen - decision.fallen(second.at_worst)
+    cleared = {case.category for case in second.all_cases} - unseen - decision.fallen(second.at_worst)
     hidden = [f"a fall in the category {name!r}" for name in sorted(decision.fallen(first.at_worst) - cleared)]
     if no_worse:
-        kept = {case.case_id for case in second.at_worst if case.scored and not case.lost}
+        kept = {case.case_id for case in second.all_cases if case.scored and not case.at_worst().lost}
         lost = [case.case_id for case in first.at_worst if case.lost and case.case_id not in kept]
         hidden += [f"the loss of the case {case_id!r}" for case_id in lost]
     return [
