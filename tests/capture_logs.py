@@ -113,7 +113,8 @@ def main(folder):
                     asyncio.run(run(name, questions, list(replies), *more))
                 lines.append(MessageToJson(encode_spans(exporter.get_finished_spans()), indent=None) + "\n")
                 exporter.clear()
-        text = "".join(lines).replace(sys.prefix, "/venv").replace(str(Path(__file__).parent), "/app")
+        text = "".join(lines).replace(sys.prefix, "/venv").replace(sys.base_prefix, "/usr")
+        text = text.replace(str(Path(__file__).parent), "/app")
         (folder / f"{file_name}.jsonl.gz").write_bytes(gzip.compress(text.encode(), mtime=0))
 
     for version in range(2, 7):

@@ -9,8 +9,9 @@ from pydantic_core import to_json
 from burnish.cloud import bigquery_reading_sql as sql
 from burnish.cloud.bigquery_jobs import Jobs, Parameter, parameters, quoted
 from burnish.errors import describe
-from burnish.sessions.adk_rows import PluginLog, Row, decode_row
-from burnish.sessions.adk_runs import runs_of
+from burnish.sessions.adk_log import PluginLog
+from burnish.sessions.adk_rows import Row, decode_row
+from burnish.sessions.adk_runs import kept_state, runs_of
 from burnish.sessions.conversations import conversations
 from burnish.sessions.record import Session
 from burnish.sessions.values import MALFORMED, load
@@ -67,7 +68,9 @@ def _runs(pick: _Values, rows: list[_Values]) -> list[Session]:
             for row in rows:
                 log.add(_plugin_row(pick, row))
             if runs := [run for invocation, inner in log.drain() for run in runs_of(invocation, inner)]:
-                return runs
+                states = (load(row["first_state"]) for row in rows if row["first_state"])
+                state = next((kept_state(state) for state in states if isinstance(state, dict)), {})
+                return [run.model_copy(update={"state": state}) for run in runs]
             failure = "its rows hold no run"
         except MALFORMED as error:
             failure = f"its rows are malformed: {describe(error)}"
@@ -77,7 +80,7 @@ def _runs(pick: _Values, rows: list[_Values]) -> list[Session]:
 
 def _plugin_row(pick: _Values, row: _Values) -> Row:
     attributes = {
-        "session_metadata": {"app_name": pick["app_name"], "state": load(row["first_state"] or "null")},
+        "session_metadata": {"app_name": pick["app_name"]},
         "custom_tags": {"prompt_version": row["version"], "agent_id": row["agent_id"]},
         "adk": {"parent_invocation_id": row["parent_invocation_id"]},
         "model": row["model_name"],

@@ -8,12 +8,15 @@ from typing import Any
 
 import msgspec
 
-from burnish.sessions.adk_rows import Event, Invocation
+from burnish.sessions.adk_log import Invocation
+from burnish.sessions.adk_rows import TOOL_EVENTS, Event
 from burnish.sessions.adk_text import calls_a_tool, unwrap
+from burnish.sessions.messages import arguments
 from burnish.sessions.record import NO_END, NO_RESULT, Session, reported_error, stop_reason
 from burnish.sessions.values import hex_id, load
 
 _IN_ORDER = attrgetter("at", "rank")
+_IS_CUT = attrgetter("cut")
 _FATAL = ("INVOCATION_ERROR", "AGENT_ERROR")
 
 
@@ -39,21 +42,21 @@ def _session(run: Invocation, events: list[Event], inner: list[Invocation]) -> S
     calls = _tool_calls(everything)
     requests, tokens, model_errors = _model_use(everything)
     asked, replies = own["USER_MESSAGE_RECEIVED"], own["LLM_RESPONSE"]
-    last = replies[-1].content if replies else {}
     # Older plugins write no AGENT_RESPONSE; there, the model's last reply is the answer.
-    answers = [event.content.get("response") for event in own["AGENT_RESPONSE"]]
-    if not answers and not calls_a_tool(last.get("response")):
-        answers = [last.get("response")]
+    answers = [event.value for event in own["AGENT_RESPONSE"]]
+    if not answers and replies and not calls_a_tool(replies[-1].value):
+        answers = [replies[-1].value]
     answer = "\n".join(filter(None, map(unwrap, answers))) or None
     failure = _failure(own, answer)
-    stopped = stop_reason(last["finish_reason"]) or replies[-1].error if replies else None
+    stopped = stop_reason(replies[-1].finish_reason) or replies[-1].error if replies else None
     # A run that ended well, yet lacks a tool's rows, has lost evidence.
     lost = any(call["error"] == NO_RESULT for call in calls) or (
-        not calls and any(calls_a_tool(event.content["response"]) for event in replies)
+        not calls and any(calls_a_tool(event.value) for event in replies)
     )
+    cut = any(each.lacks_a_row for each in (run, *inner)) or any(map(_IS_CUT, everything))
     ends = own["INVOCATION_COMPLETED"] or own["INVOCATION_ERROR"]
-    user = (asked[0].content.get("text_summary") or "") if asked else ""
-    prompts = dict.fromkeys(event.content["system_prompt"] for event in own["LLM_REQUEST"])
+    user = (asked[0].value or "") if asked else ""
+    prompts = dict.fromkeys(event.value for event in own["LLM_REQUEST"])
     trace_id = run.trace_id or run.id
     fields = {
         "session_id": run.session_id,
@@ -62,20 +65,19 @@ def _session(run: Invocation, events: list[Event], inner: list[Invocation]) -> S
         "app_name": run.app_name,
         "user_id": run.user_id,
         "trace_id": trace_id and hex_id(trace_id),
-        "model": (own["LLM_REQUEST"][0].content["model"] or None) if own["LLM_REQUEST"] else None,
+        "model": (own["LLM_REQUEST"][0].name or None) if own["LLM_REQUEST"] else None,
         "started_at": events[0].at,
         "prompt_version": run.version,
         "complete": failure is None,
         "failure": failure,
-        "truncated": run.truncated or any(each.truncated for each in inner) or (lost and not failure),
+        "truncated": cut or (lost and not failure),
         "errors": max(sum(call["error"] is not None for call in calls) + model_errors, int(bool(failure or stopped))),
         "tokens": tokens,
         "model_requests": requests,
-        "latency_ms": (ends and ends[-1].content.get("total_ms"))
-        or (events[-1].at - events[0].at).total_seconds() * 1000,
+        "latency_ms": (ends and ends[-1].value) or (events[-1].at - events[0].at).total_seconds() * 1000,
         "turns": [{"user": user, "answer": answer, "tool_calls": calls, "stopped": stopped}],
         "instruction": "\n\n".join(filter(None, prompts)) or None,
-        "state": _state(run.state) if run.state else {},
+        "state": kept_state(run.state) if run.state else {},
     }
     return Session.model_validate(fields)
 
@@ -105,8 +107,8 @@ def _model_use(events: list[Event]) -> tuple[int, int | None, int]:
             # Streaming logs a row per chunk, each with the running total.
             replies.add(request := event.span_id or requests or next(unmatched))
             errors += event.error is not None
-            if (tokens := event.content["tokens"]) is not None:
-                totals[request] = max(int(tokens), totals.get(request, 0))
+            if event.tokens is not None:
+                totals[request] = max(event.tokens, totals.get(request, 0))
         elif event.type == "LLM_ERROR":
             errors += 1
     return requests or len(replies), sum(totals.values()) if totals else None, errors
@@ -116,9 +118,9 @@ def _tool_calls(events: list[Event]) -> list[dict[str, Any]]:
     calls: list[dict[str, Any]] = []
     open_calls: dict[tuple[str | None, str], deque[dict[str, Any]]] = defaultdict(deque)
     for event in events:
-        if not event.type.startswith("TOOL_"):
+        if event.type not in TOOL_EVENTS:
             continue
-        name = event.content.get("tool") or ""
+        name = event.name or ""
         # The result's row has no arguments, so it is joined to the start's by span.
         waiting = open_calls[event.span_id, name]
         if event.type == "TOOL_ERROR" and not waiting:
@@ -127,16 +129,16 @@ def _tool_calls(events: list[Event]) -> list[dict[str, Any]]:
         if event.type == "TOOL_COMPLETED" and not waiting and calls and calls[-1].get("raised") == name:
             continue  # A callback answered in place of the tool that raised.
         if event.type == "TOOL_STARTING" or not waiting:
-            calls.append({"name": name, "args": event.content.get("args") or {}, "error": NO_RESULT})
+            args = None if event.type == "TOOL_COMPLETED" else event.value
+            calls.append({"name": name, "args": arguments(args), "error": NO_RESULT})
             waiting.append(calls[-1])
         if event.type == "TOOL_COMPLETED":
-            result = event.content.get("result")
-            waiting.popleft().update(result=result, error=reported_error(result) or event.error)
+            waiting.popleft().update(result=event.value, error=reported_error(event.value) or event.error)
         elif event.type == "TOOL_ERROR":
             waiting.popleft().update(error=event.error or "error", raised=name)
     return calls
 
 
-def _state(state: dict[str, Any]) -> Any:
+def kept_state(state: dict[str, Any]) -> Any:
     """Without the temp: keys, whose values the plugin hides, and held to the limit on nesting."""
     return load(msgspec.json.encode({key: value for key, value in state.items() if not key.startswith("temp:")}))

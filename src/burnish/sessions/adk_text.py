@@ -52,7 +52,7 @@ def early_content(event_type: str, text: str) -> tuple[dict[str, Any], bool]:
         try:
             return {"tool": match[1], key: _literal(match[3])}, False
         except ValueError:
-            return {"tool": match[1], "result": match[3]}, match[3].endswith(("...", "...}"))
+            return {"tool": match[1], key: match[3]}, match[3].endswith(("...", "...}"))
     if text.startswith("Tool Name: ") and text.endswith("..."):
         return {"tool": text.removeprefix("Tool Name: ").partition(",")[0]}, True
     raise ValueError(f"the content of this {event_type} row is not in a form that the plugin writes")

@@ -12,7 +12,8 @@ from pydantic import ValidationError
 from burnish.errors import InputError, describe
 from burnish.records import parse
 from burnish.sessions import spans, transcripts
-from burnish.sessions.adk_rows import PluginLog, decode_row
+from burnish.sessions.adk_log import PluginLog
+from burnish.sessions.adk_rows import decode_row
 from burnish.sessions.adk_runs import runs_of
 from burnish.sessions.record import Session
 from burnish.sessions.spans import Span

@@ -119,6 +119,9 @@ def _uncollected() -> Iterator[None]:
     try:
         yield
     finally:
+        # This moves what was read to the oldest generation, so that the next collection does not walk it either.
+        gc.freeze()
+        gc.unfreeze()
         if was_enabled:
             gc.enable()
 

@@ -45,7 +45,7 @@ def column_name(name: str) -> str:
 def moment(value: str | float) -> datetime:
     """An ISO or BigQuery time, in UTC if it names no zone, or a count of seconds (or parts of one) since 1970."""
     try:
-        at = datetime.fromisoformat(value.removesuffix(" UTC"))  # type: ignore[union-attr]
+        at = datetime.fromisoformat(value.replace(" UTC", "Z"))  # type: ignore[union-attr]
         return at.astimezone(UTC) if at.tzinfo else at.replace(tzinfo=UTC)
     except (ValueError, AttributeError):
         with contextlib.suppress(ValueError):
