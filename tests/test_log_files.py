@@ -125,6 +125,7 @@ def test_a_run_that_stops_anywhere_is_incomplete_and_an_error():
         changed("TOOL_COMPLETED", is_truncated=True),
         changed("AGENT_RESPONSE", content={"response": "text: 'Order...[TRUNCATED]"}),
         changed("TOOL_COMPLETED", content="<hidden by a formatter>"),
+        [row | {"content": None} for row in ONE_CALL],
         [row for row in ONE_CALL if row["event_type"] != "TOOL_COMPLETED"],
         [row for row in ONE_CALL if not row["event_type"].startswith("TOOL_")],
     ],

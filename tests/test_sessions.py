@@ -134,3 +134,8 @@ def test_output_is_utf8_in_an_ascii_locale(tmp_path):
     (tmp_path / "s.jsonl").write_text(json.dumps({"session_id": "s", "turns": [{"user": "Noë 赁"}]}))
     command = [sys.executable, "-m", "burnish", "sessions", "s.jsonl"]
     assert "Noë 赁".encode() in subprocess.check_output(command, env=os.environ | {"PYTHONIOENCODING": "ascii"})
+
+
+def test_logged_text_cannot_break_a_line_of_output():
+    text = "a\u2028b\x85c\x9b"
+    assert read(write([{"session_id": "s", "turns": [{"user": text}]}]))["s"]["turns"][0]["user"] == text

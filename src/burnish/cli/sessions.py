@@ -37,7 +37,9 @@ def sessions(
 def show_sessions(call: Call, found: list[Session]) -> None:
     if call.as_json:
         for start in range(0, len(found), _LINES_AT_ONCE):
-            call.write("".join(f"{session.model_dump_json()}\n" for session in found[start : start + _LINES_AT_ONCE]))
+            # In ASCII, logged text cannot break a line or drive a terminal.
+            lines = (session.model_dump_json(ensure_ascii=True) for session in found[start : start + _LINES_AT_ONCE])
+            call.write("\n".join(lines) + "\n")
     else:
         from burnish.reports.terminal import session_text
 

@@ -70,7 +70,7 @@ def _session(run: Invocation, events: list[Event], inner: list[Invocation]) -> S
         "prompt_version": run.version,
         "complete": failure is None,
         "failure": failure,
-        "truncated": cut or (lost and not failure),
+        "truncated": cut or ((lost or not user) and not failure),
         "errors": max(sum(call["error"] is not None for call in calls) + model_errors, int(bool(failure or stopped))),
         "tokens": tokens,
         "model_requests": requests,

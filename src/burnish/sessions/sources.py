@@ -94,8 +94,8 @@ def _reading(sources: Sequence[str], sessions: list[Session], problems: list[str
         log.warning("Skipped %d in all.", len(problems))
     if blank := sum(each.truncated and not any(turn.user for turn in each.turns) for each in sessions):
         log.warning(
-            "%d of %d lack the user's message: content was not recorded, or was cut. ADK records it with "
-            "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT=SPAN_ONLY, and Pydantic AI with include_content.",
+            "%d of %d lack the user's message: content was not recorded, or was cut. In traces, ADK needs "
+            "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT=SPAN_ONLY, and Pydantic AI include_content.",
             *(blank, len(sessions)),
         )
     return Reading(sessions, problems)

@@ -50,7 +50,7 @@ def from_otlp(document: dict[str, Any]) -> Iterator[Span]:
                 events = (_pairs(event.get("attributes")) for event in span.get("events") or [])
                 yield Span(
                     *_ids(*(_first(span, *names) for names in _OTLP_IDS)),
-                    name=span.get("name", ""),
+                    name=span.get("name") or "",
                     start_ns=int(_first(span, "startTimeUnixNano", "start_time_unix_nano") or 0),
                     end_ns=int(_first(span, "endTimeUnixNano", "end_time_unix_nano") or 0),
                     attributes=_pairs(span.get("attributes")),

@@ -63,7 +63,7 @@ def _session(session_id: Any, said: list[Message], fields: dict[str, Any]) -> Se
         turns=turns,
         complete=ended,
         failure=None if ended else "the transcript ends before the agent's reply",
-        truncated=ended and any(call.error == NO_RESULT for call in calls),
+        truncated=ended and (any(call.error == NO_RESULT for call in calls) or not all(turn.user for turn in turns)),
         errors=max(sum(call.error is not None for call in calls), int(not ended)),
         model_requests=sum(message.role == "assistant" for message in said),
         instruction=messages.instruction(said),
