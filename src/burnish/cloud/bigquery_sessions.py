@@ -69,7 +69,7 @@ def _runs(pick: _Values, rows: list[_Values]) -> list[Session]:
                 log.add(_plugin_row(pick, row))
             if runs := [run for invocation, inner in log.drain() for run in runs_of(invocation, inner)]:
                 states = (load(row["first_state"]) for row in rows if row["first_state"])
-                state = next((kept_state(state) for state in states if isinstance(state, dict)), {})
+                state: _Values = next((kept_state(state) for state in states if isinstance(state, dict)), {})
                 return [run.model_copy(update={"state": state}) for run in runs]
             failure = "its rows hold no run"
         except MALFORMED as error:
