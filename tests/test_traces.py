@@ -105,6 +105,15 @@ def test_a_process_that_died_leaves_one_incomplete_run(documents):
         assert (run.complete, run.errors, run.turns[-1].user) == (False, 1, "Ask the expert.")
 
 
+def test_the_spans_of_an_mcp_client_and_server_are_not_more_calls():
+    spans = spans_of(PYDANTIC_AI[TOOL_CALL])
+    tool = next(span for span in spans if span["name"].startswith("execute_tool"))
+    client = copy(tool) | {"name": "tools/call get_order", "spanId": "c", "parentSpanId": tool["spanId"]}
+    server = copy(client) | {"spanId": "d", "parentSpanId": "e"}
+    added = set_attribute([client, server], "", "mcp.method.name", "tools/call")
+    assert outline(by_id(saved([otlp(spans + added)]))["tool_call"]) == EXPECTED["tool_call"]
+
+
 def test_a_lost_tool_span_makes_the_run_truncated():
     spans = [span for span in spans_of(ADK[TOOL_CALL]) if not span["name"].startswith("execute_tool")]
     assert by_id(saved([otlp(spans)]))["tool_call"].truncated

@@ -36,6 +36,9 @@ class Span:
         """agent, model or tool, if it is one of those."""
         if self.name.startswith("agent_run ["):
             return "agent"
+        # An MCP client and its server each add a span to the agent's own for the same call.
+        if "mcp.method.name" in self.attributes and not self.name.startswith(("execute_tool", "running tool")):
+            return None
         name = self.name.partition(" [")[0]
         return _OPERATIONS.get(str(self.attributes.get("gen_ai.operation.name"))) or _NAMES.get(name)
 
