@@ -33,6 +33,7 @@ def anatomy_of(sentence):
     "sentence",
     [
         "Answer only from the list above.",
+        "Answer only from the brief above.",
         "Only use the facts provided here.",
         "For anything else, tell them to contact HR.",
         "If a topic is not listed, say you don't know.",
@@ -56,6 +57,7 @@ def test_a_blanket_fallback_may_be_replaced(sentence):
         "Always answer in French.",
         "Only answer questions about billing.",
         "The customer is {customer_id}.",
+        "Respond only in the style above.",
         "Use only the languages listed below.",
         "Never discuss any other company; refer those questions to Sales.",
         "Verify the user's identity first, otherwise refer them to Security.",

@@ -20,6 +20,7 @@ _RULE = re.compile(
 _ENGLISH = re.compile(r"\b(?:the|you|your|and|are|with)\b")
 _OWN_FACTS = (
     r"(?:(?:information|facts?|knowledge|polic\w+|details|text|list|notes|what is) (?:\w+ )?(?:above|below|here)"
+    r"|(?:from|based (?:only )?on) the (?:\w+ ){1,2}(?:above|below)"
     r"|the above|this prompt|these facts|this list|what you know)"
 )
 _CATCH_ALL = (
