@@ -214,6 +214,14 @@ def test_a_quiet_canary_ends_at_a_person(desk, propose, served, monkeypatch):
     assert set(served()) == {2}
 
 
+def test_an_empty_log_is_an_error_until_the_canarys_time_is_up(desk, propose, monkeypatch):
+    propose("canary")
+    assert "log.jsonl" in error_of("canary", "--from", desk.write("log.jsonl", ""))
+    for module in ("watch", "logs"):
+        monkeypatch.setattr(f"burnish.release.{module}.now", lambda: now() + timedelta(hours=73))
+    assert look()["outcome"] == "awaiting_approval"
+
+
 def test_a_small_share_judges_only_some_of_the_control(desk, propose):
     propose("canary", share=0.01, sessions=100)
     desk.write("log.jsonl", "\n".join(session(number, 1).model_dump_json() for number in range(1000)))

@@ -3,10 +3,13 @@
 import math
 from collections.abc import Callable, Sequence
 
+from burnish.errors import InputError
 from burnish.privacy import Redactor
+from burnish.progress import log
 from burnish.quality.judge import Judge
 from burnish.quality.verdict import Verdict
 from burnish.records import now
+from burnish.release.history import Candidate
 from burnish.release.watch import CanaryWatch, Look
 from burnish.sessions.record import Session
 from burnish.sessions.sources import read_sessions, select
@@ -21,12 +24,20 @@ async def look_at_logs(watch: CanaryWatch, sources: Sequence[str], judge: Callab
         redacted = list(map(Redactor.of(watch.store).session, sessions))
         return list(zip(redacted, await judge().judge_all(redacted), strict=True))
 
-    logged: list[Session] = []
-    if canary := watch.registry.state().canary:
-        # A day more, so that a table with no session of the canary's yet is not taken for the wrong table.
-        period = f"{math.ceil((now() - canary.since).total_seconds() / 3600) + 24}h"
-        logged = read_sessions(sources, watch.config.app_name, period, _MOST_TABLE_SESSIONS).sessions
+    canary = watch.registry.state().canary
+    return await watch.look(_logged(canary, sources, watch.config.app_name) if canary else [], judged)
+
+
+def _logged(canary: Candidate, sources: Sequence[str], app_name: str) -> list[Session]:
+    # A day more, so that a table with no session of the canary's yet is not taken for the wrong table.
+    period = f"{math.ceil((now() - canary.since).total_seconds() / 3600) + 24}h"
+    try:
+        sessions = read_sessions(sources, app_name, period, _MOST_TABLE_SESSIONS).sessions
         # Several agents can share one table.
-        if len({session.app_name or session.agent for session in logged}) > 1:
-            logged = select(logged, watch.config.app_name)
-    return await watch.look(logged, judged)
+        return select(sessions, app_name) if len({each.app_name or each.agent for each in sessions}) > 1 else sessions
+    except InputError as error:
+        if now() < canary.ends_at:
+            raise
+        # An agent that has logged nothing must still end at a person.
+        log.warning("%s", error)
+        return []
