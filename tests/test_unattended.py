@@ -3,6 +3,7 @@
 import base64
 import json
 import random
+import shutil
 import subprocess
 import sys
 from datetime import timedelta
@@ -13,8 +14,10 @@ from flask import Request as HttpRequest
 
 from burnish import records
 from burnish.cloud.pubsub import Message
+from burnish.erasure import erase_user
 from burnish.errors import BudgetError, ConflictError, InputError, ServiceError
 from burnish.progress import log
+from burnish.project import Project
 from burnish.quality.judge import Judge
 from burnish.release.registry import Registry
 from burnish.sessions.record import Session, ToolCall, Turn
@@ -234,6 +237,7 @@ def test_steps_that_continue_cost_no_more_than_steps_that_do_not(cloud, desk, wo
     spent = len(world.requests)
     as_json("prompt", "reset")
     as_json("golden", "reset")
+    shutil.rmtree(desk.folder / ".burnish/gates")
     monkeypatch.setenv("BURNISH_STEP_SECONDS", "0")
     continued = cloud.workflow("e2")
 
@@ -435,6 +439,8 @@ def test_the_scheduler_rolls_a_canary_back_and_the_next_cycle_does_not_propose_i
     cloud.tick()
     assert (cloud.cycles[cycle_id].outcome, cloud.cycles[cycle_id].version_after) == ("rolled_back", 1)
     assert releases(cloud) == []
+    in_canary = cloud.logged[-1].user_id
+    assert erase_user(Project.open(cloud.config), in_canary).sessions == 1, "erasure finds its verdict"
 
     cloud.log(40)
     cloud.later = timedelta(hours=25)

@@ -353,7 +353,7 @@ def test_publishers_at_the_same_time_make_one_prompt_and_one_version(desk, verte
     registries = [registry_in(tmp_path / "store") for _ in range(4)]
     with ThreadPoolExecutor(len(registries)) as pool:
         list(pool.map(Registry.sync_copies, registries))
-        released = list(pool.map(lambda each: each.release(GOOD, record, record.binding, "c").version, registries))
+        released = list(pool.map(lambda each: promote(each, record).version, registries))
 
     assert released == [2] * len(registries)
     assert vertex.prompt.version_texts == [FLAWED, GOOD]

@@ -33,6 +33,12 @@ class Verdicts(Stored):
     verdicts: list[Verdict]
 
 
+class _KeptVerdict(Stored):
+    verdict: Verdict
+    session: Session
+    """Its ids alone. A canary stores no session, and erasing a user has to find their verdicts."""
+
+
 class _SessionKeys(Stored):
     """Redaction changes a session's ids, so the hash by which BigQuery knows it is kept beside it."""
 
@@ -89,7 +95,7 @@ def extract_failures(deployment: Deployment, message: Message) -> None:
 async def judge_each_once(project: Project, sessions: Sequence[Session], claim_seconds: float) -> list[Verdict]:
     """A canary, a measurement, a cycle and a cycle started by hand can all draw one session. They share its verdict."""
     keys = [f"verdicts/{digest([session, project.judge.name])}.json" for session in sessions]
-    known = {key: kept.verdicts[0] for key in keys if (kept := load(project.store, key, Verdicts))}
+    known = {key: kept.verdict for key in keys if (kept := load(project.store, key, _KeptVerdict))}
     new = {key: session for key, session in zip(keys, sessions, strict=True) if key not in known}
     # A function runs on after its timeout, so it has to stop by itself while its claim holds.
     seconds = claim_seconds * _USABLE_SHARE_OF_CLAIM
@@ -99,10 +105,11 @@ async def judge_each_once(project: Project, sessions: Sequence[Session], claim_s
         verdicts = await asyncio.wait_for(judging, seconds)
     except TimeoutError as error:
         raise ServiceError(f"Judging took over {seconds:.0f} seconds. The next delivery goes on from here.") from error
-    for key, verdict in zip(new, verdicts, strict=True):
+    for (key, session), verdict in zip(new.items(), verdicts, strict=True):
         known[key] = verdict
         if verdict.passed is not None:
-            create(project.store, key, Verdicts(verdicts=[verdict]))
+            ids = Session(session_id=session.session_id, user_id=session.user_id, turns=[])
+            create(project.store, key, _KeptVerdict(verdict=verdict, session=ids))
     return [known[key] for key in keys]
 
 
