@@ -242,7 +242,7 @@ def test_logged_sessions_name_the_version_that_served_them(settled, store, no_ca
     }
     assert [turn.answer for turn in sessions["across"].turns] == [scripted.ARTICLES["vpn"]] * 2
     assert "This is version 2." in sessions["after"].instruction
-    assert sessions["before"].state == {}, "the turn's prompt is not in the logged state"
+    assert sessions["before"].state == {"prompt_version": "1"}
     assert [[each.session_id for each in warehouse.sample_served_by(n, 10)] for n in (1, 2)] == [["before"], ["after"]]
 
 
