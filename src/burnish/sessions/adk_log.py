@@ -6,7 +6,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from burnish.sessions.adk_rows import Adk, Event, Metadata, Row, attributes_of, event_of, is_used
+from burnish.sessions.adk_rows import RANKS, Adk, Event, Metadata, Row, attributes_of, event_of
 from burnish.sessions.values import MALFORMED
 
 _OPENING = ("USER_MESSAGE_RECEIVED", "INVOCATION_STARTING")
@@ -48,7 +48,7 @@ class PluginLog:
         """By the span and the tool of each call."""
 
     def add(self, row: Row) -> None:
-        if not is_used(row):
+        if (rank := RANKS.get(row.event_type.upper())) is None:
             return
         key = f"{row.session_id}\0{row.user_id}\0{row.invocation_id}"
         if (run := self._invocations.get(key)) is None:
@@ -56,11 +56,11 @@ class PluginLog:
             run = self._invocations[key] = Invocation(str(row.session_id), user, row.invocation_id)
         try:
             attributes = attributes_of(row)
-            event = event_of(row, attributes)
+            event = event_of(row, rank, attributes)
         except MALFORMED:
             run.lacks_a_row = True
             raise
-        kind, rank, at = event.type, event.rank, event.at
+        kind, at = event.type, event.at
         # Older plugins give no event_id, and the oldest no span_id either. Within one run, a hash is unique enough.
         run.events[hash(row.event_id or (at, rank, row.span_id or repr(event.value), event.name))] = event
         if kind == "TOOL_STARTING" and row.span_id:

@@ -28,7 +28,8 @@ _FIELDS = {
     "INVOCATION_ERROR": None,
     "INVOCATION_COMPLETED": None,
 }
-_KINDS = {kind: (kind, rank, field) for rank, (kind, field) in enumerate(_FIELDS.items())}
+_BY_RANK = tuple(_FIELDS.items())
+RANKS = {kind: rank for rank, kind in enumerate(_FIELDS)}
 TOOL_EVENTS = frozenset(kind for kind in _FIELDS if kind.startswith("TOOL_"))
 
 
@@ -98,12 +99,8 @@ def attributes_of(row: Row) -> Attributes:
     return (_decode_attributes(attributes or "null") if isinstance(attributes, str) else attributes) or _NO_ATTRIBUTES
 
 
-def is_used(row: Row) -> bool:
-    return row.event_type.upper() in _KINDS
-
-
-def event_of(row: Row, attributes: Attributes) -> Event:
-    kind, rank, field = _KINDS[row.event_type.upper()]
+def event_of(row: Row, rank: int, attributes: Attributes) -> Event:
+    kind, field = _BY_RANK[rank]
     event = Event(moment(row.timestamp), rank, kind, row.error_message or ("error" if row.status == "ERROR" else None))
     if field is None:
         latency = row.latency_ms and structured(row.latency_ms)
@@ -122,7 +119,7 @@ def event_of(row: Row, attributes: Attributes) -> Event:
         event.value = sys.intern(str(event.value or ""))
         event.name = sys.intern(str(attributes.model or content.get("model") or ""))
         return event
-    event.cut = cut or row.is_truncated or b"...[TRUNCATED]" in raw
+    event.cut = cut or row.is_truncated or raw.find(b"...[TRUNCATED]") >= 0
     if kind == "LLM_RESPONSE":
         tokens = (content.get("usage") or {}).get("total")
         event.span_id, event.tokens = row.span_id, None if tokens is None else int(tokens)
