@@ -303,7 +303,8 @@ def test_only_production_runs_are_traced(project, spans, source):
     session = run(replace(runner, production=Production("helpdesk", "desk", "3")))
     operations = [span.attributes["gen_ai.operation.name"] for span in spans()]
     assert operations == ["chat", "execute_tool", "chat", "invoke_agent"]
-    assert json.loads(spans()[-1].attributes["metadata"]) == {"agent_id": "desk", "prompt_version": "3"}
+    tags = {"agent_id": "desk", "prompt_version": "3", "app_name": "helpdesk"}
+    assert json.loads(spans()[-1].attributes["metadata"]) == tags
     assert {f"{span.context.trace_id:032x}" for span in spans()} == {session.trace_id}
 
 

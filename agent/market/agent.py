@@ -10,6 +10,7 @@ from pydantic_ai.mcp import MCPToolset
 import burnish
 from burnish.models.pydantic_ai.served import BurnishModel
 from burnish.models.resolve import DEFAULT_LOCAL_MODEL, resolve_model
+from burnish.telemetry import observe
 
 from .server import TOKEN_HEADER, sample_server
 
@@ -42,6 +43,7 @@ def create_agent(prompt: str) -> Agent:
 
 async def answer(question: str, conversation_id: str) -> str:
     """With the live prompt. The trace's metadata is how `burnish check traces` finds the contract."""
+    observe(AGENT_ID)
     prompt = await served.for_session(conversation_id)
     metadata = {"agent_id": AGENT_ID, "prompt_version": str(prompt.version)}
     result = await create_agent(prompt.text).run(question, conversation_id=conversation_id, metadata=metadata)

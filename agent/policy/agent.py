@@ -11,6 +11,7 @@ from google.adk.apps import App
 import burnish
 from burnish.cloud.event_log import logging_plugins
 from burnish.models.resolve import DEFAULT_LOCAL_MODEL, resolve_model
+from burnish.telemetry import observe
 
 from .tools import get_current_date, lookup_company_policy
 
@@ -37,6 +38,7 @@ root_agent = create_agent(served.instruction)
 @cache
 def create_app() -> App:
     """It logs to BigQuery when PROJECT_ID and DATASET_ID are set."""
+    observe("policy_assistant")
     return App(name="policy_assistant", root_agent=root_agent, plugins=[served.plugin, *logging_plugins()])
 
 

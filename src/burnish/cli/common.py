@@ -20,6 +20,7 @@ from pydantic_core import to_jsonable_python
 from burnish.errors import BurnishError, InputError
 from burnish.files import read_text
 from burnish.progress import log, stderr
+from burnish.telemetry.process import MAX_HOLD_SECONDS, MAX_PORT, for_command
 from burnish.text import printable
 
 if TYPE_CHECKING:
@@ -32,6 +33,10 @@ ConfigOption = Annotated[
 ]
 EnvOption = Annotated[Path | None, typer.Option("--env", metavar="FILE", help="Environment variables to load.")]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print only JSON on standard output.")]
+MetricsPort = Annotated[int | None, typer.Option(min=1, max=MAX_PORT, metavar="PORT", help="Serve /metrics here.")]
+MetricsHold = Annotated[
+    int | None, typer.Option(min=0, max=MAX_HOLD_SECONDS, metavar="SECONDS", help="Keep /metrics open afterwards.")
+]
 
 
 @dataclass
@@ -77,7 +82,8 @@ def command(function: Callable[..., None]) -> Callable[..., None]:
             with _progress_on_stderr(), contextlib.redirect_stdout(sys.stderr):
                 if env:
                     load_dotenv(stream=StringIO(read_text(Path(env))), override=True)
-                function(call, **options)
+                with for_command(options.pop("metrics_port"), options.pop("metrics_hold")):
+                    function(call, **options)
         except BrokenPipeError:
             raise
         except (BurnishError, OSError) as error:
@@ -92,6 +98,8 @@ def command(function: Callable[..., None]) -> Callable[..., None]:
         inspect.Parameter("agent_config", keyword, default=None, annotation=ConfigOption),
         inspect.Parameter("env", keyword, default=None, annotation=EnvOption),
         inspect.Parameter("as_json", keyword, default=False, annotation=JsonOption),
+        inspect.Parameter("metrics_port", keyword, default=None, annotation=MetricsPort),
+        inspect.Parameter("metrics_hold", keyword, default=None, annotation=MetricsHold),
     ]
     run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     run.__annotations__ = {each.name: each.annotation for each in parameters}

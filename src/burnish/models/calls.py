@@ -16,6 +16,8 @@ from burnish.models.local.llm import LocalLlm
 from burnish.models.prices import price
 from burnish.progress import log
 from burnish.records import Model
+from burnish.telemetry import events
+from burnish.telemetry.sampling import tracing
 
 # Each of these failures has already used up its client's retries.
 _FAILURES_BEFORE_GIVING_UP = 5
@@ -72,16 +74,19 @@ class Meter:
 
     def succeeded(self, model: str, input_tokens: int = 0, output_tokens: int = 0) -> None:
         self._failures_in_a_row[model] = 0
+        events.model_request(model, input_tokens, output_tokens)
         if input_tokens or output_tokens:
             self.usd += price(model, input_tokens, output_tokens) or 0
 
-    def tool_called(self, name: str) -> None:
+    def tool_called(self, name: str, exists: bool = True) -> None:
         log.debug("Tool call: %s", name)
+        events.tool_call(name if exists else None)
 
     def failed(self, model: str, error: Exception) -> BurnishError:
         """The error to raise: a ModelFailure while there is hope, and then one that ends the command."""
         if isinstance(error, BurnishError):
             return error
+        events.model_request(model, failed=True)
         cause = describe(error)
         log.debug("A call to %s failed: %s", model, cause)
         if getattr(error, "code", None) == 401 or any(sign in cause for sign in _NO_CREDENTIALS):
@@ -185,7 +190,9 @@ class Caller:
         request = LlmRequest(model=self.model.model, contents=contents, config=config)
         self.meter.charge()
         try:
-            responses = [response async for response in self.model.generate_content_async(request)]
+            # An instrumented client would trace this call, and it could pass for a run of the agent.
+            with tracing(False):
+                responses = [response async for response in self.model.generate_content_async(request)]
         except Exception as error:
             raise self.meter.failed(self.model.model, error) from error
         response = responses[-1] if responses else LlmResponse(error_code="EMPTY")

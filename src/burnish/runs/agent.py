@@ -31,6 +31,10 @@ class Production:
     def tags(self) -> dict[str, str]:
         return {"agent_id": self.agent_id, "prompt_version": self.prompt_version}
 
+    @property
+    def span_tags(self) -> dict[str, str]:
+        return self.tags | {"app_name": self.app_name}
+
 
 @dataclass(frozen=True)
 class Conversation:

@@ -108,8 +108,9 @@ class Recorder:
     def model_failed(self, model: str, error: Exception) -> None:
         self.fail(self._meter.failed(model, error))
 
-    def calling(self, key: Hashable, name: str, args: dict[str, Any]) -> ToolCall:
-        self._meter.tool_called(name)
+    def calling(self, key: Hashable, name: str, args: dict[str, Any], exists: bool = True) -> ToolCall:
+        if key not in self._calls:
+            self._meter.tool_called(name, exists)
         self._calls[key] = ToolCall(name=name, args=plain(args), error=_UNFINISHED)
         return self._calls[key]
 

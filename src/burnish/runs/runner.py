@@ -23,8 +23,8 @@ from burnish.runs.guard import Guard
 from burnish.runs.recorder import Recorder
 from burnish.runs.source import AgentSource
 from burnish.runs.tools import ToolSignature
-from burnish.runs.tracing import tracing
 from burnish.sessions.record import Session, ToolCall, Turn
+from burnish.telemetry.sampling import tracing
 
 MAX_SECONDS_PER_RUN = 900
 

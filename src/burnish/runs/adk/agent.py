@@ -72,7 +72,8 @@ class AdkAgent:
     async def answer(self, conversation: Conversation, recorder: Recorder) -> None:
         root, production = await self._first_agent(recorder), conversation.production
         # A runner of our own, so that the agent's plugins, which write the production log, are not attached.
-        plugins = [*(production.plugins if production else ()), RecordingPlugin(recorder)]
+        recording = RecordingPlugin(recorder, production.span_tags if production else {})
+        plugins = [*(production.plugins if production else ()), recording]
         app = App(name=_APP, root_agent=root, plugins=plugins)
         runner = InMemoryRunner(app=app, app_name=production.app_name if production else _APP)
         state = {**conversation.state, **(production.tags if production else {})}

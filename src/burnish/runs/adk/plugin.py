@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from google.adk.agents import BaseAgent
 from google.adk.agents.callback_context import CallbackContext
 from google.adk.models.llm_request import LlmRequest
 from google.adk.models.llm_response import LlmResponse
@@ -9,6 +10,7 @@ from google.adk.plugins.base_plugin import BasePlugin
 from google.adk.tools.base_tool import BaseTool
 from google.adk.tools.tool_context import ToolContext
 from google.genai import types
+from opentelemetry import trace
 
 from burnish.errors import describe
 from burnish.models.calls import stop_reason, token_counts
@@ -18,11 +20,15 @@ from burnish.runs.recorder import Recorder, RunEnded
 
 
 class RecordingPlugin(BasePlugin):
-    def __init__(self, recorder: Recorder) -> None:
+    def __init__(self, recorder: Recorder, span_tags: dict[str, str]) -> None:
         super().__init__(name="burnish_evaluation")
         self._recorder = recorder
+        self._span_tags = span_tags
         # By agent, because agents that run in parallel may have different models.
         self._models: dict[str, str] = {}
+
+    async def before_agent_callback(self, *, agent: BaseAgent, callback_context: CallbackContext) -> None:
+        trace.get_current_span().set_attributes(self._span_tags)
 
     async def before_model_callback(
         self, *, callback_context: CallbackContext, llm_request: LlmRequest
@@ -53,7 +59,8 @@ class RecordingPlugin(BasePlugin):
         self, *, tool: BaseTool, tool_args: dict[str, Any], tool_context: ToolContext
     ) -> dict[str, Any] | None:
         """Returning a result is what stops ADK from running the tool."""
-        call = self._recorder.calling(tool_context.function_call_id, tool.name, tool_args)
+        # ADK puts a bare BaseTool in the place of one that the model invented.
+        call = self._recorder.calling(tool_context.function_call_id, tool.name, tool_args, type(tool) is not BaseTool)
         if is_plumbing(tool) or self._recorder.guard.may_run(call, reads_state(tool)):
             return None
         result = self._recorder.stand_in(tool_context.function_call_id)

@@ -126,7 +126,7 @@ class PydanticAgent:
                     deps=deps,
                     message_history=history,
                     usage_limits=UsageLimits(request_limit=MAX_MODEL_CALLS_PER_RUN),
-                    metadata=production.tags if production else None,
+                    metadata=production.span_tags if production else None,
                     conversation_id=conversation.session_id or None,
                 )
                 if text := (result.output if isinstance(result.output, str) else canonical_json(result.output)).strip():
