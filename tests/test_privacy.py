@@ -29,6 +29,24 @@ PRIVATE = [
     ("PHONE", "Try {}", "+1-555-0100"),
     ("PHONE", "Call me at {}", "4155550132"),
     ("PHONE", "电话{}", "13812345678"),
+    ("PHONE", "Can you call me back at {}?", "4155550132"),
+    ("PHONE", "My phone ({}) is lost", "4155550132"),
+    ("PHONE", "Hi, {} is my number", "4155550132"),
+    ("PHONE", "Try {}", "(415)5550132"),
+    ("CARD", "my visa {}", "4111111111111112"),
+    ("CARD", "Try {}", "4111  1111  1111  1111"),
+    ("ACCOUNT", "The account number on my bill is {}", "123456789"),
+    ("ACCOUNT", "Account: #{}", "12345678"),
+    ("ACCOUNT", "| Account number | {} |", "1234AB5678"),
+    ("ACCOUNT", "account {}, 250000 dollars", "12345678"),
+    ("SECRET", "The password I used was {}", "Hunter22"),
+    ("SECRET", "pw: {}", "Hunter22"),
+    ("SECRET", "My temporary password ({}) fails", "Temp#4821"),
+    ("SECRET", "<password>{}</password>", "hunter"),
+    ("SECRET", "PGPASSWORD={} psql", "swordfish"),
+    ("SECRET", "curl -u app:{} example.com", "swordfish"),
+    ("SECRET", "x-api-key: {}", "12345678901234567890"),
+    ("SECRET", "client_secret: {}", "swordfish"),
     ("CARD", "{} 12/29", "4111 1111 1111 1111"),
     ("CARD", "1,{},2", "378282246310005"),
     ("CARD", "card number: {}", "1234 5678 9012 3456"),
@@ -58,6 +76,9 @@ ORDINARY = [
     "It used 12345678 tokens; max token: 128000",
     "My password is expired. Password: must be 12 characters. Your PIN is 4 digits.",
     "The orders in your account: #W6750959. Call 2024-01-15.",
+    "I can't reset my password on Windows11, or my password from iPhone15.",
+    "Reset your password at portal.example.com/reset2, or see /help/password-policy-2024.",
+    "We reach 1000000 users. My account on Monday was 250000. Clone git@github.com:org/repo.git",
 ]
 
 
@@ -81,7 +102,9 @@ def test_ordinary_json_survives():
         "product_id": "4111111111111111",
         "next_page_token": "CiAKGjBpNDd2",
         "phone_verified": True,
-        "account": {"balance": 1250000, "type": "savings"},
+        "account": {"balance": 1250000, "type": "savings", "value": 1250000},
+        "claim": {"authorization": "approved", "credentials": "Registered Nurse", "requires_password": "always"},
+        "topics": {"password": "Passwords expire after 90 days", "token": "Ethereum"},
         "password": "A password has at least 12 characters, and lasts 90 days.",
     }
     assert redactor.value(value) == value
@@ -103,6 +126,19 @@ def test_every_spelling_of_a_value_has_one_placeholder(spellings):
     found = [placeholders(redactor.value(spelling)) for spelling in spellings]
     assert len(found[0]) == 1
     assert all(each == found[0] for each in found)
+
+
+@pytest.mark.parametrize(
+    ("text", "values"),
+    [
+        ("Change my phone from {} to {}.", ["4155550132", "4155550133"]),
+        ("Move it from account {} to {}.", ["12345678", "87654321"]),
+        ("I changed my password from {} to {}", ["Old1234!", "New5678!"]),
+    ],
+)
+def test_one_label_serves_two_values(text, values):
+    clean = redactor.text(text.format(*values))
+    assert clean == text.format(*sorted(placeholders(clean), key=clean.index))
 
 
 def test_different_values_have_different_placeholders():

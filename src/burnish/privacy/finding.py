@@ -61,4 +61,6 @@ def _emails(text: str) -> Iterator[Detail]:
         domain = _DOMAIN.match(text, at.end())
         if domain and (mailbox := _MAILBOX.match(text, max(0, at.start() - 200), at.start())):
             address = fold(f"{mailbox[0]}@{domain[0]}").replace("%2b", "+")
-            yield Detail(mailbox.start(), domain.end(), "EMAIL", address)
+            # git@github.com is where a repository is cloned from.
+            if not address.startswith("git@"):
+                yield Detail(mailbox.start(), domain.end(), "EMAIL", address)

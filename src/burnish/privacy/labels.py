@@ -4,39 +4,52 @@ import re
 from collections.abc import Iterator
 from functools import lru_cache
 
-from burnish.privacy.numbers import DIGITS, labelled_number
+from burnish.privacy.numbers import DIGITS, digits, labelled_number, numbers_in
 from burnish.privacy.placeholder import PLACEHOLDER, Detail, Kind
 
 _NAMES = {
-    "phone": r"(?:tele|cell|mobile)?phones?|tel|mobile|cell|fax|whatsapp|msisdn|contact[ _-]?n(?:umber|o)"
+    "phone": r"(?:tele|cell|mobile)?phones?|tel|ph(?=[:.])|mobile|cell|fax|whatsapp|msisdn|contact[ _-]?n(?:umber|o)"
     r"|t[eé]l[eé](?:fon[eo]?|phone)|telefonnummer|телефон|电话|手机号?|電話(?:番号)?",
-    "card": r"(?:credit|debit)?card|cc|pan",
+    "card": r"(?:credit|debit|master)?card|visa|amex|cc|pan",
     "account": r"(?:bank)?accounts?|acct|acc|a/c|iban|routing|sort[ _-]?code|ssn|social[ _-]security|konto(?:nummer)?",
-    "password": r"pass(?:word|wd|phrase|code|wort)|pwd",
-    "pin": r"pin(?:[ _-]?code)?|cv[vc]2?|otp|(?:security|verification)[ _-]code",
-    "token": r"(?:api|access|secret|private|account|license|signing)[ _-]?key|secret|credentials?|authorization"
-    r"|(?:access|auth|api|refresh)?(?<!page[ _-])(?<!page)token|cookie",
+    "password": r"(?:pg)?pass(?:word|wd|phrase|code|wort)|pwd?",
+    "pin": r"pin(?:[ _-]code)?|cv[vc]2?|otp|(?:security|verification|2fa|mfa)[ _-]code",
+    "token": r"(?:api|access|secret|private|account|license|signing)[ _-]?keys?"
+    r"|(?:access|api|app|auth|client|refresh)[ _-]?(?:token|secret)",
+    # These are everyday words too: {"authorization": "approved"}.
+    "word": r"secret|credentials?|authorization|(?<!page[ _-])(?<!page)token|cookie|my key|pass(?= ?[:=])",
 }
-_NUMBER_KINDS: dict[str, Kind] = {"phone": "PHONE", "card": "CARD", "account": "ACCOUNT"}
+_NUMBER_KINDS: dict[str, Kind] = {"phone": "PHONE", "call": "PHONE", "card": "CARD", "account": "ACCOUNT"}
 _NAME = "|".join(f"(?P<{name}>{pattern})" for name, pattern in _NAMES.items())
-_SUFFIX = r"(?:[ _-]?(?:numbers?,?|num|no|nr|id))?"
-_KEY = re.compile(rf"(?<![a-z])(?:{_NAME}){_SUFFIX}(?:[ _](?:value|home|work|primary|hash|\d))?$")
+_SUFFIX = r"(?:[ _-]?(?:(?P<numbered>numbers?,?|num|no|nr)|id))?"
+_KEY = re.compile(rf"(?<![a-z])(?:{_NAME}){_SUFFIX}(?:[ _](?:(?<!account.)value|home|work|primary|hash|\d))?$")
+_ABOUT_A_PASSWORD = re.compile(r"(?:has|needs?|requires?|forgot)[ _-]password")
+_CALL = r"call|text|dial|(?:ring|reach|contact)(?=:| (?:me|us)\b)|my (?:(?:new|old|work|home) )?number"
+_GAP = r"(?:[\s\"'`*\\:：=#>.–—-]|\|(?! *\n)|\((?![+＋]?\d{1,5}\)))"
 _LINK = (
-    r"(?: for(?: \S{1,40}){1,3}?(?= is\b|:))?"
-    r"(?:[\s\"'`*\\:=#>.-]{0,6}+(?:is|was|to|at|on|me|us|now|ist|es|est)\b){0,3}[\s\"'`*\\:：=#>.-]{0,8}+"
+    r"(?P<aside> (?:for|on|of|I)(?: \S{1,40}){1,3}?(?= (?:is|was)\b|:))?"
+    rf"(?:['’]s\b|{_GAP}{{0,6}}+(?:is|was|to|at|on|me|us|now|back|from|should|be|changed|ist|es|est)\b){{0,3}}"
+    rf"{_GAP}{{0,8}}+"
 )
 _LABEL = re.compile(
-    rf"(?i)(?=[acdfiklmoprstvwт电手電])(?:(?<![a-z])|(?-i:(?<=[a-z])(?=[A-Z]))|(?<=\\n))"
-    rf"(?:{_NAME}|(?P<call>call|text|dial|ring|reach|contact|my number)){_SUFFIX}(?![a-z_])(?P<link>{_LINK})"
+    r"(?i)(?=[2acdfiklmoprstvwт电手電])(?:(?<![a-z])|(?-i:(?<=[a-z])(?=[A-Z]))|(?<=\\n))"
+    rf"(?:{_NAME}|(?P<call>{_CALL})){_SUFFIX}(?![a-z_])(?P<link>{_LINK})"
 )
+_LABEL_AFTER = re.compile(
+    r"(?i)(?<=\d) is my (?:new )?(?:(?P<account>account)|(?P<card>card)|phone|cell|mobile|number)"
+)
+_AND_THEN = re.compile(r",? (?:to|and|or) |, ")
 _NUMBER = re.compile(rf"(?P<letters>[A-Z]{{1,4}}-?)?(?P<digits>{DIGITS})")
-_WORD = re.compile(r"(?:[^\s\"'`\\&]|&(?!\w+=))++")
+_ACCOUNT_CODE = re.compile(r"(?=(?:[A-Za-z]{0,8}\d){4})[A-Za-z\d]{5,34}+(?![\w-]|[.,]\d)")
+_WORD = re.compile(r"(?:[^\s\"'`\\&<]|&(?!\w+=)|<(?!/))++")
 _QUOTED = re.compile(r"[^\"'`\\\n]{1,200}+(?=[\"'`\\])")
 _PIN = re.compile(r"\d{3,8}")
-_UNLIKE_A_WORD = re.compile(r"\d|[a-z][A-Z]|[@#$%^&*+_]|[!?].")
+_UNLIKE_A_NAME = re.compile(r"\d|[@#$%^&*+_]|[!?].")
+_PLAIN_WORDS = re.compile(r"[A-Za-z][a-z]{1,14}(?:[ _-][A-Za-z][a-z]{1,14}){0,2}")
 _NOT_A_VALUE = re.compile(
     r"(?i)\W*|required|optional|missing|(?:in)?valid|expired|(?:in)?correct|none|null|true|false|reset|str(?:ing)?"
-    r"|hidden|\W?redacted\W?|changed|updated|locked|password|[<{$].*[>}]|https?://.*|\d+[+-](?:\d+|[a-z]+)?"
+    r"|yes|no|(?:en|dis)abled|hidden|\W?redacted\W?|changed|updated|locked|password"
+    r"|[<{$].*[>}]|https?://.*|\d+[+-](?:\d+|[a-z]+)?"
 )
 _CLOSING = ".,;:?)]}*"
 _PROSE_WORDS = 6
@@ -48,70 +61,94 @@ _SHORTEST_TOKEN = 8
 def labelled(text: str) -> Iterator[Detail]:
     position = 0
     while label := _LABEL.search(text, position):
-        name, start = _name(label), label.end()
-        if name in ("call", *_NUMBER_KINDS) and re.search(r":.*#", label["link"]):
-            # "The orders in your account: #1234567"
-            found = None
-        elif name in ("call", *_NUMBER_KINDS):
-            found = _number(_NUMBER_KINDS.get(name, "PHONE"), text, start)
-        else:
-            found = _secret(name, label["link"], text, start)
-        if found:
-            yield found
-        position = found.end if found else start
+        found = _numbers_after(label, text) if _name(label) in _NUMBER_KINDS else _secrets_after(label, text)
+        yield from found
+        # What looked like an aside may hold the next label.
+        position = found[-1].end if found else label.start("link")
+    for label in _LABEL_AFTER.finditer(text):
+        start = max(0, label.start() - 40)
+        for number in numbers_in(text[start : label.start()]):
+            kind = _NUMBER_KINDS[label.lastgroup or "phone"]
+            if start + number.end() == label.start() and (detail := _number(kind, text, start + number.start())):
+                yield detail
 
 
 def keyed(key: str, value: str) -> Detail | None:
     """The value under a JSON key, if the key says that it is private."""
-    name = _name_of_key(key)
-    if name is None or PLACEHOLDER.search(value):
+    label = _label_in_key(key)
+    if label is None or PLACEHOLDER.search(value):
         return None
-    if name in _NUMBER_KINDS:
-        return _number(_NUMBER_KINDS[name], value, len(value) - len(value.lstrip()))
-    # A knowledge base may keep its article about passwords under "password".
-    if len(value.split()) < _PROSE_WORDS and _could_be(name, value):
+    if kind := _NUMBER_KINDS.get(_name(label)):
+        return _number(kind, value, len(value) - len(value.lstrip()), bool(label["numbered"]))
+    if _could_be(_name(label), value):
         secret = value.strip().removeprefix("Bearer ")
         return Detail(value.index(secret), value.index(secret) + len(secret), "SECRET", secret)
     return None
 
 
 @lru_cache(maxsize=4096)
-def _name_of_key(key: str) -> str | None:
-    match = _KEY.search(re.sub(r"(?<=[a-z])(?=[A-Z])", "_", key[-60:]).lower())
-    return _name(match) if match else None
+def _label_in_key(key: str) -> re.Match[str] | None:
+    key = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", key[-60:]).lower()
+    return None if _ABOUT_A_PASSWORD.fullmatch(key) else _KEY.search(key)
 
 
 def _name(match: re.Match[str]) -> str:
     return next(name for name, text in match.groupdict().items() if text)
 
 
-def _number(kind: Kind, text: str, start: int) -> Detail | None:
+def _numbers_after(label: re.Match[str], text: str) -> list[Detail]:
+    kind, is_numbered = _NUMBER_KINDS[_name(label)], bool(label["numbered"])
+    # "The orders in your account: #1234567", and "my account on Monday was 250000".
+    is_of_another_thing = (label[0][0].islower() and re.search(r":.*#", label["link"])) or (
+        label["aside"] and not label["aside"].lower().startswith(" for")
+    )
+    if (is_of_another_thing and not is_numbered) or not (first := _number(kind, text, label.end(), is_numbered)):
+        return []
+    # One label can serve several numbers of a length: "from account 12345678 to 87654321".
+    found = [first]
+    while (joint := _AND_THEN.match(text, found[-1].end)) and (more := _number(kind, text, joint.end())):
+        if len(digits(more.value)) != len(digits(first.value)):
+            break
+        found.append(more)
+    return found
+
+
+def _number(kind: Kind, text: str, start: int, is_numbered: bool = False) -> Detail | None:
     match = _NUMBER.match(text, start)
-    if not match or (match["letters"] and kind != "ACCOUNT"):
-        return None
-    found = labelled_number(kind, match["digits"])
-    if found is None:
-        return None
-    if match["letters"] or kind == "ACCOUNT":
-        written = text[start : match.start("digits") + found.end]
-        if match["letters"] or found.kind == "PHONE":
-            found = found._replace(kind=kind, value=re.sub(r"\W", "", written))
-    return found._replace(start=start, end=match.start("digits") + found.end)
+    if match and (kind == "ACCOUNT" or not match["letters"]) and (found := labelled_number(kind, match["digits"])):
+        end = match.start("digits") + found.end
+        if match["letters"] or (kind == "ACCOUNT" and found.kind == "PHONE"):
+            found = found._replace(kind=kind, value=re.sub(r"\W", "", text[start:end]))
+        return found._replace(start=start, end=end)
+    code = _ACCOUNT_CODE.match(text, start) if kind == "ACCOUNT" and is_numbered else None
+    return Detail(*code.span(), kind, code[0].upper()) if code else None
+
+
+def _secrets_after(label: re.Match[str], text: str) -> list[Detail]:
+    name, link = _name(label), label["link"].lower()
+    # "My password on Windows11" names a place, and "password-reset-2" a page.
+    if re.search(r"\b(?:at|on|me|us|back)\W*$|^-$", link) or not (first := _secret(name, link, text, label.end())):
+        return []
+    if not re.search(r"\bfrom\W*$", link):
+        return [first]
+    second = _secret(name, link, text, first.end + 4) if text.startswith(" to ", first.end) else None
+    return [first, second] if second else []
 
 
 def _secret(name: str, link: str, text: str, start: int) -> Detail | None:
-    is_assigned = bool(re.search(r"[:：=]|\bis\b", link))
+    is_assigned = bool(re.search(r"[:：=]|\b(?:is|was)\b", link)) or link in (" '", ' "')
     quoted = _QUOTED.match(text, start) if is_assigned and link.endswith(("'", '"', "`")) else None
     word = quoted or _WORD.match(text, start, start + _LONGEST_PASSWORD)
     if not word or not link or ("." in link and not is_assigned):
         return None
     value = word[0] if quoted else word[0].rstrip(_CLOSING)
-    if not _could_be(name, value) or len(value.split()) >= _PROSE_WORDS:
+    if not _could_be("token" if name == "word" and link.endswith("=") else name, value):
         return None
     # In "my password is expired", only the look of the word says that it is no password.
-    stands_alone = link.endswith("=") or (":" in link and text[word.end() : word.end() + 1] in ("", "\n"))
-    looks_secret = _UNLIKE_A_WORD.search(value) and len(value) >= (4 if is_assigned else 6)
-    if name == "pin" or quoted or stands_alone or looks_secret:
+    after = text[word.end() : word.end() + 1]
+    stands_alone = link.endswith("=") or (":" in link and after in ("", "\n")) or (link, after) == (">", "<")
+    looks_secret = _UNLIKE_A_NAME.search(value) or (is_assigned and re.search("[a-z][A-Z]", value))
+    if name == "pin" or quoted or stands_alone or (looks_secret and len(value) >= (4 if is_assigned else 6)):
         if len(word[0]) == _LONGEST_PASSWORD and not quoted and (whole := _WORD.match(text, start)):
             value = whole[0].rstrip(_CLOSING)
         secret, end = value.removeprefix("Bearer "), start + len(value)
@@ -122,6 +159,11 @@ def _secret(name: str, link: str, text: str, start: int) -> Detail | None:
 def _could_be(name: str, value: str) -> bool:
     if name == "pin":
         return bool(_PIN.fullmatch(value))
-    if _NOT_A_VALUE.fullmatch(value[:200]):
+    # A knowledge base may keep its article about passwords under "password".
+    count = len(value.split())
+    is_prose = count >= _PROSE_WORDS or (count > 2 and (value[0].isupper() or value.endswith(".")))
+    if is_prose or _NOT_A_VALUE.fullmatch(value[:200]):
         return False
-    return name == "password" or (len(value) >= _SHORTEST_TOKEN and not value.replace(",", "").isdigit())
+    if name == "word" and (_PLAIN_WORDS.fullmatch(value) or value.replace(",", "").isdigit()):
+        return False
+    return name == "password" or len(value) >= _SHORTEST_TOKEN

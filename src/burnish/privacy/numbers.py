@@ -14,13 +14,15 @@ _GAP = r"[ \u00a0\u2009\u202f.\u2010-\u2013-]"
 _START = r"(?:(?<![\dA-Za-z_])|(?<=\\[nrt]))(?<!\d[.:])(?<![\dA-Za-z]-)"
 _END = r"(?!(?!x\d{1,5}\b)[\dA-Za-z_]|[.:-]\d|-[A-Fa-f\d]{4})"
 _OPENING = r"(?:\((?=[+＋]?\d{1,5}\)))?"
-DIGITS = rf"{_OPENING}[+＋]?{_OPENING}\d{{1,19}}+(?:(?:\){_GAP}?|{_GAP}?\(| ?[-/] ?|{_GAP})\d{{1,12}}+){{0,7}}{_END}"
+DIGITS = rf"{_OPENING}[+＋]?{_OPENING}\d{{1,19}}+(?:(?:\){_GAP}?|{_GAP}?\(| ?[-/] ?|  |{_GAP})\d{{1,12}}+){{0,7}}{_END}"
 _NUMBER = re.compile(rf"(?=[\d(+＋]){_START}{DIGITS}")
 _GROUP = re.compile(r"\d+")
 _PREFIX = re.compile(rf"\d{_END}(?!\))")
 _IBAN = re.compile(r"(?<![A-Za-z\d])[A-Za-z]{2}\d\d(?=(?:[ \u00a0-]?[A-Za-z\d]){11})")
 _CARD = re.compile(r"(?:4|5[0-8]|2[2-7]|35|6\d)\d{14,15}|3[47]\d{13}|3[0689]\d{12}|[46]\d{18}")
-_NORTH_AMERICAN = re.compile(rf"(?:1{_GAP}?)?(?:\(\d{{3}}\){_GAP}?|(?![01]\d\d )\d{{3}}{_GAP})\d{{3}}{_GAP}\d{{4}}")
+_NORTH_AMERICAN = re.compile(
+    rf"(?:1{_GAP}?)?(?:\(\d{{3}}\){_GAP}?\d{{3}}{_GAP}?|(?![01]\d\d )\d{{3}}{_GAP}\d{{3}}{_GAP})\d{{4}}"
+)
 _SOCIAL_SECURITY = re.compile(r"\d{3}-\d\d-\d{4}")
 _ORDINARY = re.compile(
     r"(?:(?:19|20)\d\d([-/.])\d\d?\1\d\d?|\d\d?([-/.])\d\d?\2(?:19|20)\d\d)(?!\d)"  # Dates

@@ -19,7 +19,7 @@ from burnish.store import Store, create, load
 
 _KEY_FILE = "privacy/key.json"
 # Under these, the key above says what the value is: {"card": {"number": …}}.
-_VAGUE_KEYS = frozenset({"number", "value", "home", "work", "primary"})
+_VAGUE_KEYS = frozenset({"number", "id", "value", "home", "work", "primary"})
 # Replacing one value can uncover another that touched it.
 _MAX_PASSES = 4
 

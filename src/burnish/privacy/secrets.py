@@ -39,6 +39,7 @@ _PRIVATE_KEY = re.compile(
 )
 _IN_CONTEXT = re.compile(
     r"://[^\s:/@]{0,200}+:(?P<url>[^\s/\"]{1,200})@(?=[\w\[])"
+    r"|curl [^\n]{0,200}?(?<= )(?:-u|--user) [^\s:]{1,100}+:(?P<curl>[^\s\"'$][^\s\"']{0,200})"
     r"|(?:Bearer|bearer|Basic) (?=[\w.~+/-]{0,200}?(?:[\d=]|[a-z][A-Z]))"
     r"(?P<header>[\w~+/-](?:[\w~+/-]|\.(?=\w)){15,}+=*)"
     r"|[?&](?:key|sig|signature|X-Amz-Signature|X-Goog-Signature)=(?=[\w%+/-]{0,200}\d)(?P<query>[\w%+/=-]{16,}+)",
