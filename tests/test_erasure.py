@@ -2,6 +2,7 @@ import json
 
 from filelock import FileLock
 
+from burnish.checkpoint import Progress
 from burnish.cycle_records import CycleResult, Sessions
 from burnish.golden.golden_set import GoldenVersion
 from burnish.golden.mining import Mined
@@ -51,6 +52,7 @@ def test_a_user_is_erased_from_every_file_and_the_rest_still_loads(desk):
     desk.gate((desk.folder / "prompt.txt").read_text() + "Be brief.", "--no-worse", "--publish", code=0)
     store = FolderStore(desk.folder / ".burnish")
     store.swap(f"model_cache/{'a' * 64}.json", None, b'{"choice": "A quokka is a marsupial."}')
+    store.swap("canaries/1/progress/1.json", None, Progress(results={"a": {"reason": "A quokka."}}).to_bytes())
     before = as_json("golden", "list")["cases"]
     pseudonym = next(case["user"] for case in before if "quokka" in case["question"].lower())
     found = " ".join(holding(desk.folder, b"quokka"))

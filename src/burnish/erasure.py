@@ -16,7 +16,7 @@ from burnish.records import Record
 from burnish.store import FolderStore, Store
 from burnish.stores import is_remote
 
-_RECORD_FOLDERS = (GOLDEN, "cycles", "gates", "verdicts")
+_RECORD_FOLDERS = (GOLDEN, "cycles", "gates", "verdicts", "canaries")
 _TEXT_SUFFIXES = (".json", ".txt", ".log", ".md")
 
 
@@ -88,7 +88,7 @@ def _record_files(project: Project) -> Iterator[_File]:
 
 
 def _progress_files(store: Store) -> list[_File]:
-    return [_File(store, key) for key in store.keys("cycles") if _is_progress(key)]
+    return [_File(store, key) for folder in ("cycles", "canaries") for key in store.keys(folder) if _is_progress(key)]
 
 
 def _is_progress(key: str) -> bool:
@@ -125,7 +125,7 @@ def _not_reached(project: Project, footprint: Footprint, user_ids: set[str]) -> 
     yield "Exports, backups, other machines' reports, and what a hosted model's provider keeps."
     if is_remote(project.config.store):
         yield "Deleted objects, for as long as the bucket's soft delete policy keeps them."
-        yield "The verdicts table in BigQuery, which lists this user's session ids, and datasets sent to Vertex AI."
+        yield "The verdicts table in BigQuery, which has this user's pseudonym and session ids, and Vertex AI datasets."
     if any(case.user in user_ids for case in project.golden.cases()):
         yield f"Cases in {project.config.eval_cases_path}. Remove them there."
     # A prompt is evidence of what was live, and may be live still.
