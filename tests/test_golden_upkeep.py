@@ -6,13 +6,16 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from burnish.golden import merging
 from burnish.golden.cases import Case, redacted
 from burnish.golden.golden_set import GoldenSet
 from burnish.golden.merging import merge
 from burnish.golden.mining import Observation, mine
 from burnish.golden.staleness import find_stale, taught
+from burnish.meaning import Words
 from burnish.privacy import Redactor
 from burnish.records import now
+from burnish.release.gate import GateCases
 from burnish.sessions.record import Session, ToolCall
 from burnish.store import FolderStore
 from conftest import as_json
@@ -72,6 +75,25 @@ def test_merging_keeps_every_written_check_and_every_question_that_was_seen(case
     assert len({case.id for case in merged}) == len(merged)
 
 
+def test_one_question_about_many_accounts_is_not_compared_pair_by_pair(monkeypatch):
+    cases = [redacted(Case(question=f"Is u{n}@example.com locked?"), Redactor(b"key")) for n in range(40)]
+    compared, covers = [], merging.covers
+    monkeypatch.setattr(merging, "covers", lambda *pair: compared.append(pair) or covers(*pair))
+    assert merge([], cases * 2) == cases
+    assert len(compared) <= 2 * len(cases)
+
+
+def test_importing_an_export_adds_nothing_though_the_persons_file_has_a_private_value(desk):
+    desk.use_cases([{"question": "Is a@example.com locked?"}])
+    as_json("golden", "export", "all.json")
+    assert as_json("golden", "import", "all.json")["added"] == 0
+
+
+def test_the_id_of_an_imported_case_is_redacted(desk):
+    as_json("golden", "import", desk.write("tickets.csv", "id,question\na@example.com,Which printer?"))
+    assert as_json("golden", "list")["cases"][0]["id"].startswith("[EMAIL_")
+
+
 def lookup(result, **changes):
     return ToolCall(name="lookup", result=result, **changes)
 
@@ -102,6 +124,28 @@ def test_what_differs_on_every_call_is_no_change_and_hides_none(then, stamp, sha
     assert stale_among([case], lambda: shape("It lasts 12 hours", stamp(next(counter)))) == []
     for text in ("It lasts 8 hours", "It lasts hours", "It lasts 12 hours at most"):
         assert stale_among([case], lambda text=text: shape(text, stamp(next(counter))))
+
+
+@pytest.mark.parametrize("result", [{"contact": "a@example.com"}, {"result": {"contact": "a@example.com"}}])
+def test_redaction_and_adks_wrapping_are_no_change(result):
+    redactor = Redactor(b"key")
+
+    def stale_when(contact):
+        async def current(_):
+            return redactor.value([lookup({"contact": contact}, args={"of": "b@example.com"})])
+
+        case = Case(question=ASKED, reference="A.", recorded_calls=[lookup(result, args={"of": "b@example.com"})])
+        return asyncio.run(find_stale([case], current, redactor=redactor))
+
+    assert stale_when("a@example.com") == []
+    assert [len(case.recorded_calls) for case in stale_when("c@example.com")] == [1]
+
+
+def test_teaching_a_written_case_leaves_its_private_values_in_it(tmp_path):
+    store, written = FolderStore(tmp_path), recorded({"contact": "a@example.com"})
+    golden = GoldenSet(store, [written])
+    golden.update([redacted(written, Redactor.of(store))], "test")
+    assert golden.cases() == [written]
 
 
 def test_an_outage_is_no_change():
@@ -173,6 +217,19 @@ def test_failures_that_no_prompt_can_mend_leave_the_limit_to_the_others():
     assert [(failure.cause, failure.frustration) for failure in mined.failures] == [("prompt", ["correcting"])] * 3
     assert {failure.cause for failure in mined.for_people} == {"tool_error"}
     assert not {failure.case.id for failure in mined.for_people} & {case.id for case in mined.cases}
+
+
+def test_prune_does_not_merge_written_cases_that_say_different_things(tmp_path):
+    golden = GoldenSet(FolderStore(tmp_path), [])
+    golden.add([Case(question=ASKED, role="dev", reference=text) for text in ("12 hours.", "Half a day.")], "test")
+    assert (golden.prune(10, Words()), len(golden.cases())) == ([], 2)
+
+
+def test_prune_never_makes_a_question_that_was_seen_count_as_held_out(tmp_path):
+    golden = GoldenSet(FolderStore(tmp_path), [Case(question=REWORDED, role="holdout")])
+    golden.add([Case(question=ASKED, role="dev", cycle_id="c")], "test")
+    golden.prune(1, Words())
+    assert GateCases.of(golden.cases()).held_out == []
 
 
 def test_prune_keeps_pinned_cases_and_those_in_the_persons_file(desk):

@@ -42,13 +42,14 @@ def add(
     expected_tool: str | None = None,
 ) -> None:
     """Add a case."""
-    from burnish.golden.cases import Case
+    from burnish.golden.cases import Case, redacted
 
     fields = {"role": role, "category": category, "contains": contains, "expected_tool": expected_tool}
     case = parse(Case, {"question": question, **fields}, "The case")
     golden = call.project.golden
     if not (added := golden.add([case], "added by a person")):
-        twin = next(each for each in golden.cases() if each.family == case.family)
+        families = (case.family, redacted(case, call.project.redactor).family)
+        twin = next(each for each in golden.cases() if each.family in families)
         raise InputError(f"The golden set already has this question, as {twin.id}. See: burnish golden list")
     call.show(added[0], f"Added {added[0].id}.{_redaction_note(added)}")
 
@@ -158,4 +159,5 @@ def _redaction_note(cases: object) -> str:
     from burnish.privacy import placeholders
 
     found = {text for text in placeholders(cases) if not text.startswith("[USER_")}
-    return f" Placeholders stand for {len(found)} private values." if found else ""
+    advice = "No tool runs on a placeholder, so put a case that needs the real value in the file at eval_cases_path."
+    return f" Placeholders stand for {len(found)} private values. {advice}" if found else ""

@@ -82,7 +82,7 @@ def stable_order(case: Case) -> str:
 def redacted(case: Case, redactor: Redactor) -> Case:
     clean: Case = redactor.value(case.model_copy(update={"id": "", "user": None}))
     # A hash of the question as it was asked would confirm a guess at what it held.
-    case_id = clean.content_hash if case.id == case.content_hash else case.id
+    case_id = clean.content_hash if case.id == case.content_hash else redactor.text(case.id)
     return clean.model_copy(update={"id": case_id, "user": redactor.user(case.user)})
 
 

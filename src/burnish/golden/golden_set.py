@@ -47,7 +47,9 @@ class GoldenSet:
         """Returns those that it stored, redacted. The rest repeat a case that the set has."""
         redactor = Redactor.of(self._store)
         clean = [redacted(case, redactor) for case in cases]
-        before, after = self._change(lambda old: {"cases": merge(old.cases, clean, self._starting)}, reason)
+        # In their redacted form too, or a case of the person's file that has a private value could be added again.
+        written = [*self._starting, *(redacted(case, redactor) for case in self._starting)]
+        before, after = self._change(lambda old: {"cases": merge(old.cases, clean, written)}, reason)
         known = {case.id: case for case in before.cases}
         return [case for case in after.cases if known.get(case.id) != case]
 
@@ -61,10 +63,10 @@ class GoldenSet:
 
         def edit(old: GoldenVersion) -> dict[str, object]:
             current = revise([_as_revised(case, old) for case in self._starting], updates)
-            revised = zip(self._starting, current, strict=True)
+            clean = zip(self._starting, (redacted(case, redactor) for case in current), strict=True)
             return {
                 "cases": revise(old.cases, updates),
-                "revised": {digest(written): redacted(case, redactor) for written, case in revised if case != written},
+                "revised": {digest(written): case for written, case in clean if case != redacted(written, redactor)},
             }
 
         self._change(edit, reason)
@@ -83,7 +85,11 @@ class GoldenSet:
         written = {case.id for case in self._starting}
 
         def edit(old: GoldenVersion) -> dict[str, object]:
-            kept = prune(self._cases_of(old), cap, embedder, keep=written)
+            cases = self._cases_of(old)
+            # Without its development twin, a held-out case that the optimizer has seen would count in the gate.
+            held_out = {case.family for case in cases if case.role == "holdout"}
+            twins = {case.family: case.id for case in cases if case.role == "dev"}
+            kept = prune(cases, cap, embedder, keep=written | {twins[family] for family in held_out & twins.keys()})
             return {"cases": [case for case in kept if case.id not in written]}
 
         before, after = self._change(edit, "pruned")

@@ -15,22 +15,35 @@ def merge(present: Sequence[Case], added: Sequence[Case], fixed: Sequence[Case] 
 
     The `fixed` cases cover others, but are neither replaced nor returned.
     """
-    families: dict[str, list[Case]] = defaultdict(list)
+    shelves: dict[tuple[str, str], list[Case]] = defaultdict(list)
     for case in (*fixed, *present):
-        families[case.family].append(case)
+        for shelf in _shelves(case):
+            shelves[shelf].append(case)
     fixed_ids = {case.id for case in fixed}
     kept = {case.id: case for case in present}
     for case in added:
-        family = families[case.family]
-        if any(covers(twin, case) for twin in family):
+        family, *own = _shelves(case)
+        searched = [family] if case.cycle_id else [(family[0], "mined"), *own]
+        twins = [twin for shelf in searched for twin in shelves[shelf]]
+        twins = [twin for twin in twins if twin.id in fixed_ids or kept.get(twin.id) is twin]
+        if any(covers(twin, case) for twin in twins):
             continue
-        for twin in [twin for twin in family if twin.id not in fixed_ids and covers(case, twin)]:
-            family.remove(twin)
-            del kept[twin.id]
+        for twin in twins:
+            if twin.id not in fixed_ids and covers(case, twin):
+                kept.pop(twin.id, None)
         is_taken = case.id in kept or case.id in fixed_ids
-        family.append(case.model_copy(update={"id": digest(case)[:16]}) if is_taken else case)
-        kept[family[-1].id] = family[-1]
+        new = case.model_copy(update={"id": digest(case)[:16]}) if is_taken else case
+        kept[new.id] = new
+        for shelf in (family, *own):
+            shelves[shelf].append(new)
     return list(kept.values())
+
+
+def _shelves(case: Case) -> list[tuple[str, str]]:
+    """Its family, then the parts of it where a twin may be. One question about 1,000 accounts is a single family."""
+    parts = ["mined"] if case.cycle_id else [case.content_hash, _wording(case)]
+    family = case.family
+    return [(family, part) for part in ("", *parts)]
 
 
 def covers(case: Case, twin: Case) -> bool:
@@ -44,10 +57,14 @@ def covers(case: Case, twin: Case) -> bool:
         and case.role in (twin.role, "pinned")
         and is_same_side
         and set(twin.contains) <= set(case.contains)
-        and all(not getattr(twin, name) or getattr(twin, name) == getattr(case, name) for name in _WRITTEN)
+        and has_all_written_in(case, twin)
         # A family is loose: it holds both "from Paris to Rome" and "from Rome to Paris".
         and (case.content_hash == twin.content_hash or _wording(case) == _wording(twin))
     )
+
+
+def has_all_written_in(case: Case, twin: Case) -> bool:
+    return all(not getattr(twin, name) or getattr(twin, name) == getattr(case, name) for name in _WRITTEN)
 
 
 def _wording(case: Case) -> str:

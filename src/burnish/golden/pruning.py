@@ -8,6 +8,7 @@ import numpy as np
 from burnish.golden.cases import Case, stable_order
 from burnish.golden.categories import case_subject
 from burnish.golden.duplicates import MIN_SIMILARITY, particulars
+from burnish.golden.merging import has_all_written_in
 from burnish.golden.selection import select_across_categories
 from burnish.meaning import Embedder
 from burnish.meaning.space import Space
@@ -39,14 +40,15 @@ def _without_duplicates(ranked: list[Case], fixed: set[str], embedder: Embedder)
     survivors: dict[str, list[int]] = defaultdict(list)
     dropped = set()
     for position, case in enumerate(suspects):
-        earlier = survivors[particulars(case)]
+        kept = survivors[particulars(case)]
+        earlier = [other for other in kept if case.cycle_id or has_all_written_in(suspects[other], case)]
         if case.id not in fixed and (
             any(suspects[other].family == case.family for other in earlier)
             or (earlier and space.similarity_to(position)[earlier].max() >= MIN_SIMILARITY)
         ):
             dropped.add(case.id)
         else:
-            earlier.append(position)
+            kept.append(position)
     return [case for case in ranked if case.id not in dropped]
 
 

@@ -8,6 +8,7 @@ from typing import Any
 
 from burnish.concurrency import map_limited
 from burnish.golden.cases import Case
+from burnish.privacy import Redactor
 from burnish.records import canonical_json, now
 from burnish.sessions.record import ToolCall
 
@@ -18,19 +19,26 @@ _EPOCH = re.compile(r"(\d{10})(?:\d{3}){0,3}(?:\.\d+)?")
 _CLOCK_SLACK_SECONDS = 3600
 
 
-async def find_stale(cases: Sequence[Case], current: CurrentResults, concurrency: int = 1) -> list[Case]:
-    """The cases that need teaching again, marked stale. Only a case with a reference can go stale."""
+async def find_stale(
+    cases: Sequence[Case], current: CurrentResults, concurrency: int = 1, redactor: Redactor | None = None
+) -> list[Case]:
+    """The cases that need teaching again, marked stale. Only a case with a reference can go stale.
+
+    `redactor` is the one that `current` uses. The recordings in a person's file have not been through it.
+    """
 
     async def check(case: Case) -> Case | None:
         if case.stale:
             return case
         first = _evidence(await current(case))
+        if redactor:
+            case = case.model_copy(update={"recorded_calls": redactor.value(case.recorded_calls)})
         recorded = _evidence(case.recorded_calls)
-        differing = [key for key in first if key in recorded and first[key].result != recorded[key].result]
+        differing = [key for key in first if key in recorded and _result(first[key]) != _result(recorded[key])]
         # A second look shows which parts differ on every call.
         second = _evidence(await current(case)) if differing else {}
         for key in differing:
-            if key in second and _has_changed(recorded[key].result, first[key].result, second[key].result):
+            if key in second and _has_changed(_result(recorded[key]), _result(first[key]), _result(second[key])):
                 return _marked_stale(case, list(second.values()))
         return None
 
@@ -65,6 +73,11 @@ def _evidence(calls: Sequence[ToolCall]) -> dict[str, ToolCall]:
 
 def _key(call: ToolCall) -> str:
     return canonical_json([call.name, call.args])
+
+
+def _result(call: ToolCall) -> Any:
+    """ADK's logs and eval sets wrap a result that is not an object."""
+    return call.result["result"] if isinstance(call.result, dict) and call.result.keys() == {"result"} else call.result
 
 
 def _has_changed(recorded: Any, first: Any, second: Any) -> bool:
