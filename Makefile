@@ -29,6 +29,7 @@ demo:
 tools:
 	tools/emulators.sh
 	tools/terraform.sh
+	tools/observability.sh
 
 rehearse: tools
 	$(REHEARSE) --verbose tests/rehearsal

@@ -21,6 +21,7 @@ from burnish.models.calls import Meter
 from burnish.records import Stored, digest
 from burnish.spending import Ledger, Spending, daily_cap_reached
 from burnish.store import load
+from burnish.telemetry.cycles import stage
 
 _SECONDS_BETWEEN_UNATTENDED_SAVES = 10
 Result = TypeVar("Result")
@@ -63,7 +64,8 @@ class CheckpointMeter(Meter):
         self._saved_at = time.monotonic()
         self._deadline = self._saved_at + seconds
         try:
-            yield self
+            with stage(self._ledger.cycle_id, name):
+                yield self
         finally:
             self._save()
 

@@ -112,14 +112,6 @@ class Config(Authored):
         """A store in a bucket is a deployment's, whether a function or a person's command uses it."""
         return self.promotion or ("canary" if self.store.startswith("gs://") else "auto")
 
-    def require_supported(self) -> None:
-        """Refuses settings that ask for a safeguard which a release would otherwise skip."""
-        unsupported = {
-            "contract_path": self.contract_path is not None,
-        }
-        if asked := [setting for setting, used in unsupported.items() if used]:
-            raise InputError(f"This version of Burnish does not support {' or '.join(asked)}. Change the config.")
-
 
 def load_config(path: Path) -> Config:
     """The config, with its paths made absolute."""

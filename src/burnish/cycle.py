@@ -119,7 +119,8 @@ class _Cycle:
         for stage in (stages.mine, stages.teach, stages.optimize, stages.gate):
             with self.meter.step(stage.__name__):
                 await stage()
-        result = stages.release()
+        with self.meter.step("release"):
+            result = stages.release()
         if result.outcome != "promoted":
             return result
         try:

@@ -10,6 +10,7 @@ from burnish.files import write_atomically
 from burnish.records import Stored, now
 from burnish.spending import Ledger
 from burnish.store import Store, create, load
+from burnish.telemetry.cycles import recorded
 
 START = "start"
 RESULT = "result"
@@ -25,7 +26,7 @@ class Journal:
         self._known: dict[str, Any] = {}
         self.cycle_id = cycle_id
         self.folder = f"cycles/{cycle_id}"
-        self.ledger = Ledger(store, f"{self.folder}/progress")
+        self.ledger = Ledger(store, f"{self.folder}/progress", cycle_id)
         self.location = str(report_dir or f"{store.locate(self.folder)}/")
 
     def has(self, stage: str) -> bool:
@@ -45,6 +46,7 @@ class Journal:
         """Returns the record that stands, which is an earlier one if there is one."""
         if stage not in self._known and create(self._store, _key(self.cycle_id, stage), record):
             self._remember(stage, record)
+            recorded(self.cycle_id, stage, record)
         return self.require(stage, type(record))
 
     async def once(self, stage: str, kind: type[StageRecord], run: Callable[[], Awaitable[StageRecord]]) -> StageRecord:

@@ -30,6 +30,7 @@ class Ledger:
 
     store: Store
     folder: str
+    cycle_id: str | None = None
 
     @classmethod
     def of_today(cls, store: Store) -> "Ledger":

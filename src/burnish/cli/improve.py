@@ -16,6 +16,7 @@ from burnish.progress import log
 from burnish.records import digest
 from burnish.scaffold import CONFIG, copy_example
 from burnish.store import create, make_untracked_folder
+from burnish.telemetry.events import gate_decided
 
 if TYPE_CHECKING:
     from burnish.cycle_records import CycleOptions, CycleResult
@@ -155,6 +156,7 @@ def gate(
         stale = await stale_cases(project, incumbent, golden)
         record = await the_gate.decide(incumbent, candidate, GateCases.of(revise(golden, stale)), no_worse)
         write_atomically(folder / "gate.json", record.to_bytes())
+        gate_decided(record.outcome, record.before.value, record.after.value)
         if not publish or record.outcome != "promote":
             return record, None
         create(project.store, f"gates/{digest(record.summary())[:16]}.json", record)

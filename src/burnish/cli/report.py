@@ -10,6 +10,7 @@ from burnish.cli.sessions import AppName, Limit, Sources, TimePeriod
 from burnish.config import Limits
 from burnish.progress import log
 from burnish.sessions.sources import read_sessions, select
+from burnish.telemetry.events import sessions_judged
 
 
 def report(
@@ -41,6 +42,7 @@ def report(
         if not judge_model:
             log.info("Judging by rules alone, which miss many wrong answers. Add --judge-model for a model's verdicts.")
     result = quality_report(chosen, asyncio.run(judge.judge_all(chosen)), limits)
+    sessions_judged(result)
     call.show(result.model_dump(mode="json") | {"skipped": len(reading.problems)}, quality_text(result))
     if fail_under is not None and (result.quality is None or result.quality < fail_under):
         raise typer.Exit(1)
