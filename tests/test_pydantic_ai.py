@@ -196,6 +196,20 @@ def test_output_that_never_fits_is_the_agents_failure(project):
     assert (session.complete, session.turns[0].stopped) == (True, "no valid output")
 
 
+@pytest.mark.parametrize("name", ["search_kb", "made_up"])
+def test_calls_that_never_fit_are_listed_and_are_the_agents_failure(project, name):
+    model = f"BurnishModel(Scripted(script=lambda *_: call({name!r}, topic='none')))"
+    session = run(project(f"agent = Agent({model}, tools=TOOLS)").runner)
+    assert (session.complete, session.turns[0].stopped) == (True, "no valid tool call")
+    assert [(each.name, bool(each.error)) for each in session.tool_calls] == [(name, True)] * 2
+
+
+def test_a_tool_that_keeps_asking_for_retries_is_not_the_agents_failure(project):
+    tool = "def search_kb():\n    raise ModelRetry('busy')\n"
+    model = "BurnishModel(Scripted(script=lambda *_: call('search_kb')))"
+    assert not run(project(f"{tool}agent = Agent({model}, tools=[search_kb])").runner).complete
+
+
 def test_a_run_that_never_ends_is_stopped(project):
     source = "agent = Agent(BurnishModel(Scripted(script=lambda *_: call('search_kb', topic='vpn'))), tools=TOOLS)"
     assert run(project(source).runner).turns[0].stopped == "over 25 model calls"

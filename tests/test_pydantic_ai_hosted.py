@@ -39,13 +39,33 @@ def test_a_reply_that_is_not_whole_is_the_agents_failure(api, server, desk, endi
     assert session["turns"][0]["stopped"]
 
 
-def test_the_agents_own_model_answers_and_judges(server, desk, monkeypatch):
+@pytest.fixture
+def own(server, desk, monkeypatch):
     own = OpenAi()
     for name, value in own.environment(server.url).items():
         monkeypatch.setenv(name, value)
-    desk.use_agent(AGENT)
     desk.write("prompt.txt", GOOD)
     desk.configure(judge_model_id=None)
+    return own
+
+
+@pytest.mark.parametrize("model", ['"openai-chat:own-model"', "None"])
+def test_the_contracts_model_answers_and_grades_in_each_repeat(own, server, desk, model):
+    desk.use_agent(AGENT.replace("True", "False").replace('"openai-chat:own-model"', model))
+    checks = {"contains": ["floor"], "min_tool_calls": 1, "judge_rubric": "Names the floor."}
+    contract = {"agent_id": "a", "version": 1, "agent_model": "openai:own-model", "prompt": "Where?", "eval": checks}
+    desk.write("prompt_eval.json", contract)
+    grade = json.dumps({"reason": "It does.", "passed": True, "score": 1})
+    server.replies += [own.call("search_kb", {"topic": "printer"}), own.text("Floor 4."), own.text(grade)] * 2
+
+    report = as_json("check", "live", "--repeat", 2)
+
+    assert [result["judge_pass"] for result in report["results"]] == [True, True]
+
+
+@pytest.mark.parametrize("deferred", ["True", "False"])
+def test_the_agents_own_model_answers_and_judges(own, server, desk, deferred):
+    desk.use_agent(AGENT.replace("True", deferred))
     server.replies += [own.call("search_kb", {"topic": "printer"}), own.text("Floor 4."), own.text(VERDICT)]
 
     cycle = desk.cycle(["Which printer?"], "--eval-only")

@@ -36,13 +36,13 @@ class BorrowedLlm(BaseLlm):
             # The one way of asking for JSON that every model has.
             parameters = ModelRequestParameters(output_mode="prompted", output_object=output)
         message = "\n\n".join(map(visible_text, llm_request.contents))
-        response = await model_request(
-            self.lender,
-            [ModelRequest.user_text_prompt(message, instructions=str(config.system_instruction or "") or None)],
-            model_settings=ModelSettings(max_tokens=config.max_output_tokens) if config.max_output_tokens else None,
-            model_request_parameters=parameters,
-            instrument=False,
-        )
+        request = ModelRequest.user_text_prompt(message, instructions=str(config.system_instruction or "") or None)
+        settings = ModelSettings(max_tokens=config.max_output_tokens) if config.max_output_tokens else None
+        # The agent closes the model's client after each batch of runs, and entering the model opens it again.
+        async with self.lender as model:
+            response = await model_request(
+                model, [request], model_settings=settings, model_request_parameters=parameters, instrument=False
+            )
         yield LlmResponse(
             content=types.ModelContent(response.text or ""),
             finish_reason=finish_reason(response),

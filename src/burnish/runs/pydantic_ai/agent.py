@@ -12,7 +12,12 @@ from opentelemetry.trace import NoOpTracerProvider
 from pydantic import TypeAdapter
 from pydantic_ai import Agent, UsageLimits
 from pydantic_ai.capabilities import Instrumentation
-from pydantic_ai.exceptions import OutputRetriesExceeded, UnexpectedModelBehavior, UsageLimitExceeded
+from pydantic_ai.exceptions import (
+    OutputRetriesExceeded,
+    ToolRetriesExceeded,
+    UnexpectedModelBehavior,
+    UsageLimitExceeded,
+)
 from pydantic_ai.messages import (
     ModelMessage,
     ModelRequest,
@@ -95,8 +100,12 @@ class PydanticAgent:
             await self._run(conversation, recorder)
         except UsageLimitExceeded:
             recorder.stopped = f"over {MAX_MODEL_CALLS_PER_RUN} model calls"
+        except ToolRetriesExceeded as error:
+            # A tool that itself asks for retries may be down, which says nothing about the prompt.
+            if error.last_cause == "model_retry" and not recorder.stopped:
+                raise
+            recorder.stopped = recorder.stopped or "no valid tool call"
         except UnexpectedModelBehavior as error:
-            # Anything else may be a tool that keeps failing, which says nothing about the prompt.
             if not (recorder.stopped or isinstance(error, OutputRetriesExceeded)):
                 raise
             recorder.stopped = recorder.stopped or "no valid output"

@@ -62,6 +62,12 @@ class Recording(AbstractCapability[Any]):
         for call, result in response.native_tool_calls:
             self.recorder.calling(key := object(), call.tool_name, call.args_as_dict())
             self.recorder.returned(key, result.content)
+        parameters = request_context.model_request_parameters
+        known = {tool.name for tool in (*parameters.function_tools, *parameters.output_tools)}
+        # No tool hook sees a call to a name that the model made up.
+        for made_up in (call for call in response.tool_calls if call.tool_name not in known):
+            self.recorder.calling(key := _key(ctx, made_up), made_up.tool_name, made_up.args_as_dict())
+            self.recorder.raised(key, "The agent has no such tool.")
         return response
 
     async def on_model_request_error(
