@@ -29,6 +29,13 @@ CHECKS = {"contains": ["floor 4"], "min_tool_calls": 1}
 RUBRIC = {"judge_rubric": "Names the floor."}
 GOOD_GRADE = {"reason": "It names it.", "passed": True, "score": 0.9}
 BAD_GRADE = {"reason": "It does not.", "passed": False, "score": 0.1}
+TOOL_IS_DOWN = """
+import scripted
+def search_kb(topic: str):
+    return {"error": "503 Service Unavailable"}
+def create_agent(prompt):
+    return scripted.create_agent(prompt).clone(update={"tools": [search_kb]})
+"""
 
 
 def contract(checks=CHECKS, **changes):
@@ -185,6 +192,19 @@ def test_traces_takes_the_configs_contract_and_loads_no_agent_or_model(desk):
     assert not Path(".burnish").exists()
 
 
+def test_the_default_contract_is_beside_the_config(desk, monkeypatch):
+    write_contracts(contract())
+    Path("elsewhere").mkdir()
+    monkeypatch.chdir("elsewhere")
+    assert as_json("check", "traces", *write_traces(trace(1)), "--agent-config", "../config.json")["passed"]
+
+
+def test_odd_times_give_a_report_in_strict_json():
+    write_contracts(contract())
+    source = write_traces(trace(1, started_at="0001-01-01T00:00:00", latency_ms="inf"), trace(2, latency_ms="nan"))
+    assert column(as_json("check", "traces", *source), "latency_ms") == [None, None]
+
+
 def test_judge_grades_the_newest_and_sends_nothing_private(named_models, world):
     write_contracts(contract(CHECKS | RUBRIC))
     source = write_traces(*(trace(number, "Ask ana@example.com on floor 9.") for number in range(1, 9)))
@@ -231,6 +251,7 @@ def test_judge_passes_nothing_that_it_could_not_grade(named_models, world):
         (["traces", "--report-path", "prompt_eval.md"], "prompt_eval.json: a report would overwrite an input"),
         (["traces", "--junit-path", "log.jsonl"], "would overwrite an input"),
         (["traces", "--report-path", "r.json"], "would overwrite the file of --report-path"),
+        (["traces", "--trace-id", ""], "--trace-id is empty"),
         (["traces", "--report-path", "."], "the name of a file"),
     ],
 )
@@ -289,9 +310,22 @@ def test_outages_and_withheld_tools_are_doubts(desk, world):
     assert "the model is down" in outage.doubts[0]
 
 
+def test_a_file_for_one_agent_vetoes_under_any_id(desk):
+    assert asyncio.run(veto_of(contract(agent_id="desk_prod")).check(scripted.FLAWED)).broken
+
+
+@pytest.mark.parametrize("checks", [CHECKS, {"min_tool_calls": 1}])
+def test_a_tool_that_is_down_neither_breaks_a_contract_nor_meets_it(good_desk, checks):
+    good_desk.use_agent(TOOL_IS_DOWN)
+    findings = asyncio.run(veto_of(contract(checks)).check(scripted.GOOD))
+    assert (findings.broken, len(findings.doubts)) == ([], 1)
+    assert "search_kb is down" in error_of("check", "live", code=3)
+    assert asyncio.run(veto_of(contract({"forbidden_tools": ["search_kb"]})).check(scripted.GOOD)).broken
+
+
 def test_a_veto_that_could_check_nothing_is_refused(desk):
     with pytest.raises(InputError, match="no contract has the agent_id 'helpdesk'"):
-        veto_of(contract(agent_id="billing"))
+        veto_of(contract(agent_id="billing"), contract(agent_id="sales"))
     with pytest.raises(InputError, match="only a judge_rubric"):
         veto_of(contract(RUBRIC))
 

@@ -76,6 +76,7 @@ def test_a_limit_of_no_tool_calls_is_a_check_and_a_hand_over_is_no_call():
         ("max_tokens", {"tokens": None}),
         ("max_tokens", {"tokens": 0}),
         ("max_model_requests", {"model_requests": None}),
+        ("max_model_requests", {"model_requests": 0}),
         ("max_latency_ms", {"latency_ms": None}),
         ("max_latency_ms", {"latency_ms": float("nan")}),
         ("max_tool_calls", {"turns": []}),

@@ -49,6 +49,7 @@ def live(
     from burnish.contracts.contract import contracts_of, not_replaced, read_contracts
     from burnish.contracts.live import LiveCheck, absent_forbidden_tools
     from burnish.contracts.result import CheckReport, Result
+    from burnish.models.calls import Caller
 
     path = _contract_path(call, contract)
     contracts = read_contracts(path)
@@ -59,11 +60,14 @@ def live(
     prompt = project.registry.live()
     due = not_replaced(contracts, prompt.version)
     notes = [f"Not run: {each.name}, which a newer contract replaces." for each in contracts if each not in due]
-    has_rubric = any(each.eval.judge_rubric for each in due)
-    rubric_judge = project.rubric_judge() if has_rubric else None
-    if has_rubric and not rubric_judge:
-        notes.append("The rules judge cannot grade a judge_rubric. Set judge_model_id to a model.")
     plan = [(each, project.runner_for(each.agent_model or project.config.model_id)) for each in due]
+    to_grade = [runner for each, runner in plan if each.eval.judge_rubric]
+    rubric_judge = None
+    if to_grade and not project.config.judge_model_id:
+        # The default judge is the agent's model, which here is the contract's.
+        rubric_judge = Caller(to_grade[0].build(prompt.text).models[0], project.meter)
+    elif to_grade and not (rubric_judge := project.rubric_judge()):
+        notes.append("The rules judge cannot grade a judge_rubric. Set judge_model_id to a model.")
     check = LiveCheck(prompt.text, str(prompt.version), rubric_judge, project.redactor)
 
     async def run() -> list[Result]:
@@ -131,18 +135,20 @@ def judge(
 
 def _contract_path(call: Call, given: Path | None) -> Path:
     from burnish.config import load_config
-    from burnish.contracts.contract import DEFAULT_FILE
+    from burnish.contracts.contract import default_file
 
     if given:
         return given
-    if call.has_config and (configured := load_config(call.named_config or DEFAULT_CONFIG).contract_path):
+    config_file = call.named_config or DEFAULT_CONFIG
+    if call.has_config and (configured := load_config(config_file).contract_path):
         return configured
-    if not DEFAULT_FILE.exists():
-        raise InputError(f"There is no {DEFAULT_FILE} here. Pass --contract FILE, or set contract_path in the config.")
-    return DEFAULT_FILE
+    if not (path := default_file(config_file)).exists():
+        raise InputError(f"There is no {path} here. Pass --contract FILE, or set contract_path in the config.")
+    return path
 
 
 def _judge(call: Call, model_id: str | None) -> "Caller":
+    from burnish.config import Budget
     from burnish.models.calls import Caller, Meter, prepare
     from burnish.models.resolve import resolve_model
     from burnish.quality.judge import RULES
@@ -152,7 +158,7 @@ def _judge(call: Call, model_id: str | None) -> "Caller":
             return caller
     elif model_id and model_id != RULES:
         prepare(model := resolve_model(model_id))
-        return Caller(model, Meter())
+        return Caller(model, Meter(Budget().max_model_calls, Budget().max_usd))
     raise InputError("Only a model can grade a rubric, and `rules` is not one. Pass --judge-model MODEL.")
 
 
@@ -167,8 +173,11 @@ def _report_files(
 def _finish(call: Call, report: "CheckReport", files: "ReportFiles", show_outputs: bool = False) -> None:
     from burnish.reports.contracts import check_text
 
-    call.show(report, check_text(report, show_outputs))
-    files.write(report)
+    try:
+        call.show(report, check_text(report, show_outputs))
+    finally:
+        # A closed pipe must not lose what was paid for.
+        files.write(report)
     if outage := report.outage:
         raise ServiceError(f"An outage stopped the check. {outage.reasons[-1]}")
     if not report.passed:

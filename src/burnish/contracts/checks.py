@@ -118,13 +118,13 @@ def _tool_order(run: Run, names: list[str]) -> Problem | None:
 _CHECKS: dict[str, Callable[[Run, Any], Problem | None]] = {
     "contains": _contains,
     "not_contains": _not_contains,
-    "max_model_requests": _at_most("model requests", lambda run: run.session.model_requests),
+    # A log without the model's requests, or without their usage, leaves a sum of 0.
+    "max_model_requests": _at_most("model requests", lambda run: run.session.model_requests or None),
     "min_tool_calls": _min_tool_calls,
     "max_tool_calls": _at_most("tool calls", lambda run: counted_calls(run.tools) if run.session.turns else None),
     "required_tools": _required_tools,
     "forbidden_tools": _forbidden_tools,
     "tool_order": _tool_order,
-    # A provider that reports no usage leaves a sum of 0.
     "max_tokens": _at_most("tokens", lambda run: run.session.tokens or None),
     "max_latency_ms": _at_most("milliseconds", lambda run: run.session.latency_ms),
 }

@@ -105,6 +105,12 @@ class Contract(Authored, Stored):
         return f"{self.agent_id} v{self.version}"
 
 
+def default_file(config_file: Path) -> Path:
+    """Beside the config or, if there is none there, in the working folder."""
+    beside = config_file.parent / DEFAULT_FILE
+    return beside if beside.exists() else DEFAULT_FILE
+
+
 def read_contracts(path: Path) -> list[Contract]:
     document = read_json(path)
     entries = document if isinstance(document, list) else [document]

@@ -1,5 +1,7 @@
 """Holding one session to one contract. The checks see it raw, and only redacted text comes out."""
 
+import math
+
 from burnish.contracts.checks import Run, problems
 from burnish.contracts.contract import RUBRIC, Contract
 from burnish.contracts.result import Result, Status
@@ -73,5 +75,5 @@ def described(redacted: Session, status: Status) -> Result:
         tools=run.tools,
         model_requests=redacted.model_requests,
         tokens=redacted.tokens,
-        latency_ms=redacted.latency_ms,
+        latency_ms=redacted.latency_ms if math.isfinite(redacted.latency_ms or 0) else None,
     )

@@ -12,8 +12,9 @@ from burnish.golden.cases import Case
 from burnish.models.calls import Caller, prepare
 from burnish.privacy import Redactor
 from burnish.runs.agent import Production
+from burnish.runs.outage import reports_an_outage
 from burnish.runs.runner import AgentRunner
-from burnish.sessions.record import CONTROL_TOOLS
+from burnish.sessions.record import CONTROL_TOOLS, Session
 
 
 @dataclass(frozen=True)
@@ -49,7 +50,10 @@ class LiveCheck:
             traced = Production(runner.config.app_name, contract.agent_id, version) if version else None
             raw = replace(runner, redactor=None, production=traced)
             (session,) = await raw.run(self.prompt, [Case(question=contract.prompt)], label)
-            return hold(session, contract, self.redactor)
+            held = hold(session, contract, self.redactor)
+            if "forbidden_tools" not in held.result.failed_checks:
+                _require_working_tools(held.session)
+            return held
 
         try:
             # What a driver saves is the redacted outcome, never the raw session.
@@ -59,6 +63,13 @@ class LiveCheck:
         except ServiceError as error:
             return Result(status="outage", contract_version=contract.version, reasons=[self.redactor.text(str(error))])
         return with_reason(await graded(held, self.judge, self.redactor) if self.judge else held.result)
+
+
+def _require_working_tools(session: Session) -> None:
+    """What an agent says without a tool that it needs is no evidence, for the contract or against it."""
+    for last_call in {call.name: call for call in session.tool_calls}.values():
+        if reports_an_outage(last_call):
+            raise ServiceError(f"The tool {last_call.name} is down. {last_call.error}")
 
 
 async def absent_forbidden_tools(contracts: Sequence[Contract], runner: AgentRunner, prompt: str) -> list[str]:

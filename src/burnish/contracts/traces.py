@@ -11,8 +11,10 @@ from typing import Any
 from burnish.contracts.contract import Contract, in_force, read_contracts
 from burnish.contracts.holding import Held, agent_id_of, described, hold, trace_id_of, with_reason
 from burnish.contracts.result import CheckReport
+from burnish.errors import InputError
 from burnish.privacy import Redactor
 from burnish.records import digest
+from burnish.sessions.conversations import started
 from burnish.sessions.record import Session
 from burnish.sessions.sources import read_traces
 
@@ -41,6 +43,8 @@ class Selection:
         return asdict(self) | {"contract": str(self.contract), "sources": sources}
 
     def draw(self) -> Drawn:
+        if self.trace_id is not None and not self.trace_id.strip():
+            raise InputError("--trace-id is empty. Give an id, or leave the option out to check every trace.")
         reading = read_traces(self.sources, self.lookback_minutes, self.limit, self.trace_id)
         traces = sample(reading.sessions, self.sample_percent, self.seed)
         counts = {"fetched": len(reading.sessions), "sampled": len(traces)}
@@ -63,7 +67,7 @@ def sample(traces: Sequence[Session], percent: float, seed: int) -> list[Session
     """Newest first. The choice rests on the seed and the traces' ids, and not on the order that they came in."""
     size = max(1, math.ceil(len(traces) * Fraction(str(percent)) / 100))
     drawn = sorted(traces, key=lambda trace: (digest([seed, trace_id_of(trace)]), repr(trace)))[:size]
-    return sorted(drawn, key=lambda trace: -trace.started_at.timestamp() if trace.started_at else math.inf)
+    return sorted(drawn, key=started, reverse=True)
 
 
 def hold_trace(trace: Session, contracts: Sequence[Contract], redactor: Redactor, rubric_only: bool = False) -> Held:

@@ -43,7 +43,10 @@ class ContractVeto:
         redactor: Redactor,
     ) -> "ContractVeto":
         """Spends nothing. `judge` is asked for only if there is a rubric, and gives None for `rules`."""
-        contracts = newest(contracts_of(read_contracts(path), agent_ids, path))
+        contracts = newest(read_contracts(path))
+        # An agent's id in its traces need not be its name, so names only choose among several agents.
+        if len(contracts) > 1:
+            contracts = contracts_of(contracts, agent_ids, path)
         caller = judge() if any(contract.eval.judge_rubric for contract in contracts) else None
         for contract in contracts:
             if caller is None and list(contract.eval.stated) == [RUBRIC]:
