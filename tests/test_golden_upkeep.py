@@ -18,7 +18,7 @@ from burnish.records import now
 from burnish.release.gate import GateCases
 from burnish.sessions.record import Session, ToolCall
 from burnish.store import FolderStore
-from conftest import as_json
+from conftest import as_json, error_of
 from scripted import questions
 
 ASKED, REWORDED = "How long does a vpn login last?", "Hi, how long do vpn logins last please"
@@ -87,6 +87,10 @@ def test_importing_an_export_adds_nothing_though_the_persons_file_has_a_private_
     desk.use_cases([{"question": "Is a@example.com locked?"}])
     as_json("golden", "export", "all.json")
     assert as_json("golden", "import", "all.json")["added"] == 0
+
+
+def test_export_to_a_folder_names_the_folder(desk):
+    assert ". is a folder" in error_of("golden", "export", ".")
 
 
 def test_the_id_of_an_imported_case_is_redacted(desk):

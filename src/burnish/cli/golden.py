@@ -90,6 +90,8 @@ def export(call: Call, file: Annotated[Path | None, typer.Argument(metavar="[FIL
     text = json.dumps(eval_set(cases, project.config.app_name), indent=2) + "\n"
     if file is None:
         call.write(text)
+    elif file.is_dir():
+        raise InputError(f"{file} is a folder. Give the name of a file.")
     elif project.config.eval_cases_path and file.resolve() == project.config.eval_cases_path.resolve():
         raise InputError(f"{file} is the file at eval_cases_path, which Burnish never writes. Choose another name.")
     else:
