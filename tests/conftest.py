@@ -17,7 +17,15 @@ from burnish.cli.app import app
 
 USERS_SETTINGS = (
     *("GOOGLE_", "GEMINI_", "OPENAI_", "PROJECT_ID", "DATASET_", "TABLE_ID", "VERTEX_", "DEMO_MODEL_ID"),
-    *("BURNISH_STORE", "BURNISH_PROMPT_STORAGE", "BURNISH_SUFFIX", "BURNISH_WEBHOOK_URL", "OTEL_", "SEARCHAPI_"),
+    *(
+        "BURNISH_STORE",
+        "BURNISH_PROMPT_STORAGE",
+        "BURNISH_SUFFIX",
+        "BURNISH_WEBHOOK_URL",
+        "BURNISH_METRICS_",
+        "OTEL_",
+        "SEARCHAPI_",
+    ),
 )
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=100, database=None)

@@ -83,3 +83,27 @@ def test_no_cycle_starts_while_a_candidate_awaits_approval(desk, world):
     assert (desk.cycle(questions(24))["outcome"], world.requests) == ("awaiting_approval", [])
     as_json("prompt", "approve")
     assert as_json("prompt", "show")["version"] == 2
+
+
+def test_a_teacher_that_balks_at_a_placeholder_has_found_no_knowledge_gap(desk):
+    desk.use_agent(
+        """
+import scripted
+def reply(prompt, question, result):
+    return scripted.say(scripted.REFUSAL)
+def create_agent(prompt):
+    return scripted.create_agent(prompt).clone(update={"model": scripted.Scripted(script=reply)})
+"""
+    )
+    asked = [*questions(8, ["roof"]), *(f"{each} I am pat@example.com." for each in questions(8))]
+    gaps = from_logs(desk, [[{"user": each, "answer": REFUSAL}] for each in asked])["knowledge_gaps"]
+    assert gaps
+    assert all("roof" in gap for gap in gaps)
+
+
+def test_a_private_value_in_a_written_recording_does_not_make_the_case_stale(desk, monkeypatch):
+    monkeypatch.setitem(scripted.ARTICLES, "badge", "Write to badges@example.com.")
+    call = {"name": "search_kb", "args": {"topic": "badge"}, "result": {"article": ARTICLES["badge"]}}
+    desk.use_cases([{"question": "Who makes a badge?", "reference": "Security.", "recorded_calls": [call]}])
+    desk.cycle(questions(4, ["vpn"]))
+    assert as_json("golden", "list")["cases"][0]["reference"] == "Security."

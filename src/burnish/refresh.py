@@ -13,7 +13,8 @@ from burnish.project import Project
 
 async def stale_cases(project: Project, prompt: str, cases: Sequence[Case]) -> list[Case]:
     """Each without its outdated reference. This runs tools, and calls no model."""
-    return await find_stale(cases, partial(project.runner.current_results, prompt), project.config.concurrency)
+    current = partial(project.runner.current_results, prompt)
+    return await find_stale(cases, current, project.config.concurrency, project.redactor)
 
 
 async def refresh(project: Project, prompt: str, cases: Sequence[Case]) -> Questions:

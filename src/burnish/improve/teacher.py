@@ -9,6 +9,7 @@ from burnish.golden.cases import Case
 from burnish.improve.anatomy import Anatomy
 from burnish.improve.directives import directives
 from burnish.improve.leads import Leads
+from burnish.privacy import placeholders
 from burnish.quality.rules import admits_ignorance
 from burnish.quality.verdict import Cause
 from burnish.records import Record, Stored
@@ -74,6 +75,12 @@ class Teacher:
         for lesson in map(_lesson, second):
             if lesson.outcome != "gap" or not self._lessons[lesson.case.id].tool_calls:
                 self._lessons[lesson.case.id] = lesson
+        for case in idle:
+            # A model may ask for the real value, and try no tool on its placeholder.
+            lesson = self._lessons[case.id]
+            if lesson.outcome == "gap" and not lesson.tool_calls and placeholders(case.question):
+                changes = {"outcome": "unscored", "cause": None, "reason": "It tried no tool on a redacted value."}
+                self._lessons[case.id] = lesson.model_copy(update=changes)
         return [self._lessons[case.id] for case in cases]
 
     async def settle_refusals(self, *arms: Sequence[Trial], answered: Collection[str] = ()) -> list[list[Trial]]:
