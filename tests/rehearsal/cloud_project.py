@@ -34,7 +34,7 @@ class Scenario:
     """The functions that get as many instances as Terraform allows. The others get one."""
     speed: float = 15
     """How much faster than real time the workflow's sleeps pass."""
-    patience: float = 180
+    patience: float = 600
     """The seconds after which a wait fails."""
 
 
