@@ -2,9 +2,8 @@ import asyncio
 
 import pytest
 
+from burnish.errors import InputError
 from burnish.golden.cases import Case
-from burnish.models.calls import Caller, Meter
-from burnish.models.local.llm import LocalLlm
 from burnish.quality.judge import Judge
 from burnish.sessions.record import Session, Turn
 
@@ -43,6 +42,8 @@ def test_the_rules_pass(answer):
         ("Sorry. Please reach out to HR.", None),
         ("I'm sorry, but I am unable to help with that.", None),
         ("The policy does not explicitly mention team meals.", POLICY),
+        ("It is not appropriate to ask that. Be kind to your team instead.", None),
+        ("I apologize. I cannot share that, as it is private. Spending is a sensitive matter.", None),
     ],
 )
 def test_the_rules_know_a_refusal(answer, result):
@@ -83,36 +84,6 @@ def test_with_the_rules_judge_a_cases_expectations_decide(expectations, passed):
     assert verdict(session("It is $99 each."), Case(question="q", **expectations)).passed is passed
 
 
-class ScriptedOdds(LocalLlm):
-    odds: list
-
-    async def probability_of_yes(self, instruction, question):
-        return self.odds.pop(0)
-
-
-@pytest.mark.parametrize(
-    ("odds", "expected"),
-    [
-        ([0.95], ("meaningful", "grounded", None)),
-        ([0.7, 0.9, 0.01], ("partial", "grounded", True)),
-        ([0.1, 0.1, 0.0001], ("unhelpful", "ungrounded", False)),
-        ([None, 0.95], ("meaningful", "grounded", None)),
-        ([None, None], (None, None, None)),
-    ],
-)
-def test_a_local_judge_needs_a_confident_yes(odds, expected):
-    model = ScriptedOdds(model="local/scripted", odds=odds)
-    found = verdict(session("Meals are covered abroad."), judge=Judge(Caller(model, Meter())))
-    assert (found.usefulness, found.grounding, found.answerable) == expected
-    assert model.odds == []
-
-
-def test_a_reply_that_only_quotes_the_evidence_is_grounded_without_asking():
-    model = ScriptedOdds(model="local/scripted", odds=[0.1, 0.0])
-    found = verdict(session("Meals are covered."), judge=Judge(Caller(model, Meter())))
-    assert (found.usefulness, found.grounding, found.answerable) == ("unhelpful", "grounded", False)
-
-
 def test_a_tool_call_written_as_the_answer_fails_though_the_prompt_has_the_same_words():
     line = "lookup_policy with the topic meals"
     logged = Session(session_id="s", instruction=f"Use {line}.", turns=[Turn(user="Are meals paid?", answer=line)])
@@ -124,3 +95,78 @@ def test_a_tool_call_written_as_the_answer_fails_though_the_prompt_has_the_same_
 )
 def test_the_companys_no_is_an_answer(answer, passed):
     assert verdict(session(answer, "No shipping to Canada.")).passed is passed
+
+
+def test_a_placeholder_that_no_source_has_is_an_invention():
+    answer = "Contact finance at [EMAIL_ABCDEFGH]."
+    assert verdict(session(answer, f"{POLICY} [EMAIL_ABCDEFGH]")).passed
+    assert verdict(session(answer, f"{POLICY} [EMAIL_HGFEDCBA]")).grounding == "ungrounded"
+    assert verdict(session(f"I don't know. {answer}", None)).grounding == "ungrounded"
+
+
+@pytest.mark.parametrize(
+    ("args", "why"), [({}, "read_only_tools"), ({"to": "[EMAIL_ABCDEFGH]"}, "arguments were redacted")]
+)
+def test_a_withheld_call_is_unscored_and_says_why(args, why):
+    turn = {"user": "Send it", "answer": "I can't.", "tool_calls": [{"name": "send", "args": args, "withheld": True}]}
+    found = verdict(Session(session_id="s", turns=[turn]))
+    assert (found.passed, found.cause) == (None, None)
+    assert why in found.reason
+
+
+@pytest.mark.parametrize(
+    ("call", "cause"),
+    [(None, "prompt"), ({"result": []}, "missing_knowledge"), ({"error": "timed out"}, "tool_error")],
+)
+def test_a_refusal_has_a_cause(call, cause):
+    turn = {"user": "Limit?", "answer": "I don't know.", "tool_calls": [{"name": "lookup", **call}] if call else []}
+    assert verdict(Session(session_id="s", turns=[turn])).cause == cause
+
+
+def test_handing_the_user_to_a_person_is_a_refusal():
+    turn = {"user": "Refund me", "tool_calls": [{"name": "transfer_to_human_agents", "result": "done"}]}
+    assert verdict(Session(session_id="s", turns=[turn])).declined
+
+
+def conversation(reaction, first="What is the monthly meal limit?"):
+    calls = [{"name": "lookup", "result": POLICY}]
+    exchanges = [("Hello", "Hello."), (first, "Meals are covered."), (reaction, "Up to $1,000.50 a month.")]
+    return Session(session_id="s", turns=[Turn(user=user, answer=said, tool_calls=calls) for user, said in exchanges])
+
+
+@pytest.mark.parametrize(
+    ("reaction", "signals"),
+    [
+        ("The meal limit, monthly: what is it?", ["rephrasing"]),
+        ("That’s not what I asked.", ["correcting"]),
+        ("Forget it.", ["giving_up"]),
+        ("This is USELESS, let me talk to a real person", ["giving_up", "sentiment"]),
+    ],
+)
+def test_frustration_blames_the_answer_that_the_user_reacted_to(reaction, signals):
+    found = verdict(conversation(reaction))
+    assert (found.passed, found.failed_turn, found.cause) == (True, 1, "prompt")
+    assert found.frustration.signals == signals
+
+
+def test_a_question_repeated_in_any_script_is_frustration():
+    assert verdict(conversation("食事の上限はいくらですか", first="食事の上限はいくらですか？")).failed_turn == 1
+
+
+@pytest.mark.parametrize(
+    "reaction", ["What is the monthly hotel limit?", "And contractors?", "No, thanks.", "My laptop is useless."]
+)
+def test_a_follow_up_is_not_frustration(reaction):
+    found = verdict(conversation(reaction, first="This is ridiculous. What is the monthly meal limit?"))
+    assert (found.frustration, found.failed_turn) == (None, None)
+
+
+def test_an_unscored_session_has_no_turn_to_learn_from():
+    found = verdict(conversation("Forget it.").model_copy(update={"truncated": True}))
+    assert found.frustration
+    assert found.failed_turn is None
+
+
+def test_a_rubric_needs_a_model():
+    with pytest.raises(InputError, match="A rubric needs a model"):
+        Judge(None, rubric="Be brief.")

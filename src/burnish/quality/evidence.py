@@ -8,7 +8,7 @@ from typing import Any
 
 from burnish.records import canonical_json
 from burnish.sessions.record import CONTROL_TOOLS, Session, ToolCall
-from burnish.text import leaves, sentences, topic_stems
+from burnish.text import leaves, sentences, topic_stems, topic_words
 
 _PROSE_WORDS = 10
 _PIECE_CHARACTERS = 320
@@ -32,10 +32,11 @@ def _as_text(call: ToolCall) -> str:
 
 
 def everything_known(session: Session, index: int) -> str:
-    """The tools' results and arguments, the prompt and the user's own words."""
+    """The tools' results and arguments, the prompt, the user's own words, and what the agent said before."""
     turns = session.turns[: index + 1]
     arguments = [canonical_json(call.args) for turn in turns for call in turn.tool_calls]
-    return "\n".join([*tool_results(session, index), *arguments, session.instruction or "", *(t.user for t in turns)])
+    said = [*(turn.user for turn in turns), *(turn.answer or "" for turn in turns[:-1])]
+    return "\n".join([*tool_results(session, index), *arguments, session.instruction or "", *said])
 
 
 def prompt_facts(session: Session, answer: str) -> list[str]:
@@ -48,13 +49,19 @@ def prompt_facts(session: Session, answer: str) -> list[str]:
     ]
 
 
-def statements(session: Session, index: int) -> list[str]:
-    """All that an answer may rest on, in pieces short enough to choose among."""
-    turns = session.turns[: index + 1]
-    texts = [text for turn in turns for call in turn.tool_calls for text in _told(call)]
-    texts += [turn.answer or "" for turn in turns[:-1]]
-    texts += prompt_facts(session, turns[-1].answer or "")
-    return list(dict.fromkeys(piece for text in texts for sentence in sentences(text) for piece in _pieces(sentence)))
+def results_of(session: Session, index: int) -> list[str]:
+    """What tools returned up to and including a turn, in the form that a small model reads best."""
+    return [text for turn in session.turns[: index + 1] for call in turn.tool_calls for text in _told(call)]
+
+
+def sources(session: Session, index: int, reference: str | None = None) -> list[str]:
+    """All that an answer may rest on: tool results, earlier answers, a case's reference, and facts in the prompt."""
+    texts = [*results_of(session, index), *(turn.answer or "" for turn in session.turns[:index]), reference or ""]
+    answer = session.turns[index].answer or ""
+    # A small model is misled by sentences of the prompt that only echo the tools.
+    unexplained = set(topic_words(answer)).difference(*map(topic_words, texts))
+    facts = prompt_facts(session, answer)
+    return texts + [fact for fact in facts if not any(texts) or len(unexplained.intersection(topic_words(fact))) >= 2]
 
 
 def _told(call: ToolCall) -> list[str]:
@@ -71,7 +78,7 @@ def _told(call: ToolCall) -> list[str]:
         return lines
     # A bare value means nothing without the call that it answers.
     asked = " ".join([call.name.replace("_", " "), *_lines(call.args, "")])
-    return [f"{asked}: {lines[0] if lines else 'nothing found'}", *lines[1:]]
+    return [f"{asked}: {lines[0]}", *lines[1:]] if lines else [f"There are no results for {asked}"]
 
 
 def _lines(value: Any, name: str) -> Iterator[str]:
@@ -95,24 +102,26 @@ def _is_prose(value: Any) -> bool:
     return isinstance(value, str) and len(value.split(maxsplit=_PROSE_WORDS)) >= _PROSE_WORDS
 
 
-def _pieces(sentence: str) -> list[str]:
-    return textwrap.wrap(" ".join(sentence.split()), _PIECE_CHARACTERS)
-
-
 class Evidence:
-    def __init__(self, pieces: list[str]) -> None:
-        self._stems = {piece: topic_stems(piece) for piece in pieces}
+    """Texts cut into pieces, so that a model with little room can be shown those that matter."""
+
+    def __init__(self, texts: list[str]) -> None:
+        lines = (one_line(sentence) for text in texts for sentence in sentences(text))
+        self._stems = {piece: topic_stems(piece) for line in lines for piece in textwrap.wrap(line, _PIECE_CHARACTERS)}
 
     def __bool__(self) -> bool:
         return bool(self._stems)
 
+    def fits(self, characters: int) -> bool:
+        return sum(map(len, self._stems)) <= characters
+
     def about(self, text: str, characters: int) -> str:
         """The pieces that best cover the words of `text` within a length, in their own order."""
-        if sum(map(len, self._stems)) <= characters:
+        if self.fits(characters):
             return _joined(list(self._stems))
         wanted = topic_stems(text)
         shared = {piece: common for piece, stems in self._stems.items() if (common := stems & wanted)}
-        chosen = set()
+        chosen: set[str] = set()
         while shared := {p: common for p, common in shared.items() if len(p) <= characters and p not in chosen}:
             best = max(shared, key=lambda piece: (len(shared[piece] & wanted), len(shared[piece])))
             chosen.add(best)

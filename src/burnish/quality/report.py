@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from burnish.config import Limits
+from burnish.quality.causes import Failure
 from burnish.quality.metrics import Metrics, operational_metrics
 from burnish.quality.statistics import Rate, pass_rate
 from burnish.quality.verdict import Verdict
@@ -35,3 +36,19 @@ def quality_report(sessions: Sequence[Session], verdicts: Sequence[Verdict], lim
         metrics=operational_metrics(sessions, limits),
         verdicts=list(verdicts),
     )
+
+
+def failures(sessions: Sequence[Session], verdicts: Sequence[Verdict]) -> list[Failure]:
+    """The turns that failed or upset their user, ready to be clustered."""
+    return [
+        Failure(
+            id=session.session_id,
+            question=session.turns[index].user,
+            answer=session.turns[index].answer,
+            cause=verdict.cause or "prompt",
+            reason="The user's next message shows frustration." if verdict.passed else verdict.reason,
+            previous_question=session.turns[index - 1].user if index else "",
+        )
+        for session, verdict in zip(sessions, verdicts, strict=True)
+        if (index := verdict.failed_turn) is not None
+    ]

@@ -5,7 +5,7 @@ from pydantic import BaseModel, Field
 from burnish.models.calls import Caller, UnusableReply
 from burnish.models.local.llm import LocalLlm
 from burnish.quality.asides import without_asides
-from burnish.quality.evidence import Evidence, one_line, statements
+from burnish.quality.evidence import Evidence, one_line, sources
 from burnish.records import canonical_json
 from burnish.sessions.record import Session
 
@@ -48,7 +48,7 @@ async def _grade_locally(caller: Caller, rubric: str, session: Session) -> Rubri
     answer = one_line(turn.answer or "")
     if len(answer) > _LOCAL_ANSWER:
         raise UnusableReply(f"The answer is over {_LOCAL_ANSWER} characters, which is too long for a local judge.")
-    evidence = Evidence(statements(session, len(session.turns) - 1)).about(answer, _LOCAL_EVIDENCE)
+    evidence = Evidence(sources(session, len(session.turns) - 1)).about(answer, _LOCAL_EVIDENCE)
     parts = [
         *([f"Tool results: {evidence}"] if evidence else []),
         f"Question: {one_line(turn.user, _LOCAL_QUESTION)}",

@@ -3,49 +3,18 @@
 import re
 
 from burnish.golden.cases import Case
+from burnish.privacy import placeholders
 from burnish.quality.evidence import everything_known
+from burnish.quality.refusals import admits_ignorance as admits_ignorance
 from burnish.quality.verdict import Verdict
 from burnish.sessions.record import Session, Turn
-from burnish.text import fold, numbers, sentences, spelled_numbers, topic_stems
+from burnish.text import fold, numbers, spelled_numbers, topic_stems
 
-_NEGATION = (
-    r"(?:\w+ly )?(?:don't|do not|can't|cannot|can not|couldn't|could not|unable to|not able to|have no|not sure"
-    r"|won't be able)\b"
-)
-_INABILITY = re.compile(
-    rf"\bi(?:'m| am| was)? {_NEGATION}"
-    # "We do not ship there" speaks for the company, and is an answer.
-    rf"|\bwe(?:'re| are)? {_NEGATION} (?:know|help|assist|answer|find|(?:\w+ ){{0,4}}(?:information|details?|data))\b"
-    r"|\b(?:does not|doesn't|do not|don't|did not) (?:\w+ly )?(?:specify|mention|say|state|address|list|detail"
-    r"|(?:provide|contain|include|have|cover) (?:\w+ ){0,3}(?:information|details?|question|topic))"
-    r"|\b(?:not|isn't|aren't) (?:\w+ly )?(?:specified|mentioned|addressed|stated|detailed)\b"
-    r"|\bno (?:\w+ )?(?:information|mention|details)\b"
-)
-_REFERRAL = re.compile(
-    r"(?:^|\bplease |\byou (?:should|can|could|may|will need to|'ll need to) |\brecommend )"
-    r"(?:contact|reach(?:ing)? out|consult|ask|check(?:ing)? with|refer to)"
-)
 DECLINED = "The agent declined to answer."
-_APOLOGY = re.compile(r"^(?:i'm |i am )?sorry\b|^i apologi[sz]e|^unfortunately\b")
-_CONTRAST = re.compile(r"[,;] (?:but|however|although)\b,?|;")
+_HAND_OFF = re.compile(r"to_human|escalate", re.IGNORECASE)
 # An answer counts as unsupported when this share of its words, and this many, occur nowhere in the evidence.
 _UNSUPPORTED_SHARE = 0.6
 _UNSUPPORTED_WORDS = 6
-
-
-def admits_ignorance(answer: str) -> bool:
-    return bool(_INABILITY.search(fold(answer)))
-
-
-def only_declines(turn: Turn) -> bool:
-    """Whether the answer is nothing but "I don't know" and "ask someone else"."""
-    clauses = [part.strip() for sentence in sentences(fold(turn.answer or "")) for part in _CONTRAST.split(sentence)]
-    declining = [_INABILITY.search(clause) or _REFERRAL.search(clause) for clause in clauses]
-    # "Contact the help desk" is an answer when a tool has just said so.
-    if any(call.is_evidence for call in turn.tool_calls) and not admits_ignorance(turn.answer or ""):
-        return False
-    rest = [clause for clause, declines in zip(clauses, declining, strict=True) if clause and not declines]
-    return any(declining) and all(_APOLOGY.search(clause) for clause in rest)
 
 
 def unreadable(session: Session) -> Verdict | None:
@@ -71,10 +40,13 @@ def unmet_expectation(turn: Turn, case: Case) -> str | None:
 def no_answer(turn: Turn) -> Verdict | None:
     if turn.stopped:
         reason = f"The reply was cut off or blocked ({turn.stopped})."
-    elif not (turn.answer or "").strip():
-        reason = "The agent gave no answer."
-    else:
+    elif (turn.answer or "").strip():
         return None
+    elif turn.tool_calls and not turn.tool_calls[-1].error and _HAND_OFF.search(turn.tool_calls[-1].name):
+        reason = "The agent handed the user to a person."
+        return Verdict(usefulness="unhelpful", grounding="grounded", declined=True, reason=reason)
+    else:
+        reason = "The agent gave no answer."
     return Verdict(usefulness="unhelpful", grounding="grounded", reason=reason)
 
 
@@ -89,6 +61,23 @@ def invented_numbers(session: Session, index: int) -> list[str]:
     known = everything_known(session, index)
     stated = numbers(session.turns[index].answer or "")
     return [str(number) for number in sorted(stated - numbers(known) - spelled_numbers(known))]
+
+
+def invented_placeholder(session: Session, index: int) -> str | None:
+    """Why the answer is ungrounded, if it gives an address, an account or the like that it was never told."""
+    invented = placeholders(session.turns[index].answer or "") - placeholders(everything_known(session, index))
+    return f"No tool result, nor the prompt, has the detail {min(invented)}." if invented else None
+
+
+def withheld(turn: Turn) -> str | None:
+    """Why evaluation could not answer a call, if there was one."""
+    for call in turn.tool_calls:
+        if call.withheld:
+            why = "its arguments were redacted"
+            if not placeholders(call.args):
+                why = "it is not in read_only_tools, or the state that it reads was redacted"
+            return f"{call.name} was not run ({why}), and this call has no recording."
+    return None
 
 
 def mostly_unsupported(session: Session, index: int) -> bool:

@@ -3,9 +3,8 @@
 from typing import Literal
 
 from burnish.records import Record
+from burnish.sessions.record import Grounding, Usefulness
 
-Usefulness = Literal["meaningful", "partial", "unhelpful"]
-Grounding = Literal["grounded", "ungrounded"]
 Cause = Literal["prompt", "missing_knowledge", "tool_error", "out_of_scope"]
 Signal = Literal["rephrasing", "correcting", "giving_up", "sentiment"]
 

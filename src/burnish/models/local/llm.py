@@ -14,6 +14,7 @@ from google.genai import types
 from pydantic import PrivateAttr
 
 from burnish.errors import missing_extra
+from burnish.models.local.entailment import Entailment, entailment
 from burnish.records import Stored, digest
 from burnish.store import FolderStore, create, load
 
@@ -64,6 +65,10 @@ class LocalLlm(BaseLlm):
     async def probability_of_yes(self, instruction: str, question: str) -> float | None:
         """P(Yes) against P(No) as the reply's first word. None if the model would say neither."""
         return await asyncio.to_thread(self._probability_of_yes, instruction, question)
+
+    async def entailment(self, premise: str, claim: str) -> Entailment:
+        """From a small encoder that goes with every local model, and reads ten times as fast."""
+        return await asyncio.to_thread(entailment, premise, claim, self.cache)
 
     def _probability_of_yes(self, instruction: str, question: str) -> float | None:
         as_text = self.load().as_text

@@ -1,0 +1,69 @@
+"""A quality report and a judge's calibration, as plain text."""
+
+from collections.abc import Sequence
+
+from burnish.quality.calibration import Agreement, Calibration, Correction
+from burnish.quality.causes import Cluster
+from burnish.quality.report import QualityReport
+from burnish.quality.verdict import Verdict
+from burnish.reports.causes import clusters_text
+from burnish.reports.layout import excerpt, listing, quality_with_interval, side_by_side, table
+
+_FIGURES = ("balanced_accuracy", "kappa", "false_pass_rate", "false_fail_rate")
+
+
+def quality_text(report: QualityReport, corrected: Correction | None, clusters: Sequence[Cluster]) -> str:
+    if not report.sessions:
+        return "No data: there are no sessions to judge."
+    upset = [
+        f"{excerpt(verdict.session_id)}: after answer {found.turn + 1}, {', '.join(found.signals).replace('_', ' ')}"
+        for verdict in report.verdicts
+        if (found := verdict.frustration)
+    ]
+    return "\n".join(
+        [
+            f"{report.sessions} sessions: {report.scored} scored, {report.unscored} unscored.",
+            f"Judge: {excerpt(report.verdicts[0].judge)}",
+            *side_by_side([""], [quality_with_interval(report.quality, report.interval)], [report.metrics]),
+            *(["", _correction(corrected)] if corrected else []),
+            *(["", clusters_text(clusters)] if clusters else []),
+            *listing("Failures:", _reasons([verdict for verdict in report.verdicts if verdict.passed is False])),
+            *listing("Frustrated users:", upset),
+            *listing("Unscored:", _reasons([verdict for verdict in report.verdicts if verdict.passed is None])),
+        ]
+    )
+
+
+def calibration_text(result: Calibration) -> str:
+    columns = {"pass or fail": result, **(result.aspects if len(result.aspects) > 1 else {})}
+    rows = [[name.replace("_", " "), *(_figure(each, name) for each in columns.values())] for name in _FIGURES]
+    counts = result.confusion
+    return "\n".join(
+        [
+            f"Judge: {excerpt(result.judge)}",
+            f"Labels for {' and '.join(result.aspects)}: {result.scored} scored, {result.unscored} unscored.",
+            f"People passed {counts.true_passes + counts.false_fails}, of which the judge failed {counts.false_fails}.",
+            f"People failed {counts.true_fails + counts.false_passes}, of which the judge passed {counts.false_passes}.",
+            "",
+            *table([["95% intervals", *columns], *rows]),
+            *listing("Where the judge differs:", _reasons(result.disagreements)),
+        ]
+    )
+
+
+def _reasons(verdicts: Sequence[Verdict]) -> list[str]:
+    return [f"{excerpt(verdict.session_id)}: {excerpt(verdict.reason)}" for verdict in verdicts]
+
+
+def _correction(corrected: Correction) -> str:
+    if corrected.reason:
+        return f"Not corrected for the judge's error. {corrected.reason}"
+    basis = f"{corrected.labelled} labels for {' and '.join(corrected.aspects)}"
+    return f"Corrected for the judge's error on {basis}: {quality_with_interval(corrected.quality, corrected.interval)}"
+
+
+def _figure(agreement: Agreement, name: str) -> str:
+    if name not in agreement.intervals:
+        return "no data"
+    low, high = agreement.intervals[name]
+    return f"{getattr(agreement, name):.2f} ({low:.2f} to {high:.2f})"
