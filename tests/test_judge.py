@@ -130,7 +130,7 @@ def test_handing_the_user_to_a_person_is_a_refusal():
 
 def conversation(reaction, first="What is the monthly meal limit?"):
     calls = [{"name": "lookup", "result": POLICY}]
-    exchanges = [("Hello", "Hello."), (first, "Meals are covered."), (reaction, "Up to $1,000.50 a month.")]
+    exchanges = [("This is ridiculous", "Hello."), (first, "Meals are covered."), (reaction, "Up to $1,000.50 a month.")]
     return Session(session_id="s", turns=[Turn(user=user, answer=said, tool_calls=calls) for user, said in exchanges])
 
 
@@ -157,7 +157,7 @@ def test_a_question_repeated_in_any_script_is_frustration():
     "reaction", ["What is the monthly hotel limit?", "And contractors?", "No, thanks.", "My laptop is useless."]
 )
 def test_a_follow_up_is_not_frustration(reaction):
-    found = verdict(conversation(reaction, first="This is ridiculous. What is the monthly meal limit?"))
+    found = verdict(conversation(reaction))
     assert (found.frustration, found.failed_turn) == (None, None)
 
 

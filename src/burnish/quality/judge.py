@@ -12,7 +12,7 @@ from burnish.quality.asides import without_asides
 from burnish.quality.frustration import frustration
 from burnish.quality.graders import Grader, SchemaGrader
 from burnish.quality.local_grader import LocalGrader
-from burnish.quality.refusals import only_declines, opens_by_declining
+from burnish.quality.refusals import only_declines, refuses
 from burnish.quality.rubric import grade
 from burnish.quality.verdict import Cause, Verdict
 from burnish.records import digest
@@ -117,7 +117,7 @@ class Judge:
         invention = self._invention(session, index)
         if not invention and rules.mostly_unsupported(session, index):
             invention = "Most of the answer's words are in no tool result, nor in the prompt."
-        if not (declined := opens_by_declining(turn.answer or "")) and not invention:
+        if not (declined := refuses(turn)) and not invention:
             return None
         return Verdict(
             usefulness="unhelpful" if declined else "meaningful",

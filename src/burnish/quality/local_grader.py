@@ -7,7 +7,7 @@ from burnish.quality import rules
 from burnish.quality.claims import claims
 from burnish.quality.evidence import Evidence, one_line, results_of, sources
 from burnish.quality.grounding import Support, measure, unknown_words
-from burnish.quality.refusals import opens_by_declining
+from burnish.quality.refusals import refuses
 from burnish.quality.verdict import Verdict
 from burnish.sessions.record import Session, Usefulness
 from burnish.text import numbers, topic_words
@@ -59,7 +59,7 @@ class LocalGrader:
         evidence = Evidence(sources(session, index, reference))
         support = await measure(self.caller, session, index, reference) if evidence else None
         fault = support.fault if support else await self._claim_without_evidence(session, index)
-        declined = opens_by_declining(session.turns[index].answer or "")
+        declined = refuses(session.turns[index])
         usefulness: Usefulness | None
         if declined:
             usefulness, reason = "unhelpful", rules.DECLINED

@@ -38,12 +38,13 @@ def calibration_text(result: Calibration) -> str:
     columns = {"pass or fail": result, **(result.aspects if len(result.aspects) > 1 else {})}
     rows = [[name.replace("_", " "), *(_figure(each, name) for each in columns.values())] for name in _FIGURES]
     counts = result.confusion
+    good, bad = counts.true_passes + counts.false_fails, counts.true_fails + counts.false_passes
     return "\n".join(
         [
             f"Judge: {excerpt(result.judge)}",
             f"Labels for {' and '.join(result.aspects)}: {result.scored} scored, {result.unscored} unscored.",
-            f"People passed {counts.true_passes + counts.false_fails}, of which the judge failed {counts.false_fails}.",
-            f"People failed {counts.true_fails + counts.false_passes}, of which the judge passed {counts.false_passes}.",
+            f"People passed {good}, of which the judge failed {counts.false_fails}.",
+            f"People failed {bad}, of which the judge passed {counts.false_passes}.",
             "",
             *table([["95% intervals", *columns], *rows]),
             *listing("Where the judge differs:", _reasons(result.disagreements)),
