@@ -151,6 +151,8 @@ def test_a_report_holds_no_personal_detail(run, tmp_path):
     assert "example.org" not in output
 
 
-def test_no_sessions_is_no_data_and_fails_a_threshold(run, labels):
-    result = run("report", labels, "--app-name", "other", "--fail-under", "0")
-    assert (result.exit_code, result.stdout) == (1, "No data: there are no sessions to judge.\n")
+def test_nothing_scored_is_no_data_and_fails_any_threshold(run, tmp_path):
+    (tmp_path / "cut.jsonl").write_text(json.dumps(line("s", GOOD) | {"truncated": True}))
+    result = run("report", "cut.jsonl", "--fail-under", "0")
+    assert result.exit_code == 1
+    assert "no data" in result.stdout

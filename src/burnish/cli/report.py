@@ -43,11 +43,11 @@ def report(
 
     # A session that is both reported and labelled is judged once.
     reported = _by_content(chosen)
-    others = [session for content, session in known.items() if content not in reported] if chosen else []
+    others = [session for content, session in known.items() if content not in reported]
     verdicts = asyncio.run(choose_judge(call, judge_model, rubric).judge_all([*chosen, *others]))
     result = quality_report(chosen, verdicts[: len(chosen)], config.limits if config else Limits())
     corrected = None
-    if known and chosen:
+    if known:
         verdict_of = dict(zip(map(_content, [*chosen, *others]), verdicts, strict=True))
         corrected = correction(result.rate, list(known.values()), [verdict_of[content] for content in known])
     clusters = failure_clusters(failures(chosen, result.verdicts), embedder)

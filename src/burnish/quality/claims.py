@@ -5,7 +5,7 @@ import re
 from burnish.quality.refusals import clauses, declines
 from burnish.text import fold, numbers, sentences, topic_words
 
-_MARKUP = re.compile(r"^\W*\d{1,2}[.)]\s|^[\s*#•>-]+|\*\*|`")
+_MARKUP = re.compile(r"^\W*\d{1,2}[.)](?:\s|$)|^[\s*#•>-]+|\*\*|`")
 _SOURCE = r"(?:passages?|documents?|sources?|context|articles?|results?|information|polic(?:y|ies))"
 _NUMBERED = r"(?:passages?|documents?|sources?) \d+(?:(?:,|,? and| &) (?:passage )?\d+)*"
 # An entailment model takes "according to the passage" for a claim of its own.

@@ -14,8 +14,8 @@ from burnish.sessions.record import Session
 from burnish.text import topic_stems
 
 # A logistic regression. `python eval/judge/benchmark.py DATA fit` gives these.
-WEIGHTS = {"doubt": 0.16, "unsupported_words": 1.08, "unknown_share": 3.53, "short_evidence": 1.24}
-THRESHOLD = 2.8
+WEIGHTS = {"doubt": 0.21, "unsupported_words": 0.92, "unknown_share": 3.44, "short_evidence": 1.09}
+THRESHOLD = 2.49
 
 _MAX_CLAIMS = 3
 _PREMISE_CHARACTERS = 450

@@ -13,8 +13,6 @@ _FIGURES = ("balanced_accuracy", "kappa", "false_pass_rate", "false_fail_rate")
 
 
 def quality_text(report: QualityReport, corrected: Correction | None, clusters: Sequence[Cluster]) -> str:
-    if not report.sessions:
-        return "No data: there are no sessions to judge."
     upset = [
         f"{excerpt(verdict.session_id)}: after answer {found.turn + 1}, {', '.join(found.signals).replace('_', ' ')}"
         for verdict in report.verdicts
