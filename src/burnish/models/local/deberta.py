@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 import onnx.parser
-import onnxruntime
+import onnxruntime  # type: ignore[import-untyped]
 from safetensors.numpy import load_file
 
 MAX_TOKENS = 512
