@@ -33,6 +33,7 @@ def report(
     from burnish.quality.causes import failure_clusters
     from burnish.quality.report import failures, quality_report
     from burnish.reports.quality import quality_text
+    from burnish.telemetry.events import sessions_judged
 
     config = call.project.config if call.has_config else None
     reading = read_sessions(sources, app_name, time_period, limit)
@@ -46,6 +47,7 @@ def report(
     others = [session for content, session in known.items() if content not in reported]
     verdicts = asyncio.run(choose_judge(call, judge_model, rubric).judge_all([*chosen, *others]))
     result = quality_report(chosen, verdicts[: len(chosen)], config.limits if config else Limits())
+    sessions_judged(result)
     corrected = None
     if known:
         verdict_of = dict(zip(map(_content, [*chosen, *others]), verdicts, strict=True))
