@@ -1,8 +1,16 @@
+import asyncio
 from pathlib import Path
 
 import pytest
 
+import scripted
+from burnish.checkpoint import CheckpointMeter
+from burnish.config import Budget
+from burnish.golden.cases import Case
 from burnish.models.prices import price
+from burnish.project import Project
+from burnish.spending import Ledger
+from burnish.store import FolderStore
 from conftest import as_json, error_of
 from scripted import questions
 
@@ -77,6 +85,19 @@ def test_a_spent_budget_changes_nothing_and_resuming_pays_only_for_the_rest(desk
     (whole,) = as_json(*CYCLE)["cycles"]
     # The run that the budget cut short is the only one that starts again.
     assert resumed["model_calls"] - whole["model_calls"] <= 1
+
+
+def test_a_run_whose_tool_was_down_is_not_saved(desk, world, monkeypatch):
+    def down(topic: str):
+        return {"error": "Connection refused"}
+
+    down.__name__ = "search_kb"
+    for tool in (down, scripted.search_kb):
+        monkeypatch.setattr(scripted, "search_kb", tool)
+        with CheckpointMeter(Budget(), Ledger(FolderStore(Path("saved")), "progress")).step("gate") as meter:
+            runner = Project.open(Path("config.json")).with_meter(meter).runner
+            (session,) = asyncio.run(runner.run(scripted.GOOD, [Case(question="Which printer?")], ""))
+        assert bool(session.errors) == (tool is down)
 
 
 def test_dollars_stop_a_cycle(desk, world):

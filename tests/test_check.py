@@ -156,6 +156,21 @@ def test_each_trace_is_held_to_its_own_contract():
     assert as_json("check", "traces", *source, "--sample-percent", 50, code=1)["counts"]["sampled"] == 3
 
 
+def test_a_session_answers_for_all_of_its_turns_and_a_logged_run_for_its_own():
+    rows = Path(__file__).parent / "data" / "plugin_rows.jsonl"
+    sessions = [json.loads(line) for line in burnish("sessions", rows, "--json").stdout.splitlines()]
+    (session,) = [each for each in sessions if each["session_id"] == "two_turn"]
+    first, agent_id = session["turns"][0], session["app_name"] or session["agent"]
+    first["tool_calls"] = [{"name": "refund"}]
+    checks = {"not_contains": [first["answer"]], "forbidden_tools": ["refund"]}
+    write_contracts(contract(checks, agent_id=agent_id))
+    assert column(as_json("check", "traces", *write_traces(session), code=1), "failed_checks") == [list(checks)]
+
+    logged = as_json("check", "traces", "--from", rows, code=1)["results"]
+    (second,) = [result for result in logged if result["question"] == session["turns"][1]["user"]]
+    assert second["passed"]
+
+
 def test_real_traces_pass_a_contract_and_fail_a_stricter_one():
     def statuses(name, checks):
         write_contracts(contract(checks, agent_id="orders"))

@@ -30,9 +30,8 @@ def run(answer="The Market rose\u00a02%.", tools=("search", "fetch", "search"), 
     calls = [ToolCall(name=name, withheld=withheld) for name in tools]
     earlier = Turn(user="Hello", answer="Bonds fell.", tool_calls=[ToolCall(name="trade")])
     turns = [earlier, Turn(user="What moved?", answer=answer, tool_calls=calls, stopped=changes.pop("stopped", None))]
-    return Session(
-        **{"session_id": "s", "turns": turns, "model_requests": 3, "tokens": 90, "latency_ms": 800} | changes
-    )
+    figures = {"model_requests": 3, "tokens": 90, "latency_ms": 800}
+    return Session(**{"session_id": "s", "turns": turns, "context_turns": 1} | figures | changes)
 
 
 def result_of(session, checks):

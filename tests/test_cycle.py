@@ -231,6 +231,22 @@ def test_resuming_with_eval_only_releases_nothing(desk, world):
     assert desk.cycle(None, "--resume", "--eval-only")["outcome"] == "evaluated"
 
 
+@pytest.mark.parametrize("change", ["code", "settings"])
+def test_resuming_reuses_no_run_of_another_agent_and_keeps_the_options(desk, world, change):
+    desk.write("prompt.txt", GOOD)
+    desk.write("traffic.txt", "\n".join(questions(8)))
+    desk.configure(judge_model_id=None)
+    world.down_when = "JSON"
+    error_of("cycle", "--traffic", "traffic.txt", "--eval-only", code=3)
+    world.down_when = None
+    world.requests.clear()
+    desk.configure(judge_model_id="rules", session_state={"office": "Oslo"} if change == "settings" else {})
+    if change == "code":
+        desk.write("tools.py", "")
+    (result,) = as_json("cycle", "--resume")["cycles"]
+    assert (result["outcome"], len(world.requests)) == ("evaluated", 16)
+
+
 def test_a_traffic_file_with_no_cases_is_an_error(desk):
     assert "no questions" in error_of("cycle", "--traffic", desk.write("traffic.json", {"eval_cases": []}))
 

@@ -25,6 +25,10 @@ from burnish.stages import Stages, author_of, figures
 
 async def run_cycle(project: Project, options: CycleOptions, report_dir: Path, resume: bool = False) -> CycleResult:
     """The live prompt and the golden set change only once the cycle has reached its decision."""
+    if resume and options == CycleOptions() and (unfinished := unfinished_cycle(project.store)):
+        # Even if the cycle has to start afresh, it keeps its traffic and its --eval-only.
+        earlier = Journal(project.store, unfinished).read(START, Start)
+        options = earlier.options if earlier else options
     if not options.eval_only and (waiting := await _wait_for_candidate(project, options, resume, report_dir)):
         return waiting
     live = project.registry.live()
@@ -32,7 +36,7 @@ async def run_cycle(project: Project, options: CycleOptions, report_dir: Path, r
     journal = Journal(project.store, cycle_id, report_dir)
     meter = CheckpointMeter(project.config.budget, journal.ledger)
     project = project.with_meter(meter)
-    start = journal.read(START, Start) or Start(version=live.version, options=options)
+    start = journal.read(START, Start) or Start(version=live.version, options=options, agent=project.agent_digest)
     incumbent = project.registry.get(start.version)
 
     # Whatever can be wrong with the input comes out before a model is loaded.
@@ -95,7 +99,10 @@ def _resumable(project: Project, live: PromptVersion, options: CycleOptions) -> 
     if start and start.version != live.version:
         log.info("The live prompt has changed since the unfinished cycle, so this one starts afresh.")
         return None
-    if start and options not in (start.options, CycleOptions()):
+    if start and start.agent not in (None, project.agent_digest):
+        log.info("The agent's code or settings have changed since the unfinished cycle, so this one starts afresh.")
+        return None
+    if start and options != start.options:
         log.info("The unfinished cycle had other options, so this one starts afresh.")
         return None
     return cycle_id

@@ -28,6 +28,8 @@ class CycleOptions(Record):
 class Start(Stored):
     version: int
     options: CycleOptions
+    agent: str | None = None
+    """`Project.agent_digest`, for a cycle on one machine."""
 
 
 class Questions(Stored):

@@ -234,6 +234,12 @@ class Project:
         limits, repeats = self.config.limits, self.config.gate_repeats
         return Gate(self.evaluator, teacher, limits, repeats, Wear(self.store), self.veto, self._agent_code())
 
+    @property
+    def agent_digest(self) -> str:
+        """Of what decides the agent's runs, apart from its prompt."""
+        settings = self.config.model_dump(include={"agent_module", "model_id", "read_only_tools", "session_state"})
+        return digest([self._agent_code(), settings])
+
     def _agent_code(self) -> str:
         """A digest of the Python files beside the agent's module."""
         module = self.folder / self.config.agent_module.removesuffix(".py").replace(".", "/")

@@ -142,7 +142,7 @@ def _contract_path(call: Call, given: Path | None) -> Path:
     config_file = call.named_config or DEFAULT_CONFIG
     if call.has_config and (configured := load_config(config_file).contract_path):
         return configured
-    if not (path := default_file(config_file)).exists():
+    if not (path := default_file(config_file.parent)).exists():
         raise InputError(f"There is no {path} here. Pass --contract FILE, or set contract_path in the config.")
     return path
 

@@ -63,6 +63,7 @@ def redacted(call: Call, sessions: list[Session]) -> list[Session]:
 
 
 def choose_judge(call: Call, model_id: str | None, rubric: str | None) -> "Judge":
+    from burnish.config import Budget
     from burnish.models.calls import Caller, Meter, prepare
     from burnish.models.resolve import resolve_model
     from burnish.quality.judge import RULES, Judge
@@ -73,7 +74,7 @@ def choose_judge(call: Call, model_id: str | None, rubric: str | None) -> "Judge
     if model_id and model_id != RULES:
         cache = os.environ.get("BURNISH_CALL_CACHE")
         prepare(model := resolve_model(model_id, cache=Path(cache) if cache else None))
-        return Judge(Caller(model, Meter()), rubric=rubric)
+        return Judge(Caller(model, Meter(Budget().max_model_calls, Budget().max_usd)), rubric=rubric)
     if not model_id:
         log.info("Judging by rules alone, which miss many wrong answers. Add --judge-model for a model's verdicts.")
     return Judge(None, rubric=rubric)

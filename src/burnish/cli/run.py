@@ -14,9 +14,9 @@ from burnish.cli.sessions import show_sessions
 from burnish.errors import InputError
 
 if TYPE_CHECKING:
-    from burnish.config import Config
     from burnish.contracts.contract import Contract
     from burnish.golden.cases import Case
+    from burnish.project import Project
     from burnish.release.registry import Registry
 
 AgentId = Annotated[str | None, typer.Option(metavar="ID", help="Take the model and question from this contract.")]
@@ -43,7 +43,7 @@ def run(
         raise InputError("Give a question, or --agent-id ID, or --traffic-count N.")
     project = call.project
     live, app_name = project.registry.live(), project.config.app_name
-    contract = _contract(project.config, agent_id, live.version) if agent_id else None
+    contract = _contract(project, agent_id, live.version) if agent_id else None
     runner = project.runner_for(contract.agent_model) if contract and contract.agent_model else project.runner
     agent = runner.build(live.text)
     for model in agent.models:
@@ -81,9 +81,9 @@ def _by_version(registry: "Registry", cases: list["Case"]) -> dict[int, list["Ca
     return shares
 
 
-def _contract(config: "Config", agent_id: str, version: int) -> "Contract":
-    from burnish.contracts.contract import DEFAULT_FILE, contracts_of, in_force, newest, read_contracts
+def _contract(project: "Project", agent_id: str, version: int) -> "Contract":
+    from burnish.contracts.contract import contracts_of, default_file, in_force, newest, read_contracts
 
-    path = config.contract_path or DEFAULT_FILE
+    path = project.config.contract_path or default_file(project.folder)
     own = contracts_of(read_contracts(path), [agent_id], path)
     return in_force(own, agent_id, str(version)) or newest(own)[0]

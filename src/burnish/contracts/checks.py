@@ -1,4 +1,4 @@
-"""The checks that need no model. Each looks at a session's last turn, which is the run."""
+"""The checks that need no model. They look at every turn that is not mere context, and the last has the answer."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any
 
 from burnish.contracts.contract import RUBRIC, Expectations, comparable, counted_calls
-from burnish.sessions.record import Session, Turn
+from burnish.sessions.record import Session, ToolCall, Turn
 
 
 @dataclass(frozen=True)
@@ -24,17 +24,25 @@ class Run:
     def turn(self) -> Turn:
         return self.session.turns[-1] if self.session.turns else Turn(user="")
 
+    @property
+    def turns(self) -> list[Turn]:
+        return [*self.session.turns[self.session.context_turns : -1], self.turn]
+
+    @property
+    def calls(self) -> list[ToolCall]:
+        return [call for turn in self.turns for call in turn.tool_calls]
+
     @cached_property
     def answer(self) -> str:
         return comparable(self.turn.answer or "")
 
     @property
     def tools(self) -> list[str]:
-        return [call.name for call in self.turn.tool_calls]
+        return [call.name for call in self.calls]
 
     @property
     def withheld(self) -> list[str]:
-        return sorted({call.name for call in self.turn.tool_calls if call.withheld})
+        return sorted({call.name for call in self.calls if call.withheld})
 
     @property
     def is_whole(self) -> bool:
@@ -77,10 +85,10 @@ def _contains(run: Run, texts: list[str]) -> Problem | None:
 
 
 def _not_contains(run: Run, texts: list[str]) -> Problem | None:
-    if not run.answer:
-        return _NO_ANSWER
-    found = [text for text in texts if comparable(text) in run.answer]
-    return run.has(f"The answer has {_quoted(found)}.") if found else None
+    answers = [comparable(turn.answer or "") for turn in run.turns]
+    if found := [text for text in texts if any(comparable(text) in answer for answer in answers)]:
+        return run.has(f"{'The' if len(answers) == 1 else 'An'} answer has {_quoted(found)}.")
+    return None if run.answer else _NO_ANSWER
 
 
 def _at_most(what: str, figure: Callable[[Run], float | None]) -> Callable[[Run, float], Problem | None]:

@@ -105,9 +105,9 @@ class Contract(Authored, Stored):
         return f"{self.agent_id} v{self.version}"
 
 
-def default_file(config_file: Path) -> Path:
+def default_file(config_folder: Path) -> Path:
     """Beside the config or, if there is none there, in the working folder."""
-    beside = config_file.parent / DEFAULT_FILE
+    beside = config_folder / DEFAULT_FILE
     return beside if beside.exists() else DEFAULT_FILE
 
 

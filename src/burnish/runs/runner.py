@@ -20,6 +20,7 @@ from burnish.records import Record, now
 from burnish.runs.agent import Agent, Conversation, Production
 from burnish.runs.expectations import lacking
 from burnish.runs.guard import Guard
+from burnish.runs.outage import reports_an_outage
 from burnish.runs.recorder import Recorder
 from burnish.runs.source import AgentSource
 from burnish.runs.tools import ToolSignature
@@ -39,10 +40,11 @@ class Run(Record):
 
 
 class _Outage(Exception):
-    """Carries a run whose model failed past `Meter.once`, so that it is not saved as a result."""
+    """Carries a run whose model or tool was down past `Meter.once`, so that it is not saved as a result."""
 
-    def __init__(self, run: Run) -> None:
+    def __init__(self, run: Run, of_model: bool) -> None:
         self.run = run
+        self.of_model = of_model
 
 
 @dataclass(frozen=True)
@@ -95,7 +97,7 @@ class AgentRunner:
                 key = [_model_names(agent), prompt, case, hint]
                 return await self.meter.once(key, Run, lambda: self._run_case(agent, case, hint))
             except _Outage as outage:
-                outages.append(outage.run)
+                outages.extend([outage.run] if outage.of_model else [])
                 return outage.run
 
         with tracing(False):
@@ -148,7 +150,9 @@ class AgentRunner:
         session = self.redactor.session(raw) if self.redactor else raw
         run = Run(session=session, lacks=lacking(case, raw.turns[-1], session.turns[-1], screen))
         if recorder.error and not isinstance(recorder.error, RefusedRequest):
-            raise _Outage(run)
+            raise _Outage(run, of_model=True)
+        if any(map(reports_an_outage, raw.turns[-1].tool_calls)):
+            raise _Outage(run, of_model=False)
         return run
 
     async def _converse(self, agent: Agent, case: Case, message: str, recorder: Recorder) -> Session:

@@ -27,7 +27,7 @@ def with_context(runs: Iterable[Session]) -> Iterator[Session]:
         earlier: list[Turn] = []
         for run in group:
             earlier = [*earlier, run.turns[-1]] if len(earlier) >= len(run.turns) - 1 else run.turns
-            yield run.model_copy(update={"turns": earlier})
+            yield run.model_copy(update={"turns": earlier, "context_turns": len(earlier) - 1})
 
 
 def _grouped(runs: Iterable[Session]) -> Iterable[list[Session]]:

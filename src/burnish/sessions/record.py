@@ -87,6 +87,8 @@ class Session(Stored):
     failure: str | None = None
     """What ended an incomplete session."""
     label: Label | None = None
+    context_turns: int = Field(default=0, ge=0, exclude=True)
+    """How many of the first turns belong to earlier runs, if this is one run of a conversation."""
 
     @property
     def tool_calls(self) -> list[ToolCall]:
