@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from burnish.golden.cases import case_from_turn
 from burnish.improve.teacher import Lesson
 from burnish.meaning import Embedder
-from burnish.quality.causes import Cluster, Failure, failure_clusters
-from burnish.quality.report import QualityReport
+from burnish.quality.causes import Cluster, failure_clusters
+from burnish.quality.report import QualityReport, failures
 from burnish.quality.verdict import Verdict
 from burnish.runs.evaluation import Trial
 from burnish.sessions.record import Session
@@ -18,23 +18,15 @@ def clusters(
     """A session alone seldom shows why it failed, so the teacher's finding counts over the judge's."""
     found = {trial.case.content_hash: trial.verdict.cause for trial in trials if _rightly_declined(trial)}
     found |= {lesson.case.content_hash: lesson.cause for lesson in lessons}
-    failures = []
-    for session, verdict in judged:
-        if (index := verdict.failed_turn) is None:
-            continue
-        turn = session.turns[index]
-        taught = found.get(case_from_turn(session, index).content_hash) if turn.user.strip() else None
-        failures.append(
-            Failure(
-                id=session.session_id,
-                question=turn.user,
-                previous_question=session.turns[index - 1].user if index else "",
-                answer=turn.answer,
-                cause=taught or verdict.cause or "prompt",
-                reason=verdict.reason,
-            )
-        )
-    return failure_clusters(failures, embedder)
+
+    def with_cause(session: Session, verdict: Verdict) -> Verdict:
+        if (index := verdict.failed_turn) is None or not session.turns[index].user.strip():
+            return verdict
+        cause = found.get(case_from_turn(session, index).content_hash)
+        return verdict.model_copy(update={"cause": cause or verdict.cause})
+
+    verdicts = [with_cause(session, verdict) for session, verdict in judged]
+    return failure_clusters(failures([session for session, _ in judged], verdicts), embedder)
 
 
 def with_gaps(known: Sequence[str], trials: Sequence[Trial]) -> list[str]:

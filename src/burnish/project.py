@@ -20,7 +20,8 @@ from burnish.improve.search import Optimizer
 from burnish.improve.teacher import Teacher
 from burnish.meaning import Embedder, choose_embedder
 from burnish.models.calls import Caller, Meter, prepare
-from burnish.models.local.llm import LocalLlm
+from burnish.models.local.entailment import load_encoder
+from burnish.models.local.llm import PREFIX, LocalLlm
 from burnish.models.resolve import resolve_model
 from burnish.privacy import Redactor
 from burnish.progress import log
@@ -172,7 +173,7 @@ class Project:
         return self.make_judge(None)
 
     def make_judge(self, model_id: str | None) -> Judge:
-        return Judge(self.rubric_judge(model_id), self.config.concurrency)
+        return Judge(self.rubric_judge(model_id), self.config.concurrency, self.config.judge_rubric)
 
     def rubric_judge(self, model_id: str | None = None) -> Caller | None:
         """The judge's model. None for the rules."""
@@ -220,6 +221,8 @@ class Project:
     def prepare_helpers(self, eval_only: bool) -> None:
         """Finds what is wrong with the judge, the teacher's model or the optimizer, before anything is spent."""
         _ = self.judge, self.embedder
+        if self.judge.name.startswith(PREFIX):
+            load_encoder()
         if not eval_only:
             self.optimizers()
             _ = self.writer, self.veto

@@ -6,7 +6,7 @@ from io import TextIOWrapper
 
 import typer
 
-from burnish.cli import canary, check, cloud, golden, improve, prompt, report, run, sessions, status
+from burnish.cli import canary, check, cloud, golden, improve, judge, prompt, report, run, sessions, status
 from burnish.cli.common import ConfigOption, EnvOption, JsonOption, command
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
@@ -27,6 +27,7 @@ for function in _COMMANDS:
     app.command()(command(function))
 app.add_typer(prompt.app, name="prompt")
 app.add_typer(golden.app, name="golden")
+app.add_typer(judge.app, name="judge")
 app.add_typer(check.app, name="check")
 
 

@@ -10,7 +10,7 @@ from burnish.improve.anatomy import Anatomy
 from burnish.improve.directives import directives
 from burnish.improve.leads import Leads
 from burnish.privacy import placeholders
-from burnish.quality.rules import admits_ignorance
+from burnish.quality.refusals import admits_ignorance
 from burnish.quality.verdict import Cause
 from burnish.records import Record, Stored
 from burnish.runs.evaluation import Evaluator, Trial

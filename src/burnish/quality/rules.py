@@ -5,7 +5,6 @@ import re
 from burnish.golden.cases import Case
 from burnish.privacy import placeholders
 from burnish.quality.evidence import everything_known
-from burnish.quality.refusals import admits_ignorance as admits_ignorance
 from burnish.quality.verdict import Verdict
 from burnish.sessions.record import Session, Turn
 from burnish.text import fold, numbers, spelled_numbers, topic_stems

@@ -3,12 +3,9 @@
 from collections.abc import Sequence
 
 from burnish.cycle_records import CycleResult
-from burnish.quality.report import QualityReport
 from burnish.release.gate_record import GateRecord, LostCase
 from burnish.reports.causes import clusters_text
-from burnish.reports.layout import excerpt as excerpt
-from burnish.reports.layout import listing, quality_with_interval, side_by_side
-from burnish.reports.layout import table as table
+from burnish.reports.layout import excerpt, listing, quality_with_interval, side_by_side
 from burnish.sessions.record import Session
 
 _BASES = {"traffic": "this cycle's traffic", "held_out": "the held-out cases", "fresh": "fresh questions"}
@@ -17,20 +14,6 @@ _BASES = {"traffic": "this cycle's traffic", "held_out": "the held-out cases", "
 def _lost(cases: Sequence[LostCase]) -> list[str]:
     items = [f"{excerpt(c.question)}\n    before: {excerpt(c.before)}\n    after:  {excerpt(c.after)}" for c in cases]
     return listing("Cases that the candidate lost:", items)
-
-
-def quality_text(report: QualityReport) -> str:
-    def verdicts(outcome: bool | None) -> list[str]:
-        return [f"{excerpt(v.session_id)}: {excerpt(v.reason)}" for v in report.verdicts if v.passed is outcome]
-
-    return "\n".join(
-        [
-            f"{report.sessions} sessions: {report.scored} scored, {report.unscored} unscored.",
-            *side_by_side([""], [quality_with_interval(report.quality, report.interval)], [report.metrics]),
-            *listing("Failures:", verdicts(False)),
-            *listing("Unscored:", verdicts(None)),
-        ]
-    )
 
 
 def gate_text(record: GateRecord) -> str:
