@@ -105,12 +105,16 @@ def test_one_user_neither_rolls_back_nor_promotes():
     assert decide(eager, SETTINGS).outcome == "canary"
 
 
-@pytest.mark.parametrize("failed", [True, False])
-def test_a_log_with_one_user_id_ends_at_a_person(failed):
-    observed = [each._replace(user="user") for each in traffic(30 if failed else 200, every(1, failed=failed))]
-    decision = decide(observed, SETTINGS)
-    assert decision.outcome == "awaiting_approval"
-    assert "too few user ids" in decision.reason
+@pytest.mark.parametrize(("failed", "unattended"), [(True, "rolled_back"), (False, "promoted")])
+def test_one_user_id_for_everyone_is_no_id_and_a_few_end_at_a_person(failed, unattended):
+    def with_ids(count):
+        observed = traffic(30 if failed else 200, every(1, failed=failed))
+        return decide([each._replace(user=str(n % count)) for n, each in enumerate(observed)], SETTINGS)
+
+    assert with_ids(1).outcome == unattended
+    for decision in (with_ids(2), with_ids(4)):
+        assert decision.outcome == "awaiting_approval"
+        assert "too few user ids" in decision.reason
 
 
 def test_a_rollback_does_not_depend_on_when_anyone_looked():

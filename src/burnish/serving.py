@@ -13,6 +13,7 @@ from google.adk.agents import BaseAgent
 from google.adk.agents.callback_context import CallbackContext
 from google.adk.agents.readonly_context import ReadonlyContext
 from google.adk.plugins.base_plugin import BasePlugin
+from opentelemetry import trace
 
 from burnish.errors import ServiceError, describe
 from burnish.progress import log
@@ -150,3 +151,5 @@ class _VersionPlugin(BasePlugin):
             prompt = await self._served.for_session(session.id, session.user_id, last_version)
             callback_context.state[_TURN_KEY] = prompt
             callback_context.state[VERSION_KEY] = str(prompt.version)
+            # `burnish check traces` finds a trace's contract by these.
+            trace.get_current_span().set_attributes({"app_name": session.app_name, VERSION_KEY: str(prompt.version)})

@@ -12,11 +12,14 @@ import sys
 import zipfile
 from io import StringIO
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from dotenv import dotenv_values
 
 from burnish.cloud.settings import Settings
+from burnish.telemetry import events
+from burnish.telemetry.process import for_function
 
 ROOT = Path(__file__).parents[2]
 TOOLS = ROOT / ".tools/terraform"
@@ -197,12 +200,33 @@ def test_every_grant_is_additive_private_and_seen_by_the_access_test(two_deploym
     assert [dataset["access"] for dataset in values_of(two_deployments[""], "google_bigquery_dataset")] == [[]]
 
 
+def test_the_dashboard_charts_metrics_that_count_what_the_functions_log(two_deployments, capsys):
+    with for_function():
+        events.model_request("gemini-3.5-flash", 7, 3)
+        events.tool_call("search")
+        events.sessions_judged(SimpleNamespace(scored=4, unscored=1, quality=0.5))
+        events.gate_decided("promote", 0.5, 1)
+        events.cycle_ended("promoted")
+    logged = {line["event"]: line for line in map(json.loads, capsys.readouterr().out.splitlines())}
+    labels_of = {}
+    for metric in values_of(two_deployments["sales"], "google_logging_metric"):
+        line = logged[re.search(r'jsonPayload.event = "(\w+)"', metric["filter"])[1]]
+        assert set(re.findall(r"EXTRACT\(jsonPayload.(\w+)\)", json.dumps(metric))) <= set(line)
+        for part in ("_sum", "_count") if metric["value_extractor"] else ("",):
+            labels_of[metric["name"] + part] = set(metric["label_extractors"])
+    (dashboard,) = values_of(two_deployments["sales"], "google_monitoring_dashboard")
+    charted = re.findall(r"sum by \((.*?)\) \(increase\(logging_googleapis_com:user_(\w+)", dashboard["dashboard_json"])
+    assert len(charted) == 9
+    assert all(set(labels.split(", ")) == labels_of[name] for labels, name in charted)
+
+
 def test_two_deployments_share_no_name(two_deployments):
     name_keys = {
         "google_artifact_registry_repository": "repository_id",
         "google_bigquery_dataset": "dataset_id",
         "google_bigquery_table": "table_id",
         "google_monitoring_alert_policy": "display_name",
+        "google_monitoring_dashboard": "dashboard_json",
         "google_project_iam_custom_role": "role_id",
         "google_service_account": "account_id",
         "google_storage_bucket_object": "bucket",

@@ -41,6 +41,9 @@ class Decision:
 
 def decide(observed: Sequence[Observation], settings: CanarySettings, out_of_time: bool = False) -> Decision:
     """`observed` must only ever grow at its end."""
+    if len({each.user for each in observed}) == 1:
+        # Many agents log everyone under one id, which says no more than having none.
+        observed = [each._replace(user=each.session) for each in observed]
     counted = _counted(observed, settings)
     scored = _tally(counted, "failed")
     progress = f"{scored.canary} canary and {scored.control} control sessions are scored"
@@ -109,7 +112,7 @@ def _user_cap(settings: CanarySettings) -> int:
 
 
 def _share_an_id(users: Sequence[str], settings: CanarySettings) -> bool:
-    """Many agents log everyone under one id. The cap would blind their canary, so all count and a person decides."""
+    """So few ids may each stand for many people. The cap would blind the canary, so all of their sessions count."""
     sessions = Counter(users)
     return len(sessions) < _FEWEST_USERS and max(sessions.values(), default=0) > _user_cap(settings)
 

@@ -12,6 +12,7 @@ from burnish.cloud.pubsub import Message, decode_push
 from burnish.errors import BudgetError, BurnishError, ConflictError, InputError, describe
 from burnish.progress import log
 from burnish.records import parse
+from burnish.telemetry.process import for_function
 from burnish.unattended.claims import BusyError
 from burnish.unattended.deployment import Deployment
 from burnish.unattended.executions import Reply, StepCall
@@ -58,7 +59,8 @@ def _body(request: Request) -> bytes:
 def _respond(handle: Callable[[], Response], failure_event: str | None = None) -> Response:
     _log_as_json()
     try:
-        return handle()
+        with for_function():
+            return handle()
     except Exception as error:
         status = next((status for kind, status in _STATUSES if isinstance(error, kind)), 500)
         level = logging.INFO if status == 429 else logging.ERROR
