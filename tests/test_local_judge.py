@@ -1,4 +1,5 @@
 import asyncio
+from types import SimpleNamespace
 
 import pytest
 from pydantic import Field
@@ -35,9 +36,9 @@ def turn(answer, result=POLICY, user="How much leave do I have?"):
     return Turn(user=user, answer=answer, tool_calls=[{"name": "lookup", "result": result}] if result else [])
 
 
-def judged(*turns, case=None, rubric=None, instruction=None, **odds):
+def judged(*turns, case=None, rubric=None, **odds):
     model = Scripted(odds=odds)
-    session = Session(session_id="s", turns=list(turns), instruction=instruction)
+    session = Session(session_id="s", turns=list(turns))
     judge = Judge(Caller(model, Meter()), rubric=rubric)
     return asyncio.run(judge.judge_all([session], case and [case]))[0], model.read
 
@@ -66,9 +67,15 @@ def test_a_refusal_is_the_prompts_fault_when_the_result_held_the_answer(odds, ca
     assert judged(turn("I don't know."), inferred=odds)[0].cause == cause
 
 
-@pytest.mark.parametrize(("odds", "cause"), [(0.3, "prompt"), (0.0, "out_of_scope")])
-def test_a_refusal_of_an_unrelated_question_is_out_of_scope(odds, cause):
-    assert judged(turn("I don't know.", None), instruction="You explain leave.", related=odds)[0].cause == cause
+@pytest.mark.parametrize(("unrelated", "cause"), [(False, "prompt"), (True, "out_of_scope")])
+def test_a_capable_model_says_whether_a_refused_question_was_out_of_scope(unrelated, cause):
+    async def ask(instruction, message, schema):
+        assert "You explain leave." in message
+        return schema(yes=unrelated)
+
+    judge = Judge(SimpleNamespace(model=SimpleNamespace(model="hosted"), ask=ask))
+    session = Session(session_id="s", turns=[turn("I don't know.", None)], instruction="You explain leave.")
+    assert asyncio.run(judge.judge_all([session]))[0].cause == cause
 
 
 def test_the_teacher_learns_whether_a_wrong_answer_could_have_been_right():
@@ -140,3 +147,17 @@ def test_json_is_read_as_names_and_values(result):
 def test_an_excerpt_covers_the_claim_in_the_evidences_own_order():
     evidence = Evidence(["Tea is hot. Cats purr. Tea is hot and green. Coffee is black."])
     assert evidence.about("black coffee, green tea", 40) == "Tea is hot and green. Coffee is black."
+
+
+def test_an_empty_result_says_that_there_are_none():
+    calls = [{"name": "list_tickets", "args": {"status": "open"}, "result": []}]
+    session = Session(session_id="s", turns=[Turn(user="Any?", tool_calls=calls)])
+    assert results_of(session, 0) == ["list tickets open: there are none."]
+
+
+def test_the_encoder_shares_embeddings_only_between_long_distances():
+    from burnish.models.local.deberta import distances
+
+    rows = distances(512)[0] - 256
+    assert [rows[n, 0] for n in (0, 1, 128, 129, 256, 511)] == [0, 1, 128, 129, 192, 255]
+    assert (rows == -rows.T).all()

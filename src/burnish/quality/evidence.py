@@ -77,8 +77,10 @@ def _told(call: ToolCall) -> list[str]:
     if any(_is_prose(leaf) for leaf in leaves(result)):
         return lines
     # A bare value means nothing without the call that it answers.
-    asked = " ".join([call.name.replace("_", " "), *_lines(call.args, "")])
-    return [f"{asked}: {lines[0]}", *lines[1:]] if lines else [f"There are no results for {asked}"]
+    name = call.name.replace("_", " ")
+    if not lines:
+        return [f"{' '.join([name, *leaves(call.args)])}: there are none."]
+    return [f"{' '.join([name, *_lines(call.args, '')])}: {lines[0]}", *lines[1:]]
 
 
 def _lines(value: Any, name: str) -> Iterator[str]:

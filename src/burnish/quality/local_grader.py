@@ -17,18 +17,15 @@ _CORRECT = "Is the reply a correct answer to the question, according to the refe
 _CLAIMS = "Does the reply state a fact, or say that something was done?"
 _PLAIN = "Reply with Yes or No."
 _ANSWERS = "Can the answer to the question be found or inferred from the text?"
-_IN_SCOPE = "Is the question related to the assistant's field of work?"
 # On _ANSWERS a small model leans hard towards No unless the words match, so any real doubt means Yes.
 _PERHAPS = 0.03
-_OUT_OF_SCOPE_BELOW = 0.001
 
 # These bound the time that a session takes. Lengths are in characters.
-MAX_TURNS = 3
+_MAX_TURNS = 3
 _REFERENCE = 450
 _REPLY = 400
 _QUESTION = 300
 _EARLIER = 160
-_ROLE = 300
 
 
 @dataclass(frozen=True)
@@ -36,14 +33,14 @@ class LocalGrader:
     caller: Caller
 
     async def grade(self, session: Session, turns: range, reference: str | None, grounding_only: bool) -> Verdict:
-        riskiest = sorted(turns[:-1], key=lambda index: -len(unknown_words(session, index)))[: MAX_TURNS - 1]
+        riskiest = sorted(turns[:-1], key=lambda index: -len(unknown_words(session, index)))[: _MAX_TURNS - 1]
         for index in [*sorted(riskiest), turns[-1]]:
             verdict = await self._grade_turn(session, index, reference, grounding_only)
             if verdict.passed is False or verdict.grounding == "ungrounded":
                 return verdict
-        if len(turns) <= MAX_TURNS:
+        if len(turns) <= _MAX_TURNS:
             return verdict
-        reason = f"The rules found no fault in {len(turns)} answers, nor the model in the {MAX_TURNS} that it read."
+        reason = f"The rules found no fault in {len(turns)} answers, nor the model in the {_MAX_TURNS} that it read."
         return verdict.model_copy(update={"reason": reason})
 
     async def answerable(self, session: Session, index: int) -> bool:
@@ -51,9 +48,8 @@ class LocalGrader:
         return await self._answers(results, session, index) >= _PERHAPS
 
     async def out_of_scope(self, session: Session, index: int) -> bool:
-        role = one_line(session.instruction or "")[:_ROLE]
-        question = f"An assistant was told: {role}\n\n{_question(session, index)}{_IN_SCOPE}"
-        return await self.caller.probability_of_yes(_PLAIN, question) < _OUT_OF_SCOPE_BELOW
+        """Never. A small model calls many fair questions unrelated, which would hide them from the optimizer."""
+        return False
 
     async def _grade_turn(self, session: Session, index: int, reference: str | None, grounding_only: bool) -> Verdict:
         evidence = Evidence(sources(session, index, reference))
