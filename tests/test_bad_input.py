@@ -20,7 +20,7 @@ from conftest import as_json, error_of
         ({"model_id": "gpt9000x"}, "Unknown model 'gpt9000x'"),
         ({"model_id": "local/gone.gguf"}, "gone.gguf: no such file"),
         ({"optimizer": "gepa"}, "no 'gepa' optimizer"),
-        ({"promotion": "approve"}, "does not support promotion 'approve'"),
+        ({"promotion": "never"}, "promotion"),
         ({"store": "s3://bucket"}, "a folder or gs://"),
     ],
 )

@@ -63,20 +63,16 @@ def comparison_doubts(evidence: Evidence, no_worse: bool) -> list[str]:
         kept = {case.case_id for case in second.all_cases if case.scored and not case.at_worst().lost}
         lost = [case.case_id for case in first.at_worst if case.lost and case.case_id not in kept]
         hidden += [f"the loss of the case {case_id!r}" for case_id in lost]
-    return [
-        *(f"Unscored runs could hide {what}." for what in hidden),
-        *_too_many(first.pairs),
-        *_one_sided(first.pairs),
-    ]
-
-
-def _too_many(pairs: Sequence[tuple[Trial, Trial]]) -> list[str]:
     # A case that needs a withheld tool under both prompts cannot be tested at all. That is not an outage.
     testable = [
         (before, after)
-        for before, after in pairs
+        for before, after in first.pairs
         if not (before.passed is None and after.passed is None and (before.withheld_tools or after.withheld_tools))
     ]
+    return [*(f"Unscored runs could hide {what}." for what in hidden), *_too_many(testable), *_one_sided(testable)]
+
+
+def _too_many(testable: Sequence[tuple[Trial, Trial]]) -> list[str]:
     unscored = [
         before if before.passed is None else after
         for before, after in testable
