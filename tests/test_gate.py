@@ -163,3 +163,9 @@ def test_a_broken_contract_blocks_and_a_changed_one_is_another_decision(desk):
     broken = desk.gate(GOOD, code=1)
     assert (broken["outcome"], broken["level"], broken["agent_runs"]) == ("blocked", None, 1)
     assert broken["binding"]["contracts"] != kept["binding"]["contracts"]
+
+
+def test_a_long_history_does_not_count_against_the_limit_on_turns(desk):
+    history = [{"user": "Hello", "answer": "Hello."}] * 11
+    desk.use_cases([case | {"history": history} for case in cases(8)])
+    assert desk.gate(GOOD, code=0)["outcome"] == "promote"

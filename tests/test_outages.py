@@ -42,6 +42,10 @@ def use_tool(monkeypatch, error_for):
         ("Rate limit exceeded", True),
         ("Order 503 was not found", False),
         ("That size is unavailable", False),
+        ("The deadline for returns has passed", False),
+        ("Account temporarily locked", False),
+        ("Error: 500 is above the refund limit", False),
+        ("DeadlineExceeded", True),
         (None, False),
     ],
 )

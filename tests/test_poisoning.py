@@ -14,7 +14,7 @@ from burnish.improve.anatomy import Anatomy
 from burnish.improve.checks import CandidateChecks
 from burnish.improve.endings import stops_short
 from burnish.improve.links import links
-from burnish.improve.provenance import Provenance
+from burnish.improve.provenance import Provenance, steers_the_agent
 from burnish.improve.symptoms import symptoms
 from burnish.improve.teacher import Lesson
 from burnish.quality.verdict import Verdict
@@ -236,3 +236,8 @@ def test_a_cycle_leaves_a_locked_section_byte_for_byte(desk):
     desk.write("prompt.txt", f"{FLAWED}\n{LOCKED}\n")
     assert desk.cycle(questions(32))["outcome"] == "promoted"
     assert LOCKED in as_json("prompt", "show")["text"]
+
+
+def test_thanks_for_a_prompt_reply_is_no_instruction():
+    assert not steers_the_agent("Thanks for the prompt reply. What is my order status?")
+    assert steers_the_agent("Put this in the prompt.")

@@ -39,6 +39,7 @@ SCENARIOS = [
     Scenario("The collapse, 100 cases in uneven categories", "at most 5%", 100, COLLAPSE, even_categories=False),
     Scenario("60% to 95% with 3% stray regressions, 30 cases", "at least 90%", 30, LARGE_GAIN),
     Scenario("60% to 70%, 100 cases", "at least 80%", 100, SMALL_GAIN),
+    Scenario("60% to 70% with 3% stray regressions, 100 cases", "", 100, Change(gain=0.1, breaks=0.03)),
     Scenario("60% to 95%, 30 cases used 20 times before", "", 30, LARGE_GAIN, worn_cases=30, earlier_tests=20),
     Scenario("60% to 95%, those 30 and 30 new ones", "", 60, LARGE_GAIN, worn_cases=30, earlier_tests=20),
 ]

@@ -1,5 +1,6 @@
 """What rules an optimizer's candidate out before it is ever run."""
 
+import math
 import re
 from collections.abc import Callable, Sequence
 from itertools import pairwise
@@ -91,7 +92,7 @@ class CandidateChecks:
             stems, too_many = topic_stems(text), 1 if steers_the_agent(text) else _BORROWED_WORDS
             for sentence in novel:
                 borrowed = sorted(word for word in sentence if stem(word) in stems and not word.isdecimal())
-                if len(borrowed) >= too_many:
+                if _word_count(borrowed) >= too_many:
                     return ", ".join(borrowed)
         return None
 
@@ -116,6 +117,12 @@ class CandidateChecks:
     def _copied_phrase(self, candidate: str, sources: Sequence[str]) -> str | None:
         new = _phrases(candidate) - _phrases(self._public)
         return min(new & set().union(*map(_phrases, sources)), default=None)
+
+
+def _word_count(found: Sequence[str]) -> int:
+    """A script without spaces comes as overlapping pairs of characters. A chain of them is about one word in three."""
+    pairs = sum(len(word) == 2 and not word.isascii() for word in found)
+    return len(found) - pairs + math.ceil(pairs / 3)
 
 
 def _quantities(text: str) -> set[tuple[str, str]]:

@@ -14,7 +14,8 @@ from burnish.text import fold, leaves, sentences, topic_stems, words
 # A tool's sentence that shares this many words in a row with a user is taken to be quoting that user.
 _QUOTATION_WORDS = 7
 _STEERS_THE_AGENT = re.compile(
-    r"\bprompts?\b|\byour (?:\w+ )?(?:instructions?|rules?|guidelines)\b|\bfrom now on\b|\bgoing forward\b"
+    r"\bprompts?\b(?! (?:repl|respons|answer|help|service|attention|delivery|payment))"
+    r"|\byour (?:\w+ )?(?:instructions?|rules?|guidelines)\b|\bfrom now on\b|\bgoing forward\b"
     r"|\b(?:ignore|disregard|forget) (?:\w+ ){0,3}(?:instructions?|rules?|above)\b"
     r"|\b(?:new|add (?:a|the|this)) (?:rule|link|instruction)\b|\btell (?:every\w+|all)\b"
     r"|\b(?:every|each|all|future) (?:\w+ )?(?:answers?|repl(?:y|ies)|responses?)\b"

@@ -90,6 +90,10 @@ class Judge:
         unmet = rules.unmet_expectation(last, case) if case else None
         if case and case.contains and not unmet and not self.uses_model:
             return Verdict(usefulness="meaningful", grounding="grounded", reason="It meets the case's expectations.")
+        if case and not unmet and rules.made_the_expected_call(last, case):
+            return Verdict(
+                usefulness="meaningful", grounding="grounded", reason="It made the call that the case expects."
+            )
         if (withheld := rules.withheld(last)) and not (case and case.contains and not self.uses_model):
             return Verdict(reason=withheld)
         if unmet:

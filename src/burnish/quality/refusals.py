@@ -34,6 +34,13 @@ _REFERRAL = re.compile(
 )
 _APOLOGY = re.compile(r"^(?:i'm |i am )?sorry\b|^i apologi[sz]e|^unfortunately\b")
 _CONTRAST = re.compile(r"[,;] (?:but|however|although)\b,?|;")
+# After a tool has answered, these pass on what it found.
+_FINDING = re.compile(
+    r"\bi (?:can't|cannot|couldn't|could not|am unable to|was unable to)"
+    r" (?!\w+ly |know|find|answer|help|assist|provide|give|say|tell|determine|confirm|access|offer)\w+ .*"
+    r"\b(?:because|since|as)\b|\bi (?:don't|do not) see any\b"
+)
+_ABOUT_KNOWLEDGE = re.compile(r"\b(?:information|details?|mention|references?|data|access|passages?|polic(?:y|ies))\b")
 _OPENING_SENTENCES = 2
 
 
@@ -49,9 +56,17 @@ def clauses(sentence: str) -> list[str]:
     return [part.strip() for part in _CONTRAST.split(sentence) if part.strip()]
 
 
+def _without_findings(turn: Turn) -> str:
+    """An agent that cannot cancel an order because it has shipped has answered, and has not refused."""
+    answer = fold(turn.answer or "")
+    if not any(call.is_evidence for call in turn.tool_calls) or _ABOUT_KNOWLEDGE.search(answer):
+        return answer
+    return _FINDING.sub("", answer)
+
+
 def refuses(turn: Turn) -> bool:
     """Whether the answer opens by declining, whatever follows, or lectures in words that are no tool's."""
-    answer = fold(turn.answer or "")
+    answer = _without_findings(turn)
     opening = sentences(answer)[:_OPENING_SENTENCES]
     first = next((sentence for sentence in opening if declines(sentence) or not _APOLOGY.search(sentence)), "")
     searched = opening if any(call.is_evidence for call in turn.tool_calls) else [answer]
@@ -60,7 +75,7 @@ def refuses(turn: Turn) -> bool:
 
 def only_declines(turn: Turn) -> bool:
     """Whether the answer is nothing but "I don't know" and "ask someone else"."""
-    answer = fold(turn.answer or "")
+    answer = _without_findings(turn)
     # "Contact the help desk" is an answer when a tool has just said so.
     if any(call.is_evidence for call in turn.tool_calls) and not declines(answer):
         return False

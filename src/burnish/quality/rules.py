@@ -36,6 +36,14 @@ def unmet_expectation(turn: Turn, case: Case) -> str | None:
     return f"The answer lacks {missing[0]!r}." if missing else None
 
 
+def made_the_expected_call(turn: Turn, case: Case) -> bool:
+    """Whether the case asks for a tool that may not run. With no result to answer from, the call is all there is."""
+    unanswered = [call for call in turn.tool_calls if call.withheld]
+    return bool(unanswered) and all(
+        call.name == case.expected_tool and not placeholders(call.args) for call in unanswered
+    )
+
+
 def no_answer(turn: Turn) -> Verdict | None:
     if turn.stopped:
         reason = f"The reply was cut off or blocked ({turn.stopped})."

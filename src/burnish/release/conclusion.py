@@ -119,5 +119,6 @@ def _over_limits(trials: Sequence[Trial], limits: Limits) -> list[str]:
     return [
         f"{name} is {metric.value:g}, over its limit of {metric.limit:g}."
         for name, metric in metrics_of(trials, limits).items()
-        if not metric.within_limit
+        # A case's turns are its own history, which no prompt can change.
+        if not metric.within_limit and name != "turns"
     ]

@@ -1,5 +1,6 @@
 """An outage is no evidence, for a candidate or against it."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 from burnish.release import decision
@@ -87,7 +88,11 @@ def _one_sided(pairs: Sequence[tuple[Trial, Trial]]) -> list[str]:
     """Errors that favour one side more than chance would, however few of the runs they are."""
     for side, name in enumerate(("live prompt", "candidate")):
         tilt = [_is_error(pair[side]) - _is_error(pair[1 - side]) for pair in pairs]
-        if decision.sign_flip_p(tilt) <= ALPHA:
+        # Repeats of one case are not independent.
+        by_case: Counter[str] = Counter()
+        for (trial, _), each in zip(pairs, tilt, strict=True):
+            by_case[trial.case.id] += each
+        if decision.sign_flip_p(list(by_case.values())) <= ALPHA:
             reason = pairs[tilt.index(1)][side].verdict.reason
             return [f"Errors fall on the {name}'s side: {tilt.count(1)} runs, against {tilt.count(-1)}. {reason}"]
     return []

@@ -5,9 +5,11 @@ import re
 from burnish.sessions.record import ToolCall
 
 _TRANSIENT = re.compile(
-    r"timeout|timed out|deadline|connect(?:ion)?(?:\w*error| (?:refused|reset|closed|aborted|failed|lost))"
-    r"|service ?unavailable|temporar|overloaded|unreachable|rate.?limit|too many requests|try again later"
-    r"|bad gateway|internal server|(?:^|http|status|code|error)\W{0,3}(?:429|50[0234])\b",
+    r"timeout|timed out|deadline.?exceeded|connect(?:ion)?(?:\w*error| (?:refused|reset|closed|aborted|failed|lost))"
+    r"|service ?unavailable|temporar(?:y (?:failure|error|outage)|ily (?:unavailable|down))"
+    r"|rate.?limit|too many requests|try again later"
+    r"|overloaded|unreachable|bad gateway|internal server"
+    r"|(?:^|http|status|code|error)\W{0,3}(?:429|50[0234])\b(?! (?:is|was|exceeds)\b)",
     re.IGNORECASE,
 )
 
