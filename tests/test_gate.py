@@ -169,3 +169,12 @@ def test_a_long_history_does_not_count_against_the_limit_on_turns(desk):
     history = [{"user": "Hello", "answer": "Hello."}] * 11
     desk.use_cases([case | {"history": history} for case in cases(8)])
     assert desk.gate(GOOD, code=0)["outcome"] == "promote"
+
+
+def test_publishing_again_after_an_edit_really_releases(desk):
+    desk.use_cases(cases(8))
+    desk.gate(GOOD, "--publish", code=0)
+    as_json("prompt", "set", desk.write("old.txt", FLAWED))
+    again = desk.gate(GOOD, "--publish", code=0)
+    assert as_json("prompt", "show", "--version", again["published_version"])["text"] == GOOD
+    assert as_json("prompt", "show")["version"] == again["published_version"]

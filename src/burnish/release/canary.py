@@ -112,9 +112,10 @@ def _user_cap(settings: CanarySettings) -> int:
 
 
 def _share_an_id(users: Sequence[str], settings: CanarySettings) -> bool:
-    """So few ids may each stand for many people. The cap would blind the canary, so all of their sessions count."""
+    """One of a few ids, or one with most of the traffic, may stand for many people. The cap would blind the canary."""
     sessions = Counter(users)
-    return len(sessions) < _FEWEST_USERS and max(sessions.values(), default=0) > _user_cap(settings)
+    most = max(sessions.values(), default=0)
+    return most > _user_cap(settings) and (len(sessions) < _FEWEST_USERS or 2 * most > len(users))
 
 
 def _shows(observed: Sequence[Observation], harm: Harm) -> bool:
