@@ -1,4 +1,4 @@
-.PHONY: test lint format demo tools rehearse rehearse-real deploy traffic doctor settings
+.PHONY: test lint format demo emulators tools rehearse rehearse-real deploy traffic doctor settings
 
 # For deploy, traffic and doctor. By default Terraform's outputs give the agent's config and the settings.
 # To give your own: make deploy CONFIG=my/config.json ENV=my.env
@@ -11,7 +11,7 @@ DEPLOYMENT = --agent-config "$(or $(CONFIG),$$($(TERRAFORM_OUTPUT) agent_config)
 REHEARSE = BURNISH_REQUIRE_TOOLS=1 uv run --locked pytest
 
 test:
-	uv run --locked pytest -rfEs
+	uv run --locked pytest -rfEs --numprocesses 2 --dist loadfile
 
 lint:
 	uv run --locked ruff check
@@ -26,15 +26,17 @@ format:
 demo:
 	uv run burnish demo
 
-tools:
+emulators:
 	tools/emulators.sh
 	tools/terraform.sh
+
+tools: emulators
 	tools/observability.sh
 
-rehearse: tools
+rehearse: emulators
 	$(REHEARSE) --verbose tests/rehearsal
 
-rehearse-real: tools
+rehearse-real: emulators
 	$(REHEARSE) --capture=no tests/rehearsal/real_model.py
 
 deploy: settings

@@ -117,6 +117,12 @@ def test_one_user_id_for_everyone_is_no_id_and_a_few_end_at_a_person(failed, una
         assert "too few user ids" in decision.reason
 
 
+def test_a_few_testers_beside_one_shared_id_do_not_hide_harm():
+    observed = traffic(30, every(1, failed=True))
+    shared = [each._replace(user="web") if n > 4 else each for n, each in enumerate(observed)]
+    assert decide(shared, SETTINGS).outcome == "awaiting_approval"
+
+
 def test_a_rollback_does_not_depend_on_when_anyone_looked():
     chance = random.Random(5)
     observed = traffic(150, lambda n: {"failed": n < 50 and chance.random() < 0.6}, every(7, failed=True))

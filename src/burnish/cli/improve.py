@@ -162,7 +162,7 @@ def gate(
         create(project.store, f"gates/{digest(record.summary())[:16]}.json", record)
         cases = GateCases.of(revise(project.golden.cases(), stale))
         current = binding(project.evaluator, incumbent, candidate, cases, project.veto)
-        promotion = project.promoter.promote(candidate, record, current, current_user())
+        promotion = project.promoter.promote(candidate, record, current, current_user(), occasion=str(folder))
         if promotion.version is None:
             raise ConflictError(promotion.reasons[0])
         return record, promotion

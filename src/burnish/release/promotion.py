@@ -40,9 +40,12 @@ class Promoter:
                 "This prompt was rolled back or rejected before. To overrule that, use `burnish prompt set`."
             )
 
-    def promote(self, candidate: str, gate: GateRecord, current: Binding, author: str) -> Promotion:
-        """`current` describes the models, judge and cases as they are now. A repeat reports what the first try did."""
-        proposal = digest([author, gate])[:32]
+    def promote(self, candidate: str, gate: GateRecord, current: Binding, author: str, occasion: str = "") -> Promotion:
+        """`current` describes the models, judge and cases as they are now.
+
+        A repeat reports what the first try did. Another `occasion` makes it a new proposal.
+        """
+        proposal = digest([author, gate, occasion])[:32]
 
         def earlier(history: History) -> Entry | None:
             return next((entry for entry in history.entries if entry.proposal == proposal), None)

@@ -1,6 +1,7 @@
 """The workflow's steps: teacher, optimizer, gate and release."""
 
 import asyncio
+import re
 from collections.abc import Callable, Coroutine
 from typing import Any
 
@@ -93,5 +94,5 @@ def _conclude(deployment: Deployment, journal: Journal) -> CycleResult:
 
 
 def _headlines(result: CycleResult) -> list[str]:
-    """A reason's later sentences can quote a session, and user text stays in the bucket."""
-    return [sentences(reason)[0] for reason in result.reasons]
+    """A reason's later sentences and a category's name can quote a session, and user text stays in the bucket."""
+    return [re.sub(r"""category (['"]).*?\1""", "category …", sentences(reason)[0]) for reason in result.reasons]
