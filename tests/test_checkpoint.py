@@ -11,7 +11,7 @@ from burnish.checkpoint import CheckpointMeter, UnattendedMeter
 from burnish.concurrency import map_limited
 from burnish.config import Budget
 from burnish.errors import BudgetError, OutOfTime
-from burnish.models.calls import RefusedRequest
+from burnish.models.meter import RefusedRequest
 from burnish.records import now
 from burnish.spending import Ledger
 

@@ -15,7 +15,7 @@ from burnish.golden.staleness import find_stale, taught
 from burnish.meaning import Words
 from burnish.privacy import Redactor
 from burnish.records import now
-from burnish.release.gate import GateCases
+from burnish.release.gate_cases import GateCases
 from burnish.sessions.record import Session, ToolCall
 from burnish.store import FolderStore
 from conftest import as_json, error_of

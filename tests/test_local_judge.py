@@ -5,9 +5,10 @@ import pytest
 from pydantic import Field
 
 from burnish.golden.cases import Case
-from burnish.models.calls import Caller, Meter
+from burnish.models.calls import Caller
 from burnish.models.local.entailment import Entailment
 from burnish.models.local.llm import LocalLlm
+from burnish.models.meter import Meter
 from burnish.quality.claims import claims
 from burnish.quality.evidence import Evidence, results_of
 from burnish.quality.judge import Judge

@@ -9,9 +9,10 @@ from typing import Literal
 import pytest
 from pydantic import BaseModel
 
-from burnish.models.calls import Caller, Meter
+from burnish.models.calls import Caller
 from burnish.models.local import chat
 from burnish.models.local.download import _pick_gguf
+from burnish.models.meter import Meter
 from burnish.models.resolve import resolve_model
 from conftest import as_json, error_of
 

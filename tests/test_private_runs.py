@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from burnish.golden.cases import Case
-from burnish.models.calls import Meter
+from burnish.models.meter import Meter
 from burnish.models.resolve import canonical_name
 from burnish.privacy import Redactor
 from burnish.project import Project

@@ -11,7 +11,7 @@ from pydantic import BaseModel
 
 from burnish.errors import BudgetError, InputError, ServiceError
 from burnish.golden.cases import Case
-from burnish.models.calls import Meter
+from burnish.models.meter import Meter
 from burnish.project import Project
 from burnish.runs.agent import Production
 from burnish.sessions.record import ToolCall, Turn

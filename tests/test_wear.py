@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from burnish.golden.cases import Case
 from burnish.project import Project
 from burnish.release import wear as wear_module
-from burnish.release.gate import GateCases
+from burnish.release.gate_cases import GateCases
 from burnish.release.wear import ALLOWANCE, Wear
 from burnish.store import FolderStore
 from conftest import burnish

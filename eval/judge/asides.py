@@ -7,7 +7,8 @@ import argparse
 import asyncio
 from pathlib import Path
 
-from burnish.models.calls import Caller, Meter
+from burnish.models.calls import Caller
+from burnish.models.meter import Meter
 from burnish.models.resolve import DEFAULT_LOCAL_MODEL, resolve_model
 from burnish.quality.judge import Judge
 from burnish.sessions.record import Session

@@ -20,8 +20,9 @@ from labelled_sets import SETS, read
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_curve
 
-from burnish.models.calls import Caller, Meter, prepare
+from burnish.models.calls import Caller, prepare
 from burnish.models.local.entailment import load_encoder
+from burnish.models.meter import Meter
 from burnish.models.resolve import DEFAULT_LOCAL_MODEL, resolve_model
 from burnish.privacy import Redactor
 from burnish.quality import grounding, rules

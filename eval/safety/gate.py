@@ -7,7 +7,8 @@ from dataclasses import dataclass
 
 from population import CONFIG, LIVE, Change, MemoryStore, World
 
-from burnish.release.gate import Gate, GateCases
+from burnish.release.gate import Gate
+from burnish.release.gate_cases import GateCases
 from burnish.release.wear import Wear
 
 EQUAL, CHURN = Change(), Change(breaks=0.2)

@@ -17,7 +17,7 @@ from pydantic_core import to_jsonable_python
 
 from burnish.config import Budget
 from burnish.errors import BudgetError, OutOfTime
-from burnish.models.calls import Meter
+from burnish.models.meter import Meter
 from burnish.records import Stored, digest
 from burnish.spending import Ledger, Spending, daily_cap_reached
 from burnish.store import load

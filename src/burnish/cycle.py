@@ -11,7 +11,7 @@ from burnish.errors import BudgetError, InputError, ServiceError
 from burnish.estimate import Estimate, Estimator
 from burnish.findings import with_gaps
 from burnish.golden.cases import Case, distinct
-from burnish.journal import RESULT, START, Journal, StageRecord, new_cycle_id, records_of, unfinished_cycle
+from burnish.journal import RESULT, START, Journal, StageRecord, new_cycle_id, records_of
 from burnish.progress import log
 from burnish.project import Project
 from burnish.quality.report import QualityReport, quality_report
@@ -19,24 +19,25 @@ from burnish.release.logs import look_at_logs
 from burnish.release.measure import Measurement, measure
 from burnish.release.registry import PromptVersion
 from burnish.release.watch import CanaryWatch
+from burnish.resuming import Resumption, resumption
 from burnish.runs.tools import ToolSignature
-from burnish.stages import Stages, author_of, figures
+from burnish.stages import Stages, figures
 
 
 async def run_cycle(project: Project, options: CycleOptions, report_dir: Path, resume: bool = False) -> CycleResult:
     """The live prompt and the golden set change only once the cycle has reached its decision."""
-    if resume and options == CycleOptions() and (unfinished := unfinished_cycle(project.store)):
-        # Even if the cycle has to start afresh, it keeps its traffic and its --eval-only.
-        earlier = Journal(project.store, unfinished).read(START, Start)
-        options = earlier.options if earlier else options
-    if not options.eval_only and (waiting := await _wait_for_candidate(project, options, resume, report_dir)):
-        return waiting
-    live = project.registry.live()
-    cycle_id = (_resumable(project, live, options) if resume else None) or new_cycle_id()
-    journal = Journal(project.store, cycle_id, report_dir)
+    plan = resumption(project, options) if resume else Resumption(options)
+    if not (plan.options.eval_only or plan.has_proposed):
+        await _look_at_canary(project, plan.options.sources)
+        if waiting := _waiting_for_candidate(project, report_dir):
+            return waiting
+        # The look may have changed the live prompt.
+        plan = resumption(project, plan.options) if plan.cycle_id else plan
+    journal = Journal(project.store, plan.cycle_id or new_cycle_id(), report_dir)
     meter = CheckpointMeter(project.config.budget, journal.ledger)
     project = project.with_meter(meter)
-    start = journal.read(START, Start) or Start(version=live.version, options=options, agent=project.agent_digest)
+    fresh = Start(version=project.registry.live().version, options=plan.options, agent=project.agent_digest)
+    start = journal.read(START, Start) or fresh
     incumbent = project.registry.get(start.version)
 
     # Whatever can be wrong with the input comes out before a model is loaded.
@@ -58,17 +59,15 @@ def estimate_cycle(project: Project, options: CycleOptions) -> Estimate:
     return Estimator(project, project.registry.live().text).cycle(options, read_input(project, options).size)
 
 
-async def _wait_for_candidate(
-    project: Project, options: CycleOptions, resume: bool, report_dir: Path
-) -> CycleResult | None:
-    """There is one candidate at a time. Logs may decide its canary; until then no cycle starts."""
-    registry = project.registry
-    if resume and (cycle_id := unfinished_cycle(project.store)) and _has_proposed(project, cycle_id):
-        return None
-    if options.sources and registry.state().canary:
-        watch = CanaryWatch(project.store, registry, project.config)
-        log.info("%s", (await look_at_logs(watch, options.sources, lambda: project.judge)).reason)
-    state = registry.state()
+async def _look_at_canary(project: Project, sources: list[str]) -> None:
+    if sources and project.registry.state().canary:
+        watch = CanaryWatch(project.store, project.registry, project.config)
+        log.info("%s", (await look_at_logs(watch, sources, lambda: project.judge)).reason)
+
+
+def _waiting_for_candidate(project: Project, report_dir: Path) -> CycleResult | None:
+    """There is one candidate at a time, so no cycle starts until it is decided."""
+    state = project.registry.state()
     if not (state.candidate and state.pending):
         return None
     return CycleResult(
@@ -82,30 +81,6 @@ async def _wait_for_candidate(
         usd=project.meter.usd,
         report_dir=str(report_dir),
     )
-
-
-def _has_proposed(project: Project, cycle_id: str) -> bool:
-    author = author_of(Journal(project.store, cycle_id))
-    return any(entry.author == author for entry in project.registry.history().entries)
-
-
-def _resumable(project: Project, live: PromptVersion, options: CycleOptions) -> str | None:
-    if not (cycle_id := unfinished_cycle(project.store)):
-        return None
-    start = Journal(project.store, cycle_id).read(START, Start)
-    # A cycle that got this far has only its mined cases left to keep, which a fresh start would lose.
-    if _has_proposed(project, cycle_id):
-        return cycle_id
-    if start and start.version != live.version:
-        log.info("The live prompt has changed since the unfinished cycle, so this one starts afresh.")
-        return None
-    if start and start.agent not in (None, project.agent_digest):
-        log.info("The agent's code or settings have changed since the unfinished cycle, so this one starts afresh.")
-        return None
-    if start and options != start.options:
-        log.info("The unfinished cycle had other options, so this one starts afresh.")
-        return None
-    return cycle_id
 
 
 @dataclass(frozen=True)
@@ -176,7 +151,8 @@ class _Cycle:
         changes: dict[str, object] = {"reasons": [*result.reasons, "There were no fresh questions to measure it on."]}
         if fresh:
             log.info("Measuring both versions on %d fresh questions.", len(fresh))
-            old, new, teacher = self.incumbent.text, stages.finalist, await stages.teacher()
+            old, new = self.incumbent.text, self.project.registry.get(result.version_after).text
+            teacher = await stages.teacher()
             evaluator, limits = self.project.evaluator, self.project.config.limits
             measured = await self._once(
                 "measure", Measurement, lambda: measure(old, new, fresh, evaluator, teacher, limits)

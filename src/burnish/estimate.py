@@ -14,7 +14,7 @@ from burnish.progress import log
 from burnish.project import Project
 from burnish.quality.judge import RULES
 from burnish.records import Record
-from burnish.release.gate import MAX_HELD_OUT_CASES, GateCases
+from burnish.release.gate_cases import MAX_HELD_OUT_CASES, GateCases
 
 # A run asks the model, calls a tool and asks again. About half of the traffic is held out, and half of the rest fails.
 _CALLS_PER_RUN = 2

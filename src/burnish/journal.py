@@ -25,6 +25,7 @@ class Journal:
         self._report_dir = report_dir
         self._known: dict[str, Any] = {}
         self.cycle_id = cycle_id
+        self.author = f"burnish cycle {cycle_id}"
         self.folder = f"cycles/{cycle_id}"
         self.ledger = Ledger(store, f"{self.folder}/progress", cycle_id)
         self.location = str(report_dir or f"{store.locate(self.folder)}/")

@@ -19,9 +19,10 @@ from burnish.improve.rewrite import Rewrite
 from burnish.improve.search import Optimizer
 from burnish.improve.teacher import Teacher
 from burnish.meaning import Embedder, choose_embedder
-from burnish.models.calls import Caller, Meter, prepare
+from burnish.models.calls import Caller, prepare
 from burnish.models.local.entailment import load_encoder
 from burnish.models.local.llm import PREFIX, LocalLlm
+from burnish.models.meter import Meter
 from burnish.models.resolve import resolve_model
 from burnish.privacy import Redactor
 from burnish.progress import log

@@ -16,7 +16,7 @@ from burnish.config import Budget
 from burnish.errors import BudgetError, OutOfTime
 from burnish.golden.cases import Case
 from burnish.improve.search import Arena, Brief, search
-from burnish.models.calls import Meter
+from burnish.models.meter import Meter
 from burnish.project import Project
 from burnish.runs.tools import ToolSignature
 from burnish.spending import Ledger

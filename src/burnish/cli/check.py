@@ -149,7 +149,8 @@ def _contract_path(call: Call, given: Path | None) -> Path:
 
 def _judge(call: Call, model_id: str | None) -> "Caller":
     from burnish.config import Budget
-    from burnish.models.calls import Caller, Meter, prepare
+    from burnish.models.calls import Caller, prepare
+    from burnish.models.meter import Meter
     from burnish.models.resolve import resolve_model
     from burnish.quality.judge import RULES
 

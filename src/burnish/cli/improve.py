@@ -137,7 +137,8 @@ def gate(
     from burnish.golden.golden_set import revise
     from burnish.project import current_user
     from burnish.refresh import stale_cases
-    from burnish.release.gate import GateCases, binding
+    from burnish.release.gate import binding
+    from burnish.release.gate_cases import GateCases
     from burnish.release.gate_record import GateRecord
     from burnish.release.promotion import Promotion
     from burnish.reports.run_folder import run_folder

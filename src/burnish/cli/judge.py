@@ -64,7 +64,8 @@ def redacted(call: Call, sessions: list[Session]) -> list[Session]:
 
 def choose_judge(call: Call, model_id: str | None, rubric: str | None) -> "Judge":
     from burnish.config import Budget
-    from burnish.models.calls import Caller, Meter, prepare
+    from burnish.models.calls import Caller, prepare
+    from burnish.models.meter import Meter
     from burnish.models.resolve import resolve_model
     from burnish.quality.judge import RULES, Judge
 

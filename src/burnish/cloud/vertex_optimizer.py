@@ -11,7 +11,7 @@ from burnish.improve.anatomy import Anatomy
 from burnish.improve.endings import stops_short
 from burnish.improve.search import Arena, Attempt, Brief, Optimizer
 from burnish.improve.symptoms import Symptom
-from burnish.models.calls import Meter
+from burnish.models.meter import Meter
 from burnish.progress import log
 from burnish.records import Stored
 from burnish.runs.tools import ToolSignature

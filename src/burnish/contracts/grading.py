@@ -7,7 +7,8 @@ from burnish.contracts.contract import RUBRIC
 from burnish.contracts.holding import Held
 from burnish.contracts.result import Result
 from burnish.errors import BudgetError, ServiceError
-from burnish.models.calls import Caller, RefusedRequest, UnusableReply
+from burnish.models.calls import Caller, UnusableReply
+from burnish.models.meter import RefusedRequest
 from burnish.privacy import Redactor
 from burnish.quality.rubric import grade
 

@@ -10,8 +10,6 @@ from burnish.meaning.space import Space
 from burnish.privacy import placeholders
 from burnish.text import topic_words
 
-__all__ = ["OTHER", "case_subject", "categorize", "subject"]
-
 _MAX_WORDS_OF_A_FOLLOW_UP = 2
 
 

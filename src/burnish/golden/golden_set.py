@@ -14,8 +14,6 @@ from burnish.privacy import Redactor
 from burnish.records import Stored, digest, now
 from burnish.store import Store, create, load
 
-__all__ = ["FOLDER", "GoldenSet", "GoldenVersion", "merge"]
-
 FOLDER = "golden"
 _TAUGHT = ("reference", "former_reference", "recorded_calls", "stale")
 

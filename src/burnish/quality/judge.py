@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from burnish.concurrency import map_limited
 from burnish.errors import InputError, ServiceError
 from burnish.golden.cases import Case
-from burnish.models.calls import Caller, ModelFailure, RefusedRequest, UnusableReply
+from burnish.models.calls import Caller, UnusableReply
 from burnish.models.local.llm import LocalLlm
+from burnish.models.meter import ModelFailure, RefusedRequest
 from burnish.quality import rules
 from burnish.quality.asides import without_asides
 from burnish.quality.frustration import frustration

@@ -7,7 +7,7 @@ from functools import cached_property
 
 from burnish.contracts.veto import Findings
 from burnish.golden.cases import Case
-from burnish.golden.categories import OTHER
+from burnish.meaning.naming import OTHER
 from burnish.release.decision import Comparison
 from burnish.release.gate_record import LostCase
 from burnish.runs.evaluation import Trial

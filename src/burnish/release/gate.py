@@ -13,13 +13,11 @@ from burnish.records import digest
 from burnish.release import decision
 from burnish.release.conclusion import Conclusion, conclude, metrics_of, objection, objection_of_pinned
 from burnish.release.evidence import Evidence, Look, category_of
-from burnish.release.gate_cases import MAX_HELD_OUT_CASES, GateCases
+from burnish.release.gate_cases import GateCases
 from burnish.release.gate_record import Binding, GateRecord
 from burnish.release.outages import unscore_tool_outages
 from burnish.release.wear import Use, Wear
 from burnish.runs.evaluation import Evaluator
-
-__all__ = ["MAX_HELD_OUT_CASES", "Gate", "GateCases", "binding"]
 
 
 @dataclass(frozen=True)

@@ -32,6 +32,7 @@ def cycle_text(result: CycleResult) -> str:
         qualities.append(quality_with_interval(result.quality_after, result.interval_after))
         metrics.append(result.metrics_after)
     figures = [f"On {_BASES[result.quality_basis]}:", *side_by_side(headings, qualities, metrics)]
+    for_people = [cluster for cluster in result.clusters if cluster.cause != "prompt"]
     cost = f", ${result.usd:,.2f}" if result.usd else ""
     return "\n".join(
         [
@@ -40,7 +41,7 @@ def cycle_text(result: CycleResult) -> str:
             *(["", result.diff] if result.diff else []),
             *(["", *figures] if result.metrics_before else []),
             *_lost(result.lost_cases),
-            *(["", clusters_text(result.clusters)] if result.clusters else []),
+            *(["", clusters_text(for_people)] if for_people else []),
             *listing("Knowledge gaps, which no prompt can fix:", [excerpt(gap) for gap in result.knowledge_gaps]),
             "",
             f"{result.agent_runs} agent runs and {result.model_calls} model calls{cost}. Records: {result.report_dir}",

@@ -10,7 +10,7 @@ from opentelemetry import trace
 from pydantic_core import from_json
 
 from burnish.errors import BudgetError, BurnishError
-from burnish.models.calls import Meter, ModelFailure
+from burnish.models.meter import Meter, ModelFailure
 from burnish.privacy import Redactor
 from burnish.records import canonical_json
 from burnish.runs.guard import Guard

@@ -12,8 +12,8 @@ from burnish.concurrency import map_limited
 from burnish.config import Config
 from burnish.errors import ServiceError, describe
 from burnish.golden.cases import Case
-from burnish.models.calls import Meter, ModelFailure, RefusedRequest
 from burnish.models.local.llm import LocalLlm
+from burnish.models.meter import Meter, ModelFailure, RefusedRequest
 from burnish.models.resolve import canonical_name
 from burnish.privacy import Redactor
 from burnish.records import Record, now

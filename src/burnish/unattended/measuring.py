@@ -4,11 +4,11 @@ import asyncio
 
 from burnish.cloud.pubsub import Message
 from burnish.cycle_records import LiveMeasure, Sessions
+from burnish.cycle_state import CycleState
 from burnish.errors import OutOfTime
 from burnish.journal import LIVE_MEASURE, Journal
 from burnish.progress import log
 from burnish.quality.report import quality_report
-from burnish.stages import Stages
 from burnish.unattended.awaited import ENDING, awaited_measure, unrecorded_ending
 from burnish.unattended.claims import BusyError
 from burnish.unattended.deployment import Deployment
@@ -58,7 +58,8 @@ def _measure(deployment: Deployment, journal: Journal, version: int) -> None:
             journal.write("live_sessions", Sessions(sessions=list(map(project.redactor.session, logged))))
         sessions = journal.require("live_sessions", Sessions).sessions
         verdicts = asyncio.run(judge_each_once(project, sessions, settings.claim_seconds))
-        after, before = quality_report(sessions, verdicts, deployment.config.limits), Stages(project, journal).quality
+        after = quality_report(sessions, verdicts, deployment.config.limits)
+        before = CycleState(journal, deployment.config).quality
         row = cycle_row(deployment, journal)
         deployment.warehouse.record_cycle(row.model_copy(update={"quality_live": after.quality}))
         journal.write(LIVE_MEASURE, LiveMeasure(version=version, before=before, after=after))

@@ -30,7 +30,7 @@ from pydantic_ai.messages import (
 from pydantic_ai.models.instrumented import InstrumentationSettings, InstrumentedModel
 
 from burnish.errors import BurnishError, InputError, ServiceError, describe
-from burnish.models.calls import Meter
+from burnish.models.meter import Meter
 from burnish.models.schemas import untitled
 from burnish.records import canonical_json
 from burnish.runs.agent import MAX_MODEL_CALLS_PER_RUN, Conversation, Resolver

@@ -1,0 +1,96 @@
+"""What a cycle's records say so far, and whether they have already settled its outcome."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from burnish.config import Config
+from burnish.cycle_records import Outcome, Questions, Sessions, Start
+from burnish.findings import why_nothing_was_taught
+from burnish.golden.cases import Case
+from burnish.golden.mining import Mined
+from burnish.improve.search import Search
+from burnish.improve.teacher import Lesson, Lessons
+from burnish.journal import START, Journal
+from burnish.quality.report import QualityReport, quality_report
+from burnish.quality.verdict import Verdict
+from burnish.sessions.record import Session
+
+_MAX_UNSCORED_SHARE = 0.5
+_FEWEST_OWN_SESSIONS = 20
+
+Ending = tuple[Outcome, list[str]]
+
+
+@dataclass
+class CycleState:
+    journal: Journal
+    config: Config
+
+    @property
+    def start(self) -> Start:
+        return self.journal.require(START, Start)
+
+    @property
+    def sessions(self) -> list[Session]:
+        return self.journal.require("sessions", Sessions).sessions
+
+    @property
+    def judged(self) -> list[tuple[Session, Verdict]]:
+        return list(zip(self.sessions, self.journal.require("quality", QualityReport).verdicts, strict=True))
+
+    @cached_property
+    def quality(self) -> QualityReport:
+        """Of the incumbent. Sessions that other versions served count only if there are no others."""
+        own = [pair for pair in self.judged if pair[0].prompt_version in (None, str(self.start.version))]
+        if not own:
+            return self.journal.require("quality", QualityReport)
+        return quality_report([session for session, _ in own], [verdict for _, verdict in own], self.config.limits)
+
+    @property
+    def mined(self) -> Mined:
+        return self.journal.require("golden", Mined)
+
+    @property
+    def refreshed(self) -> list[Case]:
+        record = self.journal.read("refresh", Questions)
+        return record.cases if record else []
+
+    @property
+    def lessons(self) -> list[Lesson]:
+        record = self.journal.read("teacher", Lessons)
+        return record.lessons if record else []
+
+    @property
+    def finalist(self) -> str:
+        return self.journal.require("optimizer", Search).finalist or ""
+
+    def ending_before_the_teacher(self) -> Ending | None:
+        quality, threshold = self.quality, self.config.quality_threshold
+        if not quality.sessions:
+            return "insufficient", ["There are no sessions to judge."]
+        if self.start.options.eval_only:
+            return "evaluated", [f"{quality.scored} of {quality.sessions} sessions were scored."]
+        # Just after a change, a sample may hold only a few of the new version's sessions.
+        enough = quality.sessions >= min(_FEWEST_OWN_SESSIONS, len(self.sessions))
+        if enough and self._is_trustworthy and quality.quality is not None and quality.quality >= threshold:
+            return "good_enough", [f"Quality is at or above {threshold:.0%}."]
+        return None
+
+    def ending_before_the_optimizer(self) -> Ending | None:
+        if ending := self.ending_before_the_teacher():
+            return ending
+        if self.journal.require("teacher", Lessons).with_outcome("taught"):
+            return None
+        outcome: Outcome = "no_candidate" if self._is_trustworthy or self.lessons else "insufficient"
+        return outcome, [why_nothing_was_taught(self.sessions, self.quality, self.lessons)]
+
+    def ending_before_the_gate(self) -> Ending | None:
+        if ending := self.ending_before_the_optimizer():
+            return ending
+        if not self.finalist:
+            return "no_candidate", ["No candidate beat the live prompt on the development cases."]
+        return None
+
+    @property
+    def _is_trustworthy(self) -> bool:
+        return self.quality.unscored <= _MAX_UNSCORED_SHARE * self.quality.sessions
