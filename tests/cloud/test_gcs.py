@@ -55,6 +55,7 @@ def test_a_refusal_after_our_own_retried_write_is_a_success(bucket, monkeypatch)
 
 
 def test_the_command_line_works_on_a_bucket(desk, bucket, monkeypatch):
+    desk.configure(promotion="auto")
     monkeypatch.setenv("BURNISH_STORE", bucket)
     assert desk.cycle()["outcome"] == "promoted"
 
