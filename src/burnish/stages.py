@@ -169,10 +169,9 @@ class Stages:
 
     def _keep_mined_cases(self) -> None:
         golden, author = self._project.golden, self._journal.author
-        golden.add(self._state.mined.cases, author)
-        golden.update(
-            [*self._state.refreshed, *(updated(lesson) for lesson in self._state.lessons if lesson.good_answer)], author
-        )
+        taught = [*self._state.refreshed, *(updated(lesson) for lesson in self._state.lessons if lesson.good_answer)]
+        golden.add(revise(self._state.mined.cases, taught), author)
+        golden.update(taught, author)
         if len(golden.cases()) > self._config.max_golden_cases:
             golden.prune(self._config.max_golden_cases, self._project.embedder)
 
