@@ -34,10 +34,12 @@ class Recorder:
         opening: ToolCall | None = None,
         screen: Redactor | None = None,
         uses_model: bool = True,
+        alone: bool = True,
     ) -> None:
         """`opening` is a call that the run starts with, in place of the model's first reply.
 
         `screen` redacts all that the model is sent. Without `uses_model`, the run is its opening call alone.
+        A run that is not `alone` shares the event loop, which its synchronous tools must then not block.
         """
         self._meter = meter
         self._screen = screen
@@ -45,6 +47,7 @@ class Recorder:
         self.guard = guard
         self.opening = opening
         self.uses_model = uses_model
+        self.alone = alone
         self.answers: list[str] = []
         self.instructions: dict[str, None] = {}
         self.models: list[str] = []
