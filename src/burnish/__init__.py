@@ -1,14 +1,42 @@
 """Burnish improves an LLM agent's prompt from its logged sessions, and ships it only on held-out evidence."""
 
 from functools import cache
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from burnish.api.cycle import run_cycle
+    from burnish.api.gate import GateResult, run_gate
+    from burnish.api.report import ReportResult, run_report
+    from burnish.cycle_records import CycleResult
+    from burnish.errors import BurnishError
     from burnish.release.registry import Registry
     from burnish.serving import ServedPrompt
 
-__all__ = ["serve"]
+__all__ = ["BurnishError", "CycleResult", "GateResult", "ReportResult", "run_cycle", "run_gate", "run_report", "serve"]
+
+_HOMES = {
+    "BurnishError": "errors",
+    "CycleResult": "cycle_records",
+    "GateResult": "api.gate",
+    "ReportResult": "api.report",
+    "run_cycle": "api.cycle",
+    "run_gate": "api.gate",
+    "run_report": "api.report",
+}
+
+# Hidden from type checkers, so that they still catch a misspelt name.
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        """Each name is imported on first use, so that importing Burnish loads no model library."""
+        if name not in _HOMES:
+            raise AttributeError(f"module 'burnish' has no attribute {name!r}")
+        return getattr(import_module(f"burnish.{_HOMES[name]}"), name)
+
+    def __dir__() -> list[str]:
+        return __all__
 
 
 def serve(config_path: str | Path = "config.json") -> "ServedPrompt":

@@ -7,6 +7,7 @@ from burnish.config import MAX_TRAFFIC
 from burnish.cycle_records import CycleOptions, Sessions
 from burnish.errors import InputError
 from burnish.golden.cases import Case, read_questions, redacted
+from burnish.progress import track
 from burnish.project import Project
 from burnish.runs.traffic import shuffled
 from burnish.sessions.sources import read_sessions, select
@@ -48,4 +49,4 @@ def _read_logs(project: Project, options: CycleOptions) -> Sessions:
     # Several agents can share one table.
     shared = len({session.app_name or session.agent for session in sessions}) > 1
     chosen = select(sessions, project.config.app_name if shared else None, limit=limit)
-    return Sessions(sessions=[project.redactor.session(session) for session in chosen])
+    return Sessions(sessions=[project.redactor.session(session) for session in track(chosen, "Redacting")])

@@ -1,40 +1,82 @@
-"""Progress on standard error: a bar on a terminal, plain lines elsewhere."""
+"""Progress on standard error, with the time left: a bar on a terminal, plain lines elsewhere."""
 
 import logging
-import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import TypeVar
+from time import monotonic
+from typing import Protocol, TypeVar
 
 from rich.console import Console
-from rich.progress import MofNCompleteColumn, Progress
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
 
 log = logging.getLogger("burnish")
 stderr = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
 
+_SECONDS_TO_FIRST_LINE = 5
 _SECONDS_BETWEEN_LINES = 30
+_WARM_UP_SECONDS = 1
 Item = TypeVar("Item")
 
 
+class Advance(Protocol):
+    def __call__(self, count: int = 1) -> None:
+        """Says that this many more items are finished."""
+
+
+class _Pace:
+    """Rich's own estimate forgets what is over 30 seconds old, and one run of a local model can take longer."""
+
+    def __init__(self, total: int) -> None:
+        self.done, self._total = 0, total
+        self._began = monotonic()
+        self._base = (self._began, 0)
+
+    def advance(self, count: int) -> None:
+        self.done += count
+        # A resumed stage answers its first items from saved results, which says nothing about the rest.
+        if monotonic() - self._began < _WARM_UP_SECONDS:
+            self._base = (monotonic(), self.done)
+
+    @property
+    def time_left(self) -> str:
+        since, before = self._base
+        if self.done == before or self.done >= self._total:
+            return ""
+        return f"about {duration((monotonic() - since) / (self.done - before) * (self._total - self.done))} left"
+
+
+def duration(seconds: float) -> str:
+    if seconds < 90:
+        return f"{max(1, round(seconds))} s"
+    hours, minutes = divmod(round(seconds / 60), 60)
+    return f"{hours} h {minutes} min" if hours else f"{minutes} min"
+
+
 @contextmanager
-def counting(label: str, total: int) -> Iterator[Callable[[], None]]:
-    """Yields a function to call after each finished item."""
-    if stderr.is_terminal:
-        columns = (*Progress.get_default_columns(), MofNCompleteColumn())
-        with Progress(*columns, console=stderr, transient=True) as bar:
-            task = bar.add_task(label, total=total)
-            yield lambda: bar.advance(task)
+def counting(label: str, total: int) -> Iterator[Advance]:
+    pace = _Pace(total)
+    # A program that calls Burnish and has not asked for its log gets no bar either.
+    if stderr.is_terminal and log.isEnabledFor(logging.INFO):
+        name, time_left = TextColumn("  {task.description}", markup=False), TextColumn("{task.fields[time_left]}")
+        with Progress(name, BarColumn(), MofNCompleteColumn(), time_left, console=stderr, transient=True) as bar:
+            task = bar.add_task(label, total=total, time_left="")
+
+            def draw(count: int = 1) -> None:
+                pace.advance(count)
+                bar.update(task, completed=pace.done, time_left=pace.time_left)
+
+            yield draw
         return
-    done, last_line = 0, time.monotonic()
+    next_line = monotonic() + _SECONDS_TO_FIRST_LINE
 
-    def advance() -> None:
-        nonlocal done, last_line
-        done += 1
-        if time.monotonic() - last_line >= _SECONDS_BETWEEN_LINES:
-            last_line = time.monotonic()
-            log.info("  %s: %d of %d", label, done, total)
+    def write(count: int = 1) -> None:
+        nonlocal next_line
+        pace.advance(count)
+        if monotonic() >= next_line and pace.time_left:
+            next_line = monotonic() + _SECONDS_BETWEEN_LINES
+            log.info("  %s: %d of %d, %s", label, pace.done, total, pace.time_left)
 
-    yield advance
+    yield write
 
 
 def track(items: Sequence[Item], label: str) -> Iterator[Item]:

@@ -4,6 +4,7 @@ import contextlib
 import inspect
 import json
 import logging
+import shlex
 import sys
 import warnings
 from collections.abc import Callable, Iterator
@@ -16,6 +17,8 @@ from typing import TYPE_CHECKING, Annotated, Any, TextIO
 import typer
 from dotenv import load_dotenv
 from pydantic_core import to_jsonable_python
+from rich.console import Console
+from rich.text import Text
 
 from burnish.errors import BurnishError, InputError
 from burnish.files import read_text
@@ -27,6 +30,7 @@ if TYPE_CHECKING:
     from burnish.project import Project
 
 DEFAULT_CONFIG = Path("config.json")
+_STYLES = {r"(?m)^\+.*": "green", r"(?m)^-.*": "red", r"(?m)^(?:Outcome|Gate|Quality|Next): .*": "bold"}
 
 ConfigOption = Annotated[
     Path | None, typer.Option("--agent-config", metavar="FILE", help="The agent's config.", show_default="config.json")
@@ -46,6 +50,7 @@ class Call:
     named_config: Path | None
     as_json: bool
     stdout: TextIO
+    env_file: Path | None = None
 
     @property
     def has_config(self) -> bool:
@@ -56,6 +61,26 @@ class Call:
         from burnish.project import Project
 
         return Project.open(self.named_config or DEFAULT_CONFIG)
+
+    @property
+    def optional_project(self) -> "Project | None":
+        return self.project if self.has_config else None
+
+    def command_line(self, *words: str | Path) -> str:
+        """A command to suggest, on the same agent and in the same environment as this one."""
+        config = None if self.named_config == DEFAULT_CONFIG else self.named_config
+        shared = [*(["--agent-config", config] if config else []), *(["--env", self.env_file] if self.env_file else [])]
+        return shlex.join(map(str, ["burnish", *words, *shared]))
+
+    def summarize(self, data: Any, text: str) -> None:
+        """As `show`. On a terminal, a diff is in colour and the closing lines stand out."""
+        if self.as_json or not self.stdout.isatty():
+            self.show(data, text)
+            return
+        styled = Text(printable(text))
+        for pattern, style in _STYLES.items():
+            styled.highlight_regex(pattern, style)
+        Console(file=self.stdout, soft_wrap=True).print(styled)
 
     def show(self, data: Any, text: str) -> None:
         if self.as_json:
@@ -76,7 +101,8 @@ def command(function: Callable[..., None]) -> Callable[..., None]:
         # The shared options may also come before the command's name.
         outer = context.find_root().params
         config, env = agent_config or outer.get("agent_config"), env or outer.get("env")
-        call = Call(Path(config) if config else None, as_json or bool(outer.get("as_json")), sys.stdout)
+        as_json = as_json or bool(outer.get("as_json"))
+        call = Call(Path(config) if config else None, as_json, sys.stdout, Path(env) if env else None)
         try:
             # Whatever the user's agent prints must stay out of our output.
             with _progress_on_stderr(), contextlib.redirect_stdout(sys.stderr):

@@ -6,8 +6,8 @@ from typing import Annotated
 
 import typer
 
+from burnish.api.locking import only_cycle
 from burnish.cli.common import Call, command
-from burnish.cli.locking import only_cycle
 from burnish.errors import InputError
 from burnish.files import write_atomically
 from burnish.records import parse

@@ -1,11 +1,15 @@
-"""Results as plain text."""
+"""Results as plain text. The summary comes last, where a terminal leaves it in view."""
 
 from collections.abc import Sequence
 
 from burnish.cycle_records import CycleResult
+from burnish.quality.calibration import Correction
+from burnish.quality.causes import Cluster
+from burnish.quality.report import QualityReport
 from burnish.release.gate_record import GateRecord, LostCase
 from burnish.reports.causes import clusters_text
 from burnish.reports.layout import excerpt, listing, quality_with_interval, side_by_side
+from burnish.reports.quality import quality_text
 from burnish.sessions.record import Session
 
 _BASES = {"traffic": "this cycle's traffic", "held_out": "the held-out cases", "fresh": "fresh questions"}
@@ -16,12 +20,15 @@ def _lost(cases: Sequence[LostCase]) -> list[str]:
     return listing("Cases that the candidate lost:", items)
 
 
-def gate_text(record: GateRecord) -> str:
-    lines = [f"Gate: {record.outcome}", *(f"  {reason}" for reason in record.reasons)]
-    if record.before.scored:
-        qualities = [quality_with_interval(rate.value, rate.interval) for rate in (record.before, record.after)]
-        lines += ["", *side_by_side(["live", "candidate"], qualities, [record.metrics_before, record.metrics_after])]
-    return "\n".join([*lines, *_lost(record.lost_cases)])
+def gate_text(record: GateRecord, diff: str, notes: Sequence[str], report_dir: str) -> str:
+    qualities = [quality_with_interval(rate.value, rate.interval) for rate in (record.before, record.after)]
+    figures = side_by_side(["before", "candidate"], qualities, [record.metrics_before, record.metrics_after])
+    return _paragraphs(
+        _lost(record.lost_cases),
+        figures if record.before.scored else [],
+        [diff],
+        [f"Gate: {record.outcome}", *(f"  {line}" for line in [*record.reasons, *notes]), *_where(report_dir)],
+    )
 
 
 def cycle_text(result: CycleResult) -> str:
@@ -32,21 +39,35 @@ def cycle_text(result: CycleResult) -> str:
         qualities.append(quality_with_interval(result.quality_after, result.interval_after))
         metrics.append(result.metrics_after)
     figures = [f"On {_BASES[result.quality_basis]}:", *side_by_side(headings, qualities, metrics)]
-    for_people = [cluster for cluster in result.clusters if cluster.cause != "prompt"]
+    unfixed = [cluster for cluster in result.clusters if cluster.cause != "prompt" or result.candidate_version is None]
     cost = f", ${result.usd:,.2f}" if result.usd else ""
-    return "\n".join(
+    return _paragraphs(
+        [clusters_text(unfixed)],
+        listing("Knowledge gaps, which no prompt can fix:", [excerpt(gap) for gap in result.knowledge_gaps]),
+        _lost(result.lost_cases),
+        figures if result.metrics_before else [],
+        [result.diff],
         [
             f"Outcome: {result.outcome}",
             *(f"  {reason}" for reason in result.reasons),
-            *(["", result.diff] if result.diff else []),
-            *(["", *figures] if result.metrics_before else []),
-            *_lost(result.lost_cases),
-            *(["", clusters_text(for_people)] if for_people else []),
-            *listing("Knowledge gaps, which no prompt can fix:", [excerpt(gap) for gap in result.knowledge_gaps]),
-            "",
-            f"{result.agent_runs} agent runs and {result.model_calls} model calls{cost}. Records: {result.report_dir}",
-        ]
+            f"  It took {result.agent_runs:,} agent runs and {result.model_calls:,} model calls{cost}.",
+            *_where(result.report_dir),
+        ],
     )
+
+
+def report_text(report: QualityReport, corrected: Correction | None, clusters: Sequence[Cluster]) -> str:
+    quality = quality_with_interval(report.quality, report.interval)
+    summary = f"Quality: {quality}. {report.rate.passed:,} of {report.scored:,} scored sessions pass."
+    return _paragraphs([quality_text(report, corrected, clusters)], [summary])
+
+
+def _where(report_dir: str) -> list[str]:
+    return [f"Records: {report_dir}"]
+
+
+def _paragraphs(*paragraphs: Sequence[str]) -> str:
+    return "\n\n".join(filter(None, ("\n".join(lines).strip("\n") for lines in paragraphs)))
 
 
 def session_text(session: Session) -> str:

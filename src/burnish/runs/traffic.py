@@ -14,7 +14,7 @@ from burnish.config import Config
 from burnish.errors import InputError
 from burnish.golden.cases import Case, distinct, read_questions, read_traffic_cases, stable_order
 from burnish.models.calls import Caller, UnusableReply
-from burnish.progress import log
+from burnish.progress import Advance, counting, log
 from burnish.records import canonical_json
 from burnish.runs.tools import ToolSignature
 
@@ -60,14 +60,17 @@ class Traffic:
             return drawn[:count]
         pool = read_questions(self.config.traffic_pool) if self.config.traffic_pool else []
         drawn = distinct(shuffled(pool), seen)[:count]
-        return drawn + await self._generate(count - len(drawn), [*seen, *drawn])
+        if not (lacking := count - len(drawn)):
+            return drawn
+        log.info("Writing %d questions.", lacking)
+        with counting("Writing questions", lacking) as advance:
+            return drawn + await self._generate(lacking, [*seen, *drawn], advance)
 
-    async def _generate(self, count: int, seen: Sequence[Case]) -> list[Case]:
+    async def _generate(self, count: int, seen: Sequence[Case], advance: Advance) -> list[Case]:
         written: list[Case] = []
         subjects = _subjects(self.tools) or ["anything that the agent is for"]
         batch, fruitless = len(seen), 0
         while len(written) < count and fruitless < _FRUITLESS_BATCHES:
-            log.info("  Writing questions: %d of %d", len(written), count)
             brief = {
                 "agent": self.description,
                 "tools": [{"name": tool.name, "description": tool.description} for tool in self.tools],
@@ -82,6 +85,7 @@ class Traffic:
                 log.debug("%s", error)
                 questions = []
             fresh = distinct([Case(question=text) for text in questions if text.strip()], [*seen, *written])
+            advance(min(len(fresh), count - len(written)))
             written += fresh
             batch, fruitless = batch + 1, 0 if fresh else fruitless + 1
         return written[:count]

@@ -10,7 +10,7 @@ from pathlib import Path
 from types import ModuleType
 
 from burnish.errors import InputError, missing_extra
-from burnish.progress import log
+from burnish.progress import log, track
 from burnish.records import now
 from burnish.sessions.conversations import conversations, started, with_context
 from burnish.sessions.logs import KNOWN_FORMATS, Logs
@@ -135,7 +135,7 @@ def _read_files(logs: Logs, sources: Sequence[str]) -> None:
         if not path.exists():
             raise InputError(f"{source}: no such file or folder.")
         inside = (file for file in path.rglob("*") if _LOG_FILE.fullmatch(file.name) and file.is_file())
-        for file in sorted(inside) if path.is_dir() else [path]:
+        for file in track(sorted(inside), "Reading files") if path.is_dir() else [path]:
             logs.read(file)
 
 

@@ -1,0 +1,78 @@
+"""Cycles on this machine, one at a time, with their records in a folder of the run's own."""
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+
+from burnish import cycle
+from burnish.api.calling import ConfigSource, Sources, open_project, source_names, wait_for
+from burnish.api.locking import only_cycle
+from burnish.config import MAX_TRAFFIC
+from burnish.cycle_records import CycleOptions, CycleResult
+from burnish.errors import InputError
+from burnish.progress import log
+from burnish.project import Project
+from burnish.reports.run_folder import run_folder
+from burnish.reports.terminal import cycle_text
+
+
+def run_cycle(
+    config: ConfigSource = "config.json",
+    *,
+    sources: Sources = (),
+    traffic: str | Path | None = None,
+    traffic_count: int | None = None,
+    eval_only: bool = False,
+    resume: bool = False,
+) -> CycleResult:
+    """Judges traffic, learns from its failures, and releases a better prompt if the gate agrees.
+
+    The traffic is logged sessions from `sources`, the questions in the file `traffic`, or else generated.
+    """
+    options = cycle_options(sources, traffic, traffic_count, eval_only)
+    results: list[CycleResult] = []
+    run_cycles(open_project(config), options, results.append, resume=resume)
+    return results[0]
+
+
+def cycle_options(sources: Sources, traffic: str | Path | None, count: int | None, eval_only: bool) -> CycleOptions:
+    """With absolute paths, so that the cycle can be resumed from another folder."""
+    if traffic and sources:
+        raise InputError("Give --traffic or --from, not both.")
+    if count is not None and not 1 <= count <= MAX_TRAFFIC:
+        raise InputError(f"traffic_count is {count}. It must be from 1 to {MAX_TRAFFIC}.")
+    return CycleOptions(
+        eval_only=eval_only,
+        traffic_count=count,
+        traffic_file=str(Path(traffic).absolute()) if traffic else None,
+        sources=[each if "://" in each else os.path.abspath(each) for each in source_names(sources)],  # noqa: PTH100
+    )
+
+
+def run_cycles(
+    project: Project,
+    options: CycleOptions,
+    finished: Callable[[CycleResult], None],
+    count: int = 1,
+    auto: bool = False,
+    resume: bool = False,
+) -> None:
+    """`finished` gets each result at once: a cycle may have released a prompt, even if a later one fails."""
+    # More traffic can settle an insufficient result, but the same file again cannot.
+    promising = ("promoted",) if options.traffic_file or options.sources else ("promoted", "insufficient")
+
+    async def run_all(folder: Path) -> None:
+        for number in range(1, count + 1):
+            report_dir = folder if count == 1 else folder / f"cycle_{number}"
+            result = await cycle.run_cycle(project, options, report_dir, resume=resume and number == 1)
+            log.debug("%s", cycle_text(result))
+            finished(result)
+            if result.outcome in ("canary", "awaiting_approval"):
+                return
+            if auto and (
+                result.outcome not in promising or (result.quality_after or 0) >= project.config.quality_threshold
+            ):
+                return
+
+    with only_cycle(project), run_folder(project.folder) as folder:
+        wait_for(run_all(folder))

@@ -1,0 +1,85 @@
+"""One prompt against another, on the golden set."""
+
+from pathlib import Path
+
+from burnish.api.calling import ConfigSource, open_project, wait_for
+from burnish.errors import ConflictError, InputError
+from burnish.files import write_atomically
+from burnish.golden.cases import Case
+from burnish.golden.golden_set import revise
+from burnish.project import Project, current_user
+from burnish.records import digest
+from burnish.refresh import stale_cases
+from burnish.release.gate import binding
+from burnish.release.gate_cases import GateCases
+from burnish.release.gate_record import GateRecord
+from burnish.release.promotion import Promotion
+from burnish.release.registry import diff
+from burnish.reports.run_folder import run_folder
+from burnish.store import create
+from burnish.telemetry.events import gate_decided
+
+
+class GateResult(GateRecord):
+    diff: str
+    promotion: Promotion | None
+    """What `publish` did with a prompt that passed."""
+    published_version: int | None
+    """The new live version. None while the prompt is in a canary or awaits approval."""
+    report_dir: str
+
+    @property
+    def passed(self) -> bool:
+        return self.outcome == "promote"
+
+
+def run_gate(
+    candidate_file: str | Path,
+    config: ConfigSource = "config.json",
+    *,
+    against: str | Path | None = None,
+    no_worse: bool = False,
+    publish: bool = False,
+) -> GateResult:
+    """Tests the prompt in a file against the live one, or against the one in the file `against`."""
+    if against and publish:
+        raise InputError("Give --against or --publish, not both: only a win over the live prompt is released.")
+    project = open_project(config)
+    candidate, _ = project.prompt_file(Path(candidate_file)).read()
+    golden = project.golden.cases()
+    incumbent = project.prompt_file(Path(against)).read()[0] if against else project.registry.live().text
+    if publish:
+        project.require_unedited_prompt(candidate)
+        project.promoter.require_room(candidate)
+
+    async def decide() -> tuple[GateRecord, list[Case]]:
+        gate = project.gate(project.teacher(incumbent, await project.ready(incumbent)))
+        stale = await stale_cases(project, incumbent, golden)
+        return await gate.decide(incumbent, candidate, GateCases.of(revise(golden, stale)), no_worse), stale
+
+    with run_folder(project.folder) as folder:
+        record, stale = wait_for(decide())
+        write_atomically(folder / "gate.json", record.to_bytes())
+        gate_decided(record.outcome, record.before.value, record.after.value)
+        promotion = None
+        if publish and record.outcome == "promote":
+            promotion = _publish(project, incumbent, candidate, record, stale, occasion=str(folder))
+    return GateResult(
+        **dict(record),
+        diff=diff(incumbent, candidate, str(against or "live"), str(candidate_file)),
+        promotion=promotion,
+        published_version=promotion.version if promotion and promotion.outcome == "promoted" else None,
+        report_dir=str(folder),
+    )
+
+
+def _publish(
+    project: Project, incumbent: str, candidate: str, record: GateRecord, stale: list[Case], occasion: str
+) -> Promotion:
+    create(project.store, f"gates/{digest(record.summary())[:16]}.json", record)
+    cases = GateCases.of(revise(project.golden.cases(), stale))
+    current = binding(project.evaluator, incumbent, candidate, cases, project.veto)
+    promotion = project.promoter.promote(candidate, record, current, current_user(), occasion)
+    if promotion.version is None:
+        raise ConflictError(promotion.reasons[0])
+    return promotion

@@ -1,0 +1,52 @@
+"""The judge and the redactor, for what also works with no config."""
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from burnish.config import Budget
+from burnish.errors import InputError
+from burnish.models.calls import Caller, prepare
+from burnish.models.meter import Meter
+from burnish.models.resolve import resolve_model
+from burnish.privacy import Redactor
+from burnish.progress import log, track
+from burnish.quality.calibration import labelled
+from burnish.quality.judge import RULES, Judge
+from burnish.sessions.record import Session
+from burnish.sessions.sources import read_sessions
+
+if TYPE_CHECKING:
+    from burnish.project import Project
+
+
+def read_labelled(project: "Project | None", file: Path) -> tuple[list[Session], dict[str, int]]:
+    """The sessions that have a label, and counts of what was left out."""
+    reading = read_sessions([str(file)])
+    sessions = labelled(reading.sessions)
+    if not sessions:
+        raise InputError(
+            f'{file}: no session has a label. Give each one "label": {{"grounding": "grounded" or "ungrounded", '
+            '"usefulness": "meaningful", "partial" or "unhelpful"}, with either key or both.'
+        )
+    if unlabelled := len(reading.sessions) - len(sessions):
+        log.warning("%s: left out %d of %d sessions, which have no label.", file, unlabelled, len(reading.sessions))
+    return redacted(project, sessions), {"unlabelled": unlabelled, "skipped": len(reading.problems)}
+
+
+def redacted(project: "Project | None", sessions: list[Session]) -> list[Session]:
+    redactor = project.redactor if project else Redactor()
+    return [redactor.session(session) for session in track(sessions, "Redacting")]
+
+
+def choose_judge(project: "Project | None", model_id: str | None, rubric: str | None) -> Judge:
+    if project:
+        config = project.config
+        return Judge(project.rubric_judge(model_id), config.concurrency, rubric or config.judge_rubric)
+    if model_id and model_id != RULES:
+        cache = os.environ.get("BURNISH_CALL_CACHE")
+        prepare(model := resolve_model(model_id, cache=Path(cache) if cache else None))
+        return Judge(Caller(model, Meter(Budget().max_model_calls, Budget().max_usd)), rubric=rubric)
+    if not model_id:
+        log.info("Judging by rules alone, which miss many wrong answers. Add --judge-model for a model's verdicts.")
+    return Judge(None, rubric=rubric)

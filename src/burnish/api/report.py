@@ -1,0 +1,68 @@
+"""The quality of logged sessions."""
+
+from pathlib import Path
+
+from burnish.api.calling import ConfigSource, Sources, open_project, source_names, wait_for
+from burnish.api.judging import choose_judge, read_labelled, redacted
+from burnish.config import Limits
+from burnish.errors import InputError
+from burnish.meaning import choose_embedder
+from burnish.quality.calibration import Correction, correction, labelled
+from burnish.quality.causes import Cluster, failure_clusters
+from burnish.quality.report import QualityReport, failures, quality_report
+from burnish.sessions.record import Session
+from burnish.sessions.sources import read_sessions, select
+from burnish.telemetry.events import sessions_judged
+
+
+class ReportResult(QualityReport):
+    skipped: int
+    """Lines, traces or sessions that could not be read."""
+    corrected: Correction | None
+    """The quality after correcting for the judge's error. None without labels."""
+    clusters: list[Cluster]
+
+
+def run_report(
+    sources: Sources,
+    config: "ConfigSource | None" = None,
+    *,
+    app_name: str | None = None,
+    time_period: str | None = None,
+    limit: int | None = None,
+    judge_model: str | None = None,
+    rubric: str | None = None,
+    labels: str | Path | None = None,
+) -> ReportResult:
+    """Judges logged sessions and clusters their failures. With no config and no `judge_model`, rules alone judge."""
+    if not (names := source_names(sources)):
+        raise InputError("Give at least one source of logs.")
+    if limit is not None and limit < 1:
+        raise InputError(f"limit is {limit}. It must be at least 1.")
+    project = open_project(config) if config else None
+    reading = read_sessions(names, app_name, time_period, limit)
+    chosen = redacted(project, select(reading.sessions, app_name, time_period, limit))
+    labels = labels or (project.config.labels_path if project else None)
+    known = _by_content(labelled(chosen)) | _by_content(read_labelled(project, Path(labels))[0] if labels else [])
+    embedder = project.make_embedder(judge_model) if project else choose_embedder(None, judge_model)
+
+    # A session that is both reported and labelled is judged once.
+    reported = _by_content(chosen)
+    others = [session for content, session in known.items() if content not in reported]
+    verdicts = wait_for(choose_judge(project, judge_model, rubric).judge_all([*chosen, *others]))
+    report = quality_report(chosen, verdicts[: len(chosen)], project.config.limits if project else Limits())
+    sessions_judged(report)
+    corrected = None
+    if known:
+        verdict_of = dict(zip(map(_content, [*chosen, *others]), verdicts, strict=True))
+        corrected = correction(report.rate, list(known.values()), [verdict_of[content] for content in known])
+    clusters = failure_clusters(failures(chosen, report.verdicts), embedder)
+    return ReportResult(**dict(report), skipped=len(reading.problems), corrected=corrected, clusters=clusters)
+
+
+def _content(session: Session) -> str:
+    return session.model_dump_json(include={"session_id", "turns"})
+
+
+def _by_content(sessions: list[Session]) -> dict[str, Session]:
+    return {_content(session): session for session in sessions}

@@ -1,0 +1,82 @@
+"""The closing lines of a long command: what to run next, and why."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from burnish.cli.common import Call
+
+if TYPE_CHECKING:
+    from burnish.api.gate import GateResult
+    from burnish.api.report import ReportResult
+    from burnish.cycle_records import CycleOptions, CycleResult
+
+
+def after_cycle(call: Call, result: "CycleResult", options: "CycleOptions") -> str:
+    same = _from(options.sources) or (["--traffic", nearby(options.traffic_file)] if options.traffic_file else [])
+    # The same file again would add no case.
+    new = ["--from", "NEW_LOGS"] if options.sources else ["--traffic", "NEW_QUESTIONS"] if same else []
+    match result.outcome:
+        case "promoted" | "canary" | "awaiting_approval":
+            return _after_release(call, result.outcome)
+        case "evaluated" if result.quality_before is None:
+            return _step(call, "checks the set-up, since no session could be scored", "doctor")
+        case "evaluated":
+            return _step(call, "learns from the failures, and releases a prompt only if it is better", "cycle", *same)
+        case "insufficient":
+            return _step(call, "adds held-out cases to those that are kept from this cycle", "cycle", *new)
+        case "good_enough":
+            return _step(call, "looks for failures in new sessions from production", "cycle", "--from", "NEW_LOGS")
+        case _:
+            return _step(call, "tries again on new traffic", "cycle", *new)
+
+
+def after_gate(call: Call, result: "GateResult", candidate: Path, against: Path | None) -> str:
+    again = ["gate", str(candidate), *(["--no-worse"] if result.no_worse else [])]
+    if result.promotion:
+        return _after_release(call, result.promotion.outcome)
+    if result.passed:
+        return _step(call, "tests it against the live prompt, and releases it", *again, "--publish")
+    again += ["--against", str(against)] if against else []
+    if result.left_open:
+        return _step(call, "decides again, once what left runs unscored is put right", *again)
+    if result.outcome == "insufficient":
+        return _step(call, "adds cases for the gate to decide on", "golden", "import", "CASES_FILE")
+    return _step(call, "tests it again, after you edit it", *again)
+
+
+def after_report(call: Call, result: "ReportResult", sources: Sequence[str]) -> str:
+    if not (call.has_config and sources):
+        return _step(call, "sets Burnish up, when you run it in your agent's folder", "init")
+    if not result.scored:
+        return _step(call, "checks the set-up, since no session could be scored", "doctor")
+    if any(cluster.cause == "prompt" for cluster in result.clusters):
+        return _step(call, "learns a better prompt from these failures", "cycle", *_from(sources))
+    return _step(call, "looks for failures on generated questions", "cycle", "--eval-only")
+
+
+def nearby(path: str | Path) -> str:
+    """Relative, if it is inside the working folder."""
+    return os.path.relpath(path) if Path(path).is_relative_to(Path.cwd()) else str(path)
+
+
+def _after_release(call: Call, outcome: str) -> str:
+    if outcome == "canary":
+        return _step(call, "judges the canary, once it has served sessions", "canary", "--from", "NEW_LOGS")
+    if outcome == "awaiting_approval":
+        return _step(call, "shows the evidence, and asks for your decision", "prompt", "approve")
+    if mirror := call.project.config.prompts_path:
+        why = f"shows what is live. {nearby(mirror)} holds the new prompt, and `prompt rollback` undoes the release"
+        return _step(call, why, "status")
+    return _step(call, "prints the new prompt. Put it in your agent's code, or use burnish.serve", "prompt", "show")
+
+
+def _from(sources: Sequence[str]) -> list[str]:
+    """A URL may hold a password, and this output may reach a CI log."""
+    shown = [("SOURCE" if "@" in each else each) if "://" in each else nearby(each) for each in sources]
+    return [word for each in shown for word in ("--from", each)]
+
+
+def _step(call: Call, purpose: str, *words: str) -> str:
+    return f"Next: {call.command_line(*words)}\n  It {purpose}."
