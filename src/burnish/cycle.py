@@ -1,5 +1,6 @@
 """One cycle on one machine: traffic, the stages in order, and a measurement on fresh questions."""
 
+import textwrap
 from collections.abc import Awaitable, Callable
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -12,6 +13,8 @@ from burnish.estimate import Estimate, Estimator
 from burnish.findings import with_gaps
 from burnish.golden.cases import Case, distinct
 from burnish.journal import RESULT, START, Journal, StageRecord, new_cycle_id, records_of
+from burnish.pages import gathering
+from burnish.pages.writing import write_history_page, write_run_page
 from burnish.progress import log
 from burnish.project import Project
 from burnish.quality.report import QualityReport, quality_report
@@ -49,8 +52,11 @@ async def run_cycle(project: Project, options: CycleOptions, report_dir: Path, r
     tools = await project.ready(incumbent.text)
     project.prepare_helpers(start.options.eval_only)
     journal.write(START, start)
-    result = journal.write(RESULT, await _Cycle(project, meter, journal, given, incumbent, tools).run())
+    result = await _Cycle(project, meter, journal, given, incumbent, tools).run()
+    page = write_run_page(report_dir, gathering.of_cycle(project, journal, result))
+    result = journal.write(RESULT, result.model_copy(update={"page": str(page)}))
     journal.ledger.clear()
+    write_history_page(project)
     return result
 
 
@@ -70,16 +76,19 @@ def _waiting_for_candidate(project: Project, report_dir: Path) -> CycleResult | 
     state = project.registry.state()
     if not (state.candidate and state.pending):
         return None
+    reasons = [state.pending, "No new cycle was started."]
+    content = gathering.of_waiting(project, reasons)
     return CycleResult(
         cycle_id="",
         outcome="canary" if state.candidate.canary else "awaiting_approval",
-        reasons=[state.pending, "No new cycle was started."],
+        reasons=reasons,
         version_before=state.live,
         version_after=state.live,
         candidate_version=state.candidate.version,
         model_calls=project.meter.model_calls,
         usd=project.meter.usd,
         report_dir=str(report_dir),
+        page=str(write_run_page(report_dir, content)) if content else None,
     )
 
 
@@ -94,6 +103,7 @@ class _Cycle:
 
     async def run(self) -> CycleResult:
         log.info("Cycle %s, from version %d of the prompt.", self.journal.cycle_id, self.incumbent.version)
+        log.info("%s", textwrap.indent(self.incumbent.text.strip(), "  | ", lambda _: True))
         asked = [] if self.given.logged else (await self._once("traffic", Questions, self._draw_traffic)).cases
         sessions = await self._once("sessions", Sessions, lambda: self._sessions(asked))
         await self._once("quality", QualityReport, lambda: self._judge(sessions, asked))

@@ -72,4 +72,6 @@ class CycleResult(Stored):
     usd: float = 0
     """At list prices, for the models that have one."""
     report_dir: str
+    page: str | None = None
+    """Where its HTML page is."""
     finished_at: datetime = Field(default_factory=now)

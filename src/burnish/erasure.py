@@ -10,10 +10,12 @@ from typing import Any
 from burnish.checkpoint import Progress
 from burnish.errors import ConflictError, InputError
 from burnish.golden.golden_set import FOLDER as GOLDEN
+from burnish.pages.content import RunContent
+from burnish.pages.writing import CONTENT, PAGE, run_page
 from burnish.privacy.footprint import Footprint
 from burnish.project import Project
 from burnish.records import Record
-from burnish.store import FolderStore, Store
+from burnish.store import FolderStore, Store, load
 from burnish.stores import is_remote
 
 _RECORD_FOLDERS = (GOLDEN, "cycles", "gates", "verdicts", "canaries")
@@ -61,9 +63,13 @@ def erase_user(project: Project, user_id: str) -> Erasure:
     rewritten = replies = 0
     if footprint.session_ids or footprint.case_ids:
         replies = _empty_reply_cache(project)
+        # A page escapes and cuts its text, so it is drawn again from its erased content rather than edited.
+        for page in _record_files(project, (".html",)):
+            page.store.delete(page.key)
         # The files that name the user go last, so that a second run can still tell what is theirs.
         last = [*_progress_files(project.store), *sorted(files, key=naming.__contains__)]
         rewritten = sum(_rewrite(file, footprint) for file in last)
+    rewritten += sum(_draw_missing_page(file) for file in files if file.key.endswith(f"/{CONTENT}"))
     copies = sum(project.store.drop_history(folder) for folder in _RECORD_FOLDERS)
     return Erasure(
         cases=len(footprint.case_ids),
@@ -79,12 +85,12 @@ def _reports(project: Project) -> Store:
     return FolderStore(project.folder / "reports")
 
 
-def _record_files(project: Project) -> Iterator[_File]:
+def _record_files(project: Project, suffixes: tuple[str, ...] = _TEXT_SUFFIXES) -> Iterator[_File]:
     reports = _reports(project)
     runs = [name for name in reports.names("") if name.startswith("run_")]
     for store, folders in ((project.store, _RECORD_FOLDERS), (reports, runs)):
         keys = (key for folder in folders for key in store.keys(folder))
-        yield from (_File(store, key) for key in keys if key.endswith(_TEXT_SUFFIXES) and not _is_progress(key))
+        yield from (_File(store, key) for key in keys if key.endswith(suffixes) and not _is_progress(key))
 
 
 def _progress_files(store: Store) -> list[_File]:
@@ -111,6 +117,13 @@ def _rewrite(file: _File, footprint: Footprint) -> bool:
     return erased != data
 
 
+def _draw_missing_page(content: _File) -> bool:
+    store, key = content.store, content.key.removesuffix(CONTENT) + PAGE
+    if store.read(key) is not None or not (run := load(store, content.key, RunContent)):
+        return False
+    return store.swap(key, None, run_page(run))
+
+
 def _empty_reply_cache(project: Project) -> int:
     """All of it, for the same reason as saved progress."""
     folders = [project.local_folder / "model_cache", *map(Path, filter(None, [os.environ.get("BURNISH_CALL_CACHE")]))]
@@ -122,7 +135,7 @@ def _empty_reply_cache(project: Project) -> int:
 
 def _not_reached(project: Project, footprint: Footprint, user_ids: set[str]) -> Iterator[str]:
     yield "The logs that the sessions came from. A cycle that reads them again will mine this user again."
-    yield "Exports, backups, other machines' reports, and what a hosted model's provider keeps."
+    yield "Exports, `report --html` pages, backups, other machines' reports, and what a hosted model's provider keeps."
     if is_remote(project.config.store):
         yield "Deleted objects, for as long as the bucket's soft delete policy keeps them."
         yield "The verdicts table in BigQuery, which has this user's pseudonym and session ids, and Vertex AI datasets."

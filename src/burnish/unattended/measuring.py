@@ -7,6 +7,7 @@ from burnish.cycle_records import LiveMeasure, Sessions
 from burnish.cycle_state import CycleState
 from burnish.errors import OutOfTime
 from burnish.journal import LIVE_MEASURE, Journal
+from burnish.pages.writing import store_history_page
 from burnish.progress import log
 from burnish.quality.report import quality_report
 from burnish.unattended.awaited import ENDING, awaited_measure, unrecorded_ending
@@ -44,6 +45,8 @@ def _record_ending(deployment: Deployment) -> None:
         deployment.publish("prompt-released", Message(cycle_id=cycle_id, version=ending.version))
         with deployment.project(journal.ledger, ENDING) as project:
             project.promoter.catch_up()
+    with deployment.project(journal.ledger, ENDING) as project:
+        store_history_page(project)
     journal.write(ENDING, ending)
 
 
@@ -63,4 +66,5 @@ def _measure(deployment: Deployment, journal: Journal, version: int) -> None:
         row = cycle_row(deployment, journal)
         deployment.warehouse.record_cycle(row.model_copy(update={"quality_live": after.quality}))
         journal.write(LIVE_MEASURE, LiveMeasure(version=version, before=before, after=after))
+        store_history_page(project)
     log.info("Version %d passes %d of %d scored sessions.", version, after.rate.passed, after.scored)

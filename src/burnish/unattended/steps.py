@@ -10,6 +10,8 @@ from burnish.cloud.pubsub import Message
 from burnish.cycle_records import CycleResult
 from burnish.errors import OutOfTime
 from burnish.journal import RESULT, Journal
+from burnish.pages import gathering
+from burnish.pages.writing import PAGE, page_files, store_history_page
 from burnish.progress import log
 from burnish.quality.report import QualityReport
 from burnish.reports.terminal import cycle_text
@@ -50,6 +52,7 @@ def release(deployment: Deployment, call: StepCall) -> Reply:
             set_awaited(deployment.store, Awaited(cycle_id=call.cycle_id, version=version, was_candidate=was_candidate))
             if not was_candidate:
                 deployment.publish("prompt-released", Message(cycle_id=call.cycle_id, version=version))
+        _publish_pages(deployment, journal, result)
         deployment.leases.end(call.cycle_id, call.execution, "finished")
         log.info("Cycle %s: %s.", call.cycle_id, result.outcome)
     if result is None:
@@ -90,7 +93,14 @@ def _advance(
 
 def _conclude(deployment: Deployment, journal: Journal) -> CycleResult:
     with deployment.project(journal.ledger, "release") as project:
-        return Stages(project, journal).release()
+        return Stages(project, journal).release().model_copy(update={"page": f"{journal.location}{PAGE}"})
+
+
+def _publish_pages(deployment: Deployment, journal: Journal, result: CycleResult) -> None:
+    with deployment.project(journal.ledger, "release") as project:
+        for name, data in page_files(gathering.of_cycle(project, journal, result)).items():
+            journal.attach(name, data.decode())
+        store_history_page(project)
 
 
 def _headlines(result: CycleResult) -> list[str]:
