@@ -11,7 +11,7 @@ from google.adk.models.base_llm import BaseLlm
 from burnish.config import Config, load_config
 from burnish.contracts.contract import read_contracts
 from burnish.contracts.veto import ContractVeto
-from burnish.errors import ConflictError, InputError, missing_extra
+from burnish.errors import InputError, missing_extra
 from burnish.golden.cases import Case, read_cases
 from burnish.golden.golden_set import GoldenSet
 from burnish.improve.edits import Edits
@@ -28,6 +28,7 @@ from burnish.privacy import Redactor
 from burnish.progress import log
 from burnish.quality.judge import RULES, Judge
 from burnish.records import digest
+from burnish.release.code_edits import CodeEdits
 from burnish.release.gate import Gate
 from burnish.release.mirror import Mirror
 from burnish.release.promotion import Promoter
@@ -36,6 +37,7 @@ from burnish.release.wear import Wear
 from burnish.release.webhook import Webhook
 from burnish.runs.evaluation import Evaluator
 from burnish.runs.runner import AgentRunner
+from burnish.runs.sections import has_marker
 from burnish.runs.source import AgentSource
 from burnish.runs.tools import ToolSignature
 from burnish.runs.traffic import Traffic
@@ -111,18 +113,33 @@ class Project:
     def require_releasable(self) -> None:
         """What would stop a release comes out before anything is spent."""
         self.require_unedited_prompt()
+        live = self.registry.live()
+        if unread := self.source.team(live.text).unread():
+            raise InputError(f"Version {live.version}: {unread} Correct it with `burnish prompt set FILE`.")
         if path := self.config.contract_path:
             read_contracts(path)
 
+    @property
+    def code_edits(self) -> CodeEdits:
+        return CodeEdits(self.config, self.source, self.registry, self.store)
+
     def require_unedited_prompt(self, incoming: str | None = None) -> None:
-        """With no prompts_path, people edit the instruction in the agent's code. A release would drop that edit."""
         self.registry.require_unedited_copies(incoming)
-        own = None if self.config.prompts_path else self.source.instruction
-        if own and own != incoming and all(own != version.text for version in self.registry.versions()):
-            raise ConflictError(
-                f"The instruction in {self.config.agent_module} is not a version that Burnish knows. Save it in a "
-                "file, and make it live with `burnish prompt set FILE` or test it with `burnish gate FILE --publish`."
-            )
+        self.code_edits.require_none(incoming)
+        # On Google Cloud only the release may write under prompts/.
+        if not self._deployed:
+            self.code_edits.note()
+
+    def read_prompt(self, path: Path) -> str:
+        """A prompt that a person offers."""
+        return self.checked(self.prompt_file(path).read()[0], path)
+
+    def checked(self, prompt: str, origin: object) -> str:
+        """Only where there are sections does the agent have to be imported for this."""
+        if has_marker(prompt) or has_marker(self.registry.live().text):
+            self.code_edits.require_read(prompt, origin)
+            self.code_edits.note()
+        return prompt
 
     @cached_property
     def vertex_prompt(self) -> "VertexPrompt":
@@ -214,6 +231,8 @@ class Project:
         agent = self.runner.build(prompt)
         for model in {model.model: model for model in agent.models}.values():
             prepare(model)
+        if unread := self.source.team(prompt).unread():
+            log.warning("%s", unread)
         tools = await self.runner.tools(agent)
         if withheld := [tool.name for tool in tools if not tool.may_run]:
             log.info("Not in read_only_tools, so never run: %s", ", ".join(withheld))
@@ -232,7 +251,7 @@ class Project:
         runner = self.runner_for(self.config.teacher_model_id or self.config.model_id)
         if runner.model:
             prepare(runner.model)
-        return Teacher(Evaluator(runner, self.judge, self.written_cases), prompt, tools)
+        return Teacher(Evaluator(runner, self.judge, self.written_cases), prompt, tools, self.source.team(prompt))
 
     def gate(self, teacher: Teacher) -> Gate:
         limits, repeats = self.config.limits, self.config.gate_repeats
@@ -250,7 +269,8 @@ class Project:
         return digest([path.read_bytes() for path in sorted([*module.parent.glob("*.py"), *module.glob("*.py")])])
 
     def traffic(self, prompt: str, tools: list[ToolSignature]) -> Traffic:
-        description = self.runner.build(prompt).description or prompt.strip().partition("\n")[0]
+        first = next(filter(str.strip, self.source.team(prompt).parts.values()), "")
+        description = self.runner.build(prompt).description or first.strip().partition("\n")[0]
         return Traffic(self.config, self.folder, self.writer, description, tools)
 
     def optimizers(self) -> list[Optimizer]:

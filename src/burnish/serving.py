@@ -2,12 +2,15 @@
 
 import asyncio
 import contextlib
+import inspect
 import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import Future
 from dataclasses import dataclass, field
 from datetime import datetime
+from functools import cached_property
+from typing import Any
 
 from google.adk.agents import BaseAgent
 from google.adk.agents.callback_context import CallbackContext
@@ -19,6 +22,8 @@ from burnish.errors import ServiceError, describe
 from burnish.progress import log
 from burnish.records import now
 from burnish.release.split import falls_within
+from burnish.runs.adk.instructions import ServedInstruction, llm_agents
+from burnish.runs.sections import MAIN, split
 from burnish.template import render
 
 VERSION_KEY = "prompt_version"
@@ -38,6 +43,10 @@ _TURN_KEY = "temp:burnish_prompt"
 class Prompt:
     version: int
     text: str
+
+    @cached_property
+    def parts(self) -> dict[str, str]:
+        return split(self.text)
 
 
 @dataclass(frozen=True)
@@ -73,11 +82,45 @@ class ServedPrompt:
         self._refresh: _Refresh | None = None
         # Not asyncio's lock: ADK's synchronous runner gives each request a thread and a loop of its own.
         self._lock = threading.Lock()
+        self._warned: set[str] = set()
         self.plugin: BasePlugin = _VersionPlugin(self)
 
     async def instruction(self, context: ReadonlyContext) -> str:
+        """The prompt's section for the agent that asks, or else its main text."""
+        if not (prompt := _chosen(context)):
+            prompt = await self.current()
+            if len(prompt.parts) > 1:
+                self._warn_once(
+                    f"Version {prompt.version} has instructions for sub-agents, but the App lacks served.plugin. "
+                    "A sub-agent that is not given served.instruction keeps the instruction in its code."
+                )
+        return await render(prompt.parts.get(context.agent_name, prompt.parts[MAIN]), context)
+
+    def _reach(self, agent: BaseAgent, prompt: Prompt) -> set[str]:
+        """Has each agent that has a section ask for its instruction on every request. Returns their names."""
+        if len(prompt.parts) == 1:
+            return set()
+        # The whole tree, because an agent that is used as a tool may be run without the App's plugins.
+        agents = [each for each in [*llm_agents(agent.root_agent), *llm_agents(agent)] if each.name in prompt.parts]
+        with self._lock:
+            for each in agents:
+                if not isinstance(each.instruction, ServedInstruction):
+                    each.instruction = ServedInstruction(each.instruction, self._sub_agents_instruction)
+        return {each.name for each in agents}
+
+    async def _sub_agents_instruction(self, in_code: Any, context: ReadonlyContext) -> str:
+        """Sessions on different versions share the agent, so nothing of one version is kept on it."""
         prompt = _chosen(context) or await self.current()
-        return await render(prompt.text, context)
+        instruction = prompt.parts.get(context.agent_name, in_code)
+        if isinstance(instruction, str):
+            return await render(instruction, context)
+        computed = instruction(context)
+        return str(await computed if inspect.isawaitable(computed) else computed)
+
+    def _warn_once(self, text: str) -> None:
+        if text not in self._warned:
+            self._warned.add(text)
+            log.warning("%s", text)
 
     async def current(self) -> Prompt:
         """The live prompt."""
@@ -146,10 +189,17 @@ class _VersionPlugin(BasePlugin):
         self._served = served
 
     async def before_agent_callback(self, *, agent: BaseAgent, callback_context: CallbackContext) -> None:
-        if not _chosen(callback_context):
+        if prompt := _chosen(callback_context):
+            # ADK may run a copy of the agent.
+            self._served._reach(agent, prompt)
+        else:
             session, last_version = callback_context.session, callback_context.state.get(VERSION_KEY)
             prompt = await self._served.for_session(session.id, session.user_id, last_version)
             callback_context.state[_TURN_KEY] = prompt
             callback_context.state[VERSION_KEY] = str(prompt.version)
             # `burnish check traces` finds a trace's contract by these.
             trace.get_current_span().set_attributes({"app_name": session.app_name, VERSION_KEY: str(prompt.version)})
+            if strays := sorted(prompt.parts.keys() - {MAIN} - self._served._reach(agent, prompt)):
+                self._served._warn_once(
+                    f"Version {prompt.version} has an instruction for {', '.join(strays)}, but no agent has that name."
+                )

@@ -4,6 +4,7 @@ Each one reads the records of those before it from the journal, so any process c
 have settled the outcome, the later stages do nothing.
 """
 
+from functools import partial
 from typing import Any
 
 from burnish.cycle_records import CycleResult, Questions
@@ -16,6 +17,7 @@ from burnish.golden.merging import merge
 from burnish.golden.mining import Mined, Observation, mine
 from burnish.improve.search import Arena, Brief, Search, search
 from burnish.improve.teacher import Lessons, Teacher
+from burnish.improve.team_search import TeamSearch
 from burnish.journal import Journal
 from burnish.progress import log
 from burnish.project import Project
@@ -25,6 +27,7 @@ from burnish.release.gate import binding
 from burnish.release.gate_cases import GateCases
 from burnish.release.gate_record import GateRecord
 from burnish.release.promotion import Promotion
+from burnish.runs.sections import MAIN, has_marker, split
 from burnish.runs.tools import ToolSignature
 
 
@@ -71,6 +74,8 @@ class Stages:
             current = binding(
                 project.evaluator, self._incumbent, self._state.finalist, self._gate_cases(), project.veto
             )
+            if has_marker(self._state.finalist):
+                project.code_edits.note()
             promotion = project.promoter.promote(self._state.finalist, record, current, self._journal.author)
             self._journal.write("release", promotion)
         if promotion.version is None:
@@ -78,7 +83,7 @@ class Stages:
         self._keep_mined_cases()
         log.info("Version %d passed the gate. %s", promotion.version, record.reasons[0])
         return self._result(
-            (promotion.outcome, [*record.reasons, *promotion.reasons]),
+            (promotion.outcome, [*record.reasons, *promotion.reasons, *self._sub_agents_changed()]),
             version_after=promotion.version if promotion.outcome == "promoted" else self._start.version,
             candidate_version=promotion.version,
             diff=self._project.registry.get(promotion.version).diff,
@@ -89,6 +94,15 @@ class Stages:
             quality_after=record.after.value,
             interval_after=record.after.interval,
             metrics_after=record.metrics_after,
+        )
+
+    def _sub_agents_changed(self) -> list[str]:
+        before, after = split(self._incumbent), split(self._state.finalist)
+        names = ", ".join(name for name in after if name != MAIN and after[name] != before.get(name))
+        return (
+            [f"It changes the instruction of {names}. In production that takes burnish.serve's plugin."]
+            if names
+            else []
         )
 
     def _keep_the_incumbent(self, ending: Ending) -> CycleResult:
@@ -153,11 +167,17 @@ class Stages:
         teacher = await self.teacher()
         brief = Brief(self._incumbent, await self.tools(), self._state.lessons, self._config.optimizer_max_iterations)
         visible = [case for case in self._golden if case.role != "holdout"]
-        arena = Arena(brief, visible, self._project.evaluator, teacher, self._project.registry.rejected)
-        gate = Estimator(self._project, self._incumbent).gate(self._gate_cases())
+        project, team = self._project, self._project.source.team(self._incumbent)
+        gate = Estimator(project, self._incumbent).gate(self._gate_cases())
         # A finalist is worth nothing if no budget is left to test it.
-        with self._project.meter.holding_back(gate.model_calls, gate.usd, when=lambda: arena.leader != brief.prompt):
-            return await search(self._project.optimizers(), brief, arena)
+        holding_back = partial(project.meter.holding_back, gate.model_calls, gate.usd)
+        if not team.is_single:
+            turns = TeamSearch(team, brief, visible, project.evaluator, teacher, project.registry.rejected, Arena)
+            with holding_back(when=turns.has_finalist):
+                return await turns.run(project.optimizers(), with_edits=self._config.optimizer in ("auto", "edits"))
+        arena = Arena(brief, visible, project.evaluator, teacher, project.registry.rejected)
+        with holding_back(when=lambda: arena.leader != brief.prompt):
+            return await search(project.optimizers(), brief, arena)
 
     async def _gate(self) -> GateRecord:
         cases = self._gate_cases()

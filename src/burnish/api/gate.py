@@ -13,6 +13,7 @@ from burnish.refresh import stale_cases
 from burnish.release.gate import binding
 from burnish.release.gate_cases import GateCases
 from burnish.release.gate_record import GateRecord
+from burnish.release.in_code import comparable
 from burnish.release.promotion import Promotion
 from burnish.release.registry import diff
 from burnish.reports.run_folder import run_folder
@@ -45,7 +46,7 @@ def run_gate(
     if against and publish:
         raise InputError("Give --against or --publish, not both: only a win over the live prompt is released.")
     project = open_project(config)
-    candidate, _ = project.prompt_file(Path(candidate_file)).read()
+    candidate = project.read_prompt(Path(candidate_file))
     golden = project.golden.cases()
     incumbent = project.prompt_file(Path(against)).read()[0] if against else project.registry.live().text
     if publish:
@@ -66,7 +67,7 @@ def run_gate(
             promotion = _publish(project, incumbent, candidate, record, stale, occasion=str(folder))
     return GateResult(
         **dict(record),
-        diff=diff(incumbent, candidate, str(against or "live"), str(candidate_file)),
+        diff=diff(*comparable(project.store, incumbent, candidate), str(against or "live"), str(candidate_file)),
         promotion=promotion,
         published_version=promotion.version if promotion and promotion.outcome == "promoted" else None,
         report_dir=str(folder),

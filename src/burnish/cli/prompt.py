@@ -82,12 +82,10 @@ def diff(
     new: Annotated[int | None, typer.Argument(help="By default, the live version.")] = None,
 ) -> None:
     """Show what changed between two versions."""
-    from burnish.release import registry as versions
-
     registry = call.project.registry
     after = registry.live() if new is None else registry.get(new)
     before = registry.get((after.parent or after.version) if old is None else old)
-    changes = versions.diff(before.text, after.text, f"version {before.version}", f"version {after.version}")
+    changes = after.diff if after.parent == before.version else registry.changes(before, after.text, after.version)
     call.show({"old": before.version, "new": after.version, "diff": changes}, changes or "No difference.")
 
 
@@ -106,7 +104,8 @@ def set_prompt(
 
     if from_vertex == (file is not None):
         raise InputError("Give either a file or --from-vertex.")
-    text = call.project.prompt_file(file).read()[0] if file else _vertex(call, "--from-vertex").text()
+    project = call.project
+    text = project.read_prompt(file) if file else project.checked(_vertex(call, "--from-vertex").text(), "Vertex AI")
     _change(call, lambda registry: registry.set(text, current_user(), reason))
 
 

@@ -3,14 +3,17 @@
 from collections.abc import Collection
 
 from burnish.improve.passages import locked_sections
+from burnish.runs.sections import has_marker
 from burnish.template import variables
 
 
 def faults_of_form(incumbent: str, candidate: str, max_characters: int, set_by_state: Collection[str]) -> list[str]:
-    """`set_by_state` has the variables that the candidate may add."""
+    """Of one agent's instruction. `set_by_state` has the variables that the candidate may add."""
     faults = []
     if len(candidate) > max_characters:
         faults.append(f"It has {len(candidate)} characters, and max_prompt_characters is {max_characters}.")
+    if has_marker(candidate):
+        faults.append("It holds the marker of a sub-agent's section.")
     old, new = variables(incumbent), variables(candidate)
     names = {name.rstrip("?") for name in new}
     faults += [f"It drops the template variable {{{name}}}." for name in sorted(old) if name.rstrip("?") not in names]

@@ -1,20 +1,21 @@
 """The teacher: the same agent and tools, told to look before it answers, and checked against what it found."""
 
 from collections.abc import Collection, Sequence
+from copy import copy
 from typing import Literal
 
 from pydantic import Field
 
 from burnish.golden.cases import Case
-from burnish.improve.anatomy import Anatomy
-from burnish.improve.directives import directives
 from burnish.improve.leads import Leads
+from burnish.improve.roles import teachers_prompts, working_tools
 from burnish.privacy import placeholders
 from burnish.quality.refusals import admits_ignorance
 from burnish.quality.verdict import Cause
 from burnish.records import Record, Stored
 from burnish.runs.evaluation import Evaluator, Trial
 from burnish.runs.outage import reports_an_outage
+from burnish.runs.team import TRANSFER, Team
 from burnish.runs.tools import ToolSignature
 from burnish.sessions.record import ToolCall
 
@@ -42,13 +43,29 @@ class Lessons(Stored):
 
 
 class Teacher:
-    def __init__(self, evaluator: Evaluator, agent_prompt: str, tools: Sequence[ToolSignature]) -> None:
+    def __init__(
+        self, evaluator: Evaluator, agent_prompt: str, tools: Sequence[ToolSignature], team: Team | None = None
+    ) -> None:
+        """`team` is for an agent with sub-agents."""
+        team = team or Team.of_one(agent_prompt)
         self._evaluator = evaluator
         self._lessons: dict[str, Lesson] = {}
-        self.leads = Leads(tools)
-        # Without the prohibitions it would answer what the agent rightly refuses, and teach the agent to do so.
-        binding = "\n".join(passage.text for passage in Anatomy(agent_prompt, tools).binding)
-        self._prompts = [f"{directive}\n\n{binding}".strip() for directive in directives(tools)[:2]]
+        self.leads = self._roots_leads = Leads(tools)
+        self._prompts = teachers_prompts(team, tools)
+        # The reply of an agent that could have looked is no evidence, though it comes as a tool's result.
+        self._relays = {
+            name
+            for member in team.members.values()
+            for name in member.consults
+            if any(working_tools(team, team.members[each], tools) for each in team.under(name))
+        }
+
+    def for_sub_agent(self, tools: Sequence[ToolSignature]) -> "Teacher":
+        """The same teacher with the same lessons, whose `leads` are about the tools that are `on_root` here."""
+        twin = copy(self)
+        twin.leads = Leads(tools)
+        twin.remember(list(self._lessons.values()))
+        return twin
 
     def remember(self, lessons: Sequence[Lesson]) -> None:
         """These need not be taught again. They may come from an earlier process."""
@@ -60,7 +77,7 @@ class Teacher:
         waiting = list({case.id: case for case in cases if case.id not in self._lessons}.values())
         prompt, reworded = self._prompts
         trials = await self._evaluator.evaluate(prompt, waiting, "Teaching")
-        lessons = [_lesson(trial) for trial in trials]
+        lessons = [_lesson(trial, self._relays) for trial in trials]
         self.remember(lessons)
         # One miss does not show that the tools have no answer: the teacher may not have looked, or looked amiss.
         gaps = [lesson for lesson in lessons if lesson.outcome == "gap"]
@@ -72,7 +89,7 @@ class Teacher:
             ),
             *await self._evaluator.evaluate(reworded, idle, "Teaching again"),
         ]
-        for lesson in map(_lesson, second):
+        for lesson in (_lesson(trial, self._relays) for trial in second):
             if lesson.outcome != "gap" or not self._lessons[lesson.case.id].tool_calls:
                 self._lessons[lesson.case.id] = lesson
         for case in idle:
@@ -106,9 +123,11 @@ class Teacher:
 
     def _hint(self, miss: Lesson) -> str | ToolCall | None:
         # The rules pass any answer that a result supports, however far from the question a lead has gone.
-        if self._evaluator.judge.uses_model and (lead := self.leads.best(miss.case.question, miss.tool_calls)):
+        if self._evaluator.judge.uses_model and (lead := self._roots_leads.best(miss.case.question, miss.tool_calls)):
             return lead
-        tried = " or ".join(call.as_code for call in miss.tool_calls)
+        # The way to a tool may have been right even though the call was wrong.
+        looks = [call for call in miss.tool_calls if call.name not in (TRANSFER, *self._relays)]
+        tried = " or ".join(call.as_code for call in looks or miss.tool_calls)
         return f"(The answer is not in {tried}. Make a different call.)" if tried else None
 
 
@@ -128,22 +147,23 @@ def _settled(trial: Trial, lesson: Lesson | None) -> Trial:
     return trial.model_copy(update={"verdict": trial.verdict.model_copy(update=changes)})
 
 
-def _lesson(trial: Trial) -> Lesson:
+def _lesson(trial: Trial, relays: Collection[str]) -> Lesson:
     verdict, turn = trial.verdict, trial.turn
+    looked = any(call.is_evidence and call.name not in relays for call in trial.session.tool_calls)
     lesson = Lesson(case=trial.case, outcome="gap", reason=verdict.reason, tool_calls=turn.tool_calls)
     changes: dict[str, object]
-    if trial.passed and trial.consulted_tools and not admits_ignorance(turn.answer or ""):
+    if trial.passed and looked and not admits_ignorance(turn.answer or ""):
         changes = {"outcome": "taught", "cause": "prompt", "good_answer": turn.answer}
     elif trial.withheld_tools:
         changes = {"outcome": "withheld"}
     elif trial.passed is None or turn.stopped or any(map(reports_an_outage, turn.tool_calls)):
         changes = {"outcome": "unscored"}
-    elif verdict.answerable and trial.consulted_tools and not trial.passed:
+    elif verdict.answerable and looked and not trial.passed:
         changes = {"outcome": "unverified", "cause": "prompt"}
     elif verdict.cause == "tool_error":
         error = next(call.error for call in turn.tool_calls if call.error)
         changes = {"cause": "tool_error", "reason": f"The tool reported an error: {error}"}
-    elif not trial.consulted_tools:
+    elif not looked:
         changes = {"cause": "out_of_scope", "reason": "The teacher found no tool for it."}
     else:
         changes = {"cause": "missing_knowledge", "reason": "The tool results do not answer it."}

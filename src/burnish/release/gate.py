@@ -69,7 +69,14 @@ class Gate:
     def _objection_of_form(self, asked: _Question) -> Conclusion | None:
         config = self.evaluator.runner.config
         state = {*config.session_state, *(key for case in asked.cases.everything for key in case.state)}
-        return objection(faults_of_form(asked.incumbent, asked.candidate, config.max_prompt_characters, state), [])
+        old, new = map(self.evaluator.runner.source.team, (asked.incumbent, asked.candidate))
+        # Agent by agent, because a locked section or a variable that moves to another agent is lost to this one.
+        faults = [
+            fault if new.is_single else f"{name}: {fault}"
+            for name in new.members
+            for fault in faults_of_form(old.read_by(name), new.read_by(name), config.max_prompt_characters, state)
+        ]
+        return objection(list(filter(None, [new.unread(), *faults])), [])
 
     async def _run_pinned(self, asked: _Question, evidence: Evidence) -> Conclusion | None:
         trials = await self.evaluator.evaluate(asked.candidate, asked.cases.pinned * asked.repeats, "Pinned cases")

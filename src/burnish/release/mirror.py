@@ -8,6 +8,7 @@ from typing import Any
 from burnish.errors import ConflictError, InputError, describe
 from burnish.files import read_text, write_atomically
 from burnish.release.registry import Registry
+from burnish.runs.sections import split
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,12 @@ class Mirror:
 
     def read(self) -> tuple[str, int]:
         """The prompt, and the version that the file gives it or else 1."""
+        prompt, version = self._read()
+        # Once it was a version, a prompt with two sections for one agent could be neither run nor replaced.
+        split(prompt, self.path)
+        return prompt, version
+
+    def _read(self) -> tuple[str, int]:
         source = read_text(self.path)
         if self.path.suffix != ".py":
             return source, 1

@@ -11,6 +11,7 @@ from burnish.errors import ConflictError, InputError, ServiceError
 from burnish.records import Stored, now, parse
 from burnish.release.gate_record import GateSummary
 from burnish.release.history import HISTORY, Entry, History, State
+from burnish.release.in_code import comparable
 from burnish.store import Store, create, load
 
 
@@ -151,7 +152,7 @@ class Registry:
         number = taken[-1]
         while True:
             number += 1
-            changes = diff(parent.text, text, f"version {parent.version}", f"version {number}")
+            changes = self.changes(parent, text, number)
             version = PromptVersion(
                 version=number, text=text, author=author, parent=parent.version, diff=changes, gate=gate
             )
@@ -161,6 +162,10 @@ class Registry:
             left = self.load(number)
             if (left.text, left.parent, left.gate) == (text, parent.version, gate) and (gate or left.author == author):
                 return number
+
+    def changes(self, old: PromptVersion, text: str, number: int) -> str:
+        """The diff from one version to the text of another."""
+        return diff(*comparable(self._store, old.text, text), f"version {old.version}", f"version {number}")
 
     def _move(self, seen_live: int, move: Entry) -> PromptVersion:
         """A person's change. It ends a candidate, which was tested against what they have now overruled."""

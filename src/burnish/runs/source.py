@@ -15,7 +15,10 @@ from google.adk.models.base_llm import BaseLlm
 from burnish.errors import BurnishError, InputError, describe
 from burnish.records import digest
 from burnish.runs.adk.agent import AdkAgent
+from burnish.runs.adk.instructions import in_code, llm_agents, team_of
 from burnish.runs.agent import Agent, Resolver
+from burnish.runs.sections import MAIN, has_marker, join, split
+from burnish.runs.team import Team
 
 _EXPORTS = ("root_agent", "agent")
 
@@ -29,21 +32,36 @@ class AgentSource:
         self._resolve = resolve
         self._factory = getattr(self._module, "create_agent", None)
         exported = (getattr(self._module, name, None) for name in _EXPORTS)
-        self._root: Any = next((root for root in exported if isinstance(root, LlmAgent) or _is_pydantic(root)), None)
+        self._root: Any = next((root for root in exported if isinstance(root, BaseAgent) or _is_pydantic(root)), None)
         if self._factory is None and self._root is None:
             raise InputError(
                 f"agent_module {module_name!r} ({self._module.__file__ or 'a folder'}) must export "
-                "create_agent(prompt), or a root_agent that is an LlmAgent or a pydantic_ai.Agent."
+                "create_agent(prompt), or a root_agent that is an LlmAgent, a SequentialAgent or the like, or a "
+                "pydantic_ai.Agent."
             )
 
     @property
     def instruction(self) -> str | None:
+        """The prompt that the code holds, with a section for each sub-agent that has an instruction."""
         if _is_pydantic(self._root):
             from burnish.runs.pydantic_ai.prompts import prompt_of
 
             return prompt_of(self._root)
-        text = getattr(self._root, "instruction", None)
-        return text if isinstance(text, str) and text.strip() else None
+        if self._root is None or (self._factory and not isinstance(self._root, LlmAgent)):
+            return None
+        main = in_code(self._root) if isinstance(self._root, LlmAgent) else ""
+        if not isinstance(main, str):
+            return None
+        if any(agent is not self._root for agent in llm_agents(self._root)):
+            sections = {name: text for name, text in self.team(main).in_code.items() if text.strip()}
+            main = join({MAIN: main} | sections)
+        return main if main.strip() else None
+
+    @property
+    def gives_sections_to_the_root(self) -> bool:
+        """As code does that passes the whole of the prompt's file to one agent."""
+        text = in_code(self._root) if isinstance(self._root, LlmAgent) else None
+        return isinstance(text, str) and has_marker(text)
 
     def own_prompt(self) -> str:
         if not (instruction := self.instruction):
@@ -55,14 +73,10 @@ class AgentSource:
 
     def build(self, prompt: str, model: BaseLlm | None = None) -> Agent:
         """A private copy of the agent. `model` replaces the model of every agent in it."""
-        try:
-            agent = self._with_prompt(prompt)
-        except BurnishError:
-            raise
-        except Exception as error:
-            raise InputError(f"{self._name}.create_agent failed{_place(error)}: {describe(error)}") from error
+        parts = split(prompt)
+        agent = self._original(parts[MAIN])
         if isinstance(agent, BaseAgent):
-            return AdkAgent(agent, model, self._resolve)
+            return AdkAgent(agent, parts, model, self._resolve)
         if _is_pydantic(agent):
             from burnish.runs.pydantic_ai.agent import PydanticAgent
 
@@ -71,6 +85,19 @@ class AgentSource:
             f"{self._name}.create_agent returned {type(agent).__name__}, not an ADK agent or a pydantic_ai.Agent."
         )
 
+    def team(self, prompt: str) -> Team:
+        """A Pydantic AI agent is a team of one: the agents that its tools call cannot be seen before they run."""
+        agent = self._original(split(prompt)[MAIN])
+        return team_of(agent, prompt, bool(self._factory)) if isinstance(agent, BaseAgent) else Team.of_one(prompt)
+
+    def _original(self, main: str) -> Any:
+        try:
+            return self._with_prompt(main)
+        except BurnishError:
+            raise
+        except Exception as error:
+            raise InputError(f"{self._name}.create_agent failed{_place(error)}: {describe(error)}") from error
+
     def _with_prompt(self, prompt: str) -> Any:
         if self._factory:
             return self._factory(prompt)
@@ -78,7 +105,7 @@ class AgentSource:
             from burnish.runs.pydantic_ai.prompts import with_prompt
 
             return with_prompt(self._root, prompt)
-        return self._root.clone(update={"instruction": prompt})
+        return self._root.clone(update={"instruction": prompt}) if isinstance(self._root, LlmAgent) else self._root
 
 
 def _is_pydantic(agent: object) -> bool:

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from pydantic import Field
+
 from burnish.records import Record
 
 
@@ -12,6 +14,8 @@ class ToolSignature(Record):
     may_run: bool
     on_root: bool
     """Whether the agent that reads the prompt has this tool itself, not only one of its sub-agents."""
+    owners: list[str] = Field(default_factory=list)
+    """The names of the agents that have it, in an ADK tree."""
 
     def choices(self, parameter: str) -> list[Any]:
         """The values of an enumerated parameter."""

@@ -17,8 +17,9 @@ from google.genai import types
 from burnish.errors import InputError, ServiceError, describe
 from burnish.models.calls import visible_text
 from burnish.models.schemas import parameters_of
-from burnish.runs.adk.copying import copy_agent, llm_agents
+from burnish.runs.adk.copying import copy_agent
 from burnish.runs.adk.guard import is_plumbing, require_guardable
+from burnish.runs.adk.instructions import llm_agents
 from burnish.runs.adk.plugin import RecordingPlugin
 from burnish.runs.agent import MAX_MODEL_CALLS_PER_RUN, Conversation, Resolver
 from burnish.runs.recorder import Recorder
@@ -29,8 +30,8 @@ _APP = "burnish"
 
 
 class AdkAgent:
-    def __init__(self, original: BaseAgent, model: BaseLlm | None, resolve: Resolver) -> None:
-        self.root = copy_agent(original, model, resolve)
+    def __init__(self, original: BaseAgent, parts: Mapping[str, str], model: BaseLlm | None, resolve: Resolver) -> None:
+        self.root = copy_agent(original, parts, model, resolve)
         self.name = original.name
         self.description = original.description
         self.models = [agent.canonical_model for agent in llm_agents(self.root)]
@@ -66,7 +67,8 @@ class AdkAgent:
                     may_run=tool.name in read_only or is_plumbing(tool),
                     on_root=agent is self.root or not isinstance(self.root, LlmAgent),
                 )
-                found.setdefault(tool.name, signature)
+                first = found.get(tool.name, signature)
+                found[tool.name] = first.model_copy(update={"owners": list(dict.fromkeys([*first.owners, agent.name]))})
         return list(found.values())
 
     async def answer(self, conversation: Conversation, recorder: Recorder) -> None:

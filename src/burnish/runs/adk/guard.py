@@ -12,7 +12,7 @@ from google.adk.tools.agent_tool import AgentTool
 from google.adk.tools.base_tool import BaseTool
 
 from burnish.errors import InputError
-from burnish.runs.adk.copying import all_agents
+from burnish.runs.adk.instructions import all_agents
 from burnish.sessions.record import CONTROL_TOOLS
 
 CODE_EXECUTOR = "code_executor"

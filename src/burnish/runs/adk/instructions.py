@@ -1,0 +1,90 @@
+"""Which part of a prompt each agent in an ADK tree reads."""
+
+from collections.abc import Awaitable, Callable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from google.adk.agents import BaseAgent, LlmAgent
+from google.adk.agents.readonly_context import ReadonlyContext
+from google.adk.tools.agent_tool import AgentTool
+
+from burnish.runs.sections import MAIN, split
+from burnish.runs.team import Member, Team
+
+
+@dataclass(frozen=True)
+class ServedInstruction:
+    """What serving puts in the place of a sub-agent's instruction. It keeps that one, for versions with no section."""
+
+    in_code: Any
+    serve: Callable[[Any, ReadonlyContext], Awaitable[str]]
+
+    async def __call__(self, context: ReadonlyContext) -> str:
+        return await self.serve(self.in_code, context)
+
+
+def in_code(agent: LlmAgent) -> Any:
+    return agent.instruction.in_code if isinstance(agent.instruction, ServedInstruction) else agent.instruction
+
+
+def is_served(agent: LlmAgent) -> bool:
+    """Whether its code gives it `served.instruction`."""
+    return getattr(in_code(agent), "__module__", None) == "burnish.serving"
+
+
+def instruction_under(parts: Mapping[str, str], agent: LlmAgent) -> Any:
+    """As serving chooses it."""
+    return parts.get(agent.name, parts[MAIN] if is_served(agent) else in_code(agent))
+
+
+def with_sub_agents(agent: BaseAgent) -> Iterator[BaseAgent]:
+    yield agent
+    for child in agent.sub_agents:
+        yield from with_sub_agents(child)
+
+
+def all_agents(root: BaseAgent) -> Iterator[BaseAgent]:
+    """The root, its sub-agents, and the agents that any of them uses as a tool."""
+    for agent in with_sub_agents(root):
+        yield agent
+        for consulted in _consulted(agent):
+            yield from all_agents(consulted)
+
+
+def llm_agents(root: BaseAgent) -> list[LlmAgent]:
+    return [agent for agent in all_agents(root) if isinstance(agent, LlmAgent)]
+
+
+def team_of(root: BaseAgent, prompt: str, from_factory: bool) -> Team:
+    """`root` was built with the prompt's main text. A factory may have given that to any of its agents."""
+    parts, agents = split(prompt), llm_agents(root)
+    main = parts[MAIN].strip() if from_factory else ""
+    given = [agent for agent in agents if main and isinstance(text := in_code(agent), str) and main in text]
+    if not given and isinstance(root, LlmAgent):
+        given = [root]
+    elif not given and main:
+        given = [agent for agent in agents if callable(in_code(agent))]
+    main_readers = {agent.name for agent in agents if is_served(agent)} | {agent.name for agent in given}
+    first = {agent.name: agent for agent in reversed(agents)}
+    namesakes = frozenset(agent.name for agent in agents if in_code(agent) != in_code(first[agent.name]))
+
+    def member(agent: BaseAgent) -> Member:
+        name, children = agent.name, [child.name for child in agent.sub_agents]
+        if not isinstance(agent, LlmAgent):
+            return Member(name, agent.description, has_model=False, part=None, steps=children)
+        own = in_code(agent)
+        text = own if isinstance(own, str) and name not in main_readers and name not in namesakes else None
+        part = name if name in parts or text is not None else MAIN if name in main_readers else None
+        # ADK turns a sub-agent in task or single-turn mode into a tool.
+        consults = [consulted.name for consulted in _consulted(agent)]
+        transfers = [child for child in children if child not in consults]
+        return Member(name, agent.description, part=part, in_code=text, transfers=transfers, consults=consults)
+
+    members: dict[str, Member] = {}
+    for agent in all_agents(root):
+        members.setdefault(agent.name, member(agent))
+    return Team(prompt, members, namesakes)
+
+
+def _consulted(agent: BaseAgent) -> list[BaseAgent]:
+    return [tool.agent for tool in getattr(agent, "tools", ()) if isinstance(tool, AgentTool)]
