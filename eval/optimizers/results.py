@@ -35,8 +35,8 @@ def _in_order(rows):
 
 def table(rows):
     lines = [
-        "| Task | Seed | Method | Calls | Test accuracy | Characters | Against no change | Against the teacher's prompt "
-        "| Against GEPA's best | Gate |",
+        "| Task | Seed | Method | Calls | Test accuracy | Characters | Against no change "
+        "| Against the teacher's prompt | Against GEPA's best | Gate |",
         "|---" * 10 + "|",
     ]
     for row in _in_order(rows):
