@@ -7,9 +7,12 @@ from burnish.cycle_records import CycleResult, Sessions
 from burnish.golden.golden_set import GoldenVersion
 from burnish.golden.mining import Mined
 from burnish.improve.teacher import Lessons
+from burnish.privacy import Redactor
 from burnish.privacy.footprint import Footprint
+from burnish.quality.label_file import LabelFile, default_labels
 from burnish.quality.report import QualityReport
 from burnish.release.gate_record import GateRecord
+from burnish.sessions.record import Session
 from burnish.store import FolderStore
 from conftest import as_json, burnish, error_of
 from scripted import FLAW, REFUSAL, questions
@@ -46,7 +49,7 @@ def holding(folder, word):
 
 
 def test_a_user_is_erased_from_every_file_and_the_rest_still_loads(desk):
-    write_log(desk)
+    log = write_log(desk)
     assert as_json("cycle", "--from", "log.jsonl")["cycles"][0]["outcome"] == "promoted"
     as_json("golden", "add", "Which printer?")
     desk.gate((desk.folder / "prompt.txt").read_text() + "Be brief.", "--no-worse", "--publish", code=0)
@@ -57,12 +60,19 @@ def test_a_user_is_erased_from_every_file_and_the_rest_still_loads(desk):
     pseudonym = next(case["user"] for case in before if "quokka" in case["question"].lower())
     found = " ".join(holding(desk.folder, b"quokka"))
     assert all(name in found for name in ("01.json", "02.json", "gates/", "teacher.json", "result.json", "run.log"))
+    pages = list(desk.folder.glob("reports/*/report.html"))
+    assert b"quokka" in pages[0].read_bytes() + pages[-1].read_bytes()
+    logged = [Session(**json.loads(line), label={"grounding": "grounded"}) for line in log.read_text().splitlines()]
+    labels = LabelFile(default_labels(desk.folder))
+    labels.save([Redactor.of(store).session(session) for session in logged])
 
     done = as_json("golden", "remove", "--user", LEAVER)
 
     assert holding(desk.folder, b"quokka") == holding(desk.folder, b"leaver") == {"log.jsonl"}
     assert not holding(desk.folder, pseudonym.lower().encode())
     assert as_json("golden", "list")["cases"] == [case for case in before if case["user"] != pseudonym]
+    assert all("passed the gate and went live" in page.read_text() for page in pages)
+    assert (done["labels"], len(labels.sessions())) == (8, 40)
     assert "logs" in done["not_reached"][0]
     for name, kind in RECORDS.items():
         paths = list(desk.folder.rglob(f"{name}.json"))

@@ -14,6 +14,7 @@ from burnish.pages.content import RunContent
 from burnish.pages.writing import CONTENT, PAGE, run_page
 from burnish.privacy.footprint import Footprint
 from burnish.project import Project
+from burnish.quality.label_file import LabelFile, default_labels, labels_path
 from burnish.records import Record
 from burnish.store import FolderStore, Store, load
 from burnish.stores import is_remote
@@ -25,6 +26,7 @@ _TEXT_SUFFIXES = (".json", ".txt", ".log", ".md")
 class Erasure(Record):
     cases: int = 0
     sessions: int = 0
+    labels: int = 0
     files_rewritten: int = 0
     cached_replies_deleted: int = 0
     earlier_copies_deleted: int = 0
@@ -51,6 +53,7 @@ def erase_user(project: Project, user_id: str) -> Erasure:
     if not (pseudonym := project.redactor.user(user_id.strip())):
         raise InputError("--user needs a user id, as the log has it.")
     files = list(_record_files(project))
+    labels, unread_labels = _remove_labels(project, {user_id, pseudonym})
     footprint = Footprint({user_id, pseudonym})
     naming = set()
     for file in files:
@@ -74,10 +77,11 @@ def erase_user(project: Project, user_id: str) -> Erasure:
     return Erasure(
         cases=len(footprint.case_ids),
         sessions=len(footprint.session_ids),
+        labels=labels,
         files_rewritten=rewritten,
         cached_replies_deleted=replies,
         earlier_copies_deleted=copies + _reports(project).drop_history(""),
-        not_reached=list(_not_reached(project, footprint, {user_id, pseudonym})),
+        not_reached=[*_not_reached(project, footprint, {user_id, pseudonym}), *unread_labels],
     )
 
 
@@ -117,6 +121,17 @@ def _rewrite(file: _File, footprint: Footprint) -> bool:
     return erased != data
 
 
+def _remove_labels(project: Project, user_ids: set[str]) -> tuple[int, list[str]]:
+    """How many labelled sessions were removed, and the files that could not be read."""
+    removed, unread = 0, []
+    for path in {default_labels(project.folder), labels_path(project.config, project.folder)}:
+        try:
+            removed += LabelFile(path).remove(lambda session: session.user_id in user_ids)
+        except InputError as error:
+            unread.append(f"The labels. {error}")
+    return removed, unread
+
+
 def _draw_missing_page(content: _File) -> bool:
     store, key = content.store, content.key.removesuffix(CONTENT) + PAGE
     if store.read(key) is not None or not (run := load(store, content.key, RunContent)):
@@ -135,7 +150,8 @@ def _empty_reply_cache(project: Project) -> int:
 
 def _not_reached(project: Project, footprint: Footprint, user_ids: set[str]) -> Iterator[str]:
     yield "The logs that the sessions came from. A cycle that reads them again will mine this user again."
-    yield "Exports, `report --html` pages, backups, other machines' reports, and what a hosted model's provider keeps."
+    yield "Exports, backups, other machines' reports, and what a hosted model's provider keeps."
+    yield "Files that you named with `report --html` or `--labels`."
     if is_remote(project.config.store):
         yield "Deleted objects, for as long as the bucket's soft delete policy keeps them."
         yield "The verdicts table in BigQuery, which has this user's pseudonym and session ids, and Vertex AI datasets."

@@ -6,7 +6,21 @@ from io import TextIOWrapper
 
 import typer
 
-from burnish.cli import canary, check, cloud, golden, history, improve, judge, prompt, report, run, sessions, status
+from burnish.cli import (
+    canary,
+    check,
+    cloud,
+    golden,
+    history,
+    improve,
+    judge,
+    prompt,
+    report,
+    review,
+    run,
+    sessions,
+    status,
+)
 from burnish.cli.common import ConfigOption, EnvOption, JsonOption, command
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
@@ -19,7 +33,7 @@ def _root(agent_config: ConfigOption = None, env: EnvOption = None, as_json: Jso
 
 _COMMANDS: list[Callable[..., None]] = [
     *(improve.demo, improve.init, improve.cycle, improve.gate),
-    *(run.run, sessions.sessions, report.report, status.status, history.history),
+    *(run.run, sessions.sessions, report.report, status.status, history.history, review.review),
     *(canary.canary, canary.pause, canary.resume),
     *(cloud.doctor, cloud.bundle, cloud.deploy),
 ]

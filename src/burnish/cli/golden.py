@@ -149,9 +149,10 @@ def _erase(call: Call, user: str) -> None:
     with only_cycle(call.project):
         done = erase_user(call.project, user)
     summary = "No record names this user. The id must be spelled as the log has it."
-    if done.cases or done.sessions:
+    if done.cases or done.sessions or done.labels:
         summary = (
-            f"Erased {done.cases} cases and {done.sessions} sessions. Rewrote {done.files_rewritten} files, and "
+            f"Erased {done.cases} cases, {done.sessions} sessions and {done.labels} labels. "
+            f"Rewrote {done.files_rewritten} files, and "
             f"deleted {done.cached_replies_deleted} cached replies and {done.earlier_copies_deleted} earlier copies."
         )
     call.show(done, "\n".join([summary, "", "Not reached:", *(f"  {place}" for place in done.not_reached)]))

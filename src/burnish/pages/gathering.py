@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from burnish.cycle_records import CycleResult, Sessions
+from burnish.findings import with_gaps
 from burnish.improve.search import Search
 from burnish.journal import Journal, cycle_ids
 from burnish.pages.content import Change, Judged, RunContent, Score, Tried
@@ -155,9 +156,7 @@ def _of_gate(record: GateRecord) -> dict[str, Any]:
         "fixed": changes({case.case_id for case in cases if _works_now(case) and not case.working}, (False, True)),
         "lost": changes({case.case_id for case in cases if case.lost}, (True, False)),
         "failed_pinned": [Change(live=None, candidate=trial) for trial in pinned.values()],
-        "knowledge_gaps": list(
-            dict.fromkeys(each.case.question for each in record.incumbent_trials if each.passed and each.verdict.cause)
-        ),
+        "knowledge_gaps": with_gaps([], record.incumbent_trials),
         "judge": record.binding.judge,
         "models": record.binding.models,
         **(metrics | {"metrics_basis": "held_out"} if cases else {}),

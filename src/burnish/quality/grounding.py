@@ -41,10 +41,18 @@ class Support:
         return sure if self.features["short_evidence"] else []
 
     @property
+    def confidence(self) -> float:
+        return 1.0 if self.contradicted or not self.checked else 1 / (1 + math.exp(-abs(self._score - THRESHOLD)))
+
+    @property
+    def _score(self) -> float:
+        return sum(weight * self.features[name] for name, weight in WEIGHTS.items())
+
+    @property
     def fault(self) -> str | None:
         if self.contradicted:
             return f"The evidence contradicts: {one_line(self.contradicted[0], 200)}"
-        if not self.checked or sum(weight * self.features[name] for name, weight in WEIGHTS.items()) <= THRESHOLD:
+        if not self.checked or self._score <= THRESHOLD:
             return None
         weakest = min(self.checked, key=lambda claim: self.checked[claim].follows)
         return f"The evidence does not support: {one_line(weakest, 200)}"

@@ -57,6 +57,7 @@ class LocalGrader:
         fault = support.fault if support else await self._claim_without_evidence(session, index)
         declined = refuses(session.turns[index])
         usefulness: Usefulness | None
+        confidences = [support.confidence] if support else []
         if declined:
             usefulness, reason = "unhelpful", rules.DECLINED
         elif grounding_only:
@@ -64,7 +65,9 @@ class LocalGrader:
         elif not _needs_an_answer(session, index):
             usefulness, reason = "meaningful", "No answer was needed, and nothing was invented."
         elif support:
-            usefulness, reason = await self._usefulness(session, index, evidence, support)
+            correct = await self._correct(session, index, evidence)
+            usefulness, reason = await self._usefulness(session, index, evidence, support, correct)
+            confidences.append(max(correct, 1 - correct))
         else:
             usefulness, reason = "meaningful" if fault else "partial", "The question was left open."
         return Verdict(
@@ -73,6 +76,7 @@ class LocalGrader:
             reason=fault or reason,
             turn=index,
             declined=declined,
+            confidence=round(min(confidences), 3) if confidences else None,
         )
 
     async def _claim_without_evidence(self, session: Session, index: int) -> str | None:
@@ -82,12 +86,15 @@ class LocalGrader:
             claimed = await self._ask(f"{_question(session, index)}Reply: {one_line(answer)}\n\n{_CLAIMS}") >= 0.5
         return "The answer makes a claim, and neither a tool result nor the prompt supports it." if claimed else None
 
-    async def _usefulness(
-        self, session: Session, index: int, evidence: Evidence, support: Support
-    ) -> tuple[Usefulness, str]:
+    async def _correct(self, session: Session, index: int, evidence: Evidence) -> float:
         reply = one_line(session.turns[index].answer or "", _REPLY)
         reference = evidence.about(f"{_topic(session, index)} {reply}", _REFERENCE)
-        correct = await self._ask(f"Reference: {reference}\n\n{_question(session, index)}Reply: {reply}\n\n{_CORRECT}")
+        return await self._ask(f"Reference: {reference}\n\n{_question(session, index)}Reply: {reply}\n\n{_CORRECT}")
+
+    async def _usefulness(
+        self, session: Session, index: int, evidence: Evidence, support: Support, correct: float
+    ) -> tuple[Usefulness, str]:
+        reply = one_line(session.turns[index].answer or "", _REPLY)
         if correct >= 0.5:
             # "You have 5 days left", from "up to 5 days roll over", has the right words and fools the question above.
             borrowed = evidence.fits(_REFERENCE) and any(map(numbers, support.doubted))

@@ -32,6 +32,8 @@ class Verdict(Record):
     outage: bool = False
     """It is unscored because the judge's model was down, so another try may score it."""
     frustration: Frustration | None = None
+    confidence: float | None = None
+    """From 0.5 to 1: a local judge's probability for its least sure finding. It is not calibrated."""
 
     @property
     def passed(self) -> bool | None:

@@ -43,11 +43,19 @@ def calibration_text(result: Calibration) -> str:
             f"Labels for {' and '.join(result.aspects)}: {result.scored} scored, {result.unscored} unscored.",
             f"People passed {good}, of which the judge failed {counts.false_fails}.",
             f"People failed {bad}, of which the judge passed {counts.false_passes}.",
+            *_weighting(result),
             "",
             *table([["95% intervals", *columns], *rows]),
             *listing("Where the judge differs:", _reasons(result.disagreements)),
         ]
     )
+
+
+def _weighting(result: Agreement) -> list[str]:
+    lines = ["Some were picked by doubt, so the figures weigh each label by the sessions that it stands for."]
+    if result.awaiting_random:
+        lines.append(f"{result.awaiting_random} count for nothing until more are labelled with `burnish review`.")
+    return lines if result.weighted else []
 
 
 def _reasons(verdicts: Sequence[Verdict]) -> list[str]:
@@ -57,7 +65,9 @@ def _reasons(verdicts: Sequence[Verdict]) -> list[str]:
 def _correction(corrected: Correction) -> str:
     if corrected.reason:
         return f"Not corrected for the judge's error. {corrected.reason}"
-    basis = f"{corrected.labelled} labels for {' and '.join(corrected.aspects)}"
+    basis = (
+        f"{corrected.labelled} {'weighted ' if corrected.weighted else ''}labels for {' and '.join(corrected.aspects)}"
+    )
     return f"Corrected for the judge's error on {basis}: {quality_with_interval(corrected.quality, corrected.interval)}"
 
 

@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Any, Literal
 
-from pydantic import ConfigDict, Field, field_validator
+from pydantic import ConfigDict, Field, field_validator, model_validator
 
 from burnish.records import Authored, Record, Stored, canonical_json
 
@@ -48,11 +48,28 @@ class Turn(Record):
     """Why the model's reply was cut off or blocked, if it was."""
 
 
+class Pick(Record):
+    """How `burnish review` came to ask for a label, which says how much that label counts."""
+
+    by: Literal["doubt", "chance"]
+    rank: int = Field(ge=0)
+    """In its pool, from the session that the judge was least sure of."""
+    pool: str
+    pool_size: int
+
+    @model_validator(mode="after")
+    def _within_the_pool(self) -> "Pick":
+        if self.rank >= self.pool_size:
+            raise ValueError("rank must be below pool_size")
+        return self
+
+
 class Label(Authored):
     """A person's verdict on a session. No judge sees it."""
 
     usefulness: Usefulness | None = None
     grounding: Grounding | None = None
+    pick: Pick | None = Field(default=None, exclude_if=lambda pick: pick is None)
 
     @field_validator("usefulness", "grounding", mode="before")
     @classmethod

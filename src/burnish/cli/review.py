@@ -1,0 +1,67 @@
+"""`burnish review`."""
+
+import asyncio
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from burnish.cli.common import Call
+from burnish.cli.judge import JudgeModel, Rubric
+from burnish.cli.sessions import AppName, Limit, TimePeriod
+from burnish.errors import InputError
+from burnish.progress import log
+from burnish.sessions.sources import read_sessions, select
+
+if TYPE_CHECKING:
+    from burnish.review.worklist import Judged
+
+
+def review(
+    call: Call,
+    sources: Annotated[
+        list[str] | None, typer.Argument(metavar="[SOURCE]...", help="Logs to label. By default, the last cycle's.")
+    ] = None,
+    app_name: AppName = None,
+    time_period: TimePeriod = None,
+    limit: Limit = None,
+    judge_model: JudgeModel = None,
+    rubric: Rubric = None,
+    labels: Annotated[Path | None, typer.Option(metavar="FILE", help="Where labels are added.")] = None,
+    port: Annotated[int | None, typer.Option(min=1024, max=65535, help="By default, a free one.")] = None,
+) -> None:
+    """Label sessions, and approve or reject a waiting prompt, in your browser."""
+    from burnish.api.judging import choose_judge, redacted
+    from burnish.quality.label_file import LabelFile, labels_path
+    from burnish.review.guard import Guard
+    from burnish.review.server import listen, serve_until_interrupted
+    from burnish.review.site import Site
+    from burnish.review.worklist import Worklist, latest_judged
+
+    if not sources and any((app_name, time_period, limit, judge_model, rubric)):
+        raise InputError("The options that choose and judge sessions need a SOURCE.")
+    project = call.optional_project
+    file = LabelFile(labels or (labels_path(project.config, project.folder) if project else labels_path(None, Path())))
+    # A bad file or a busy port comes out before any model is paid.
+    file.sessions()
+    with listen(port) as listener:
+        judged: Judged = latest_judged(project.store) if project and not sources else []
+        if sources:
+            found = read_sessions(sources, app_name, time_period, limit).sessions
+            chosen = redacted(project, select(found, app_name, time_period, limit))
+            verdicts = asyncio.run(choose_judge(project, judge_model, rubric).judge_all(chosen))
+            judged = list(zip(chosen, verdicts, strict=True))
+        worklist = Worklist(judged, file)
+        site = Site(project, worklist, Guard(listener.getsockname()[1]))
+        if not worklist and site.waiting is None:
+            raise InputError("No prompt waits, and no session can be labelled. Name some logs: burnish review SOURCE")
+        left = len(worklist) - worklist.labelled
+        waits = "" if site.waiting is None else f"Version {site.waiting} waits for your decision. "
+        call.show(
+            {"url": site.guard.url, "unlabelled": left, "labels": str(file.path), "waiting_version": site.waiting},
+            f"{waits}Sessions to label: {left}. Open this link, and keep it to yourself:\n\n"
+            f"  {site.guard.url}\n\nPress Ctrl-C to stop. Each label is saved at once.",
+        )
+        serve_until_interrupted(site, listener)
+    if worklist.labelled:
+        log.info("Labelled %d of %d. Next: burnish judge calibrate %s", worklist.labelled, len(worklist), file.path)

@@ -1,0 +1,1 @@
+"""The review page: labelling sessions, and deciding on a waiting prompt."""
