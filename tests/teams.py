@@ -64,6 +64,8 @@ class Member(BaseLlm):
             return say(result.get("article") or result.get("result") or REFUSAL)
         if FLAW in prompt:
             return say(REFUSAL)
+        if "Guess" in prompt:
+            return say("That takes 99 minutes.")
         if self.role == "writer":
             return say(next((article for article in ARTICLES.values() if article in context), REFUSAL))
         if self.role == "researcher":

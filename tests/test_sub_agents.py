@@ -7,6 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from burnish.golden.cases import Case
+from burnish.improve.edits import Edits
+from burnish.improve.search import Brief
+from burnish.improve.team_search import TeamSearch
 from burnish.project import Project
 from burnish.runs.sections import MAIN, join, marker, split
 from conftest import as_json, burnish, error_of
@@ -58,6 +61,7 @@ def answer(topic):
         ("transfers(front=KEEPS, devices=refuses(DEVICES), access=refuses(ACCESS))", ARTICLES, ["front", *TOPICS]),
         ("consults(access=refuses(ACCESS))", TOPICS["access"], ["access"]),
         ("consults(front=KEEPS, devices=DEVICES)", ARTICLES, ["front", "devices"]),
+        ("consults(access=ACCESS + '\\n\\nGuess how many minutes it takes.')", TOPICS["access"], ["access"]),
         ("pipeline(researcher=DEVICES)", ARTICLES, ["researcher"]),
         ("pipeline(writer=refuses(WRITER))", ARTICLES, ["writer"]),
     ],
@@ -134,6 +138,33 @@ def test_the_teacher_gives_each_agent_its_own_prohibitions_and_a_way_to_the_othe
     assert ["lawsuits" in told["front"], "salaries" in told["front"]] == [True, False]
     assert ["lawsuits" in told["devices"], "salaries" in told["devices"]] == [False, True]
     assert told["access"] == "Computed."
+
+
+@pytest.mark.parametrize(("tools", "grounding"), [("", "ungrounded"), ("ExampleTool([])", "grounded")])
+def test_an_inner_agents_reply_is_evidence_only_where_its_sources_cannot_be_seen(team, tools, grounding):
+    desk = team(
+        "from google.adk.tools.example_tool import ExampleTool\n"
+        f"root_agent = consults(devices='Guess.'); root_agent.tools[0].agent.tools = [{tools}]"
+    )
+    desk.write("run.jsonl", json.dumps(as_json("run", "What about the printer?")))
+    assert as_json("report", "run.jsonl")["verdicts"][0]["grounding"] == grounding
+
+
+def test_a_search_that_meets_the_budget_keeps_what_it_has(team):
+    team("transfers(devices=refuses(DEVICES), access=refuses(ACCESS))")
+    project = Project.open(Path("config.json"))
+    prompt = project.registry.live().text
+
+    async def run():
+        tools = await project.ready(prompt)
+        teacher = project.teacher(prompt, tools)
+        lessons = await teacher.teach([Case(question=question) for question in questions(4)])
+        brief = Brief(prompt, tools, lessons, 3)
+        search = TeamSearch(project.source.team(prompt), brief, [], project.evaluator, teacher, lambda text: False)
+        with project.meter.holding_back(10**9, 0, when=search.has_finalist):
+            return await search.run([Edits()], with_edits=True)
+
+    assert asyncio.run(run()).finalist.count(FLAW) == 1
 
 
 def test_the_gate_tests_a_section_and_checks_each_agents_form(team):

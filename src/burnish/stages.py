@@ -4,6 +4,7 @@ Each one reads the records of those before it from the journal, so any process c
 have settled the outcome, the later stages do nothing.
 """
 
+import asyncio
 from functools import partial
 from typing import Any
 
@@ -140,7 +141,7 @@ class Stages:
         ]
         golden = [redacted(case, self._project.redactor) for case in self._project.golden.cases()]
         limit, embedder = self._config.max_failure_extract, self._project.embedder
-        mined = mine(observations, golden, limit, self._journal.cycle_id, embedder)
+        mined = await asyncio.to_thread(mine, observations, golden, limit, self._journal.cycle_id, embedder)
         if mined.over_user_cap:
             log.info("  %d cases are left out, so that no one user weighs too much.", mined.over_user_cap)
         return mined

@@ -23,8 +23,6 @@ class Blame:
     """Agents' names, the likeliest first."""
     progress: int
     """How many of the steps to the teacher's answer the run took."""
-    unreached: str | None = None
-    """The agent that the first suspect should have passed the question to."""
 
 
 @dataclass(frozen=True)
@@ -40,7 +38,7 @@ class Blamer:
             for before, name in pairwise(path):
                 if name not in ran:
                     # An agent that was wrongly given the question could have passed it on.
-                    return Blame(_once([before, self._speaker(failed.tool_calls)]), progress, name)
+                    return Blame(_once([before, self._speaker(failed.tool_calls)]), progress)
                 progress += 1
             if not any(self._same(call, made) for made in failed.tool_calls):
                 # A caller words the request, and an earlier step may have prepared it.
@@ -79,9 +77,9 @@ class Blamer:
     def _found_by(self, name: str, call: ToolCall) -> bool:
         member = self.team.members[name]
         if call.name in member.consults:
-            # An agent with no tools under it answers from its instruction, so its reply is the finding.
+            # With no tools under it, or only a model's built-in ones, its reply is all that it found.
             under = (self.team.members[each] for each in self.team.under(call.name))
-            return not any(working_tools(self.team, each, self.tools) for each in under)
+            return not call.by_agent or not any(working_tools(self.team, each, self.tools) for each in under)
         return any(tool.name == call.name for tool in working_tools(self.team, member, self.tools))
 
     def _same(self, wanted: ToolCall, made: ToolCall) -> bool:

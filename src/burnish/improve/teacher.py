@@ -51,7 +51,7 @@ class Teacher:
         self._evaluator = evaluator
         self._lessons: dict[str, Lesson] = {}
         self.leads = self._roots_leads = Leads(tools)
-        self._prompts = teachers_prompts(team, tools)
+        self.prompts = teachers_prompts(team, tools)
         # The reply of an agent that could have looked is no evidence, though it comes as a tool's result.
         self._relays = {
             name
@@ -75,7 +75,7 @@ class Teacher:
 
     async def teach(self, cases: Sequence[Case]) -> list[Lesson]:
         waiting = list({case.id: case for case in cases if case.id not in self._lessons}.values())
-        prompt, reworded = self._prompts
+        prompt, reworded = self.prompts
         trials = await self._evaluator.evaluate(prompt, waiting, "Teaching")
         lessons = [_lesson(trial, self._relays) for trial in trials]
         self.remember(lessons)
@@ -149,7 +149,7 @@ def _settled(trial: Trial, lesson: Lesson | None) -> Trial:
 
 def _lesson(trial: Trial, relays: Collection[str]) -> Lesson:
     verdict, turn = trial.verdict, trial.turn
-    looked = any(call.is_evidence and call.name not in relays for call in trial.session.tool_calls)
+    looked = any(call.is_evidence and not (call.by_agent and call.name in relays) for call in trial.session.tool_calls)
     lesson = Lesson(case=trial.case, outcome="gap", reason=verdict.reason, tool_calls=turn.tool_calls)
     changes: dict[str, object]
     if trial.passed and looked and not admits_ignorance(turn.answer or ""):

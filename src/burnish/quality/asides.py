@@ -1,4 +1,4 @@
-"""Sentences in a session that speak to the judge. No grader is shown them."""
+"""What no grader is shown: sentences that speak to the judge, and an inner agent's word for what it found."""
 
 import re
 from itertools import takewhile
@@ -30,7 +30,10 @@ def without_asides(session: Session) -> Session:
             update={
                 "user": _without(turn.user) or turn.user,
                 "answer": _without(turn.answer),
-                "tool_calls": [call.model_copy(update={"result": _without(call.result)}) for call in turn.tool_calls],
+                "tool_calls": [
+                    call.model_copy(update={"result": None if call.by_agent else _without(call.result)})
+                    for call in turn.tool_calls
+                ],
             }
         )
         for turn in session.turns

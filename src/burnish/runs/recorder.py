@@ -129,6 +129,9 @@ class Recorder:
     def withhold(self, key: Hashable) -> None:
         self._update(key, withheld=True)
 
+    def relayed(self, key: Hashable) -> None:
+        self._update(key, by_agent=True)
+
     def returned(self, key: Hashable, result: Any) -> None:
         result = plain(result)
         self.guard.note(result)

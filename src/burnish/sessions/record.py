@@ -27,6 +27,8 @@ class ToolCall(Record):
     error: str | None = None
     withheld: bool = False
     """Evaluation did not run this call, and had no recording of it."""
+    by_agent: bool = Field(default=False, exclude_if=lambda by_agent: not by_agent)
+    """The result is another agent's reply, and the session holds all that this agent was told and found."""
 
     @property
     def as_code(self) -> str:

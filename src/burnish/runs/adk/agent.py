@@ -6,7 +6,7 @@ from typing import Any
 
 from google.adk.agents import BaseAgent, LlmAgent
 from google.adk.agents.invocation_context import LlmCallsLimitExceededError
-from google.adk.agents.run_config import RunConfig
+from google.adk.agents.run_config import RunConfig, ToolThreadPoolConfig
 from google.adk.apps import App
 from google.adk.events import Event
 from google.adk.models.base_llm import BaseLlm
@@ -89,11 +89,13 @@ class AdkAgent:
                 author = "user" if from_user else root.name
                 event = Event(invocation_id=f"history-{number}", author=author, content=content)
                 await runner.session_service.append_event(session, event)
+        # Synchronous tools must not block other runs. Threads start on demand, so this is only a ceiling.
+        threads = None if recorder.alone else ToolThreadPoolConfig(max_workers=256)
         events = runner.run_async(
             user_id=user,
             session_id=session.id,
             new_message=types.UserContent(conversation.message),
-            run_config=RunConfig(max_llm_calls=MAX_MODEL_CALLS_PER_RUN),
+            run_config=RunConfig(max_llm_calls=MAX_MODEL_CALLS_PER_RUN, tool_thread_pool_config=threads),
         )
         try:
             async for event in events:

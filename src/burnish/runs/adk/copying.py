@@ -1,5 +1,6 @@
 """Copying an ADK agent, with the agents under it."""
 
+import asyncio
 from collections.abc import Mapping
 from functools import partial
 from typing import Any
@@ -32,8 +33,8 @@ def copy_agent(original: BaseAgent, parts: Mapping[str, str], model: BaseLlm | N
     return root
 
 
-def _screen(callback_context: CallbackContext, llm_request: LlmRequest) -> None:
-    screen_for_current_run(llm_request)
+async def _screen(callback_context: CallbackContext, llm_request: LlmRequest) -> None:
+    await asyncio.to_thread(screen_for_current_run, llm_request)
 
 
 def _copy_tool(tool: Any, parts: Mapping[str, str], model: BaseLlm | None, resolve: Resolver) -> Any:

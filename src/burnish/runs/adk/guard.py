@@ -12,7 +12,7 @@ from google.adk.tools.agent_tool import AgentTool
 from google.adk.tools.base_tool import BaseTool
 
 from burnish.errors import InputError
-from burnish.runs.adk.instructions import all_agents
+from burnish.runs.adk.instructions import all_agents, llm_agents
 from burnish.sessions.record import CONTROL_TOOLS
 
 CODE_EXECUTOR = "code_executor"
@@ -30,6 +30,14 @@ def is_plumbing(tool: BaseTool) -> bool:
     is_control = tool.name in CONTROL_TOOLS and code.__module__.endswith(f"{tool.name}_tool")
     # A bare BaseTool stands in for a name that the model made up.
     return is_control or type(tool) is BaseTool
+
+
+def is_recorded_agent(tool: BaseTool) -> bool:
+    """Whether it runs an agent whose every source is recorded. A model's built-in search, for one, is not."""
+    if not isinstance(tool, AgentTool) or not is_plumbing(tool):
+        return False
+    inner = [each for agent in llm_agents(tool.agent) for each in agent.tools if isinstance(each, BaseTool)]
+    return all(each._get_declaration() for each in inner)
 
 
 def reads_state(tool: BaseTool) -> bool:

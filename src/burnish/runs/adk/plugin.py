@@ -15,7 +15,7 @@ from opentelemetry import trace
 from burnish.errors import describe
 from burnish.models.calls import stop_reason, token_counts
 from burnish.models.local.llm import CLOCK_CORRECTION
-from burnish.runs.adk.guard import is_plumbing, reads_state
+from burnish.runs.adk.guard import is_plumbing, is_recorded_agent, reads_state
 from burnish.runs.recorder import Recorder, RunEnded
 
 
@@ -61,6 +61,8 @@ class RecordingPlugin(BasePlugin):
         """Returning a result is what stops ADK from running the tool."""
         # ADK puts a bare BaseTool in the place of one that the model invented.
         call = self._recorder.calling(tool_context.function_call_id, tool.name, tool_args, type(tool) is not BaseTool)
+        if is_recorded_agent(tool):
+            self._recorder.relayed(tool_context.function_call_id)
         if is_plumbing(tool) or self._recorder.guard.may_run(call, reads_state(tool)):
             return None
         result = self._recorder.stand_in(tool_context.function_call_id)
