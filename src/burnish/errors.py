@@ -1,5 +1,7 @@
 """Errors that a user can act on. Each carries the command line's exit code."""
 
+from burnish.installing import install_command
+
 
 class BurnishError(Exception):
     exit_code = 2
@@ -32,7 +34,7 @@ class OutOfTime(Exception):
 
 
 def missing_extra(feature: str, extra: str) -> InputError:
-    return InputError(f"{feature} needs the '{extra}' extra. In a clone of Burnish, run: pip install \".[{extra}]\"")
+    return InputError(f"{feature} needs the '{extra}' extra. Run: {install_command(extra)}")
 
 
 def describe(error: BaseException) -> str:

@@ -164,7 +164,7 @@ class Project:
 
     @cached_property
     def source(self) -> AgentSource:
-        return AgentSource(self.config.agent_module, self.folder, self.model)
+        return AgentSource(self.config.agent_module, self.folder, self.model, self.config.agent_variable)
 
     def model(self, name: str | BaseLlm) -> BaseLlm:
         cache = os.environ.get("BURNISH_CALL_CACHE") or self.local_folder / "model_cache"
@@ -260,7 +260,9 @@ class Project:
     @property
     def agent_digest(self) -> str:
         """Of what decides the agent's runs, apart from its prompt."""
-        settings = self.config.model_dump(include={"agent_module", "model_id", "read_only_tools", "session_state"})
+        settings = self.config.model_dump(
+            include={"agent_module", "agent_variable", "model_id", "read_only_tools", "session_state"}
+        )
         return digest([self._agent_code(), settings])
 
     def _agent_code(self) -> str:

@@ -38,6 +38,9 @@ class Stored(Record):
 class Authored(Record):
     """A record that people type. A misspelt key gets a suggestion."""
 
+    # A field's docstring is its description in the JSON Schema.
+    model_config = ConfigDict(use_attribute_docstrings=True)
+
     @model_validator(mode="before")
     @classmethod
     def _suggest_keys(cls, data: Any) -> Any:
@@ -47,6 +50,11 @@ class Authored(Record):
                 hint = f"did you mean {nearest[0]!r}?" if nearest else f"the keys are {', '.join(cls.model_fields)}"
                 raise ValueError(f"unknown key {key!r}; {hint}")
         return data
+
+
+def without_schema(document: dict[str, Any]) -> dict[str, Any]:
+    """`$schema` is for editors."""
+    return {key: value for key, value in document.items() if key != "$schema"}
 
 
 def parse(model: type[Model], data: Any, where: object) -> Model:

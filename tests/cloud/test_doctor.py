@@ -7,6 +7,7 @@ import google.auth
 import pytest
 from google.auth.exceptions import DefaultCredentialsError
 
+from burnish.installing import install_command
 from cloud.fake_google import LOCATION, PROJECT, WIRING, account, fake_google, zip_of
 from cloud.fake_vertex import Refusal, fake_vertex, point_client_at
 from conftest import as_json, burnish
@@ -245,7 +246,7 @@ def test_without_credentials_nothing_in_the_cloud_passes(cloud, monkeypatch):
 
 def test_without_the_deploy_extra_it_says_what_to_install(cloud, monkeypatch):
     monkeypatch.setitem(sys.modules, "burnish.cloud.doctor_resources", None)
-    assert [(each["status"], each["fix"]) for each in faults()] == [("unchecked", 'pip install ".[deploy]"')]
+    assert [(each["status"], each["fix"]) for each in faults()] == [("unchecked", install_command("deploy"))]
 
 
 def test_an_empty_store_is_reported_and_not_seeded(cloud):

@@ -7,6 +7,7 @@ from burnish.errors import ConflictError, InputError
 from burnish.files import write_atomically
 from burnish.golden.cases import Case
 from burnish.golden.golden_set import revise
+from burnish.pages.writing import write_gate_page
 from burnish.project import Project, current_user
 from burnish.records import digest
 from burnish.refresh import stale_cases
@@ -15,7 +16,7 @@ from burnish.release.gate_cases import GateCases
 from burnish.release.gate_record import GateRecord
 from burnish.release.in_code import comparable
 from burnish.release.promotion import Promotion
-from burnish.release.registry import diff
+from burnish.release.registry import PromptVersion, diff
 from burnish.reports.run_folder import run_folder
 from burnish.store import create
 from burnish.telemetry.events import gate_decided
@@ -28,6 +29,7 @@ class GateResult(GateRecord):
     published_version: int | None
     """The new live version. None while the prompt is in a canary or awaits approval."""
     report_dir: str
+    page: str
 
     @property
     def passed(self) -> bool:
@@ -48,7 +50,8 @@ def run_gate(
     project = open_project(config)
     candidate = project.read_prompt(Path(candidate_file))
     golden = project.golden.cases()
-    incumbent = project.prompt_file(Path(against)).read()[0] if against else project.registry.live().text
+    baseline = _unregistered(project, Path(against)) if against else project.registry.live()
+    incumbent = baseline.text
     if publish:
         project.require_unedited_prompt(candidate)
         project.promoter.require_room(candidate)
@@ -65,13 +68,20 @@ def run_gate(
         promotion = None
         if publish and record.outcome == "promote":
             promotion = _publish(project, incumbent, candidate, record, stale, occasion=str(folder))
+        page = write_gate_page(project, folder, record, baseline, candidate, promotion)
     return GateResult(
         **dict(record),
         diff=diff(*comparable(project.store, incumbent, candidate), str(against or "live"), str(candidate_file)),
         promotion=promotion,
         published_version=promotion.version if promotion and promotion.outcome == "promoted" else None,
         report_dir=str(folder),
+        page=str(page),
     )
+
+
+def _unregistered(project: Project, file: Path) -> PromptVersion:
+    """Versions start at 1, so 0 is no version of the registry."""
+    return PromptVersion(version=0, text=project.prompt_file(file).read()[0], author=str(file))
 
 
 def _publish(

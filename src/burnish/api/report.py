@@ -21,6 +21,7 @@ class ReportResult(QualityReport):
     corrected: Correction | None
     """The quality after correcting for the judge's error. None without labels."""
     clusters: list[Cluster]
+    page: str | None
 
 
 def run_report(
@@ -33,12 +34,15 @@ def run_report(
     judge_model: str | None = None,
     rubric: str | None = None,
     labels: str | Path | None = None,
+    html: str | Path | None = None,
 ) -> ReportResult:
     """Judges logged sessions and clusters their failures. With no config and no `judge_model`, rules alone judge."""
     if not (names := source_names(sources)):
         raise InputError("Give at least one source of logs.")
     if limit is not None and limit < 1:
         raise InputError(f"limit is {limit}. It must be at least 1.")
+    if html and Path(html).suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"{html}: the page's name must end in .html, so that it cannot replace a log.")
     project = open_project(config) if config else None
     reading = read_sessions(names, app_name, time_period, limit)
     chosen = redacted(project, select(reading.sessions, app_name, time_period, limit))
@@ -57,7 +61,14 @@ def run_report(
         verdict_of = dict(zip(map(_content, [*chosen, *others]), verdicts, strict=True))
         corrected = correction(report.rate, list(known.values()), [verdict_of[content] for content in known])
     clusters = failure_clusters(failures(chosen, report.verdicts), embedder)
-    return ReportResult(**dict(report), skipped=len(reading.problems), corrected=corrected, clusters=clusters)
+    if page := str(html) if html else None:
+        # Slow to import, and most reports write no page.
+        from burnish.pages.writing import write_report_page
+
+        write_report_page(Path(page), app_name, chosen, report, clusters, corrected)
+    return ReportResult(
+        **dict(report), skipped=len(reading.problems), corrected=corrected, clusters=clusters, page=page
+    )
 
 
 def _content(session: Session) -> str:

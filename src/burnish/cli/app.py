@@ -13,11 +13,13 @@ from burnish.cli import (
     golden,
     history,
     improve,
+    init,
     judge,
     prompt,
     report,
     review,
     run,
+    schema,
     sessions,
     status,
 )
@@ -32,10 +34,10 @@ def _root(agent_config: ConfigOption = None, env: EnvOption = None, as_json: Jso
 
 
 _COMMANDS: list[Callable[..., None]] = [
-    *(improve.demo, improve.init, improve.cycle, improve.gate),
+    *(improve.demo, init.init, improve.cycle, improve.gate),
     *(run.run, sessions.sessions, report.report, status.status, history.history, review.review),
     *(canary.canary, canary.pause, canary.resume),
-    *(cloud.doctor, cloud.bundle, cloud.deploy),
+    *(cloud.doctor, cloud.bundle, cloud.deploy, schema.schema),
 ]
 for function in _COMMANDS:
     app.command()(command(function))

@@ -1,4 +1,4 @@
-"""`demo`, `init`, `cycle` and `gate`."""
+"""`demo`, `cycle` and `gate`."""
 
 import os
 from pathlib import Path
@@ -10,7 +10,7 @@ from burnish.cli.common import Call
 from burnish.cli.next_steps import after_cycle, after_gate
 from burnish.config import MAX_TRAFFIC, OVERRIDES
 from burnish.progress import log
-from burnish.scaffold import CONFIG, copy_example
+from burnish.scaffold.examples import CONFIG, copy_example
 from burnish.store import make_untracked_folder
 
 if TYPE_CHECKING:
@@ -36,16 +36,6 @@ def demo(call: Call, folder: Annotated[Path, typer.Argument(metavar="[DIR]")] = 
     call.named_config = folder / CONFIG
     log.info("The demo is in %s. If it is interrupted, the same command continues it.", folder)
     _run_cycles(call, CycleOptions(), count=1, auto=False, resume=True)
-
-
-def init(
-    call: Call,
-    folder: Annotated[Path, typer.Argument(metavar="[DIR]")] = Path(),
-    example: Annotated[str, typer.Option(metavar="NAME", help="The example to copy.")] = "policy",
-) -> None:
-    """Start a project from an example."""
-    config = copy_example(example, folder)
-    call.show({"config": str(config)}, f"Created {config}. Next: burnish cycle --agent-config {config}")
 
 
 def cycle(
@@ -118,7 +108,7 @@ def gate(
     result = run_gate(candidate_file, call.project, against=against, no_worse=no_worse, publish=publish)
     released = [f"Released as version {result.published_version}."] if result.published_version else []
     notes = [*released, *(result.promotion.reasons if result.promotion else [])]
-    text = gate_text(result, result.diff, notes, result.report_dir)
+    text = gate_text(result, result.diff, notes, result.page)
     call.summarize(
         result.model_dump(mode="json", exclude={"incumbent_trials", "candidate_trials"}),
         f"{text}\n{after_gate(call, result, candidate_file, against)}",

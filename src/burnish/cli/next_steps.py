@@ -47,8 +47,10 @@ def after_gate(call: Call, result: "GateResult", candidate: Path, against: Path 
 
 
 def after_report(call: Call, result: "ReportResult", sources: Sequence[str]) -> str:
-    if not (call.has_config and sources):
+    if not call.has_config:
         return _step(call, "sets Burnish up, when you run it in your agent's folder", "init")
+    if not sources:
+        return _step(call, "makes such a report for your own agent", "cycle", "--eval-only")
     if not result.scored:
         return _step(call, "checks the set-up, since no session could be scored", "doctor")
     if any(cluster.cause == "prompt" for cluster in result.clusters):

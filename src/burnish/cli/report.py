@@ -8,12 +8,16 @@ import typer
 from burnish.cli.common import Call
 from burnish.cli.judge import JudgeModel, Rubric
 from burnish.cli.next_steps import after_report
-from burnish.cli.sessions import AppName, Limit, Sources, TimePeriod
+from burnish.cli.sessions import SOURCES, AppName, Limit, TimePeriod
+from burnish.errors import InputError
+from burnish.files import shipped
+from burnish.progress import log
 
 
 def report(
     call: Call,
-    sources: Sources,
+    sources: Annotated[list[str] | None, SOURCES] = None,
+    sample: Annotated[bool, typer.Option("--sample", help="Use the sample logs, which are made up.")] = False,
     app_name: AppName = None,
     time_period: TimePeriod = None,
     limit: Limit = None,
@@ -22,23 +26,30 @@ def report(
     labels: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Labelled sessions, to correct for the judge's error.")
     ] = None,
+    html: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write the report as a page.")] = None,
     fail_under: Annotated[float | None, typer.Option(min=0, max=1, help="Exit 1 below this quality.")] = None,
 ) -> None:
     """Judge logged sessions and report their quality."""
     from burnish.api.report import run_report
     from burnish.reports.terminal import report_text
 
+    if bool(sources) == sample:
+        raise InputError("Give a SOURCE of logs, or --sample. For a report with no logs: burnish cycle --eval-only")
+    if sample:
+        log.info("These are sample logs, from %s. They are made up, and no agent ran.", shipped("samples"))
     result = run_report(
-        sources,
-        call.optional_project,
+        sources or shipped("samples"),
+        # The samples are not the agent's sessions, so its judge, labels and limits do not apply.
+        None if sample else call.optional_project,
         app_name=app_name,
         time_period=time_period,
         limit=limit,
         judge_model=judge_model,
         rubric=rubric,
         labels=labels,
+        html=html,
     )
-    text = report_text(result, result.corrected, result.clusters)
-    call.summarize(result, f"{text}\n{after_report(call, result, sources)}")
+    text = report_text(result, result.corrected, result.clusters, result.page)
+    call.summarize(result, f"{text}\n{after_report(call, result, sources or [])}")
     if fail_under is not None and (result.quality is None or result.quality < fail_under):
         raise typer.Exit(1)

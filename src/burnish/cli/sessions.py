@@ -10,12 +10,10 @@ from burnish.sessions.sources import DEFAULT_TABLE_LIMIT, DEFAULT_TABLE_PERIOD, 
 
 _LINES_AT_ONCE = 500
 
-Sources = Annotated[
-    list[str],
-    typer.Argument(
-        metavar="SOURCE...", help="Log files, folders, bq://PROJECT.DATASET.TABLE or tempo+http://HOST:PORT."
-    ),
-]
+SOURCES = typer.Argument(
+    metavar="SOURCE...", help="Log files, folders, bq://PROJECT.DATASET.TABLE or tempo+http://HOST:PORT."
+)
+Sources = Annotated[list[str], SOURCES]
 AppName = Annotated[str | None, typer.Option(help="Only this app's or agent's sessions.")]
 TimePeriod = Annotated[
     str | None,

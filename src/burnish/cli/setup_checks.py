@@ -11,8 +11,9 @@ from burnish.cloud.doctor import Check, Finding, Problem, run_check, unchecked
 from burnish.cloud.settings import Settings
 from burnish.config import Config, load_config
 from burnish.contracts.contract import read_contracts
-from burnish.errors import ConflictError, InputError, describe, missing_extra
+from burnish.errors import ConflictError, InputError, describe
 from burnish.golden.cases import read_cases, read_questions
+from burnish.installing import install_command
 from burnish.project import Project
 from burnish.quality.judge import RULES
 from burnish.store import Store
@@ -65,7 +66,7 @@ def _deployment_findings(config: Config | None) -> list[Finding]:
 
         return check_deployment(Settings.from_environment(), config.store if config else None)
     except ImportError:
-        problem = unchecked(str(missing_extra("Checking a deployment", "deploy")), 'pip install ".[deploy]"')
+        problem = unchecked("Checking a deployment needs the 'deploy' extra.", install_command("deploy"))
     except InputError as error:
         problem = unchecked(str(error), "terraform output -raw env > cloud.env")
     return run_check(Check("deployment", "on Google Cloud", lambda: [problem]))

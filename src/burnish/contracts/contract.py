@@ -5,13 +5,13 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import BeforeValidator, ConfigDict, Field, WithJsonSchema, model_validator
 
 from burnish.config import Name, OptionalName
 from burnish.errors import InputError
 from burnish.files import read_json
 from burnish.golden.cases import Texts
-from burnish.records import Authored, Stored, parse
+from burnish.records import Authored, Stored, parse, without_schema
 from burnish.sessions.record import CONTROL_TOOLS
 from burnish.text import fold
 
@@ -31,7 +31,8 @@ def _not_a_flag(value: Any) -> Any:
 Count = Annotated[int, Field(ge=0), BeforeValidator(_not_a_flag)]
 Ceiling = Annotated[int, Field(gt=0), BeforeValidator(_not_a_flag)]
 Duration = Annotated[float, Field(gt=0, allow_inf_nan=False), BeforeValidator(_not_a_flag)]
-Items = Annotated[Texts, Field(max_length=MAX_LIST_ITEMS)]
+_TEXTS_AS_WRITTEN = {"type": ["array", "string", "null"], "items": {"type": "string"}, "maxItems": MAX_LIST_ITEMS}
+Items = Annotated[Texts, Field(max_length=MAX_LIST_ITEMS), WithJsonSchema(_TEXTS_AS_WRITTEN)]
 
 
 def comparable(text: str) -> str:
@@ -41,16 +42,27 @@ def comparable(text: str) -> str:
 
 class Expectations(Authored):
     contains: Items = Field(default_factory=list)
+    """The answer has every one of these texts, whatever their case and spacing."""
     not_contains: Items = Field(default_factory=list)
+    """The answer has none of these texts."""
     max_model_requests: Ceiling | None = None
+    """The most model requests in a run."""
     min_tool_calls: Count | None = None
+    """The fewest tool calls in a run. Hand-overs between agents do not count."""
     max_tool_calls: Count | None = None
+    """The most tool calls in a run."""
     required_tools: Items = Field(default_factory=list)
+    """Each of these tools is called."""
     forbidden_tools: Items = Field(default_factory=list)
+    """None of these tools is called or attempted."""
     tool_order: Items = Field(default_factory=list)
+    """These tools are called in this order. Other calls may come between."""
     max_tokens: Ceiling | None = None
+    """The most tokens in a run."""
     max_latency_ms: Duration | None = None
+    """The longest run, in milliseconds."""
     judge_rubric: Name | None = None
+    """A standard that a judge model must find the answer to meet."""
 
     @property
     def stated(self) -> dict[str, Any]:
@@ -90,15 +102,25 @@ def counted_calls(names: Iterable[str]) -> int:
 
 
 class Contract(Authored, Stored):
+    """What an agent must do."""
+
     model_config = ConfigDict(coerce_numbers_to_str=True)
 
     agent_id: Name
+    """The agent's name in its traces."""
     version: Count
     """The first version of the agent's prompt that this contract covers."""
     agent_model: OptionalName = None
+    """The model for `check live`, as in the config or as provider:model."""
     prompt: Name
     """The user's message."""
     eval: Expectations
+    """One or more checks."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _accept_a_schema(cls, data: Any) -> Any:
+        return without_schema(data) if isinstance(data, dict) else data
 
     @property
     def name(self) -> str:

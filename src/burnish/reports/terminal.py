@@ -20,14 +20,14 @@ def _lost(cases: Sequence[LostCase]) -> list[str]:
     return listing("Cases that the candidate lost:", items)
 
 
-def gate_text(record: GateRecord, diff: str, notes: Sequence[str], report_dir: str) -> str:
+def gate_text(record: GateRecord, diff: str, notes: Sequence[str], page: str) -> str:
     qualities = [quality_with_interval(rate.value, rate.interval) for rate in (record.before, record.after)]
     figures = side_by_side(["before", "candidate"], qualities, [record.metrics_before, record.metrics_after])
     return _paragraphs(
         _lost(record.lost_cases),
         figures if record.before.scored else [],
         [diff],
-        [f"Gate: {record.outcome}", *(f"  {line}" for line in [*record.reasons, *notes]), *_where(report_dir)],
+        [f"Gate: {record.outcome}", *(f"  {line}" for line in [*record.reasons, *notes]), f"Page: {page}"],
     )
 
 
@@ -51,19 +51,19 @@ def cycle_text(result: CycleResult) -> str:
             f"Outcome: {result.outcome}",
             *(f"  {reason}" for reason in result.reasons),
             f"  It took {result.agent_runs:,} agent runs and {result.model_calls:,} model calls{cost}.",
-            *_where(result.report_dir),
+            *([f"Page: {result.page}"] if result.page else []),
         ],
     )
 
 
-def report_text(report: QualityReport, corrected: Correction | None, clusters: Sequence[Cluster]) -> str:
+def report_text(
+    report: QualityReport, corrected: Correction | None, clusters: Sequence[Cluster], page: str | None
+) -> str:
     quality = quality_with_interval(report.quality, report.interval)
     summary = f"Quality: {quality}. {report.rate.passed:,} of {report.scored:,} scored sessions pass."
-    return _paragraphs([quality_text(report, corrected, clusters)], [summary])
-
-
-def _where(report_dir: str) -> list[str]:
-    return [f"Records: {report_dir}"]
+    return _paragraphs(
+        [quality_text(report, corrected, clusters)], [summary, f"Page: {page or 'none. --html FILE writes one.'}"]
+    )
 
 
 def _paragraphs(*paragraphs: Sequence[str]) -> str:

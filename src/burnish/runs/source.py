@@ -1,22 +1,17 @@
 """Loading the user's agent, and building it with another prompt or model."""
 
-import importlib
-import importlib.util
 import sys
-import sysconfig
-import traceback
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
 from google.adk.agents import BaseAgent, LlmAgent
 from google.adk.models.base_llm import BaseLlm
 
 from burnish.errors import BurnishError, InputError, describe
-from burnish.records import digest
 from burnish.runs.adk.agent import AdkAgent
 from burnish.runs.adk.instructions import in_code, llm_agents, team_of
 from burnish.runs.agent import Agent, Resolver
+from burnish.runs.importing import import_agent_module, place_of
 from burnish.runs.sections import MAIN, has_marker, join, split
 from burnish.runs.team import Team
 
@@ -24,20 +19,23 @@ _EXPORTS = ("root_agent", "agent")
 
 
 class AgentSource:
-    """A module that exports `create_agent(prompt)`, `root_agent` or `agent`."""
+    """A module that exports `create_agent(prompt)`, `root_agent` or `agent`, or the agent that `variable` names."""
 
-    def __init__(self, module_name: str, folder: Path, resolve: Resolver) -> None:
+    def __init__(self, module_name: str, folder: Path, resolve: Resolver, variable: str | None = None) -> None:
         self._name = module_name
-        self._module = _import(module_name, folder)
+        self._module = import_agent_module(module_name, folder)
         self._resolve = resolve
-        self._factory = getattr(self._module, "create_agent", None)
-        exported = (getattr(self._module, name, None) for name in _EXPORTS)
+        self._factory = None if variable else getattr(self._module, "create_agent", None)
+        exported = [getattr(self._module, name, None) for name in ([variable] if variable else _EXPORTS)]
         self._root: Any = next((root for root in exported if isinstance(root, BaseAgent) or _is_pydantic(root)), None)
+        if variable and self._root is None:
+            what = "does not exist" if exported[0] is None else f"is a {type(exported[0]).__name__}"
+            raise InputError(f"{variable!r} in {module_name} {what}. Name an ADK agent or a pydantic_ai.Agent.")
         if self._factory is None and self._root is None:
             raise InputError(
                 f"agent_module {module_name!r} ({self._module.__file__ or 'a folder'}) must export "
                 "create_agent(prompt), or a root_agent that is an LlmAgent, a SequentialAgent or the like, or a "
-                "pydantic_ai.Agent."
+                "pydantic_ai.Agent. For an agent under another name, set agent_variable."
             )
 
     @property
@@ -96,7 +94,7 @@ class AgentSource:
         except BurnishError:
             raise
         except Exception as error:
-            raise InputError(f"{self._name}.create_agent failed{_place(error)}: {describe(error)}") from error
+            raise InputError(f"{self._name}.create_agent failed{place_of(error)}: {describe(error)}") from error
 
     def _with_prompt(self, prompt: str) -> Any:
         if self._factory:
@@ -112,40 +110,3 @@ def _is_pydantic(agent: object) -> bool:
     """Pydantic AI is an extra, and slow to import. A module that uses it has imported it."""
     library = sys.modules.get("pydantic_ai")
     return library is not None and isinstance(agent, library.Agent)
-
-
-def _import(name: str, folder: Path) -> ModuleType:
-    name = name.removesuffix(".py").replace("/", ".")
-    if str(folder) not in sys.path:
-        sys.path.insert(0, str(folder))
-    try:
-        inside = any((folder / (name.partition(".")[0] + suffix)).exists() for suffix in ("", ".py"))
-        if inside and (folder / "__init__.py").exists():
-            return importlib.import_module(f"{_import_as_package(folder)}.{name}")
-        return importlib.import_module(name)
-    except BurnishError:
-        raise
-    except (Exception, SystemExit) as error:
-        raise InputError(
-            f"Cannot import agent_module {name!r} from {folder}{_place(error)}: {describe(error)}"
-        ) from error
-
-
-def _import_as_package(folder: Path) -> str:
-    """ADK's layout has the agent inside a package, with relative imports. The folder may have any name."""
-    package = f"burnish_agent_{digest(str(folder))[:8]}"
-    if package not in sys.modules:
-        spec = importlib.util.spec_from_file_location(package, folder / "__init__.py")
-        assert spec
-        assert spec.loader
-        sys.modules[package] = importlib.util.module_from_spec(spec)
-        spec.loader.exec_module(sys.modules[package])
-    return package
-
-
-def _place(error: BaseException) -> str:
-    """The innermost line of the user's own code."""
-    frames = traceback.extract_tb(error.__traceback__)[1:]
-    ours = ("site-packages", "<frozen", sysconfig.get_path("stdlib"), __file__)
-    theirs = [frame for frame in frames if not any(mark in frame.filename for mark in ours)]
-    return f" ({theirs[-1].filename}, line {theirs[-1].lineno})" if theirs else ""

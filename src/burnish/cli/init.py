@@ -1,0 +1,158 @@
+"""`burnish init`."""
+
+import sys
+from dataclasses import replace
+from io import StringIO
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from dotenv import load_dotenv
+
+from burnish.cli.common import Call
+from burnish.errors import InputError
+from burnish.files import read_text
+from burnish.progress import log
+from burnish.scaffold.discovery import Found, Module, modules_in, read_module, top_agents
+from burnish.scaffold.examples import CONFIG, copy_example
+from burnish.text import printable
+
+if TYPE_CHECKING:
+    from burnish.scaffold.adoption import Adoption
+
+_CHOICES_SHOWN = 20
+
+
+def init(
+    call: Call,
+    folder: Annotated[Path | None, typer.Argument(metavar="[DIR]")] = None,
+    example: Annotated[str | None, typer.Option(metavar="NAME", help="Copy an example: policy or market.")] = None,
+    agent: Annotated[str | None, typer.Option(metavar="FILE[:NAME]", help="Which agent, of several.")] = None,
+    read_only: Annotated[
+        list[str] | None, typer.Option(metavar="TOOL,...", help="Tools that change nothing, and so may really run.")
+    ] = None,
+    prompt: Annotated[Path | None, typer.Option(metavar="FILE", help="The first prompt, if code builds it.")] = None,
+    app_name: Annotated[str | None, typer.Option(metavar="NAME", help="Its name in the logs.")] = None,
+    no_input: Annotated[bool, typer.Option("--no-input", help="Ask nothing, even on a terminal.")] = False,
+) -> None:
+    """Write a config for the ADK or Pydantic AI agent in a folder. A folder with no code gets an example."""
+    folder = folder or (call.named_config.parent if call.named_config else Path())
+    about_an_agent = any([agent, read_only, prompt, app_name])
+    if example and about_an_agent:
+        raise InputError("--example takes none of --agent, --read-only, --prompt and --app-name.")
+    if folder.is_file():
+        raise InputError(f"{folder} is a file. To name the agent's file, pass --agent {folder}")
+    modules, problems = ([], []) if example else modules_in(folder)
+    if not (modules or problems or about_an_agent):
+        _start_from_example(call, example or "policy", folder)
+        return
+
+    from burnish.scaffold.adoption import adopt, env_file
+
+    path = call.named_config or folder / CONFIG
+    if path.exists() or path.is_symlink():
+        raise InputError(f"{path} already exists. Edit it, or name another file with --agent-config FILE.")
+    asks = sys.stdin.isatty() and not no_input
+    found = _choose(_named(agent, folder) if agent else _all_agents(modules, problems, folder), asks)
+    log.info("Loading %s from %s.", found.variable, found.file)
+    call = replace(call, named_config=path)
+    if not call.env_file and (env := env_file(found, path.parent)):
+        log.info("Reading %s.", env)
+        load_dotenv(stream=StringIO(read_text(env)))
+        call.env_file = env
+    adoption = adopt(found, path, modules, prompt, app_name)
+    allowed = _checked(read_only, adoption) if read_only else _ask_about_tools(adoption) if asks else []
+    adoption.write(allowed)
+    _show(call, adoption, allowed)
+
+
+def _start_from_example(call: Call, name: str, folder: Path) -> None:
+    config = copy_example(name, folder)
+    following = replace(call, named_config=config).command_line("cycle")
+    text = f"Created {config}, with the {name} example.\nNext: {following}"
+    call.summarize({"config": str(config), "next": following}, text)
+
+
+def _all_agents(modules: list[Module], problems: list[str], folder: Path) -> list[Found]:
+    if found := top_agents(modules):
+        return found
+    raise InputError(
+        f"Found no ADK or Pydantic AI agent in {folder.absolute()}. {''.join(f'{each} ' for each in problems[:1])}"
+        "Name one with --agent FILE:NAME, or start from an example with: burnish init NEW_DIR --example policy"
+    )
+
+
+def _named(choice: str, folder: Path) -> list[Found]:
+    name, colon, variable = choice.rpartition(":")
+    if not (colon and variable.isidentifier()):
+        name, variable = choice, ""
+    spellings = [name, f"{name}/agent.py", f"{name.replace('.', '/')}.py"]
+    files = (place / spelling for place in (folder, Path()) for spelling in spellings)
+    if not (file := next((file for file in files if file.is_file()), None)):
+        raise InputError(f"--agent: there is no file {name} in {folder.absolute()}.")
+    if found := [Found(file, variable)] if variable else top_agents([read_module(file)]):
+        return found
+    raise InputError(f"Found no agent at the top level of {file}. Name its variable: --agent {file}:NAME")
+
+
+def _choose(found: list[Found], asks: bool) -> Found:
+    if len(found) == 1:
+        return found[0]
+    names = [f"{each.file}:{each.variable}" for each in found]
+    if not asks:
+        shown = ", ".join(names[:_CHOICES_SHOWN]) + (", …" if len(names) > _CHOICES_SHOWN else "")
+        raise InputError(f"There are {len(found)} agents. Choose one with --agent: {shown}")
+    for number, name in enumerate(names, 1):
+        log.info("  %d. %s", number, name)
+    while not 1 <= (number := int(typer.prompt("Which agent", type=int, err=True))) <= len(found):
+        log.info("Give a number from 1 to %d.", len(found))
+    return found[number - 1]
+
+
+def _ask_about_tools(adoption: "Adoption") -> list[str]:
+    """No answer means no. A tool's name is no evidence of what it does."""
+    from burnish.reports.layout import excerpt
+
+    if adoption.tools:
+        log.info("Burnish runs the agent hundreds of times, and lets a tool really run only if it changes nothing.")
+    return [
+        tool.name
+        for tool in adoption.tools
+        if typer.confirm(printable(f"\n{tool.name}: {excerpt(tool.description)}\n  Is it read-only?"), err=True)
+    ]
+
+
+def _checked(options: list[str], adoption: "Adoption") -> list[str]:
+    names = list(dict.fromkeys(name for option in options for name in option.replace(",", " ").split()))
+    known = [tool.name for tool in adoption.tools]
+    if unknown := [name for name in names if name not in known]:
+        raise InputError(f"--read-only: the agent has no tool {unknown[0]!r}. Its tools: {', '.join(known) or 'none'}")
+    return names
+
+
+def _show(call: Call, adoption: "Adoption", allowed: list[str]) -> None:
+    from burnish.reports.layout import excerpt, table
+
+    settings, following = adoption.settings, call.command_line("cycle", "--eval-only")
+    rows = [[t.name, "runs" if t.name in allowed else "never runs", excerpt(t.description)] for t in adoption.tools]
+    lines = [
+        f"Created {adoption.path}, for {settings['app_name']} in {settings['agent_module']}.",
+        f"  A release rewrites {settings['prompts_path']}."
+        if "prompts_path" in settings
+        else "  The first prompt is the instruction in its code, which Burnish never edits.",
+        *(["", "Its tools, while Burnish tests it:", *(f"  {line}" for line in table(rows))] if rows else []),
+    ]
+    if len(allowed) < len(rows):
+        lines.append("A call to one that never runs gets its result from your logs, or leaves that session unscored.")
+    if rows and not allowed:
+        lines.append(f"Before you go on, list the tools that change nothing in read_only_tools, in {adoption.path}.")
+    if obstacle := adoption.obstacle(allowed):
+        lines += ["", f"A cycle will refuse this agent. {obstacle}"]
+    lines += [
+        "",
+        f"Next: {following}",
+        "  It writes questions, runs the agent on them and reports. It changes nothing.",
+    ]
+    tools = [{"name": t.name, "description": t.description, "read_only": t.name in allowed} for t in adoption.tools]
+    data = {"config": str(adoption.path), **settings, "tools": tools, "obstacle": obstacle, "next": following}
+    call.summarize(data, "\n".join(lines))

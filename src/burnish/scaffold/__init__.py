@@ -1,0 +1,1 @@
+"""Starting a project: from an example, or around an agent that exists."""
