@@ -76,12 +76,16 @@ class OpenAi:
 
 class Handler(BaseHTTPRequestHandler):
     def do_POST(self):
-        self.server.requests.append((self.path, self.rfile.read(int(self.headers["Content-Length"])).decode()))
+        body = self.rfile.read(int(self.headers["Content-Length"])).decode()
+        self.server.requests.append((self.path, body))
         replies = self.server.replies
         reply = replies.pop(0) if len(replies) > 1 else replies[0]
+        reply = reply(body) if callable(reply) else reply
         status = reply if isinstance(reply, int) else 200
-        body = json.dumps(reply if status == 200 else {"error": {"code": status, "message": "Not now."}}).encode()
+        body = json.dumps(reply if status == 200 else {"error": {"code": status, **self.server.error}}).encode()
         self.send_response(status)
+        for name, value in self.server.headers.items():
+            self.send_header(name, value)
         self.send_header("Content-Type", "application/json")
         self.send_header("Content-Length", str(len(body)))
         self.end_headers()
@@ -92,10 +96,13 @@ class Handler(BaseHTTPRequestHandler):
 
 
 @pytest.fixture
-def server():
-    """Gives `replies` in order, and the last one from then on. A number is an error's status."""
+def server(monkeypatch):
+    """Gives `replies` in order, then the last for ever. A number is an error's status; a function gets the body."""
+    monkeypatch.setattr("burnish.models.throttle.FIRST_DELAY_SECONDS", 0.01)
+    monkeypatch.setattr(ThreadingHTTPServer, "request_queue_size", 64)
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         server.requests, server.replies, server.url = [], [], f"http://127.0.0.1:{server.server_port}"
+        server.error, server.headers = {"message": "Not now."}, {}
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         yield server
         server.shutdown()
@@ -163,6 +170,7 @@ def test_an_agents_blocked_or_cut_off_reply_is_not_a_pass(api, server, desk, fau
 @pytest.mark.parametrize("status", [429, 503, 401, 404])
 def test_a_model_that_stays_down_ends_the_cycle_with_nothing_changed(api, server, desk, monkeypatch, status):
     monkeypatch.setattr("burnish.models.resolve.ATTEMPTS", 1)
+    monkeypatch.setattr("burnish.models.throttle.PATIENCE_SECONDS", 0)
     server.replies.append(status)
     before = desk.state()
     traffic = desk.write("traffic.txt", "\n".join(f"Question {n}?" for n in range(100)))
@@ -200,11 +208,12 @@ def test_project_id_selects_vertex_ai_at_the_global_endpoint(desk, server, monke
     assert "/projects/my-project/locations/global/" in server.requests[-1][0]
 
 
-def test_an_agents_own_litellm_model_gets_retries_and_keeps_its_settings():
+def test_an_agents_own_litellm_model_is_copied_and_keeps_its_settings():
     from google.adk.models.lite_llm import LiteLlm
 
     from burnish.models.resolve import resolve_model
 
     own = LiteLlm("openai/test", timeout=7)
-    assert resolve_model(own)._additional_args == {"max_retries": 4, "timeout": 7}
-    assert own._additional_args == {"timeout": 7}
+    assert resolve_model(own)._additional_args == {"max_retries": 0, "timeout": 7}
+    assert isinstance(resolve_model(own), LiteLlm)
+    assert (type(own), own._additional_args) == (LiteLlm, {"timeout": 7})

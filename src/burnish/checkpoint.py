@@ -9,6 +9,7 @@ import math
 import time
 from collections import Counter
 from collections.abc import Awaitable, Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Any, Self, TypeVar
 
@@ -63,8 +64,10 @@ class CheckpointMeter(Meter):
         self._idle = asyncio.Event()
         self._saved_at = time.monotonic()
         self._deadline = self._saved_at + seconds
+        # One thread, so that saves never overlap. Leaving its block waits for the save in progress.
+        self._writer = ThreadPoolExecutor(1, "burnish-checkpoint")
         try:
-            with stage(self._ledger.cycle_id, name):
+            with stage(self._ledger.cycle_id, name), self._writer:
                 yield self
         finally:
             self._save()
@@ -89,36 +92,47 @@ class CheckpointMeter(Meter):
                 self._idle.set()
         self._unsaved[name], self._advanced = to_jsonable_python(result), True
         if time.monotonic() - self._saved_at >= self._seconds_between_saves:
-            self._save()
+            self._saved_at = time.monotonic()
+            # The caller waits, so a crash loses no more results than there are jobs in progress.
+            await asyncio.wrap_future(self._writer.submit(self._save_with, name))
         return result
 
-    def _save(self) -> None:
-        if self._unsaved or self.spent != self._saved:
-            self._record(self.spent - self._saved)
-        self._unsaved, self._saved, self._saved_at = {}, self.spent, time.monotonic()
+    def _save_with(self, name: str) -> None:
+        """Results that came during one write share the next."""
+        if name in self._unsaved:
+            self._save()
 
-    def _record(self, spent: Spending) -> None:
-        self._ledger.add(self._step, spent, Progress(results=self._unsaved))
+    def _save(self) -> None:
+        # The event loop adds results and spends while this writes.
+        results, spent = self._unsaved.copy(), self.spent
+        if results or spent != self._saved:
+            self._record(spent, Progress(results=results))
+        self._saved = spent
+        for name in results:
+            del self._unsaved[name]
+
+    def _record(self, spent: Spending, progress: Progress) -> None:
+        self._ledger.add(self._step, spent - self._saved, progress)
 
 
 class UnattendedMeter(CheckpointMeter):
-    """Also counts against the daily cap. It saves in batches, since each write to a bucket blocks."""
+    """Also counts against the daily cap. It saves in batches, since each save lists the day's spending."""
 
     _seconds_between_saves = _SECONDS_BETWEEN_UNATTENDED_SAVES
 
     def __init__(self, budget: Budget, ledger: Ledger) -> None:
         super().__init__(budget, ledger)
         self._budget = budget
-        self._today = Ledger.of_today(ledger.store).total()
+        self._today_less_own = Ledger.of_today(ledger.store).total() - self._saved
 
     def charge(self) -> None:
-        if reason := daily_cap_reached(self._today + self.spent - self._saved, self._budget):
+        if reason := daily_cap_reached(self._today_less_own + self.spent, self._budget):
             raise BudgetError(reason)
         super().charge()
 
-    def _record(self, spent: Spending) -> None:
+    def _record(self, spent: Spending, progress: Progress) -> None:
         today = Ledger.of_today(self._ledger.store)
-        today.add(self._step, spent)
-        super()._record(spent)
+        today.add(self._step, spent - self._saved)
+        super()._record(spent, progress)
         # Other instances spend at the same time.
-        self._today = today.total()
+        self._today_less_own = today.total() - spent

@@ -1,5 +1,6 @@
 """The `burnish` command. Commands import what they need when they run, so that `--help` stays quick."""
 
+import gc
 import sys
 from collections.abc import Callable
 from io import TextIOWrapper
@@ -51,4 +52,10 @@ def main() -> None:
     if isinstance(sys.stdout, TextIOWrapper):
         # Prompts and logs are in any script, whatever the locale says.
         sys.stdout.reconfigure(encoding="utf-8")
-    app(prog_name="burnish")
+    # The model libraries hold a million objects. At Python's default, walking them takes a quarter of a command's CPU.
+    gc.set_threshold(50_000)
+    try:
+        app(prog_name="burnish")
+    finally:
+        # Or they are all walked again on the way out.
+        gc.freeze()

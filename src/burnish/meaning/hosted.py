@@ -37,7 +37,7 @@ class _Hosted(Embedder):
 
 class GeminiEmbedder(_Hosted):
     def __init__(self, model: Gemini) -> None:
-        """`model` brings the client, with the credentials and retries that every other Gemini call has."""
+        """`model` brings the client, with the credentials that every other Gemini call has."""
         self.name = model.model
         self._model = model
 
@@ -52,7 +52,12 @@ class GeminiEmbedder(_Hosted):
             model=self.name,
             # Plain strings would be joined into one content, and get one vector.
             contents=[types.UserContent(text) for text in texts],
-            config=types.EmbedContentConfig(task_type="CLUSTERING", output_dimensionality=_GEMINI_DIMENSIONS),
+            config=types.EmbedContentConfig(
+                task_type="CLUSTERING",
+                output_dimensionality=_GEMINI_DIMENSIONS,
+                # No throttle stands before these calls, so the client must retry a 429 too.
+                http_options=types.HttpOptions(retry_options=types.HttpRetryOptions(attempts=ATTEMPTS)),
+            ),
         )
         return [embedding.values or [] for embedding in reply.embeddings or []]
 

@@ -5,13 +5,13 @@ from contextlib import contextmanager
 from typing import TypeVar
 
 from burnish.errors import BudgetError, BurnishError, ReserveReached, ServiceError, describe
+from burnish.models.http_errors import lacks_credentials, status_of
 from burnish.models.prices import price
 from burnish.progress import log
 from burnish.telemetry import events
 
 # Each of these failures has already used up its client's retries.
 _FAILURES_BEFORE_GIVING_UP = 5
-_NO_CREDENTIALS = ("DefaultCredentialsError", "AuthenticationError", "No API key", "Missing credentials", "api_key")
 Result = TypeVar("Result")
 
 
@@ -75,11 +75,10 @@ class Meter:
         events.model_request(model, failed=True)
         cause = describe(error)
         log.debug("A call to %s failed: %s", model, cause)
-        if getattr(error, "code", None) == 401 or any(sign in cause for sign in _NO_CREDENTIALS):
+        if lacks_credentials(error):
             return ServiceError(f"No valid credentials for {model}. {_how_to_sign_in(model)} ({cause})")
         # A refused request, such as one that is too long, says nothing about the service.
-        refused = 400 in (getattr(error, "code", None), getattr(error, "status_code", None))
-        if refused and (self._has_earlier_results or self._failures_in_a_row.get(model) == 0):
+        if status_of(error) == 400 and (self._has_earlier_results or self._failures_in_a_row.get(model) == 0):
             return RefusedRequest(f"The model {model} refused the request. {cause}")
         self._failures_in_a_row[model] = self._failures_in_a_row.get(model, 0) + 1
         if self._failures_in_a_row[model] >= _FAILURES_BEFORE_GIVING_UP:

@@ -1,4 +1,4 @@
-"""A model's name to an ADK model that retries."""
+"""A model's name to an ADK model that retries, and keeps within its quota."""
 
 import os
 import re
@@ -11,7 +11,9 @@ from google.adk.models.registry import LLMRegistry
 from google.genai import types
 
 from burnish.errors import InputError, describe, missing_extra
+from burnish.models.http_errors import PASSING_FAULTS
 from burnish.models.local.llm import PREFIX, LocalLlm
+from burnish.models.throttled import throttled
 
 DEFAULT_LOCAL_MODEL = "local/ibm-granite/granite-3.3-2b-instruct"
 ATTEMPTS = 5
@@ -44,17 +46,21 @@ def resolve_model(model: str | BaseLlm, folder: Path = Path(), cache: Path | Non
     if isinstance(model, LocalLlm):
         return model.model_copy(update={"folder": folder, "cache": cache})
     if isinstance(model, Gemini) and model.client is None:
-        # google-genai neither retries nor times out unless asked.
-        options = model.retry_options or types.HttpRetryOptions(attempts=ATTEMPTS)
-        return model.model_copy(
-            update={"retry_options": options, "client_kwargs": model.client_kwargs or _gemini_client()}
-        )
+        # google-genai neither retries nor times out unless asked. A 429 is left to the throttle.
+        retries = types.HttpRetryOptions(attempts=ATTEMPTS, http_status_codes=list(PASSING_FAULTS))
+        settings = {
+            "retry_options": model.retry_options or retries,
+            "client_kwargs": model.client_kwargs or _gemini_client(),
+        }
+        return throttled(model.model_copy(update=settings))
     if (arguments := getattr(model, "_additional_args", None)) is not None:
-        # An agent's own LiteLlm. What its author chose stands.
-        retries = {} if "num_retries" in arguments else {"max_retries": ATTEMPTS - 1}
-        model = model.model_copy()
-        model._additional_args = retries | {"timeout": _TIMEOUT_SECONDS} | arguments  # type: ignore[attr-defined]
-    return model
+        # LiteLLM's retries would hide each 429, so the throttle makes them all. What an agent's author chose stands.
+        own_retries = "num_retries" in arguments or "max_retries" in arguments
+        defaults = {"timeout": _TIMEOUT_SECONDS} | ({} if own_retries else {"max_retries": 0})
+        model = throttled(model, 1 if own_retries else ATTEMPTS)
+        model._additional_args = defaults | arguments  # type: ignore[attr-defined]
+        return model
+    return throttled(model)
 
 
 def _gemini_client() -> dict[str, Any]:
@@ -96,4 +102,4 @@ def _through_litellm(name: str) -> BaseLlm:
         litellm.get_llm_provider(name)
     except Exception as error:
         raise InputError(f"LiteLLM does not know the provider of {name!r}: {describe(error)}") from error
-    return LiteLlm(model=name, max_retries=ATTEMPTS - 1, timeout=_TIMEOUT_SECONDS, drop_params=True)
+    return LiteLlm(model=name, drop_params=True)

@@ -83,7 +83,8 @@ class SchemaGrader:
             }
             for index, turn in enumerate(session.turns)
         ]
-        document = {"agent_prompt": session.instruction, "conversation": conversation, "a_good_answer": reference}
+        # The keys are sent in alphabetical order. The prompt comes first, where a provider's prefix cache can hold it.
+        document = {"agent_prompt": session.instruction, "conversation": conversation, "good_answer": reference}
         grade = await self.caller.ask(_INSTRUCTION, canonical_json(document), _Grade)
         return Verdict(**grade.model_dump() | {"turn": grade.turn if grade.turn in turns else turns[-1]})
 

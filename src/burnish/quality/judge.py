@@ -77,10 +77,12 @@ class Judge:
             verdict = verdict.model_copy(update={"session_id": session.session_id, "judge": self.name})
             return _with_cause(verdict.model_copy(update={"frustration": upset}), session)
 
-        verdicts = await map_limited(judge, range(len(sessions)), self._concurrency, "Judging")
+        # One prompt's sessions go together, for the model's prefix cache.
+        order = sorted(range(len(sessions)), key=lambda index: sessions[index].instruction or "")
+        verdicts = dict(zip(order, await map_limited(judge, order, self._concurrency, "Judging"), strict=True))
         if outages and not replies and require_a_reply:
             raise ServiceError(str(outages[0]))
-        return verdicts
+        return [verdicts[index] for index in range(len(sessions))]
 
     def _by_rules(self, session: Session, turns: range, case: Case | None) -> Verdict | None:
         if verdict := rules.unreadable(session):

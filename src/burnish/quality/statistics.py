@@ -1,8 +1,12 @@
 """Rates and their uncertainty."""
 
+import math
 from collections.abc import Iterable
+from statistics import NormalDist
 
 from burnish.records import Record
+
+_Z = NormalDist().inv_cdf(0.975)
 
 
 class Rate(Record):
@@ -16,13 +20,17 @@ class Rate(Record):
 
 
 def pass_rate(outcomes: Iterable[bool | None]) -> Rate:
-    from scipy.stats import binomtest
-
     results = list(outcomes)
     passed, unscored = results.count(True), results.count(None)
     scored = len(results) - unscored
     if not scored:
         return Rate(passed=0, scored=0, unscored=unscored, value=None, interval=None)
-    low, high = binomtest(passed, scored).proportion_ci(method="wilson")
-    interval = (round(float(low), 4), round(float(high), 4))
+    interval = _wilson(passed, scored)
     return Rate(passed=passed, scored=scored, unscored=unscored, value=passed / scored, interval=interval)
+
+
+def _wilson(passed: int, scored: int) -> tuple[float, float]:
+    """scipy.stats has this, and takes a second to import."""
+    centre = (passed + _Z**2 / 2) / (scored + _Z**2)
+    margin = _Z * math.sqrt(passed * (scored - passed) / scored + _Z**2 / 4) / (scored + _Z**2)
+    return round(max(0.0, centre - margin), 4), round(centre + margin, 4)

@@ -1,7 +1,6 @@
 """Runs an agent on cases, and turns each run into a Session."""
 
 import asyncio
-import time
 import uuid
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -12,6 +11,7 @@ from burnish.concurrency import map_limited
 from burnish.config import Config
 from burnish.errors import ServiceError, describe
 from burnish.golden.cases import Case
+from burnish.models.clock import RunClock
 from burnish.models.local.llm import LocalLlm
 from burnish.models.meter import Meter, ModelFailure, RefusedRequest
 from burnish.models.resolve import canonical_name
@@ -83,8 +83,6 @@ class AgentRunner:
         agent = self.build(prompt)
         outages: list[Run] = []
         local = _is_local(agent)
-        # The local model serves one request at a time, and interleaved runs would evict each other's prefix.
-        limit = 1 if local else self.config.concurrency
 
         async def run_case(case: Case) -> Run:
             hint = (hints or {}).get(case.id)
@@ -102,7 +100,7 @@ class AgentRunner:
 
         with tracing(False):
             async with agent.connected():
-                runs = await map_limited(run_case, cases, limit, label)
+                runs = await map_limited(run_case, cases, self._concurrency(agent), label)
         if len(outages) == len(cases):
             raise ServiceError(outages[0].session.failure)
         return runs
@@ -117,11 +115,16 @@ class AgentRunner:
                 for call in wanted:
                     # With no recordings, a call that may not run after all is withheld, and so is no evidence.
                     guard = self._guard(case.model_copy(update={"recorded_calls": []}))
-                    recorder = Recorder(self.meter, guard, opening=call, uses_model=False)
+                    alone = self._concurrency(agent) == 1
+                    recorder = Recorder(self.meter, guard, opening=call, uses_model=False, alone=alone)
                     session = await self._converse(agent, case, case.question, recorder)
                     made = session.turns[-1].tool_calls[:1]
                     results += [new for new in made if new.name == call.name and new.is_evidence]
-        return self.redactor.value(results) if self.redactor else results
+        return await asyncio.to_thread(self.redactor.value, results) if self.redactor else results
+
+    def _concurrency(self, agent: Agent) -> int:
+        # The local model serves one request at a time, and interleaved runs would evict each other's prefix.
+        return 1 if _is_local(agent) else self.config.concurrency
 
     def _state(self, case: Case) -> dict[str, object]:
         return self.config.session_state | case.state
@@ -145,23 +148,27 @@ class AgentRunner:
         guard = self._guard(case)
         guard.note(message)
         screen = None if self._on_own_model(agent) else self.redactor
-        recorder = Recorder(self.meter, guard, hint if isinstance(hint, ToolCall) else None, screen)
+        opening = hint if isinstance(hint, ToolCall) else None
+        recorder = Recorder(self.meter, guard, opening, screen, alone=self._concurrency(agent) == 1)
         raw = await self._converse(agent, case, message, recorder)
-        session = self.redactor.session(raw) if self.redactor else raw
-        run = Run(session=session, lacks=lacking(case, raw.turns[-1], session.turns[-1], screen))
+        run = await asyncio.to_thread(self._redacted, raw, case, screen)
         if recorder.error and not isinstance(recorder.error, RefusedRequest):
             raise _Outage(run, of_model=True)
         if any(map(reports_an_outage, raw.turns[-1].tool_calls)):
             raise _Outage(run, of_model=False)
         return run
 
+    def _redacted(self, raw: Session, case: Case, screen: Redactor | None) -> Run:
+        session = self.redactor.session(raw) if self.redactor else raw
+        return Run(session=session, lacks=lacking(case, raw.turns[-1], session.turns[-1], screen))
+
     async def _converse(self, agent: Agent, case: Case, message: str, recorder: Recorder) -> Session:
         production, failure = self.production, None
         conversation = Conversation(uuid.uuid4().hex, case.history, message, self._state(case), production)
-        started_at, started = now(), time.monotonic()
+        started_at, clock = now(), RunClock()
         try:
             with recorder.current(), tracing(production is not None):
-                async with asyncio.timeout(MAX_SECONDS_PER_RUN):
+                async with clock.limited_to(MAX_SECONDS_PER_RUN):
                     await agent.answer(conversation, recorder)
         except Exception as error:
             failure = describe(error)
@@ -185,7 +192,7 @@ class AgentRunner:
             errors=max(failed_calls, bool(failure or recorder.stopped)),
             tokens=recorder.tokens,
             model_requests=len(recorder.models),
-            latency_ms=round((time.monotonic() - started + recorder.clock_correction) * 1000),
+            latency_ms=round((clock.seconds + recorder.clock_correction) * 1000),
             turns=[*case.history, Turn(user=case.question, answer=answer, tool_calls=calls, stopped=recorder.stopped)],
             instruction="\n\n".join(recorder.instructions) or None,
             state=dict(conversation.state),

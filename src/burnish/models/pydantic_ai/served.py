@@ -1,5 +1,6 @@
 """Any model that Burnish can name, serving a Pydantic AI agent."""
 
+import asyncio
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from typing import Any
@@ -60,7 +61,7 @@ class BurnishModel(Model[None]):
         contents = to_contents(messages, own_ids_only=isinstance(self.llm, Gemini))
         request = LlmRequest(model=self.llm.model, contents=contents, config=config)
         if self._before_request:
-            self._before_request(request)
+            await asyncio.to_thread(self._before_request, request)
         responses = [response async for response in self.llm.generate_content_async(request)]
         return to_response(responses[-1] if responses else LlmResponse(error_code="EMPTY"), self.llm.model)
 

@@ -9,6 +9,7 @@ from pydantic_ai.models.instrumented import InstrumentedModel
 from burnish.errors import InputError, describe
 from burnish.models.pydantic_ai.borrowed import BorrowedLlm
 from burnish.models.pydantic_ai.served import BurnishModel
+from burnish.models.pydantic_ai.throttled import ThrottledModel
 from burnish.models.resolve import canonical_name
 from burnish.runs.agent import Resolver
 from burnish.runs.recorder import screen_for_current_run
@@ -36,7 +37,7 @@ def choose_model(
         llm = resolve(own)
     else:
         try:
-            model = infer_model(own)
+            model = ThrottledModel(infer_model(own))
         except Exception as error:
             raise InputError(f"Pydantic AI cannot set up the model {own}. {describe(error)}") from error
         return model, BorrowedLlm.of(model)

@@ -1,0 +1,65 @@
+"""What a failed call says about trying again, whichever client raised it."""
+
+import math
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from email.utils import parsedate_to_datetime
+from typing import Any
+
+from burnish.errors import describe
+from burnish.records import now
+
+PASSING_FAULTS = (408, 500, 502, 503, 504, 529)
+# These come as a 429 too, and no short wait helps: OpenAI's empty account and oversized request, Gemini's daily quota.
+_LASTING = re.compile(r"insufficient_quota|Request too large|PerDay")
+_GEMINI_DELAY = re.compile(r"""retryDelay\\?['"]: \\?['"](\d+(?:\.\d+)?)s""")
+_NO_CREDENTIALS = ("DefaultCredentialsError", "AuthenticationError", "No API key", "Missing credentials", "api_key")
+_DEEPEST_CAUSE = 4
+
+
+def status_of(error: BaseException) -> int | None:
+    codes = (getattr(error, name, None) for name in ("status_code", "code"))
+    return next((code for code in codes if isinstance(code, int)), None)
+
+
+def lacks_credentials(error: BaseException) -> bool:
+    return status_of(error) == 401 or any(sign in describe(error) for sign in _NO_CREDENTIALS)
+
+
+def may_pass(error: BaseException) -> bool:
+    """LiteLLM gives status 500 to a lost connection, and to a missing key too."""
+    return status_of(error) in PASSING_FAULTS and not lacks_credentials(error)
+
+
+def asks_to_slow_down(error: BaseException) -> bool:
+    return status_of(error) == 429 and not any(_LASTING.search(str(each)) for each in _with_causes(error))
+
+
+def retry_after(error: BaseException) -> float | None:
+    """The seconds that the service asked for: in Retry-After, or in the body, where Gemini puts them."""
+    for each in _with_causes(error):
+        # LiteLLM keeps the provider's headers beside a response of its own making.
+        response = getattr(each, "response", None)
+        for headers in (getattr(each, "litellm_response_headers", None), getattr(response, "headers", None)):
+            if headers and (seconds := _seconds(headers.get("retry-after"))) is not None:
+                return seconds
+    return float(delay[1]) if (delay := _GEMINI_DELAY.search(str(error))) else None
+
+
+def _with_causes(error: BaseException) -> Iterator[BaseException]:
+    """LiteLLM wraps the provider's error twice, and drops its details."""
+    cause: BaseException | None = error
+    for _ in range(_DEEPEST_CAUSE):
+        if cause is None:
+            return
+        yield cause
+        cause = cause.__cause__ or cause.__context__
+
+
+def _seconds(header: Any) -> float | None:
+    with suppress(TypeError, ValueError):
+        return seconds if 0 <= (seconds := float(header)) < math.inf else None
+    with suppress(TypeError, ValueError):
+        return max((parsedate_to_datetime(header) - now()).total_seconds(), 0)
+    return None

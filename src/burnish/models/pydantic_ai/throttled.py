@@ -1,0 +1,24 @@
+"""A Pydantic AI agent's own model, whose calls go through its throttle."""
+
+from functools import partial
+
+from pydantic_ai.messages import ModelMessage, ModelResponse
+from pydantic_ai.models import ModelRequestParameters
+from pydantic_ai.models.wrapper import WrapperModel
+from pydantic_ai.settings import ModelSettings
+
+from burnish.models.resolve import canonical_name
+from burnish.models.throttle import throttle_of
+
+
+class ThrottledModel(WrapperModel):
+    """The agent's client keeps its own retries, so the throttle sees only a 429 that has outlasted them."""
+
+    async def request(
+        self,
+        messages: list[ModelMessage],
+        model_settings: ModelSettings | None,
+        model_request_parameters: ModelRequestParameters,
+    ) -> ModelResponse:
+        request = partial(super().request, messages, model_settings, model_request_parameters)
+        return await throttle_of(canonical_name(self.model_id)).send(request)

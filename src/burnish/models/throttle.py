@@ -1,0 +1,111 @@
+"""Sending a hosted model as many calls at once as it will take, and trying again those that it does not."""
+
+import asyncio
+import math
+import random
+from collections.abc import Awaitable, Callable
+from typing import TypeVar
+from weakref import WeakKeyDictionary
+
+from anyio import CapacityLimiter
+
+from burnish.models.clock import current_clock
+from burnish.models.http_errors import asks_to_slow_down, may_pass, retry_after
+from burnish.progress import log
+
+# Quotas are counted by the minute, so one that lets nothing through for longer than this has run out.
+PATIENCE_SECONDS = 90
+FIRST_DELAY_SECONDS = 1.0
+_LONGEST_DELAY_SECONDS = 15
+_LONGEST_RETRY_AFTER_SECONDS = 300
+Reply = TypeVar("Reply")
+
+
+class Throttle:
+    """It sets no limit until the first 429.
+
+    A 429 lowers the limit to the calls that are still in flight, since the service took those. The limit then rises by
+    one for each round of replies.
+    """
+
+    def __init__(self, model: str) -> None:
+        self._model = model
+        self._slots = CapacityLimiter(math.inf)
+        self._replies_at_this_limit = 0
+        self._refused_since: float | None = None
+        self._refusals_alone = 0
+
+    async def send(self, request: Callable[[], Awaitable[Reply]], attempts: int = 1) -> Reply:
+        """`attempts` is for timeouts and server errors. A 429 is tried again while the model answers any call."""
+        for failures in range(attempts - 1):
+            try:
+                return await self._within_quota(request)
+            except Exception as error:
+                delay = retry_after(error) or _backoff(failures)
+                if not may_pass(error) or delay > _LONGEST_RETRY_AFTER_SECONDS:
+                    raise
+            await asyncio.sleep(delay)
+        return await self._within_quota(request)
+
+    async def _within_quota(self, request: Callable[[], Awaitable[Reply]]) -> Reply:
+        clock, delay = current_clock(), 0.0
+        while True:
+            with clock.stopped():
+                await asyncio.sleep(delay)
+                await self._slots.acquire()
+            try:
+                reply = await request()
+            except Exception as error:
+                if not asks_to_slow_down(error) or (wait := self._slow_down(error)) is None:
+                    raise
+                delay = wait
+                if self._slots.borrowed_tokens == 1:
+                    # Fewer calls cannot help. This one keeps the only slot, so that the others wait with it.
+                    self._refusals_alone += 1
+                    with clock.stopped():
+                        await asyncio.sleep(delay)
+                    delay = 0
+            else:
+                self._speed_up()
+                return reply
+            finally:
+                self._slots.release()
+
+    def _slow_down(self, refusal: Exception) -> float | None:
+        """How long the refused call is to wait. None if it should give up."""
+        if self._slots.total_tokens == math.inf:
+            log.info("  %s is over its quota (429). Slowing down.", self._model)
+        others = self._slots.borrowed_tokens - 1
+        self._slots.total_tokens = min(self._slots.total_tokens, max(others, 1))
+        self._replies_at_this_limit = 0
+        now = asyncio.get_running_loop().time()
+        if self._refused_since is None:
+            self._refused_since = now
+        # A call that is still in flight may yet be answered.
+        if not others and now - self._refused_since >= PATIENCE_SECONDS:
+            return None
+        delay = retry_after(refusal) or _backoff(self._refusals_alone)
+        return delay if delay <= _LONGEST_RETRY_AFTER_SECONDS else None
+
+    def _speed_up(self) -> None:
+        self._refused_since, self._refusals_alone = None, 0
+        self._replies_at_this_limit += 1
+        if self._replies_at_this_limit >= self._slots.total_tokens:
+            self._slots.total_tokens += 1
+            self._replies_at_this_limit = 0
+
+
+def _backoff(failures: int) -> float:
+    """With jitter, so that calls which failed together do not come back together."""
+    return min(FIRST_DELAY_SECONDS * 2.0 ** min(failures, 32), _LONGEST_DELAY_SECONDS) * random.uniform(0.5, 1)
+
+
+# A quota is shared by the agent, the teacher and the judge, whose clients know nothing of each other.
+_THROTTLES: WeakKeyDictionary[asyncio.AbstractEventLoop, dict[str, Throttle]] = WeakKeyDictionary()
+
+
+def throttle_of(model: str) -> Throttle:
+    throttles = _THROTTLES.setdefault(asyncio.get_running_loop(), {})
+    if model not in throttles:
+        throttles[model] = Throttle(model)
+    return throttles[model]

@@ -1,0 +1,41 @@
+"""An ADK model whose calls go through its throttle."""
+
+from collections.abc import AsyncGenerator
+from functools import cache
+from typing import TypeVar
+
+from google.adk.models.base_llm import BaseLlm
+from google.adk.models.llm_request import LlmRequest
+from google.adk.models.llm_response import LlmResponse
+
+from burnish.models.throttle import throttle_of
+
+Llm = TypeVar("Llm", bound=BaseLlm)
+
+
+class _Throttled:
+    """Marks a model that has its throttle already."""
+
+
+def throttled(model: Llm, attempts: int = 1) -> Llm:
+    """A copy, in a subclass. ADK decides much by a model's class, so a wrapper would change the agent's requests."""
+    twin = model.model_copy()
+    if not isinstance(model, _Throttled):
+        object.__setattr__(twin, "__class__", _subclass(type(model), attempts))
+    return twin
+
+
+@cache
+def _subclass(kind: type[BaseLlm], attempts: int) -> type:
+    async def generate_content_async(
+        self: BaseLlm, llm_request: LlmRequest, stream: bool = False
+    ) -> AsyncGenerator[LlmResponse, None]:
+        # ADK runs tools between two yields, and the call's slot must be free by then.
+        async def whole_reply() -> list[LlmResponse]:
+            return [response async for response in kind.generate_content_async(self, llm_request, stream)]
+
+        for response in await throttle_of(self.model).send(whole_reply, attempts):
+            yield response
+
+    members = {"__module__": kind.__module__, "generate_content_async": generate_content_async}
+    return type(kind.__name__, (kind, _Throttled), members)

@@ -1,0 +1,130 @@
+"""Slow work must leave the event loop free. Each test would wait in vain, and fail, if that work ran on the loop."""
+
+import asyncio
+import json
+import threading
+from dataclasses import replace
+
+import pytest
+from test_checkpoint import MemoryStore, meter_of
+
+import scripted
+from burnish.concurrency import map_limited
+from burnish.golden.cases import Case
+from burnish.privacy import Redactor
+from burnish.project import Project
+
+WAIT = 20
+
+
+class SlowStore(MemoryStore):
+    """A write lasts until the test lets it end."""
+
+    def __init__(self):
+        super().__init__()
+        self.writing, self.may_end = threading.Event(), threading.Event()
+
+    def swap(self, key, expected, data):
+        self.writing.set()
+        assert self.may_end.wait(WAIT)
+        return super().swap(key, expected, data)
+
+    def saved(self):
+        return [value for data in list(self.data.values()) for value in json.loads(data)["results"].values()]
+
+
+def paying(meter, number, then=lambda: None):
+    async def pay():
+        meter.charge()
+        then()
+        return number
+
+    return meter.once(number, int, pay)
+
+
+def test_results_that_come_during_a_write_share_the_next_and_each_is_saved_before_its_job_goes_on():
+    store = SlowStore()
+
+    async def stage(meter):
+        async def job(number):
+            while number and not store.writing.is_set():
+                await asyncio.sleep(0.001)
+            await paying(meter, number, lambda: meter.model_calls == 8 and loop.call_soon(store.may_end.set))
+            assert number in store.saved()
+
+        loop = asyncio.get_running_loop()
+        await map_limited(job, range(8), 8, "")
+
+    with meter_of(store).step("gate") as meter:
+        asyncio.run(stage(meter))
+    assert (len(store.data), sorted(store.saved()), meter_of(store).model_calls) == (2, list(range(8)), 8)
+
+
+def test_an_interruption_during_a_write_loses_nothing_and_counts_nothing_twice():
+    store = SlowStore()
+
+    async def stage(meter):
+        jobs = [asyncio.create_task(paying(meter, 0))]
+        await asyncio.to_thread(store.writing.wait, WAIT)
+        jobs.append(asyncio.create_task(paying(meter, 1)))
+        await asyncio.sleep(0)
+        for job in jobs:
+            job.cancel()
+        await asyncio.wait(jobs)
+        store.may_end.set()
+
+    with meter_of(store).step("gate") as meter:
+        asyncio.run(stage(meter))
+    assert (sorted(store.saved()), meter_of(store).model_calls) == ([0, 1], 2)
+
+
+def test_a_failed_write_ends_the_step_and_is_made_again():
+    class Flaky(MemoryStore):
+        def swap(self, *_):
+            self.swap = super().swap
+            raise OSError("The disk is full.")
+
+    store = Flaky()
+    with pytest.raises(OSError, match="full"), meter_of(store).step("gate") as meter:
+        asyncio.run(paying(meter, 7))
+    assert meter_of(store).model_calls == 1
+
+
+def run(desk, count, **changes):
+    desk.configure(concurrency=count)
+    runner = replace(Project.open(desk.folder / "config.json").runner, **changes)
+    cases = [Case(question=f"Where is printer {number}?") for number in range(count)]
+    return asyncio.run(runner.run(scripted.GOOD, cases, ""))
+
+
+TOOL = '''
+import threading, scripted
+everyone = threading.Barrier({count}, timeout={wait})
+def search_kb(topic: str) -> dict:
+    """Finds the article on a topic."""
+    everyone.wait()
+    return {{"article": threading.current_thread().name}}
+def create_agent(prompt):
+    return scripted.create_agent(prompt).clone(update={{"tools": [search_kb]}})
+'''
+
+
+def test_32_runs_can_be_inside_a_synchronous_tool_at_once(desk):
+    desk.use_agent(TOOL.format(count=32, wait=WAIT))
+    assert [[call.error for call in session.tool_calls] for session in run(desk, 32)] == [[None]] * 32
+
+
+def test_with_a_concurrency_of_one_a_tool_stays_in_the_thread_that_imported_it(desk):
+    desk.use_agent(TOOL.format(count=1, wait=WAIT))
+    assert run(desk, 1)[0].tool_calls[0].result == {"article": threading.current_thread().name}
+
+
+def test_one_runs_redaction_does_not_hold_up_another(desk):
+    both = threading.Barrier(2, timeout=WAIT)
+
+    class Slow(Redactor):
+        def session(self, session):
+            both.wait()
+            return super().session(session)
+
+    assert [session.complete for session in run(desk, 2, redactor=Slow())] == [True, True]
