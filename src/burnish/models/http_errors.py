@@ -2,7 +2,6 @@
 
 import math
 import re
-from collections.abc import Iterator
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
 from typing import Any
@@ -15,7 +14,6 @@ PASSING_FAULTS = (408, 500, 502, 503, 504, 529)
 _LASTING = re.compile(r"insufficient_quota|Request too large|PerDay")
 _GEMINI_DELAY = re.compile(r"""retryDelay\\?['"]: \\?['"](\d+(?:\.\d+)?)s""")
 _NO_CREDENTIALS = ("DefaultCredentialsError", "AuthenticationError", "No API key", "Missing credentials", "api_key")
-_DEEPEST_CAUSE = 4
 
 
 def status_of(error: BaseException) -> int | None:
@@ -33,28 +31,18 @@ def may_pass(error: BaseException) -> bool:
 
 
 def asks_to_slow_down(error: BaseException) -> bool:
-    return status_of(error) == 429 and not any(_LASTING.search(str(each)) for each in _with_causes(error))
+    return status_of(error) == 429 and not _LASTING.search(f"{error} {getattr(error, 'body', '')}")
 
 
 def retry_after(error: BaseException) -> float | None:
     """The seconds that the service asked for: in Retry-After, or in the body, where Gemini puts them."""
-    for each in _with_causes(error):
-        # LiteLLM keeps the provider's headers beside a response of its own making.
+    # Pydantic AI wraps its client's error. LiteLLM keeps the provider's headers beside a response of its own making.
+    for each in (error, error.__cause__):
         response = getattr(each, "response", None)
         for headers in (getattr(each, "litellm_response_headers", None), getattr(response, "headers", None)):
             if headers and (seconds := _seconds(headers.get("retry-after"))) is not None:
                 return seconds
     return float(delay[1]) if (delay := _GEMINI_DELAY.search(str(error))) else None
-
-
-def _with_causes(error: BaseException) -> Iterator[BaseException]:
-    """LiteLLM wraps the provider's error twice, and drops its details."""
-    cause: BaseException | None = error
-    for _ in range(_DEEPEST_CAUSE):
-        if cause is None:
-            return
-        yield cause
-        cause = cause.__cause__ or cause.__context__
 
 
 def _seconds(header: Any) -> float | None:
