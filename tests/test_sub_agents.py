@@ -6,6 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from burnish.cycle_records import CycleOptions
+from burnish.estimate import Estimator
 from burnish.golden.cases import Case
 from burnish.improve.edits import Edits
 from burnish.improve.search import Brief
@@ -243,12 +245,39 @@ def test_code_that_gives_the_whole_file_to_the_root_is_refused(team):
 
 
 def test_a_factory_may_give_the_prompt_to_a_step(team):
-    desk = team("def create_agent(prompt):  # No root_agent.\n    return pipeline(researcher=prompt)")
+    desk = team(
+        "def create_agent(prompt):  # No root_agent.\n    return pipeline(researcher=prompt.replace('devices', 'kit'))"
+    )
     desk.configure(prompts_path="prompt.txt")
     desk.write("prompt.txt", DEVICES)
 
     assert cycle(desk)["outcome"] == "promoted"
     assert list(live()) == [MAIN]
+
+
+def test_a_custom_agent_runs_its_steps_with_their_sections(team):
+    desk = team(
+        "from google.adk.agents import BaseAgent\n"
+        "class Flow(BaseAgent):\n"
+        "    step: LlmAgent\n"
+        "    async def _run_async_impl(self, ctx):\n"
+        "        async for event in self.step.run_async(ctx):\n"
+        "            yield event\n"
+        "step = specialists(refuses(DEVICES), ACCESS)[0]\n"
+        "root_agent = Flow(name='flow', step=step, sub_agents=[step])"
+    )
+    desk.configure(read_only_tools=["flow", "find_device"])
+    assert answer("printer") == REFUSAL
+    as_json("prompt", "set", desk.write("new.txt", join({"devices": looks(DEVICES)})))
+    assert answer("printer") == ARTICLES["printer"]
+
+
+@pytest.mark.parametrize("agent", ["transfers()", "consults()", "pipeline()"])
+def test_the_estimate_counts_the_requests_that_hand_over(team, agent):
+    team(agent)
+    project = Project.open(Path("config.json"))
+    estimate = Estimator(project, project.registry.live().text).cycle(CycleOptions(eval_only=True), 1)
+    assert estimate.total.model_calls == as_json("run", "What about the printer?")["model_requests"]
 
 
 @pytest.mark.parametrize("mode", ["single_turn", "task"])

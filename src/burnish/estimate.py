@@ -107,6 +107,10 @@ class Estimator:
     def _agent(self) -> str:
         return self.project.config.model_id or self.project.runner.model_names(self.prompt)[0]
 
+    @cached_property
+    def _calls_per_run(self) -> int:
+        return _CALLS_PER_RUN + self.project.source.team(self.prompt).hand_overs()
+
     @property
     def _teacher(self) -> str:
         return self.project.config.teacher_model_id or self._agent
@@ -117,7 +121,7 @@ class Estimator:
         return None if name == RULES else name
 
     def _cost(self, runs: int, verdicts: int | None = None, teacher: bool = False) -> Cost:
-        calls = [(self._teacher if teacher else self._agent, _CALLS_PER_RUN * runs)]
+        calls = [(self._teacher if teacher else self._agent, self._calls_per_run * runs)]
         if self._judge:
             calls.append((self._judge, runs if verdicts is None else verdicts))
         read = len(self.prompt) // _CHARACTERS_PER_TOKEN + _TOKENS_BESIDE_THE_PROMPT

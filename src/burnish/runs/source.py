@@ -16,6 +16,7 @@ from burnish.runs.sections import MAIN, has_marker, join, split
 from burnish.runs.team import Team
 
 _EXPORTS = ("root_agent", "agent")
+_DYE = "(Burnish looks for this line.)"
 
 
 class AgentSource:
@@ -50,7 +51,7 @@ class AgentSource:
         main = in_code(self._root) if isinstance(self._root, LlmAgent) else ""
         if not isinstance(main, str):
             return None
-        if any(agent is not self._root for agent in llm_agents(self._root)):
+        if _has_others(self._root):
             sections = {name: text for name, text in self.team(main).in_code.items() if text.strip()}
             main = join({MAIN: main} | sections)
         return main if main.strip() else None
@@ -85,8 +86,17 @@ class AgentSource:
 
     def team(self, prompt: str) -> Team:
         """A Pydantic AI agent is a team of one: the agents that its tools call cannot be seen before they run."""
-        agent = self._original(split(prompt)[MAIN])
-        return team_of(agent, prompt, bool(self._factory)) if isinstance(agent, BaseAgent) else Team.of_one(prompt)
+        main = split(prompt)[MAIN]
+        agent = self._original(main)
+        if not isinstance(agent, BaseAgent) or not llm_agents(agent):
+            return Team.of_one(prompt)
+        given = {agent.name} if isinstance(agent, LlmAgent) else set()
+        if self._factory and _has_others(agent):
+            # A factory may give the prompt to any of its agents, and reword it on the way.
+            agents = llm_agents(self._original(f"{main}\n{_DYE}"))
+            dyed = {each.name for each in agents if isinstance(text := in_code(each), str) and _DYE in text}
+            given = dyed or given or {each.name for each in agents if callable(in_code(each))}
+        return team_of(agent, prompt, given)
 
     def _original(self, main: str) -> Any:
         try:
@@ -104,6 +114,10 @@ class AgentSource:
 
             return with_prompt(self._root, prompt)
         return self._root.clone(update={"instruction": prompt}) if isinstance(self._root, LlmAgent) else self._root
+
+
+def _has_others(root: BaseAgent) -> bool:
+    return any(agent is not root for agent in llm_agents(root))
 
 
 def _is_pydantic(agent: object) -> bool:

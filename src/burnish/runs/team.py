@@ -90,6 +90,15 @@ class Team:
         steps = self.members[name].steps
         return self.speaker(steps[-1]) if steps else name
 
+    def hand_overs(self, name: str | None = None) -> int:
+        """About how many more model requests a run makes than a lone agent's does."""
+        member = self.members[name] if name else self.root
+        if member.steps:
+            return sum(1 + self.hand_overs(step) for step in member.steps) - 1
+        # A transfer takes one request. An agent used as a tool takes one to call it, and one to pass on its reply.
+        below = [each for each in member.delegates if member.name not in self.under(each)]
+        return max((1 + (each in member.consults) + self.hand_overs(each) for each in below), default=0)
+
     def unread(self) -> str | None:
         """Why some of the prompt would not reach the one agent that it is for, if so."""
         parts, names = split(self.prompt), [member.name for member in self.members.values() if member.has_model]

@@ -20,7 +20,9 @@ from burnish.template import render
 def copy_agent(original: BaseAgent, parts: Mapping[str, str], model: BaseLlm | None, resolve: Resolver) -> BaseAgent:
     """`parts` is the prompt, split."""
     root = original.clone()
-    for agent in with_sub_agents(root):
+    twins = dict(zip(map(id, with_sub_agents(original)), with_sub_agents(root), strict=True))
+    for agent in twins.values():
+        _point_at(twins, agent)
         if not isinstance(agent, LlmAgent):
             continue
         agent.model = model or resolve(agent.model or agent.canonical_model)
@@ -31,6 +33,15 @@ def copy_agent(original: BaseAgent, parts: Mapping[str, str], model: BaseLlm | N
         # Not in the plugin, which runs before the agent's own callbacks have added to the request.
         agent.before_model_callback = [*agent.canonical_before_model_callbacks, _screen]
     return root
+
+
+def _point_at(twins: Mapping[int, BaseAgent], agent: BaseAgent) -> None:
+    """A custom agent runs its steps through fields of its own, which `clone` leaves pointing at the originals."""
+    for name, value in list(agent):
+        if id(value) in twins:
+            setattr(agent, name, twins[id(value)])
+        elif isinstance(value, list) and any(id(item) in twins for item in value):
+            setattr(agent, name, [twins.get(id(item), item) for item in value])
 
 
 async def _screen(callback_context: CallbackContext, llm_request: LlmRequest) -> None:

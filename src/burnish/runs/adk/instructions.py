@@ -1,6 +1,6 @@
 """Which part of a prompt each agent in an ADK tree reads."""
 
-from collections.abc import Awaitable, Callable, Iterator, Mapping
+from collections.abc import Awaitable, Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -55,16 +55,10 @@ def llm_agents(root: BaseAgent) -> list[LlmAgent]:
     return [agent for agent in all_agents(root) if isinstance(agent, LlmAgent)]
 
 
-def team_of(root: BaseAgent, prompt: str, from_factory: bool) -> Team:
-    """`root` was built with the prompt's main text. A factory may have given that to any of its agents."""
+def team_of(root: BaseAgent, prompt: str, given_main: Collection[str]) -> Team:
+    """`given_main` names the agents that were built with the prompt's main text."""
     parts, agents = split(prompt), llm_agents(root)
-    main = parts[MAIN].strip() if from_factory else ""
-    given = [agent for agent in agents if main and isinstance(text := in_code(agent), str) and main in text]
-    if not given and isinstance(root, LlmAgent):
-        given = [root]
-    elif not given and main:
-        given = [agent for agent in agents if callable(in_code(agent))]
-    main_readers = {agent.name for agent in agents if is_served(agent)} | {agent.name for agent in given}
+    main_readers = {*given_main, *(agent.name for agent in agents if is_served(agent))}
     first = {agent.name: agent for agent in reversed(agents)}
     namesakes = frozenset(agent.name for agent in agents if in_code(agent) != in_code(first[agent.name]))
 
