@@ -1,6 +1,8 @@
 import io
 import logging
+import re
 import shlex
+from pathlib import Path
 
 import pytest
 from rich.console import Console
@@ -73,7 +75,9 @@ def test_a_cycle_ends_with_its_diff_and_a_next_command_that_works(desk):
     assert improved.stdout.index(f"\n-{FLAW}") < improved.stdout.index("\nOutcome: awaiting_approval")
     assert len(improved.stdout[improved.stdout.index("Outcome:") :].splitlines()) <= 10
     assert "\x1b" not in improved.output
-    assert burnish(*next_command(improved.stdout)).exit_code == 0
+    assert next_command(improved.stdout) == ["review", "--agent-config", "my agent.json"]
+    assert FLAW in Path(re.search(r"(?m)^Page: (.*)", improved.stdout)[1]).read_text()
+    assert f"  | {FLAW}" in improved.stderr
 
 
 def test_a_gate_that_passes_names_the_command_that_releases(desk):

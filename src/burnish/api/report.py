@@ -9,6 +9,7 @@ from burnish.errors import InputError
 from burnish.meaning import choose_embedder
 from burnish.quality.calibration import Correction, correction, labelled
 from burnish.quality.causes import Cluster, failure_clusters
+from burnish.quality.label_file import existing_labels
 from burnish.quality.report import QualityReport, failures, quality_report
 from burnish.sessions.record import Session
 from burnish.sessions.sources import read_sessions, select
@@ -46,7 +47,7 @@ def run_report(
     project = open_project(config) if config else None
     reading = read_sessions(names, app_name, time_period, limit)
     chosen = redacted(project, select(reading.sessions, app_name, time_period, limit))
-    labels = labels or (project.config.labels_path if project else None)
+    labels = labels or (existing_labels(project.config, project.folder) if project else None)
     known = _by_content(labelled(chosen)) | _by_content(read_labelled(project, Path(labels))[0] if labels else [])
     embedder = project.make_embedder(judge_model) if project else choose_embedder(None, judge_model)
 

@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from burnish.cli.common import Call, command
+from burnish.errors import InputError
 
 app = typer.Typer(no_args_is_help=True, help="Find out how far to trust the judge.")
 
@@ -18,15 +19,20 @@ Rubric = Annotated[str | None, typer.Option(metavar="TEXT", help="What else a go
 @command
 def calibrate(
     call: Call,
-    file: Annotated[Path, typer.Argument(help="Sessions, each with a label.")],
+    file: Annotated[Path | None, typer.Argument(help="Labelled sessions. By default, those from `review`.")] = None,
     judge_model: JudgeModel = None,
     rubric: Rubric = None,
 ) -> None:
     """Measure the judge's agreement with people's labels."""
     from burnish.api.judging import choose_judge, read_labelled
     from burnish.quality import calibration
+    from burnish.quality.label_file import existing_labels
     from burnish.reports.quality import calibration_text
 
-    sessions, left_out = read_labelled(call.optional_project, file)
-    result = asyncio.run(calibration.calibrate(choose_judge(call.optional_project, judge_model, rubric), sessions))
+    project = call.optional_project
+    file = file or (existing_labels(project.config, project.folder) if project else existing_labels(None, Path()))
+    if not file:
+        raise InputError("There are no labels yet. Name a file of them, or label sessions with: burnish review")
+    sessions, left_out = read_labelled(project, file)
+    result = asyncio.run(calibration.calibrate(choose_judge(project, judge_model, rubric), sessions))
     call.show(result.model_dump(mode="json") | left_out, calibration_text(result))

@@ -67,7 +67,7 @@ def _after_release(call: Call, outcome: str) -> str:
     if outcome == "canary":
         return _step(call, "judges the canary, once it has served sessions", "canary", "--from", "NEW_LOGS")
     if outcome == "awaiting_approval":
-        return _step(call, "shows the evidence, and asks for your decision", "prompt", "approve")
+        return _step(call, "shows the evidence for your decision. With no browser, use `prompt approve`", "review")
     if mirror := call.project.config.prompts_path:
         why = f"shows what is live. {nearby(mirror)} holds the new prompt, and `prompt rollback` undoes the release"
         return _step(call, why, "status")

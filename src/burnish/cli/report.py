@@ -31,12 +31,15 @@ def report(
 ) -> None:
     """Judge logged sessions and report their quality."""
     from burnish.api.report import run_report
+    from burnish.quality.label_file import existing_labels
     from burnish.reports.terminal import report_text
 
     if bool(sources) == sample:
         raise InputError("Give a SOURCE of logs, or --sample. For a report with no logs: burnish cycle --eval-only")
     if sample:
         log.info("These are sample logs, from %s. They are made up, and no agent ran.", shipped("samples"))
+    elif not call.has_config:
+        labels = labels or existing_labels(None, Path())
     result = run_report(
         sources or shipped("samples"),
         # The samples are not the agent's sessions, so its judge, labels and limits do not apply.
