@@ -76,7 +76,6 @@ def named_models(monkeypatch):
     def resolve(model, *_):
         return scripted.Scripted(model=model) if isinstance(model, str) else model
 
-    monkeypatch.setattr("burnish.project.resolve_model", resolve)
     monkeypatch.setattr("burnish.models.resolve.resolve_model", resolve)
 
 

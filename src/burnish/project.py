@@ -1,4 +1,9 @@
-"""One agent's config, wired to its store, models and judge. Each part is made when it is first needed."""
+"""One agent's config, wired to its store, models and judge. Each part is made when it is first needed.
+
+A part that loads ADK is imported only then too, so that a command which just reads the store starts quickly.
+"""
+
+from __future__ import annotations
 
 import getpass
 import os
@@ -6,46 +11,42 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from google.adk.models.base_llm import BaseLlm
-
 from burnish.config import Config, load_config
 from burnish.contracts.contract import read_contracts
-from burnish.contracts.veto import ContractVeto
 from burnish.errors import InputError, missing_extra
 from burnish.golden.cases import Case, read_cases
 from burnish.golden.golden_set import GoldenSet
 from burnish.improve.edits import Edits
-from burnish.improve.rewrite import Rewrite
 from burnish.improve.search import Optimizer
 from burnish.improve.teacher import Teacher
 from burnish.meaning import Embedder, choose_embedder
-from burnish.models.calls import Caller, prepare
-from burnish.models.local.entailment import load_encoder
-from burnish.models.local.llm import PREFIX, LocalLlm
 from burnish.models.meter import Meter
-from burnish.models.resolve import resolve_model
 from burnish.privacy import Redactor
 from burnish.progress import log
-from burnish.quality.judge import RULES, Judge
 from burnish.records import digest
-from burnish.release.code_edits import CodeEdits
-from burnish.release.gate import Gate
 from burnish.release.mirror import Mirror
 from burnish.release.promotion import Promoter
 from burnish.release.registry import Copy, Registry
 from burnish.release.wear import Wear
 from burnish.release.webhook import Webhook
 from burnish.runs.evaluation import Evaluator
-from burnish.runs.runner import AgentRunner
 from burnish.runs.sections import has_marker
-from burnish.runs.source import AgentSource
 from burnish.runs.tools import ToolSignature
-from burnish.runs.traffic import Traffic
 from burnish.store import Store
 from burnish.stores import is_remote, open_store
 
 if TYPE_CHECKING:
+    from google.adk.models.base_llm import BaseLlm
+
     from burnish.cloud.vertex_prompts import VertexPrompt
+    from burnish.contracts.veto import ContractVeto
+    from burnish.models.calls import Caller
+    from burnish.quality.judge import Judge
+    from burnish.release.code_edits import CodeEdits
+    from burnish.release.gate import Gate
+    from burnish.runs.runner import AgentRunner
+    from burnish.runs.source import AgentSource
+    from burnish.runs.traffic import Traffic
 
 _PLAYGROUND_MODEL = "gemini-3.5-flash"
 
@@ -67,10 +68,10 @@ class Project:
         self._deployed = deployed
 
     @classmethod
-    def open(cls, config_path: Path) -> "Project":
+    def open(cls, config_path: Path) -> Project:
         return cls(load_config(config_path), config_path.resolve().parent)
 
-    def with_meter(self, meter: Meter) -> "Project":
+    def with_meter(self, meter: Meter) -> Project:
         return Project(self.config, self.folder, meter, self.store, self._deployed)
 
     @property
@@ -121,6 +122,8 @@ class Project:
 
     @property
     def code_edits(self) -> CodeEdits:
+        from burnish.release.code_edits import CodeEdits
+
         return CodeEdits(self.config, self.source, self.registry, self.store)
 
     def require_unedited_prompt(self, incoming: str | None = None) -> None:
@@ -142,7 +145,7 @@ class Project:
         return prompt
 
     @cached_property
-    def vertex_prompt(self) -> "VertexPrompt":
+    def vertex_prompt(self) -> VertexPrompt:
         try:
             from burnish.cloud.vertex_prompts import VertexPrompt
         except ImportError as error:
@@ -164,9 +167,13 @@ class Project:
 
     @cached_property
     def source(self) -> AgentSource:
+        from burnish.runs.source import AgentSource
+
         return AgentSource(self.config.agent_module, self.folder, self.model, self.config.agent_variable)
 
     def model(self, name: str | BaseLlm) -> BaseLlm:
+        from burnish.models.resolve import resolve_model
+
         cache = os.environ.get("BURNISH_CALL_CACHE") or self.local_folder / "model_cache"
         return resolve_model(name, self.folder, Path(cache))
 
@@ -175,12 +182,16 @@ class Project:
         return self.runner_for(self.config.model_id)
 
     def runner_for(self, model_id: str | None) -> AgentRunner:
+        from burnish.runs.runner import AgentRunner
+
         return AgentRunner(
             self.source, self.config, self.meter, self.model(model_id) if model_id else None, self.redactor
         )
 
     def caller(self, model_id: str | None) -> Caller:
         """For a named model or, by default, the agent's own."""
+        from burnish.models.calls import Caller, prepare
+
         name = model_id or self.config.model_id
         model = self.model(name) if name else self._own_model()
         prepare(model)
@@ -191,10 +202,14 @@ class Project:
         return self.make_judge(None)
 
     def make_judge(self, model_id: str | None) -> Judge:
+        from burnish.quality.judge import Judge
+
         return Judge(self.rubric_judge(model_id), self.config.concurrency, self.config.judge_rubric)
 
     def rubric_judge(self, model_id: str | None = None) -> Caller | None:
         """The judge's model. None for the rules."""
+        from burnish.quality.judge import RULES
+
         name = model_id or self.config.judge_model_id
         return None if name == RULES else self.caller(name)
 
@@ -212,6 +227,8 @@ class Project:
 
     @cached_property
     def veto(self) -> ContractVeto | None:
+        from burnish.contracts.veto import ContractVeto
+
         if not (path := self.config.contract_path):
             return None
         names = [self.config.app_name, self.runner.build(self.registry.live().text).name]
@@ -228,6 +245,8 @@ class Project:
 
     async def ready(self, prompt: str) -> list[ToolSignature]:
         """Finds what is wrong with the agent before anything is spent, loads its models, and lists its tools."""
+        from burnish.models.calls import prepare
+
         agent = self.runner.build(prompt)
         for model in {model.model: model for model in agent.models}.values():
             prepare(model)
@@ -240,6 +259,9 @@ class Project:
 
     def prepare_helpers(self, eval_only: bool) -> None:
         """Finds what is wrong with the judge, the teacher's model or the optimizer, before anything is spent."""
+        from burnish.models.local.entailment import load_encoder
+        from burnish.models.local.llm import PREFIX
+
         _ = self.judge, self.embedder
         if self.judge.name.startswith(PREFIX):
             load_encoder()
@@ -248,12 +270,16 @@ class Project:
             _ = self.writer, self.veto
 
     def teacher(self, prompt: str, tools: list[ToolSignature]) -> Teacher:
+        from burnish.models.calls import prepare
+
         runner = self.runner_for(self.config.teacher_model_id or self.config.model_id)
         if runner.model:
             prepare(runner.model)
         return Teacher(Evaluator(runner, self.judge, self.written_cases), prompt, tools, self.source.team(prompt))
 
     def gate(self, teacher: Teacher) -> Gate:
+        from burnish.release.gate import Gate
+
         limits, repeats = self.config.limits, self.config.gate_repeats
         return Gate(self.evaluator, teacher, limits, repeats, Wear(self.store), self.veto, self._agent_code())
 
@@ -271,11 +297,16 @@ class Project:
         return digest([path.read_bytes() for path in sorted([*module.parent.glob("*.py"), *module.glob("*.py")])])
 
     def traffic(self, prompt: str, tools: list[ToolSignature]) -> Traffic:
+        from burnish.runs.traffic import Traffic
+
         first = next(filter(str.strip, self.source.team(prompt).parts.values()), "")
         description = self.runner.build(prompt).description or first.strip().partition("\n")[0]
         return Traffic(self.config, self.folder, self.writer, description, tools)
 
     def optimizers(self) -> list[Optimizer]:
+        from burnish.improve.rewrite import Rewrite
+        from burnish.models.local.llm import LocalLlm
+
         match self.config.optimizer:
             case "edits":
                 return [Edits()]

@@ -2,14 +2,14 @@
 
 from functools import cache
 
-from burnish.models.local.llm import PREFIX
-
 _Listing = tuple[str, str | None]
 """The name and the provider under which the table has a model."""
 
 
 def price(model: str, input_tokens: int, output_tokens: int) -> float | None:
     """In US dollars at list price, from the table that genai-prices ships. None for a model that it lacks."""
+    from burnish.models.local.llm import PREFIX
+
     if model.startswith(PREFIX):
         return 0.0
     if (listing := _listing(model)) is None:

@@ -1,16 +1,22 @@
 """Running a prompt on cases and judging what it did."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 from burnish.golden.cases import Case, redacted
 from burnish.privacy import Redactor
-from burnish.quality.judge import Judge
 from burnish.quality.verdict import Verdict
 from burnish.records import Record
 from burnish.runs.expectations import for_the_judge
-from burnish.runs.runner import AgentRunner, Hints
 from burnish.sessions.record import Session, Turn
+
+if TYPE_CHECKING:
+    # They load ADK, which reading a record must not.
+    from burnish.quality.judge import Judge
+    from burnish.runs.runner import AgentRunner, Hints
 
 
 class Trial(Record):
