@@ -1,11 +1,15 @@
 import asyncio
 
 import pytest
+from test_hosted_models import VERDICT
 
 from burnish.errors import InputError
 from burnish.golden.cases import Case
+from burnish.models.calls import Caller
+from burnish.models.meter import Meter
 from burnish.quality.judge import Judge
 from burnish.sessions.record import Session, Turn
+from scripted import Scripted
 
 POLICY = "Meals are covered up to $1,000.50 a month, for five people. Contact finance for more."
 
@@ -209,3 +213,18 @@ def test_a_case_that_expects_a_tool_that_may_not_run_passes_on_the_call(args, pa
     run = Session(session_id="s", turns=[{"user": "Cancel it", "answer": "That failed.", "tool_calls": [call]}])
     assert verdict(run, Case(question="Cancel it", expected_tool="cancel")).passed is passed
     assert verdict(run, Case(question="Cancel it")).passed is None
+
+
+def test_one_prompts_sessions_are_judged_together_with_the_prompt_first(world):
+    world.replies += [VERDICT] * 4
+    prompts = ["Be brief.", "Be kind.", "Be brief.", "Be kind."]
+    sessions = [
+        session("Contact finance.", instruction=prompt).model_copy(update={"session_id": str(number)})
+        for number, prompt in enumerate(prompts)
+    ]
+    cases = [Case(question="Meal limit?", reference=f"Answer {number}.") for number in range(4)]
+    verdicts = asyncio.run(Judge(Caller(Scripted(), Meter()), concurrency=1).judge_all(sessions, cases))
+
+    assert [each.session_id for each in verdicts] == ["0", "1", "2", "3"]
+    sent = [request.contents[0].parts[0].text for request in world.requests]
+    assert [text.partition(",")[0] for text in sent] == [f'{{"agent_prompt": "{each}"' for each in sorted(prompts)]
