@@ -36,27 +36,30 @@ def test_piped_progress_gives_the_time_left_in_few_lines(clock, lines):
     for _ in progress.track(range(12), "Judging"):
         clock[0] += 10
     assert lines == [
-        "  Judging: 1 of 12, about 2 min left",
-        "  Judging: 4 of 12, about 80 s left",
-        "  Judging: 7 of 12, about 50 s left",
-        "  Judging: 10 of 12, about 20 s left",
+        "  Judging: 2 of 12, about 2 min left",
+        "  Judging: 5 of 12, about 70 s left",
+        "  Judging: 8 of 12, about 40 s left",
+        "  Judging: 11 of 12, about 10 s left",
     ]
 
 
-def test_saved_results_do_not_shorten_the_time_left(clock, lines):
-    with progress.counting("Gate", 100) as advance:
+def test_saved_results_a_slow_start_and_runs_in_parallel_do_not_distort_the_time_left(clock, lines):
+    with progress.counting("Gate", 149) as advance:
         advance(60)
-        clock[0] += 120
-        advance()
-    assert lines == ["  Gate: 61 of 100, about 1 h 18 min left"]
+        for seconds in (900, 480):
+            clock[0] += seconds
+            for _ in range(8):
+                advance()
+    assert lines == ["  Gate: 69 of 149, about 1 h 20 min left"]
 
 
 def test_a_terminal_gets_a_bar_with_the_time_left_even_for_slow_items(clock, lines, monkeypatch, caplog):
     screen = io.StringIO()
     monkeypatch.setattr(progress, "stderr", Console(file=screen, force_terminal=True, _environ={"TERM": "xterm"}))
-    with caplog.at_level(logging.INFO, "burnish"), progress.counting("Gate [live]", 4) as advance:
-        clock[0] += 100
-        advance()
+    with caplog.at_level(logging.INFO, "burnish"), progress.counting("Gate [live]", 5) as advance:
+        for _ in range(2):
+            clock[0] += 100
+            advance()
     assert "Gate [live]" in screen.getvalue()
     assert "about 5 min left" in screen.getvalue()
     assert not lines
@@ -68,7 +71,7 @@ def test_a_cycle_ends_with_its_diff_and_a_next_command_that_works(desk):
     desk.write("traffic.txt", "\n".join(questions(40)))
 
     judged = burnish("cycle", "--eval-only", "--traffic", "traffic.txt", "--agent-config", "my agent.json")
-    assert "A better prompt may fix" in judged.stdout
+    assert "Failures that a better prompt may fix" in judged.stdout
     assert next_command(judged.stdout) == ["cycle", "--traffic", "traffic.txt", "--agent-config", "my agent.json"]
 
     improved = burnish(*next_command(judged.stdout))

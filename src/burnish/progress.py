@@ -12,7 +12,7 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
 log = logging.getLogger("burnish")
 stderr = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
 
-_SECONDS_TO_FIRST_LINE = 5
+_SECONDS_TO_ESTIMATE = 4
 _SECONDS_BETWEEN_LINES = 30
 _WARM_UP_SECONDS = 1
 Item = TypeVar("Item")
@@ -29,23 +29,23 @@ class _Pace:
     def __init__(self, total: int) -> None:
         self.done, self._total = 0, total
         self._began = monotonic()
-        self._base = (self._began, 0)
+        self._base: tuple[float, int] | None = None
 
     def advance(self, count: int) -> None:
         self.done += count
-        # A resumed stage answers its first items from saved results, which says nothing about the rest.
-        if monotonic() - self._began < _WARM_UP_SECONDS:
+        # Saved results come at once, and the first real item pays for loading and connecting. Neither shows the pace.
+        if self._base is None and monotonic() - self._began >= _WARM_UP_SECONDS:
             self._base = (monotonic(), self.done)
 
     @property
     def time_left(self) -> str:
-        since, before = self._base
-        if self.done == before or self.done >= self._total:
+        since, before = self._base or (monotonic(), self.done)
+        if (seconds := monotonic() - since) < _SECONDS_TO_ESTIMATE or not before < self.done < self._total:
             return ""
-        return f"about {duration((monotonic() - since) / (self.done - before) * (self._total - self.done))} left"
+        return f"about {_duration(seconds / (self.done - before) * (self._total - self.done))} left"
 
 
-def duration(seconds: float) -> str:
+def _duration(seconds: float) -> str:
     if seconds < 90:
         return f"{max(1, round(seconds))} s"
     hours, minutes = divmod(round(seconds / 60), 60)
@@ -67,7 +67,7 @@ def counting(label: str, total: int) -> Iterator[Advance]:
 
             yield draw
         return
-    next_line = monotonic() + _SECONDS_TO_FIRST_LINE
+    next_line = monotonic()
 
     def write(count: int = 1) -> None:
         nonlocal next_line

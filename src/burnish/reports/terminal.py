@@ -39,10 +39,16 @@ def cycle_text(result: CycleResult) -> str:
         qualities.append(quality_with_interval(result.quality_after, result.interval_after))
         metrics.append(result.metrics_after)
     figures = [f"On {_BASES[result.quality_basis]}:", *side_by_side(headings, qualities, metrics)]
-    unfixed = [cluster for cluster in result.clusters if cluster.cause != "prompt" or result.candidate_version is None]
+    for_people = [cluster for cluster in result.clusters if cluster.cause != "prompt"]
+    unfixed = [
+        f"{excerpt(cluster.name)} ({cluster.size:,}): {excerpt(cluster.examples[0].question)}"
+        for cluster in result.clusters
+        if cluster.cause == "prompt" and result.candidate_version is None
+    ]
     cost = f", ${result.usd:,.2f}" if result.usd else ""
     return _paragraphs(
-        [clusters_text(unfixed)],
+        listing("Failures that a better prompt may fix, by subject:", unfixed),
+        [clusters_text(for_people)],
         listing("Knowledge gaps, which no prompt can fix:", [excerpt(gap) for gap in result.knowledge_gaps]),
         _lost(result.lost_cases),
         figures if result.metrics_before else [],
