@@ -18,8 +18,8 @@ from burnish.release.history import Entry
 from burnish.release.registry import Registry
 from burnish.store import Store
 
-CLAIM_SECONDS: float = 60
-"""Time enough for a write that is under way, even a dead process's, to show in the Prompt Registry."""
+CLAIM_SECONDS: float = 120
+"""Longer than the client waits for a write (90 s after a request of up to 20 s), so none under way is made again."""
 _STATE = "prompts/vertex.json"
 _MAX_WRITES = 4
 

@@ -19,6 +19,13 @@ _OPENAI_MEDIA = ("image_url", "input_image", "input_audio", "file", "input_file"
 _RELAYED = "For context:"
 _RELAYED_REPLY = re.compile(r"\[[^\]\n]+\] said:\s*(?:<<<\w+>>>\n)?(.*?)(?:\n<<<\w+>>>)?", re.DOTALL)
 
+# With a `static_instruction`, ADK sends the agent's `instruction` in such a message too.
+_MOVED_INSTRUCTION = re.compile(
+    r"The text between <<<BEGIN_SYSTEM_INSTRUCTION>>> [^\n]*\n<<<BEGIN_SYSTEM_INSTRUCTION>>>\n(.*)\n"
+    r"<<<END_SYSTEM_INSTRUCTION>>>",
+    re.DOTALL,
+)
+
 
 @dataclass
 class Part:
@@ -94,6 +101,19 @@ def from_gemini(raw: dict[str, Any]) -> Message:
         elif result := part.get("function_response") or part.get("functionResponse"):
             message.results.append(Part(result.get("id"), result.get("name"), result.get("response")))
     return message
+
+
+def moved_instruction(text: str) -> str | None:
+    return match[1] if (match := _MOVED_INSTRUCTION.fullmatch(text)) else None
+
+
+def with_instruction_in_place(messages: Iterable[Message]) -> list[Message]:
+    """It comes before the user's newest message. So the last message is the user's own, whatever it looks like."""
+    said = list(messages)
+    for position, message in enumerate(said[:-1]):
+        if message.role == "user" and (text := moved_instruction(message.text)):
+            said[position] = Message("system", [text])
+    return said
 
 
 def without_relays(messages: Iterable[Message]) -> Iterable[Message]:

@@ -95,8 +95,9 @@ def _label(spans: list[Span], *keys: str) -> Any:
 
 def _input(request: Request) -> list[Message]:
     if recorded := _json(request.spans, "gen_ai.input.messages", list):
-        return [messages.from_otel(each) for each in recorded]
-    return [messages.from_gemini(each) for each in _json(request.spans, f"{_ADK}llm_request", dict).get("contents", [])]
+        return messages.with_instruction_in_place(map(messages.from_otel, recorded))
+    contents = _json(request.spans, f"{_ADK}llm_request", dict).get("contents", [])
+    return messages.with_instruction_in_place(map(messages.from_gemini, contents))
 
 
 def _output(request: Request) -> list[Message]:

@@ -13,10 +13,11 @@ from google.genai import types
 from opentelemetry import trace
 
 from burnish.errors import describe
-from burnish.models.calls import stop_reason, token_counts
+from burnish.models.calls import stop_reason, token_counts, visible_text
 from burnish.models.local.llm import CLOCK_CORRECTION
 from burnish.runs.adk.guard import is_plumbing, is_recorded_agent, reads_state
 from burnish.runs.recorder import Recorder, RunEnded
+from burnish.sessions.messages import moved_instruction
 
 
 class RecordingPlugin(BasePlugin):
@@ -42,7 +43,10 @@ class RecordingPlugin(BasePlugin):
             part = types.Part.from_function_call(name=call.name, args=call.args)
             return LlmResponse(content=types.ModelContent([part]))
         model = self._models[callback_context.agent_name] = llm_request.model or ""
-        self._recorder.requesting(model, str(llm_request.config.system_instruction or ""))
+        instructions = [str(llm_request.config.system_instruction or "")]
+        if getattr(callback_context.get_invocation_context().agent, "static_instruction", None):
+            instructions += filter(None, (moved_instruction(visible_text(each)) for each in llm_request.contents))
+        self._recorder.requesting(model, "\n\n".join(instructions))
         return None
 
     async def after_model_callback(self, *, callback_context: CallbackContext, llm_response: LlmResponse) -> None:
