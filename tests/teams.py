@@ -7,6 +7,7 @@ from google.adk.agents import LlmAgent, SequentialAgent
 from google.adk.models.base_llm import BaseLlm
 from google.adk.models.llm_response import LlmResponse
 from google.adk.tools.agent_tool import AgentTool
+from google.adk.workflow import Workflow
 from google.genai import types
 
 import scripted
@@ -116,3 +117,11 @@ def pipeline(researcher=None, writer=WRITER):
     )
     last = LlmAgent(name="writer", model=Member(role="writer"), instruction=writer)
     return SequentialAgent(name="desk", sub_agents=[first, last])
+
+
+def tidy(node_input):
+    return node_input.parts[0].text.strip()
+
+
+def graph(devices=None):
+    return Workflow(name="desk", edges=[("START", tidy, specialists(devices or looks(DEVICES), ACCESS)[0])])

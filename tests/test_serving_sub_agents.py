@@ -84,6 +84,16 @@ def test_a_workflow_needs_only_the_plugin(desk):
     assert ask(runner, "after") == (ARTICLES["printer"], "2")
 
 
+def test_a_node_of_a_graph_gets_its_section(warnings):
+    offers = [Offer(Prompt(2, join({"devices": looks(DEVICES), "later": "Wait."})))]
+    runner = runner_of(teams.graph(OLD), ServedPrompt(lambda: offers[-1]).plugin)
+
+    assert ask(runner, "a") == (ARTICLES["printer"], "2")
+    offers.append(Offer(Prompt(1, "")))
+    assert ask(runner, "b") == (REFUSAL, "1")
+    assert warnings == []
+
+
 def test_in_a_canary_each_sessions_sub_agent_follows_that_sessions_version():
     canary = Canary(Prompt(2, RELEASED), 0.5, now() + timedelta(hours=1))
     served = ServedPrompt(lambda: Offer(Prompt(1, ROUTES), canary))

@@ -255,6 +255,16 @@ def test_a_factory_may_give_the_prompt_to_a_step(team):
     assert list(live()) == [MAIN]
 
 
+def test_a_graph_is_improved_once_its_functions_may_run(team):
+    desk = team("graph(refuses(DEVICES))")
+    assert "'tidy' is a FunctionNode" in error_of("run", "What about the printer?")
+
+    desk.configure(read_only_tools=["tidy", "find_device"])
+    assert cycle(desk, TOPICS["devices"])["outcome"] == "promoted"
+    assert list(live()) == [MAIN, "devices"]
+    assert answer("printer") == ARTICLES["printer"]
+
+
 def test_a_custom_agent_runs_its_steps_with_their_sections(team):
     desk = team(
         "from google.adk.agents import BaseAgent\n"

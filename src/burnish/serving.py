@@ -199,7 +199,9 @@ class _VersionPlugin(BasePlugin):
             callback_context.state[VERSION_KEY] = str(prompt.version)
             # `burnish check traces` finds a trace's contract by these.
             trace.get_current_span().set_attributes({"app_name": session.app_name, VERSION_KEY: str(prompt.version)})
-            if strays := sorted(prompt.parts.keys() - {MAIN} - self._served._reach(agent, prompt)):
+            strays = sorted(prompt.parts.keys() - {MAIN} - self._served._reach(agent, prompt))
+            # A node of a graph cannot see the other nodes. Each is reached when it runs.
+            if strays and "/" not in callback_context.node_path:
                 self._served._warn_once(
                     f"Version {prompt.version} has an instruction for {', '.join(strays)}, but no agent has that name."
                 )

@@ -4,8 +4,9 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from google.adk.agents import BaseAgent, LlmAgent
+from google.adk.agents import LlmAgent
 from google.adk.models.base_llm import BaseLlm
+from google.adk.workflow import BaseNode
 
 from burnish.errors import BurnishError, InputError, describe
 from burnish.runs.adk.agent import AdkAgent
@@ -28,14 +29,14 @@ class AgentSource:
         self._resolve = resolve
         self._factory = None if variable else getattr(self._module, "create_agent", None)
         exported = [getattr(self._module, name, None) for name in ([variable] if variable else _EXPORTS)]
-        self._root: Any = next((root for root in exported if isinstance(root, BaseAgent) or _is_pydantic(root)), None)
+        self._root: Any = next((root for root in exported if isinstance(root, BaseNode) or _is_pydantic(root)), None)
         if variable and self._root is None:
             what = "does not exist" if exported[0] is None else f"is a {type(exported[0]).__name__}"
             raise InputError(f"{variable!r} in {module_name} {what}. Name an ADK agent or a pydantic_ai.Agent.")
         if self._factory is None and self._root is None:
             raise InputError(
                 f"agent_module {module_name!r} ({self._module.__file__ or 'a folder'}) must export "
-                "create_agent(prompt), or a root_agent that is an LlmAgent, a SequentialAgent or the like, or a "
+                "create_agent(prompt), or a root_agent that is an ADK agent or workflow, or a "
                 "pydantic_ai.Agent. For an agent under another name, set agent_variable."
             )
 
@@ -74,7 +75,7 @@ class AgentSource:
         """A private copy of the agent. `model` replaces the model of every agent in it."""
         parts = split(prompt)
         agent = self._original(parts[MAIN])
-        if isinstance(agent, BaseAgent):
+        if isinstance(agent, BaseNode):
             return AdkAgent(agent, parts, model, self._resolve)
         if _is_pydantic(agent):
             from burnish.runs.pydantic_ai.agent import PydanticAgent
@@ -88,7 +89,7 @@ class AgentSource:
         """A Pydantic AI agent is a team of one: the agents that its tools call cannot be seen before they run."""
         main = split(prompt)[MAIN]
         agent = self._original(main)
-        if not isinstance(agent, BaseAgent) or not llm_agents(agent):
+        if not isinstance(agent, BaseNode) or not llm_agents(agent):
             return Team.of_one(prompt)
         given = {agent.name} if isinstance(agent, LlmAgent) else set()
         if self._factory and _has_others(agent):
@@ -116,7 +117,7 @@ class AgentSource:
         return self._root.clone(update={"instruction": prompt}) if isinstance(self._root, LlmAgent) else self._root
 
 
-def _has_others(root: BaseAgent) -> bool:
+def _has_others(root: BaseNode) -> bool:
     return any(agent is not root for agent in llm_agents(root))
 
 

@@ -4,7 +4,7 @@ from collections.abc import AsyncIterator, Collection, Mapping
 from contextlib import asynccontextmanager
 from typing import Any
 
-from google.adk.agents import BaseAgent, LlmAgent
+from google.adk.agents import LlmAgent
 from google.adk.agents.invocation_context import LlmCallsLimitExceededError
 from google.adk.agents.run_config import RunConfig, ToolThreadPoolConfig
 from google.adk.apps import App
@@ -12,6 +12,7 @@ from google.adk.events import Event
 from google.adk.models.base_llm import BaseLlm
 from google.adk.runners import InMemoryRunner
 from google.adk.tools.base_toolset import BaseToolset
+from google.adk.workflow import BaseNode
 from google.genai import types
 
 from burnish.errors import InputError, ServiceError, describe
@@ -30,7 +31,7 @@ _APP = "burnish"
 
 
 class AdkAgent:
-    def __init__(self, original: BaseAgent, parts: Mapping[str, str], model: BaseLlm | None, resolve: Resolver) -> None:
+    def __init__(self, original: BaseNode, parts: Mapping[str, str], model: BaseLlm | None, resolve: Resolver) -> None:
         self.root = copy_agent(original, parts, model, resolve)
         self.name = original.name
         self.description = original.description
@@ -104,7 +105,7 @@ class AdkAgent:
         except LlmCallsLimitExceededError:
             recorder.stopped = f"over {MAX_MODEL_CALLS_PER_RUN} model calls"
 
-    async def _first_agent(self, recorder: Recorder) -> BaseAgent:
+    async def _first_agent(self, recorder: Recorder) -> BaseNode:
         """With no model to hand over to a sub-agent, the run starts at the agent that has the tool."""
         if recorder.opening and not recorder.uses_model:
             for agent in llm_agents(self.root):

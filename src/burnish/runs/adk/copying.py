@@ -10,16 +10,17 @@ from google.adk.agents.callback_context import CallbackContext
 from google.adk.models.base_llm import BaseLlm
 from google.adk.models.llm_request import LlmRequest
 from google.adk.tools.agent_tool import AgentTool
+from google.adk.workflow import BaseNode, Workflow
 
-from burnish.runs.adk.instructions import instruction_under, with_sub_agents
+from burnish.runs.adk.instructions import children, instruction_under, with_sub_agents
 from burnish.runs.agent import Resolver
 from burnish.runs.recorder import screen_for_current_run
 from burnish.template import render
 
 
-def copy_agent(original: BaseAgent, parts: Mapping[str, str], model: BaseLlm | None, resolve: Resolver) -> BaseAgent:
+def copy_agent(original: BaseNode, parts: Mapping[str, str], model: BaseLlm | None, resolve: Resolver) -> BaseNode:
     """`parts` is the prompt, split."""
-    root = original.clone()
+    root = _clone(original)
     twins = dict(zip(map(id, with_sub_agents(original)), with_sub_agents(root), strict=True))
     for agent in twins.values():
         _point_at(twins, agent)
@@ -35,7 +36,20 @@ def copy_agent(original: BaseAgent, parts: Mapping[str, str], model: BaseLlm | N
     return root
 
 
-def _point_at(twins: Mapping[int, BaseAgent], agent: BaseAgent) -> None:
+def _clone(node: BaseNode) -> BaseNode:
+    if not isinstance(node, Workflow) or node.graph is None:
+        return node.clone() if isinstance(node, BaseAgent) else node
+    twins = {child.name: _clone(child) for child in children(node)}
+    edges = [
+        edge.model_copy(
+            update={"from_node": twins.get(edge.from_node.name, edge.from_node), "to_node": twins[edge.to_node.name]}
+        )
+        for edge in node.graph.edges
+    ]
+    return node.model_copy(update={"graph": type(node.graph)(edges=edges)})
+
+
+def _point_at(twins: Mapping[int, BaseNode], agent: BaseNode) -> None:
     """A custom agent runs its steps through fields of its own, which `clone` leaves pointing at the originals."""
     for name, value in list(agent):
         if id(value) in twins:

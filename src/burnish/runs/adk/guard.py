@@ -4,12 +4,13 @@ import inspect
 from collections.abc import Collection
 from typing import Any
 
-from google.adk.agents import BaseAgent, LlmAgent
+from google.adk.agents import LlmAgent
 from google.adk.agents.loop_agent import LoopAgent
 from google.adk.agents.parallel_agent import ParallelAgent
 from google.adk.agents.sequential_agent import SequentialAgent
 from google.adk.tools.agent_tool import AgentTool
 from google.adk.tools.base_tool import BaseTool
+from google.adk.workflow import BaseNode, JoinNode, Workflow
 
 from burnish.errors import InputError
 from burnish.runs.adk.instructions import all_agents, llm_agents
@@ -49,13 +50,15 @@ def _is_adk_code(function: Any) -> bool:
     return str(getattr(function, "__module__", "")).startswith("google.adk.")
 
 
-def _is_plain(agent: BaseAgent) -> bool:
+def _is_plain(agent: BaseNode) -> bool:
+    if not isinstance(agent, _PLAIN_AGENTS):
+        return type(agent) in (Workflow, JoinNode)
     runs_own_code = not _is_adk_code(type(agent)._run_async_impl)
-    return isinstance(agent, _PLAIN_AGENTS) and not runs_own_code and not getattr(agent, CODE_EXECUTOR, None)
+    return not runs_own_code and not getattr(agent, CODE_EXECUTOR, None)
 
 
-def require_guardable(root: BaseAgent, read_only: Collection[str]) -> None:
-    """Remote agents, custom agents and code executors act without calling a tool, so no guard can stop them."""
+def require_guardable(root: BaseNode, read_only: Collection[str]) -> None:
+    """Remote agents, custom agents, a graph's functions and code executors act without calling a tool to guard."""
     for agent in all_agents(root):
         if not _is_plain(agent) and agent.name not in read_only:
             what = "has a code executor" if getattr(agent, CODE_EXECUTOR, None) else f"is a {type(agent).__name__}"

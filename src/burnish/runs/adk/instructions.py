@@ -4,9 +4,10 @@ from collections.abc import Awaitable, Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from google.adk.agents import BaseAgent, LlmAgent
+from google.adk.agents import LlmAgent
 from google.adk.agents.readonly_context import ReadonlyContext
 from google.adk.tools.agent_tool import AgentTool
+from google.adk.workflow import START, BaseNode, Workflow
 
 from burnish.runs.sections import MAIN, split
 from burnish.runs.team import Member, Team
@@ -37,13 +38,20 @@ def instruction_under(parts: Mapping[str, str], agent: LlmAgent) -> Any:
     return parts.get(agent.name, parts[MAIN] if is_served(agent) else in_code(agent))
 
 
-def with_sub_agents(agent: BaseAgent) -> Iterator[BaseAgent]:
+def children(node: BaseNode) -> list[BaseNode]:
+    """An agent's sub-agents, or the nodes of a workflow's graph."""
+    if isinstance(node, Workflow):
+        return [each for each in node.graph.nodes if each.name != START.name] if node.graph else []
+    return list(getattr(node, "sub_agents", ()))
+
+
+def with_sub_agents(agent: BaseNode) -> Iterator[BaseNode]:
     yield agent
-    for child in agent.sub_agents:
+    for child in children(agent):
         yield from with_sub_agents(child)
 
 
-def all_agents(root: BaseAgent) -> Iterator[BaseAgent]:
+def all_agents(root: BaseNode) -> Iterator[BaseNode]:
     """The root, its sub-agents, and the agents that any of them uses as a tool."""
     for agent in with_sub_agents(root):
         yield agent
@@ -51,27 +59,28 @@ def all_agents(root: BaseAgent) -> Iterator[BaseAgent]:
             yield from all_agents(consulted)
 
 
-def llm_agents(root: BaseAgent) -> list[LlmAgent]:
+def llm_agents(root: BaseNode) -> list[LlmAgent]:
     return [agent for agent in all_agents(root) if isinstance(agent, LlmAgent)]
 
 
-def team_of(root: BaseAgent, prompt: str, given_main: Collection[str]) -> Team:
+def team_of(root: BaseNode, prompt: str, given_main: Collection[str]) -> Team:
     """`given_main` names the agents that were built with the prompt's main text."""
     parts, agents = split(prompt), llm_agents(root)
     main_readers = {*given_main, *(agent.name for agent in agents if is_served(agent))}
     first = {agent.name: agent for agent in reversed(agents)}
     namesakes = frozenset(agent.name for agent in agents if in_code(agent) != in_code(first[agent.name]))
 
-    def member(agent: BaseAgent) -> Member:
-        name, children = agent.name, [child.name for child in agent.sub_agents]
+    def member(agent: BaseNode) -> Member:
+        name = agent.name
         if not isinstance(agent, LlmAgent):
-            return Member(name, agent.description, has_model=False, part=None, steps=children)
+            steps = [child.name for child in children(agent) if llm_agents(child)]
+            return Member(name, agent.description, has_model=False, part=None, steps=steps)
         own = in_code(agent)
         text = own if isinstance(own, str) and name not in main_readers and name not in namesakes else None
         part = name if name in parts or text is not None else MAIN if name in main_readers else None
         # ADK turns a sub-agent in task or single-turn mode into a tool.
         consults = [consulted.name for consulted in _consulted(agent)]
-        transfers = [child for child in children if child not in consults]
+        transfers = [child.name for child in children(agent) if child.name not in consults]
         return Member(name, agent.description, part=part, in_code=text, transfers=transfers, consults=consults)
 
     members: dict[str, Member] = {}
@@ -80,5 +89,5 @@ def team_of(root: BaseAgent, prompt: str, given_main: Collection[str]) -> Team:
     return Team(prompt, members, namesakes)
 
 
-def _consulted(agent: BaseAgent) -> list[BaseAgent]:
+def _consulted(agent: BaseNode) -> list[BaseNode]:
     return [tool.agent for tool in getattr(agent, "tools", ()) if isinstance(tool, AgentTool)]
