@@ -12,6 +12,7 @@ from burnish.errors import InputError
 
 _ABSENT = 0
 """The generation that GCS gives an object which does not exist."""
+_CONTENT_TYPES = {"json": "application/json", "html": "text/html; charset=utf-8"}
 
 
 class GcsStore:
@@ -33,7 +34,7 @@ class GcsStore:
         held, generation = (None, _ABSENT) if expected is None else self._read(key)
         if held != expected:
             return False
-        content_type = "application/json" if key.endswith(".json") else "text/plain; charset=utf-8"
+        content_type = _CONTENT_TYPES.get(key.rpartition(".")[2], "text/plain; charset=utf-8")
         with calling(f"Writing {self.locate(key)}"):
             try:
                 blob = self._bucket.blob(self._prefix + key)

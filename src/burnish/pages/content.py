@@ -20,9 +20,15 @@ Basis = Literal["held_out", "fresh", "traffic"]
 
 
 class Score(Record):
-    name: str
+    basis: Basis
     before: Rate
     after: Rate | None = None
+
+
+class Category(Record):
+    name: str
+    before: Rate
+    after: Rate
 
 
 class Change(Record):
@@ -57,9 +63,9 @@ class RunContent(Stored):
     candidate_prompt: str | None = None
     tried: list[Tried] = Field(default_factory=list)
     scores: list[Score] = Field(default_factory=list)
-    """Each is named for its Basis. The first is the one that the decision rests on."""
+    """The first is the one that the decision rests on."""
     corrected: Correction | None = None
-    categories: list[Score] = Field(default_factory=list)
+    categories: list[Category] = Field(default_factory=list)
     compared: int = 0
     """How many cases both prompts ran."""
     fixed: list[Change] = Field(default_factory=list)

@@ -9,9 +9,10 @@ from typing import Literal
 Kind = Literal["same", "removed", "added"]
 _CONTEXT_LINES = 3
 _WORD = re.compile(r"\w+|\s+|.")
-# Marks help only where most of a line stands, and matching words takes quadratic time.
+# Marks help only where most of a line stands.
 _LEAST_LIKENESS = 0.5
-_MOST_WORDS = 2000
+# An exact match of lines or words takes quadratic time.
+_MOST_ITEMS = 2000
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,8 @@ class Block:
 def blocks(old: str, new: str) -> list[Block]:
     before, after = old.splitlines(), new.splitlines()
     found = []
-    for tag, start, end, new_start, new_end in SequenceMatcher(None, before, after, autojunk=False).get_opcodes():
+    matcher = SequenceMatcher(None, before, after, autojunk=len(before) + len(after) > _MOST_ITEMS)
+    for tag, start, end, new_start, new_end in matcher.get_opcodes():
         if tag != "equal":
             found.append(Block(_changed(before[start:end], after[new_start:new_end])))
             continue
@@ -48,7 +50,7 @@ def _changed(before: list[str], after: list[str]) -> list[Line]:
     removed, added = [_whole("removed", text) for text in before], [_whole("added", text) for text in after]
     for index, texts in enumerate(zip(before, after, strict=False)):
         old, new = map(_WORD.findall, texts)
-        if len(old) + len(new) > _MOST_WORDS:
+        if len(old) + len(new) > _MOST_ITEMS:
             continue
         codes = SequenceMatcher(str.isspace, old, new, autojunk=False).get_opcodes()
         old_parts = [("".join(old[start:end]), tag != "equal") for tag, start, end, _, _ in codes if end > start]

@@ -8,7 +8,7 @@ from burnish.cycle_records import CycleResult, Sessions
 from burnish.findings import with_gaps
 from burnish.improve.search import Search
 from burnish.journal import Journal, cycle_ids
-from burnish.pages.content import Change, Judged, RunContent, Score, Tried
+from burnish.pages.content import Category, Change, Judged, RunContent, Score, Tried
 from burnish.project import Project
 from burnish.quality.calibration import Correction
 from burnish.quality.causes import Cluster
@@ -18,6 +18,7 @@ from burnish.records import digest
 from burnish.release.decision import Comparison
 from burnish.release.evidence import Look
 from burnish.release.gate_record import GateRecord
+from burnish.release.in_code import comparable
 from burnish.release.measure import Measurement
 from burnish.release.promotion import Promotion
 from burnish.release.registry import PromptVersion
@@ -33,7 +34,7 @@ def of_cycle(project: Project, journal: Journal, result: CycleResult) -> RunCont
     found = _of_sessions(sessions, quality, result.version_before)
     scores = found["scores"]
     if measured and result.quality_basis == "fresh":
-        scores = [Score(name="fresh", before=measured.before.rate, after=measured.after.rate), *scores]
+        scores = [Score(basis="fresh", before=measured.before.rate, after=measured.after.rate), *scores]
     found |= result.model_dump(include={"metrics_before", "metrics_after"}) | {"metrics_basis": result.quality_basis}
     if gate:
         evidence = _of_gate(gate)
@@ -49,8 +50,7 @@ def of_cycle(project: Project, journal: Journal, result: CycleResult) -> RunCont
         reasons=result.reasons,
         live_version=result.version_before,
         candidate_version=result.candidate_version,
-        live_prompt=project.registry.load(result.version_before).text,
-        candidate_prompt=search.finalist if search else None,
+        **_prompts(project, project.registry.load(result.version_before).text, search.finalist if search else None),
         tried=[Tried(change=each.change, note=each.note) for each in search.attempts] if search else [],
         clusters=result.clusters,
         spent=Spending(result.model_calls, result.agent_runs, result.usd),
@@ -69,8 +69,7 @@ def of_gate(
         reasons=[*record.reasons, *(promotion.reasons if promotion else [])],
         live_version=incumbent.version,
         candidate_version=promotion.version if promotion else None,
-        live_prompt=incumbent.text,
-        candidate_prompt=candidate,
+        **_prompts(project, incumbent.text, candidate),
         spent=Spending(project.meter.model_calls, project.meter.agent_runs, project.meter.usd),
     )
 
@@ -91,8 +90,7 @@ def of_waiting(project: Project, notes: Sequence[str] = ()) -> RunContent | None
         reasons=[*(version.gate.reasons if version.gate else []), *notes],
         live_version=state.live,
         candidate_version=version.version,
-        live_prompt=project.registry.load(state.live).text,
-        candidate_prompt=version.text,
+        **_prompts(project, project.registry.load(state.live).text, version.text),
     )
 
 
@@ -116,12 +114,18 @@ def of_report(
     )
 
 
+def _prompts(project: Project, live: str, candidate: str | None) -> dict[str, Any]:
+    if candidate is not None:
+        live, candidate = comparable(project.store, live, candidate)
+    return {"live_prompt": live, "candidate_prompt": candidate}
+
+
 def _of_sessions(sessions: Sequence[Session], report: QualityReport, version: int | None) -> dict[str, Any]:
     judged = [Judged(session=each, verdict=verdict) for each, verdict in zip(sessions, report.verdicts, strict=True)]
     # As in a cycle's result, other versions' sessions count only if there are no others.
     own = [each for each in judged if version is None or each.session.prompt_version in (None, str(version))] or judged
     return {
-        "scores": [Score(name="traffic", before=pass_rate(each.verdict.passed for each in own))] if own else [],
+        "scores": [Score(basis="traffic", before=pass_rate(each.verdict.passed for each in own))] if own else [],
         "failed": [each for each in judged if each.verdict.passed is False],
         "unscored": [each for each in judged if each.verdict.passed is None],
         "judge": report.verdicts[0].judge if report.verdicts else "",
@@ -147,9 +151,11 @@ def _of_gate(record: GateRecord) -> dict[str, Any]:
     pinned = {trial.case.id: trial for trial in record.candidate_trials[:pinned_runs] if trial.passed is False}
     metrics = {"metrics_before": record.metrics_before, "metrics_after": record.metrics_after}
     return {
-        "scores": [Score(name="held_out", before=record.before, after=record.after)] if record.before.scored else [],
+        "scores": [Score(basis="held_out", before=record.before, after=record.after)] if record.before.scored else [],
         "categories": [
-            Score(name=name, before=pass_rate(each.working for each in group), after=pass_rate(map(_works_now, group)))
+            Category(
+                name=name, before=pass_rate(each.working for each in group), after=pass_rate(map(_works_now, group))
+            )
             for name, group in sorted(by_category.items(), key=lambda item: (min(_gain(item[1]), 0), -len(item[1])))
         ],
         "compared": len(cases),

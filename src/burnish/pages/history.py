@@ -76,8 +76,8 @@ class HistoryContent:
         charts = [
             Bars("Tokens per session", "tokens", [row.mean("tokens") for row in rows]),
             Bars("Latency per session", "latency_ms", [row.mean("latency_ms") for row in rows]),
-            Bars("Model calls spent to reach it", "calls", [row.model_calls for row in rows]),
-            Bars("Dollars spent to reach it", "usd", [row.usd for row in rows]),
+            Bars("Model calls in the cycles before it", "calls", [row.model_calls for row in rows]),
+            Bars("Cost of the cycles before it", "usd", [row.usd for row in rows]),
             Bars("Characters in the prompt", "characters", [len(row.version.text) for row in rows]),
         ]
         return [chart for chart in charts if any(chart.values)]

@@ -125,8 +125,9 @@ class Site:
         return RedirectResponse(f"/{self.guard.token}/{place}", 303)
 
     def _page(self, name: str, **values: Any) -> Response:
+        app_name = self.project.config.app_name if self.project else None
         shared = {"root": f"/{self.guard.token}", "worklist": self.worklist, "waiting": self.waiting, "tab": name}
-        return HTMLResponse(render(f"review_{name}.html", **shared, **values))
+        return HTMLResponse(render(f"review_{name}.html", **shared, **values, app_name=app_name))
 
 
 async def _form(request: Request, kind: type[Form]) -> Form:

@@ -1,0 +1,58 @@
+"""What the order of `burnish review` does to calibration, on public sets that people labelled, with the rules as judge.
+
+python eval/judge/picking.py DATA
+"""
+
+import asyncio
+import random
+import sys
+from pathlib import Path
+from statistics import fmean
+
+from labelled_sets import read
+
+from burnish.quality.calibration import agreement
+from burnish.quality.doubt import doubt
+from burnish.quality.judge import Judge
+from burnish.quality.picking import picks
+from burnish.sessions.record import Session
+
+POOL, LABELS, REVIEWS = 200, 60, 200
+
+
+def review(rows, seed):
+    """One pool, of which a person labels the first few."""
+    pool = random.Random(seed).sample(rows, min(POOL, len(rows)))
+    outcomes = {f"{seed} {number}": outcome for number, (outcome, _) in enumerate(pool)}
+    order = picks([Session(session_id=name, turns=[]) for name in outcomes], [value for _, value in pool])[:LABELS]
+    seen, picked = [outcomes[session.session_id] for session, _ in order], [pick for _, pick in order]
+    truth, weighted = agreement(list(outcomes.values())).balanced_accuracy, agreement(seen, picked)
+    if weighted.balanced_accuracy is None:
+        return None
+    low, high = weighted.intervals["balanced_accuracy"]
+    wrong = [
+        fmean(a != b for (a, b), pick in zip(seen, picked, strict=True) if pick.by == by) for by in ("doubt", "chance")
+    ]
+    return [*wrong, agreement(seen).balanced_accuracy - truth, weighted.balanced_accuracy - truth, low <= truth <= high]
+
+
+def main(data):
+    print("| Set | Pool | Wrong, least sure | Wrong, random | Bias, unweighted | Bias, weighted | Covered |")
+    print("|---" * 7 + "|")
+    for name in ("ragtruth_qa", "begin_wow", "mtrag_human"):
+        sessions = read(data, name, "test")
+        rows = [
+            ((session.label.grounding == "grounded", verdict.grounding == "grounded"), doubt(session, verdict))
+            for session, verdict in zip(sessions, asyncio.run(Judge(None).judge_all(sessions)), strict=True)
+            if verdict.grounding
+        ]
+        results = list(filter(None, (review(rows, seed) for seed in range(REVIEWS))))
+        unsure, drawn, plain, weighted, covered = map(fmean, zip(*results, strict=True))
+        print(
+            f"| `{name}` | {min(POOL, len(rows))} | {unsure:.0%} | {drawn:.0%} "
+            f"| {plain:+.3f} | {weighted:+.3f} | {covered:.0%} of {len(results)} |"
+        )
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))
