@@ -73,9 +73,10 @@ def good_desk(desk):
 def named_models(monkeypatch):
     """Any model name gives the scripted model."""
 
-    def resolve(model, *_):
+    def resolve(model, *_, **__):
         return scripted.Scripted(model=model) if isinstance(model, str) else model
 
+    monkeypatch.setattr("burnish.models.standalone.resolve_model", resolve)
     monkeypatch.setattr("burnish.models.resolve.resolve_model", resolve)
 
 

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from burnish.golden.cases import Case
 from burnish.models.meter import Meter
-from burnish.models.resolve import canonical_name
+from burnish.models.names import canonical_name
 from burnish.privacy import Redactor
 from burnish.project import Project
 from burnish.records import canonical_json

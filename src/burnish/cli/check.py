@@ -148,18 +148,14 @@ def _contract_path(call: Call, given: Path | None) -> Path:
 
 
 def _judge(call: Call, model_id: str | None) -> "Caller":
-    from burnish.config import Budget
-    from burnish.models.calls import Caller, prepare
-    from burnish.models.meter import Meter
-    from burnish.models.resolve import resolve_model
+    from burnish.models.standalone import standalone_caller
     from burnish.quality.judge import RULES
 
     if call.has_config:
         if caller := call.project.rubric_judge(model_id):
             return caller
     elif model_id and model_id != RULES:
-        prepare(model := resolve_model(model_id))
-        return Caller(model, Meter(Budget().max_model_calls, Budget().max_usd))
+        return standalone_caller(model_id)
     raise InputError("Only a model can grade a rubric, and `rules` is not one. Pass --judge-model MODEL.")
 
 

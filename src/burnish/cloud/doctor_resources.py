@@ -1,6 +1,5 @@
 """The checks of a deployment: one for each resource, covering its settings and its policy. They only read."""
 
-import re
 import zipfile
 from collections.abc import Iterator
 from datetime import timedelta
@@ -11,7 +10,6 @@ import google.auth
 from google import pubsub_v1
 from google.api_core.exceptions import Forbidden, NotFound, from_http_response
 from google.auth.credentials import Credentials
-from google.auth.exceptions import DefaultCredentialsError, RefreshError
 from google.auth.transport.requests import AuthorizedSession, Request
 from google.cloud import bigquery, functions_v2, resourcemanager_v3, scheduler_v1, service_usage_v1, workflows_v1
 from google.cloud.storage import Client as StorageClient
@@ -19,23 +17,17 @@ from google.cloud.storage import Client as StorageClient
 from burnish.cloud.bundle import CONFIG
 from burnish.cloud.doctor import Check, Finding, Problem, run_check, unchecked
 from burnish.cloud.doctor_access import DEAD_LETTERS, PUBLIC, account_email, audit, expected_grants
+from burnish.cloud.doctor_errors import LOG_IN, explain_error
 from burnish.cloud.settings import Settings
 from burnish.cloud.wiring import load_wiring
 from burnish.errors import describe
 from burnish.records import now
 
-_LOG_IN = "gcloud auth application-default login"
 _DEPLOY = "burnish deploy"
 _SAVE_SETTINGS = "terraform output -raw env > cloud.env"
 # The clients' own retries would keep a check waiting for minutes.
 _ONCE: dict[str, Any] = {"retry": None, "timeout": 30}
 _WITH_CONDITIONS = {"requested_policy_version": 3}
-# By what a refusal mentions.
-_READER_ROLES = {
-    "getIamPolicy": "roles/iam.securityReviewer",
-    "storage.objects.get": "roles/storage.objectViewer",
-    "storage.buckets.get": "roles/storage.bucketViewer",
-}
 _DATASET_ROLES = {"READER": "dataViewer", "WRITER": "dataEditor", "OWNER": "dataOwner"}
 
 
@@ -50,29 +42,13 @@ def check_deployment(settings: Settings, store: str | None) -> list[Finding]:
         credentials.append(found)
         return []
 
-    explain = partial(_explain, settings)
+    explain = partial(explain_error, settings)
     findings = run_check(Check("credentials", "application default", log_in), explain)
     if not credentials:
-        blocked = unchecked("Its APIs, roles and resources cannot be read without credentials.", _LOG_IN)
+        blocked = unchecked("Its APIs, roles and resources cannot be read without credentials.", LOG_IN)
         return findings + run_check(Check("deployment", settings.project_id, lambda: [blocked]))
     checks = _Deployment(settings, store, credentials[0]).checks()
     return findings + [finding for check in checks for finding in run_check(check, explain)]
-
-
-def _explain(settings: Settings, error: Exception) -> Problem:
-    if isinstance(error, DefaultCredentialsError | RefreshError):
-        return Problem("They are missing or have expired.", _LOG_IN)
-    if isinstance(error, NotFound):
-        return Problem("It does not exist.")
-    if not isinstance(error, Forbidden):
-        return unchecked(describe(error))
-    if disabled := re.search(r"/apis/api/(\w+\.googleapis\.com)/overview\?project=([\w-]+)", str(error)):
-        return unchecked(f"{disabled[1]} is disabled.", f"gcloud services enable {disabled[1]} --project={disabled[2]}")
-    role = next((role for sign, role in _READER_ROLES.items() if sign in str(error)), "roles/viewer")
-    you = "--member=user:$(gcloud config get account)"
-    return unchecked(
-        describe(error), f"gcloud projects add-iam-policy-binding {settings.project_id} {you} --role={role}"
-    )
 
 
 class _Deployment:
@@ -227,7 +203,7 @@ class _Deployment:
                 yield from part()
             except (Forbidden, NotFound) as error:
                 # The function exists, so what is missing or hidden here must not pass for its absence.
-                fix = _explain(self._settings, error).fix if isinstance(error, Forbidden) else _DEPLOY
+                fix = explain_error(self._settings, error).fix if isinstance(error, Forbidden) else _DEPLOY
                 yield unchecked(describe(error), fix)
 
     def _invokers(self, base: str, service: str) -> Iterator[Problem]:

@@ -11,6 +11,7 @@ from burnish.golden.cases import Case
 from burnish.privacy import Redactor
 from burnish.records import canonical_json, now
 from burnish.sessions.record import ToolCall
+from burnish.sessions.values import unwrapped
 
 CurrentResults = Callable[[Case], Awaitable[Sequence[ToolCall]]]
 
@@ -34,11 +35,12 @@ async def find_stale(
         if redactor:
             case = case.model_copy(update={"recorded_calls": redactor.value(case.recorded_calls)})
         recorded = _evidence(case.recorded_calls)
-        differing = [key for key in first if key in recorded and _result(first[key]) != _result(recorded[key])]
+        old, new = _results(recorded), _results(first)
+        differing = [key for key in new if key in old and new[key] != old[key]]
         # A second look shows which parts differ on every call.
         second = _evidence(await current(case)) if differing else {}
         for key in differing:
-            if key in second and _has_changed(_result(recorded[key]), _result(first[key]), _result(second[key])):
+            if key in second and _has_changed(old[key], new[key], unwrapped(second[key].result)):
                 return _marked_stale(case, list(second.values()))
         return None
 
@@ -75,9 +77,8 @@ def _key(call: ToolCall) -> str:
     return canonical_json([call.name, call.args])
 
 
-def _result(call: ToolCall) -> Any:
-    """ADK's logs and eval sets wrap a result that is not an object."""
-    return call.result["result"] if isinstance(call.result, dict) and call.result.keys() == {"result"} else call.result
+def _results(calls: dict[str, ToolCall]) -> dict[str, Any]:
+    return {key: unwrapped(call.result) for key, call in calls.items()}
 
 
 def _has_changed(recorded: Any, first: Any, second: Any) -> bool:

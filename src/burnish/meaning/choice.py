@@ -7,6 +7,7 @@ from burnish.errors import InputError, missing_extra
 from burnish.meaning import local
 from burnish.meaning.embedder import Embedder
 from burnish.meaning.words import Words
+from burnish.models.names import LOCAL_PREFIX
 
 DEFAULT_GEMINI = "gemini-embedding-001"
 
@@ -16,7 +17,7 @@ def choose_embedder(name: str | None, judge_model: str | None, folder: Path = Pa
     name = name or _default(judge_model)
     if name == Words.name:
         return Words()
-    if name.startswith(local.PREFIX):
+    if name.startswith(LOCAL_PREFIX):
         if not _has_local_extra():
             raise missing_extra(f"The embedding model {name}", "local")
         return local.LocalEmbedder(name, folder)

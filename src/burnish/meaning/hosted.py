@@ -48,10 +48,11 @@ class GeminiEmbedder(_Hosted):
         return super().embed(texts)
 
     def _request(self, texts: list[str]) -> list[list[float]]:
+        # Plain strings would be joined into one content, and get one vector.
+        contents: list[types.Content] = [types.UserContent(text) for text in texts]
         reply = self._model.api_client.models.embed_content(
             model=self.name,
-            # Plain strings would be joined into one content, and get one vector.
-            contents=[types.UserContent(text) for text in texts],
+            contents=contents,
             config=types.EmbedContentConfig(
                 task_type="CLUSTERING",
                 output_dimensionality=_GEMINI_DIMENSIONS,

@@ -9,13 +9,13 @@ import numpy as np
 import regex
 
 from burnish.meaning.embedder import Embedder, Vectors, unit
+from burnish.models.names import LOCAL_PREFIX
 from burnish.progress import log
 
 if TYPE_CHECKING:
     from tokenizers import Tokenizer
 
-PREFIX = "local/"
-DEFAULT = f"{PREFIX}Xenova/all-MiniLM-L6-v2"
+DEFAULT = f"{LOCAL_PREFIX}Xenova/all-MiniLM-L6-v2"
 LIBRARIES = ("huggingface_hub", "onnxruntime", "tokenizers")
 _MAX_TOKENS = 128
 _LATIN = regex.compile(r"\p{Latin}")
@@ -64,7 +64,7 @@ class LocalEmbedder(Embedder):
     def _file(self, name: str) -> str:
         from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
-        source = self.name.removeprefix(PREFIX)
+        source = self.name.removeprefix(LOCAL_PREFIX)
         if (folder := self._folder / Path(source).expanduser()).is_dir():
             return str(folder / name)
         if isinstance(cached := try_to_load_from_cache(source, name), str):

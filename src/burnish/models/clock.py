@@ -22,6 +22,7 @@ class RunClock:
     @asynccontextmanager
     async def limited_to(self, seconds: float) -> AsyncIterator[None]:
         """Times the code inside, and raises TimeoutError once this clock has passed `seconds`."""
+        timer: asyncio.TimerHandle
 
         def check() -> None:
             nonlocal timer

@@ -2,15 +2,15 @@
 
 from functools import cache
 
+from burnish.models.names import LOCAL_PREFIX
+
 _Listing = tuple[str, str | None]
 """The name and the provider under which the table has a model."""
 
 
 def price(model: str, input_tokens: int, output_tokens: int) -> float | None:
     """In US dollars at list price, from the table that genai-prices ships. None for a model that it lacks."""
-    from burnish.models.local.llm import PREFIX
-
-    if model.startswith(PREFIX):
+    if model.startswith(LOCAL_PREFIX):
         return 0.0
     if (listing := _listing(model)) is None:
         return None

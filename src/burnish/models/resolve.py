@@ -1,7 +1,6 @@
 """A model's name to an ADK model that retries, and keeps within its quota."""
 
 import os
-import re
 from pathlib import Path
 from typing import Any
 
@@ -12,31 +11,13 @@ from google.genai import types
 
 from burnish.errors import InputError, describe, missing_extra
 from burnish.models.http_errors import PASSING_FAULTS
-from burnish.models.local.llm import PREFIX, LocalLlm
+from burnish.models.local.llm import LocalLlm
+from burnish.models.names import LOCAL_PREFIX, canonical_name
 from burnish.models.throttled import throttled
 
 DEFAULT_LOCAL_MODEL = "local/ibm-granite/granite-3.3-2b-instruct"
 ATTEMPTS = 5
 _TIMEOUT_SECONDS = 300
-_PROVIDER_AND_MODEL = re.compile(r"([\w-]+):(.+)")
-_GOOGLE = ("google", "google-gla", "google-vertex", "google-cloud", "gemini")
-# Where Pydantic AI's name for a provider is not LiteLLM's.
-_PROVIDERS = {
-    "openai-chat": "openai",
-    "openai-responses": "openai",
-    "together": "together_ai",
-    "fireworks": "fireworks_ai",
-    "moonshotai": "moonshot",
-    "grok": "xai",
-}
-
-
-def canonical_name(name: str) -> str:
-    """A name in Pydantic AI's form, `provider:model`, in ours. Any other name is unchanged."""
-    if not (match := _PROVIDER_AND_MODEL.fullmatch(name)):
-        return name
-    provider, model = match.groups()
-    return model if provider in _GOOGLE else f"{_PROVIDERS.get(provider, provider)}/{model}"
 
 
 def resolve_model(model: str | BaseLlm, folder: Path = Path(), cache: Path | None = None) -> BaseLlm:
@@ -77,7 +58,7 @@ def _gemini_client() -> dict[str, Any]:
 
 
 def _by_name(name: str) -> BaseLlm:
-    if name.startswith(PREFIX):
+    if name.startswith(LOCAL_PREFIX):
         return LocalLlm(model=name)
     if "/" in name and not name.startswith("projects/"):
         return _through_litellm(name)

@@ -8,6 +8,7 @@ from typing import Any
 
 from burnish.records import canonical_json
 from burnish.sessions.record import CONTROL_TOOLS, Session, ToolCall
+from burnish.sessions.values import unwrapped
 from burnish.text import leaves, sentences, topic_stems, topic_words
 
 _PROSE_WORDS = 10
@@ -21,10 +22,7 @@ def tool_results(session: Session, index: int) -> list[str]:
 
 
 def _as_text(call: ToolCall) -> str:
-    result = call.error if call.result is None else call.result
-    # ADK wraps a plain value this way.
-    if isinstance(result, dict) and list(result) == ["result"]:
-        result = result["result"]
+    result = unwrapped(call.error if call.result is None else call.result)
     if isinstance(result, str) and len(result.split()) >= _PROSE_WORDS:
         return result
     # A bare value means nothing without the call that it answers.
@@ -71,8 +69,7 @@ def _told(call: ToolCall) -> list[str]:
     if isinstance(result, str) and result.startswith(("{", "[")):
         with suppress(ValueError, RecursionError):
             result = json.loads(result)
-    if isinstance(result, dict) and list(result) == ["result"]:
-        result = result["result"]
+    result = unwrapped(result)
     lines = list(_lines(result, ""))
     if any(_is_prose(leaf) for leaf in leaves(result)):
         return lines

@@ -14,7 +14,7 @@ from burnish.golden.cases import Case
 from burnish.models.clock import RunClock
 from burnish.models.local.llm import LocalLlm
 from burnish.models.meter import Meter, ModelFailure, RefusedRequest
-from burnish.models.resolve import canonical_name
+from burnish.models.names import canonical_name
 from burnish.privacy import Redactor
 from burnish.records import Record, now
 from burnish.runs.agent import Agent, Conversation, Production

@@ -63,3 +63,8 @@ def hex_id(value: str, digits: int = 32) -> str:
         if 2 * len(raw := base64.b64decode(value, validate=True)) == digits:
             return raw.hex()
     return value
+
+
+def unwrapped(result: Any) -> Any:
+    """A tool's result as the tool gave it. ADK puts a plain value under the key "result"."""
+    return result["result"] if isinstance(result, dict) and result.keys() == {"result"} else result

@@ -7,7 +7,7 @@ from pydantic_ai.models import ModelRequestParameters
 from pydantic_ai.models.wrapper import WrapperModel
 from pydantic_ai.settings import ModelSettings
 
-from burnish.models.resolve import canonical_name
+from burnish.models.names import canonical_name
 from burnish.models.throttle import throttle_of
 
 

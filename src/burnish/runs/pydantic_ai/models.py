@@ -7,10 +7,10 @@ from pydantic_ai.models import Model, infer_model
 from pydantic_ai.models.instrumented import InstrumentedModel
 
 from burnish.errors import InputError, describe
+from burnish.models.names import canonical_name
 from burnish.models.pydantic_ai.borrowed import BorrowedLlm
 from burnish.models.pydantic_ai.served import BurnishModel
 from burnish.models.pydantic_ai.throttled import ThrottledModel
-from burnish.models.resolve import canonical_name
 from burnish.runs.agent import Resolver
 from burnish.runs.recorder import screen_for_current_run
 

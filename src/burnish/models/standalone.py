@@ -1,0 +1,16 @@
+"""A model for a command that runs with no config."""
+
+import os
+from pathlib import Path
+
+from burnish.config import Budget
+from burnish.models.calls import Caller, prepare
+from burnish.models.meter import Meter
+from burnish.models.resolve import resolve_model
+
+
+def standalone_caller(model_id: str) -> Caller:
+    """With the default budget. There is no store, so a local model's replies are cached only if that is asked for."""
+    cache, budget = os.environ.get("BURNISH_CALL_CACHE"), Budget()
+    prepare(model := resolve_model(model_id, cache=Path(cache) if cache else None))
+    return Caller(model, Meter(budget.max_model_calls, budget.max_usd))
