@@ -38,7 +38,12 @@ def test_each_run_keeps_its_log_and_every_stage(desk, world):
     folder = Path(result["report_dir"])
     assert re.fullmatch(r"run_\d{8}_\d{6}", folder.name)
     stages = "start traffic sessions quality golden refresh teacher optimizer gate release fresh_traffic measure result"
-    assert {file.name for file in folder.iterdir()} == {"run.log", *(f"{name}.json" for name in stages.split())}
+    assert {file.name for file in folder.iterdir()} == {
+        "run.log",
+        "report.html",
+        "page.json",
+        *(f"{name}.json" for name in stages.split()),
+    }
     assert all(stage(result, name)["format"] == 1 for name in stages.split())
     assert "Outcome: promoted" in (folder / "run.log").read_text()
     assert result["model_calls"] == len(world.requests)

@@ -10,6 +10,7 @@ from burnish.models.local.entailment import Entailment
 from burnish.models.local.llm import LocalLlm
 from burnish.models.meter import Meter
 from burnish.quality.claims import claims
+from burnish.quality.doubt import doubt
 from burnish.quality.evidence import Evidence, results_of
 from burnish.quality.judge import Judge
 from burnish.sessions.record import Session, Turn
@@ -61,6 +62,14 @@ def judged(*turns, case=None, rubric=None, **odds):
 def test_usefulness_and_grounding_are_judged_apart(answer, odds, expected):
     found, _ = judged(turn(answer), **odds)
     assert (found.usefulness, found.grounding) == expected
+
+
+def test_a_verdict_near_even_odds_is_doubted_more():
+    said = turn("Up to 5 unused days roll over.")
+    unsure, sure = (judged(said, correct=odds)[0] for odds in (0.55, 0.99))
+    session = Session(session_id="s", turns=[said])
+    assert unsure.confidence == 0.55
+    assert doubt(session, unsure) > 0.8 > doubt(session, sure)
 
 
 @pytest.mark.parametrize(("odds", "cause"), [(0.2, "prompt"), (0.001, "missing_knowledge")])
