@@ -86,6 +86,15 @@ LAYOUTS = {
         "main.py",
         "front",
     ),
+    "workflow, with async set-up": (
+        {
+            "bot.py": adk("step", TOOLS).replace("'desk'", "'step'")
+            + "import asyncio\nfrom google.adk import Workflow\nasyncio.run(asyncio.sleep(0))\n"
+            + "flow = Workflow(name='desk', edges=[('START', step)])"
+        },
+        "bot.py",
+        "flow",
+    ),
     "create_agent that takes no prompt": (
         {"bot.py": adk("made", TOOLS) + "def create_agent(model='x'):\n    return made\nroot_agent = create_agent()"},
         "bot.py",
@@ -220,7 +229,7 @@ RUNS = f"{PYDANTIC}agent = pydantic_ai.Agent('test', instructions=GOOD)\n"
         ("import absent\nroot_agent = 1", [], "bot.py, line 1): ModuleNotFoundError"),
         ("root_agent = 'text'", [], "'root_agent' in bot.py is a str"),
         (f"{RUNS}print(agent.run_sync('Hi').output)", [], "bot.py, line 4: importing this file would start a run"),
-        (f"{RUNS}def main():\n    agent.run_sync('Hi')\nmain()", [], "line 6: importing this file would start a run"),
+        (f"{RUNS}async def main():\n    await agent.run('Hi')\nasyncio.run(main())", [], "line 6: importing this"),
         (adk(tools=TOOLS), ["--read-only", "search"], "no tool 'search'. Its tools: search_kb, get_hours, reset_p"),
         (adk(tools=TOOLS), ["--agent", "bot.py:other"], "'other' in bot.py does not exist"),
         (adk(tools=TOOLS), ["--agent", "absent.py"], "there is no file absent.py"),

@@ -83,6 +83,12 @@ def test_a_cycle_ends_with_its_diff_and_a_next_command_that_works(desk):
     assert f"  | {FLAW}" in improved.stderr
 
 
+def test_a_cycle_that_releases_nothing_still_shows_what_it_tried(desk):
+    shown = burnish("cycle", "--traffic", desk.write("few.txt", "\n".join(questions(8)))).stdout
+    assert shown.index("+++ the candidate, not released") < shown.index(f"-{FLAW}") < shown.index("Outcome: insuff")
+    assert next_command(shown) == ["cycle", "--traffic", "NEW_QUESTIONS"]
+
+
 def test_a_gate_that_passes_names_the_command_that_releases(desk):
     desk.use_cases(cases(4, "pinned"))
     tested = burnish("gate", desk.write("new.txt", GOOD).name, "--no-worse")

@@ -77,7 +77,7 @@ def _run_cycles(call: Call, options: "CycleOptions", count: int, auto: bool, res
     def finished(result: "CycleResult") -> None:
         results.append(result)
         if not call.as_json:
-            call.summarize(result, f"\n{cycle_text(result)}")
+            call.summarize(result, f"\n{cycle_text(result, _turned_down(call, result))}")
 
     try:
         run_cycles(call.project, options, finished, count, auto, resume)
@@ -90,6 +90,15 @@ def _run_cycles(call: Call, options: "CycleOptions", count: int, auto: bool, res
             call.show({"cycles": results}, "")
     if not call.as_json:
         call.summarize(None, after_cycle(call, results[-1], options))
+
+
+def _turned_down(call: Call, result: "CycleResult") -> str:
+    from burnish.release.registry import diff
+
+    if not (file := Path(result.report_dir) / "candidate.txt").exists():
+        return ""
+    live = call.project.registry.get(result.version_before)
+    return diff(live.text, file.read_text(encoding="utf-8"), f"version {live.version}", "the candidate, not released")
 
 
 def gate(

@@ -31,7 +31,8 @@ def gate_text(record: GateRecord, diff: str, notes: Sequence[str], page: str) ->
     )
 
 
-def cycle_text(result: CycleResult) -> str:
+def cycle_text(result: CycleResult, turned_down: str = "") -> str:
+    """`turned_down` is the diff of a candidate that did not pass the gate."""
     headings, metrics = [f"version {result.version_before}"], [result.metrics_before]
     qualities = [quality_with_interval(result.quality_before, result.interval_before)]
     if result.metrics_after:
@@ -52,7 +53,7 @@ def cycle_text(result: CycleResult) -> str:
         listing("Knowledge gaps, which no prompt can fix:", [excerpt(gap) for gap in result.knowledge_gaps]),
         _lost(result.lost_cases),
         figures if result.metrics_before else [],
-        [result.diff],
+        [result.diff or turned_down],
         [
             f"Outcome: {result.outcome}",
             *(f"  {reason}" for reason in result.reasons),

@@ -17,7 +17,8 @@ _ROOT = "root_agent"
 _FRAMEWORKS = ("google.adk", "pydantic_ai")
 _PROMPT_PARAMETERS = ("prompt", "instruction")
 _SKIPPED_FOLDERS = {"__pycache__", "build", "dist", "node_modules", "site-packages", "test", "tests"}
-_STARTS_A_RUN = {"run", "run_debug", "run_stream_sync", "run_sync", "run_until_complete", "to_cli_sync"}
+_STARTS_A_RUN = {"run", "run_async", "run_debug", "run_stream", "run_stream_sync", "run_sync", "to_cli", "to_cli_sync"}
+_Function = ast.FunctionDef | ast.AsyncFunctionDef
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,7 @@ class Module:
     @property
     def has_factory(self) -> bool:
         """Many modules have a create_agent that takes no prompt, or takes something else first."""
-        if not (function := self._functions.get(FACTORY)):
+        if not isinstance(function := self._functions.get(FACTORY), ast.FunctionDef):
             return False
         parameters = [*function.args.posonlyargs, *function.args.args]
         takes_one = bool(parameters) and len(parameters) - len(function.args.defaults) <= 1
@@ -54,10 +55,10 @@ class Module:
 
     @property
     def delegates(self) -> set[str]:
-        """The names that it uses as sub-agents or as tools."""
+        """The names that it uses as sub-agents, as steps of a workflow or as tools."""
         used: list[ast.AST] = []
         for node in ast.walk(self._tree):
-            if isinstance(node, ast.keyword) and node.arg == "sub_agents":
+            if isinstance(node, ast.keyword) and node.arg in ("sub_agents", "edges"):
                 used += ast.walk(node.value)
             elif isinstance(node, ast.Call) and _dotted(node.func).endswith("AgentTool"):
                 used += ast.walk(node)
@@ -100,8 +101,8 @@ class Module:
         return found
 
     @cached_property
-    def _functions(self) -> dict[str, ast.FunctionDef]:
-        return {node.name: node for node in self._tree.body if isinstance(node, ast.FunctionDef)}
+    def _functions(self) -> dict[str, _Function]:
+        return {node.name: node for node in self._tree.body if isinstance(node, _Function)}
 
     @cached_property
     def _framework_names(self) -> dict[str, str]:
@@ -123,7 +124,8 @@ class Module:
 
     def _constructs_agent(self, call: ast.Call) -> bool:
         first, dot, rest = _dotted(call.func).partition(".")
-        return first in self._framework_names and f"{self._framework_names[first]}{dot}{rest}".endswith("Agent")
+        origin = self._framework_names.get(first)
+        return origin is not None and f"{origin}{dot}{rest}".endswith(("Agent", ".Workflow"))
 
 
 def files_in(folder: Path, *suffixes: str) -> list[Path]:
@@ -180,14 +182,14 @@ def _executed(scope: ast.AST) -> Iterator[ast.AST]:
     """The nodes that run with this scope, when its file is imported."""
     for node in ast.iter_child_nodes(scope):
         is_main = isinstance(node, ast.If) and "__main__" in ast.unparse(node.test)
-        if not (is_main or isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef | ast.Lambda)):
+        if not (is_main or isinstance(node, _Function | ast.ClassDef | ast.Lambda)):
             yield node
             yield from _executed(node)
 
 
 def _is_run(call: ast.Call) -> bool:
     owner, _, name = _dotted(call.func).rpartition(".")
-    return name in _STARTS_A_RUN and owner != "subprocess"
+    return name in _STARTS_A_RUN and owner not in ("asyncio", "subprocess")
 
 
 def _dotted(node: ast.AST) -> str:
