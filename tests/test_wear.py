@@ -100,7 +100,8 @@ def test_a_gain_that_fresh_cases_would_prove_needs_more_on_worn_ones(desk):
 def test_the_same_decision_again_is_neither_a_use_nor_a_draw(desk, world, monkeypatch):
     desk.use_cases(cases(8))
     first, calls = desk.gate(EQUAL, code=1), len(world.requests)
-    assert desk.gate(EQUAL, code=1) | {"report_dir": ""} == first | {"report_dir": ""}
+    places = {"report_dir": "", "page": ""}
+    assert desk.gate(EQUAL, code=1) | places == first | places
     assert len(world.requests) == calls
 
     desk.write("tools.py", "# The agent has changed.")

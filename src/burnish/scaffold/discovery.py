@@ -93,7 +93,7 @@ class Module:
 
     @cached_property
     def _assigned(self) -> dict[str, ast.expr]:
-        found = {}
+        found: dict[str, ast.expr] = {}
         for node in _executed(self._tree):
             if isinstance(node, ast.Assign | ast.AnnAssign) and node.value:
                 targets = node.targets if isinstance(node, ast.Assign) else [node.target]
@@ -107,7 +107,7 @@ class Module:
     @cached_property
     def _framework_names(self) -> dict[str, str]:
         """What it imports from ADK or Pydantic AI: the name in this file, and the full name."""
-        names = {}
+        names: dict[str, str] = {}
         for node in ast.walk(self._tree):
             if isinstance(node, ast.ImportFrom):
                 names |= {each.asname or each.name: f"{node.module}.{each.name}" for each in node.names}
