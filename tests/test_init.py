@@ -209,6 +209,7 @@ def test_it_says_when_a_cycle_would_refuse_the_agent():
     executor = "from google.adk.code_executors import UnsafeLocalCodeExecutor"
     write({"bot.py": adk(tools=f"{executor}\nALL = []", more=", code_executor=UnsafeLocalCodeExecutor()")})
     assert "A cycle will refuse this agent. The agent 'desk' has a code executor" in burnish("init").stdout
+    assert as_json("init", "--read-only", "desk", "--agent-config", "trusting.json")["obstacle"] is None
 
 
 def test_it_never_overwrites():

@@ -1,14 +1,10 @@
 """The judge and the redactor, for what also works with no config."""
 
-import os
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from burnish.config import Budget
 from burnish.errors import InputError
-from burnish.models.calls import Caller, prepare
-from burnish.models.meter import Meter
-from burnish.models.resolve import resolve_model
+from burnish.models.standalone import standalone_caller
 from burnish.privacy import Redactor
 from burnish.progress import log, track
 from burnish.quality.calibration import labelled
@@ -44,9 +40,7 @@ def choose_judge(project: "Project | None", model_id: str | None, rubric: str | 
         config = project.config
         return Judge(project.rubric_judge(model_id), config.concurrency, rubric or config.judge_rubric)
     if model_id and model_id != RULES:
-        cache = os.environ.get("BURNISH_CALL_CACHE")
-        prepare(model := resolve_model(model_id, cache=Path(cache) if cache else None))
-        return Judge(Caller(model, Meter(Budget().max_model_calls, Budget().max_usd)), rubric=rubric)
+        return Judge(standalone_caller(model_id), rubric=rubric)
     if not model_id:
         log.info("Judging by rules alone, which miss many wrong answers. Add --judge-model for a model's verdicts.")
     return Judge(None, rubric=rubric)

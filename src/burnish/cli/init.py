@@ -125,7 +125,9 @@ def _ask_about_tools(adoption: "Adoption") -> list[str]:
 def _checked(options: list[str], adoption: "Adoption") -> list[str]:
     names = list(dict.fromkeys(name for option in options for name in option.replace(",", " ").split()))
     known = [tool.name for tool in adoption.tools]
-    if unknown := [name for name in names if name not in known]:
+    # A custom agent or a workflow's function is no tool, but must be vouched for in the same list.
+    vouched = {name for name in names if adoption.obstacle([n for n in names if n != name]) != adoption.obstacle(names)}
+    if unknown := [name for name in names if name not in known and name not in vouched]:
         raise InputError(f"--read-only: the agent has no tool {unknown[0]!r}. Its tools: {', '.join(known) or 'none'}")
     return names
 
