@@ -29,7 +29,6 @@ ARMS = [
     (methods.no_change, 0),
     (methods.teachers_prompt, 0),
     (methods.one_rewrite, tasks.BUDGET),
-    (methods.stock_gepa, tasks.BUDGET // 3),
     (methods.stock_gepa, tasks.BUDGET),
     (methods.auto, tasks.BUDGET // 3),
     (methods.auto, tasks.BUDGET),

@@ -35,4 +35,12 @@ def _name_the_queue(callback_context):
 
 def create_agent(prompt):
     tools = [_tool(name, description) for name, description in QUEUES.items()]
-    return LlmAgent(name="router", instruction=prompt, tools=tools, after_agent_callback=_name_the_queue)
+    # As a router usually is, the model is made to call a tool. Otherwise the task would measure only whether it does.
+    forced = types.ToolConfig(function_calling_config=types.FunctionCallingConfig(mode="ANY"))
+    return LlmAgent(
+        name="router",
+        instruction=prompt,
+        tools=tools,
+        generate_content_config=types.GenerateContentConfig(tool_config=forced),
+        after_agent_callback=_name_the_queue,
+    )

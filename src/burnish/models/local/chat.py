@@ -1,6 +1,7 @@
 """Between ADK's requests and llama.cpp's chat messages."""
 
 import json
+import re
 from typing import Any
 
 import jsonschema
@@ -63,6 +64,19 @@ def tools(request: LlmRequest) -> list[Json]:
         if isinstance(group, types.Tool)
         for tool in group.function_declarations or []
     ]
+
+
+def must_call(request: LlmRequest) -> bool:
+    calling = request.config.tool_config and request.config.tool_config.function_calling_config
+    return bool(calling and calling.mode == types.FunctionCallingConfigMode.ANY)
+
+
+def starts_a_call(text: str, offered: list[Json]) -> bool:
+    """Granite sometimes leaves the marker out, and replies with the call's JSON alone."""
+    names = "|".join(re.escape(tool["function"]["name"]) for tool in offered)
+    return CALL_MARKER in text or bool(
+        re.match(rf'\s*\[?\s*{{.{{0,80}}?"(?:name|function|type)": ?"(?:{names})"', text)
+    )
 
 
 def reply_schema(request: LlmRequest) -> Json | None:

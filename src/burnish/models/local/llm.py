@@ -93,20 +93,24 @@ class LocalLlm(BaseLlm):
             "stop": request.config.stop_sequences or [],
         }
         tools, marked = chat.tools(request), chat.uses_marker(runtime)
-        if tools:
+        calling = {}
+        if tools and marked:
             # llama.cpp refuses a grammar beside `tools`, but lets the template have them this way.
-            body |= {"chat_template_kwargs": {"tools": tools}} if marked else {"tools": tools}
+            body["chat_template_kwargs"] = {"tools": tools}
+            calling = {"grammar": chat.grammar(chat.calls_schema(tools), prefix=chat.CALL_MARKER)}
+            body |= calling if chat.must_call(request) else {}
+        elif tools:
+            body |= {"tools": tools, "tool_choice": "required" if chat.must_call(request) else "auto"}
         elif schema := chat.reply_schema(request):
             body["grammar"] = chat.grammar(schema)
         completion = self._complete(body)
         seconds = completion.seconds
         text = completion.choice["message"].get("content") or ""
         calls = chat.native_calls(completion.choice["message"])
-        if tools and marked and chat.CALL_MARKER in text:
+        if calling and chat.starts_a_call(text, tools):
             if chat.marked_calls(text, tools) is None:
                 # The model has chosen to call. Only now is it held to the tools' schemas.
-                grammar = chat.grammar(chat.calls_schema(tools), prefix=chat.CALL_MARKER)
-                completion = self._complete(body | {"grammar": grammar})
+                completion = self._complete(body | calling)
                 seconds += completion.seconds
             calls, text = chat.marked_calls(completion.choice["message"]["content"], tools) or [], ""
         parts = [types.Part.from_function_call(name=call["name"], args=call["arguments"]) for call in calls]
