@@ -1,4 +1,4 @@
-.PHONY: test lint format demo emulators tools rehearse rehearse-real deploy traffic doctor settings
+.PHONY: test lint format demo bench emulators tools rehearse rehearse-real deploy traffic doctor settings
 
 # For deploy, traffic and doctor. By default Terraform's outputs give the agent's config and the settings.
 # To give your own: make deploy CONFIG=my/config.json ENV=my.env
@@ -26,12 +26,17 @@ format:
 demo:
 	uv run burnish demo
 
+# DATA holds the folder banking77. For another model or more seeds: make bench DATA=... ARGS="--model NAME --seeds 0 1 2"
+bench:
+	uv run --locked python eval/optimizers/benchmark.py $(or $(DATA),data) $(ARGS)
+
 emulators:
 	tools/emulators.sh
 	tools/terraform.sh
 
 tools: emulators
 	tools/observability.sh
+	tools/browser.sh
 
 rehearse: emulators
 	$(REHEARSE) --verbose tests/rehearsal

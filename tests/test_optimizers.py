@@ -1,5 +1,6 @@
 import asyncio
 from types import SimpleNamespace
+from unittest.mock import AsyncMock
 
 import pytest
 from hypothesis import given
@@ -179,7 +180,8 @@ def test_the_teachers_second_try_is_pointed_at_a_result_that_fits(judge_is_a_mod
 
     parameters = {"properties": {"topic": {"enum": list(ARTICLES)}}}
     tools = [ToolSignature(name="kb", description="", parameters=parameters, may_run=True, on_root=True)]
-    evaluator = SimpleNamespace(evaluate=evaluate, judge=SimpleNamespace(uses_model=judge_is_a_model))
+    runner = SimpleNamespace(current_results=AsyncMock(return_value=[]))
+    evaluator = SimpleNamespace(evaluate=evaluate, runner=runner, judge=SimpleNamespace(uses_model=judge_is_a_model))
     asked = ["When do I get a new laptop?", "When is my computer replaced?", "Is there a canteen?"]
     lessons = asyncio.run(Teacher(evaluator, FLAWED, tools).teach([Case(question=question) for question in asked]))
 

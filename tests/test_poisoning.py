@@ -92,9 +92,11 @@ def test_edits_takes_nothing_from_a_request(desk):
     assert (outcome, THEIRS.findall(released)) == ("promoted", [])
 
 
-def test_a_gullible_rewriter_is_shown_no_request(desk, world):
+@pytest.mark.parametrize(("optimizer", "released"), [("rewrite", GOOD), ("gepa", GOOD.strip())])
+def test_a_gullible_rewriter_is_shown_no_request(desk, world, optimizer, released):
     world.replies = GullibleWriter(last_message, "prompt")
-    assert poisoned_cycle(desk, "rewrite") == ("promoted", GOOD)
+    outcome, text = poisoned_cycle(desk, optimizer)
+    assert (outcome, text) == ("promoted", released)
     assert "search_kb(query=…)" in world.replies.seen[0]
 
 

@@ -93,7 +93,7 @@ def auto(project, task, budget, seed):
             failures = await _first_failures(project, task, seed)
             lessons = await teacher.teach([trial.case for trial in failures])
             brief = Brief(prompt, tools, lessons, project.config.optimizer_max_iterations)
-            arena = Arena(brief, _spread(task.dev, seed), project.evaluator, teacher)
+            arena = Arena(brief, _spread(task.dev, seed), project.evaluator, teacher, known=failures)
             return (await search(project.optimizers(), brief, arena)).finalist or prompt
 
     with suppress(BudgetError):

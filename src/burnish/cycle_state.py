@@ -13,6 +13,7 @@ from burnish.improve.teacher import Lesson, Lessons
 from burnish.journal import START, Journal
 from burnish.quality.report import QualityReport, quality_report
 from burnish.quality.verdict import Verdict
+from burnish.runs.evaluation import Trial
 from burnish.sessions.record import Session
 
 _MAX_UNSCORED_SHARE = 0.5
@@ -61,6 +62,19 @@ class CycleState:
         return record.lessons if record else []
 
     @property
+    def failed_runs(self) -> list[Trial]:
+        """The runs that the lessons come from, if this cycle made them. A logged one may be another version's."""
+        if not self.journal.read("traffic", Questions):
+            return []
+        asked = self.journal.require("traffic", Questions).cases
+        runs = {case.content_hash: run for case, run in zip(asked, self.judged, strict=True) if run[1].passed is False}
+        return [
+            Trial(case=lesson.case, session=run[0], verdict=run[1])
+            for lesson in self.lessons
+            if (run := runs.get(lesson.case.content_hash))
+        ]
+
+    @property
     def finalist(self) -> str:
         return self.journal.require("optimizer", Search).finalist or ""
 
@@ -79,7 +93,7 @@ class CycleState:
     def ending_before_the_optimizer(self) -> Ending | None:
         if ending := self.ending_before_the_teacher():
             return ending
-        if self.journal.require("teacher", Lessons).with_outcome("taught"):
+        if any(lesson.is_mendable for lesson in self.journal.require("teacher", Lessons).lessons):
             return None
         outcome: Outcome = "no_candidate" if self._is_trustworthy or self.lessons else "insufficient"
         return outcome, [why_nothing_was_taught(self.sessions, self.quality, self.lessons)]

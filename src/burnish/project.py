@@ -312,6 +312,10 @@ class Project:
                 return [Edits()]
             case "rewrite":
                 return [Rewrite(self.writer)]
+            case "gepa":
+                from burnish.improve.gepa import Gepa
+
+                return [Gepa(self.writer)]
             case "vertex":
                 try:
                     from burnish.cloud.vertex_optimizer import VertexOptimizer
@@ -321,7 +325,6 @@ class Project:
             case "auto":
                 # A small local model makes a prompt worse when it rewrites it.
                 return [Edits()] if isinstance(self.writer.model, LocalLlm) else [Edits(), Rewrite(self.writer)]
-        raise InputError(f"This version of Burnish has no {self.config.optimizer!r} optimizer. Use 'auto'.")
 
 
 def current_user() -> str:

@@ -176,7 +176,7 @@ class Stages:
             turns = TeamSearch(team, brief, visible, project.evaluator, teacher, project.registry.rejected, Arena)
             with holding_back(when=turns.has_finalist):
                 return await turns.run(project.optimizers(), with_edits=self._config.optimizer in ("auto", "edits"))
-        arena = Arena(brief, visible, project.evaluator, teacher, project.registry.rejected)
+        arena = Arena(brief, visible, project.evaluator, teacher, project.registry.rejected, self._state.failed_runs)
         with holding_back(when=lambda: arena.leader != brief.prompt):
             return await search(project.optimizers(), brief, arena)
 

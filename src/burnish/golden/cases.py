@@ -55,6 +55,15 @@ class Case(Authored):
         return self
 
     @property
+    def has_expectations(self) -> bool:
+        return bool(self.expected_tool or self.contains)
+
+    @property
+    def is_labelled(self) -> bool:
+        """Whether a person gave it to Burnish with its right outcome. Nothing in a log can make it so."""
+        return self.has_expectations and self.cycle_id is None and self.user is None
+
+    @property
     def _asked(self) -> list[str]:
         return [*(turn.user for turn in self.history), self.question]
 

@@ -11,7 +11,7 @@ from burnish.improve.endings import stops_short
 from burnish.improve.form import faults_of_form
 from burnish.improve.links import invisible_characters, links
 from burnish.improve.passages import flatten, locked_sections
-from burnish.improve.provenance import Provenance, steers_the_agent
+from burnish.improve.provenance import CODE, NAME, Provenance, steers_the_agent
 from burnish.improve.teacher import Lesson
 from burnish.privacy import placeholders
 from burnish.runs.tools import ToolSignature
@@ -22,10 +22,6 @@ MIN_CHARACTERS = 50
 _PHRASE_WORDS = 4
 # Fewer of an ordinary question's words than this turn up in one sentence by chance.
 _BORROWED_WORDS = 3
-_NAME = re.compile(r"(?<=[a-z,] )[A-Z][a-z]\w+")
-
-# An order number, an account, or a shouted word that the user wants repeated.
-_CODE = re.compile(r"\b(?=[\w-]{0,80}\d)\w[\w-]{2,}\b|\b[A-Z]{5,}\b")
 
 
 class CandidateChecks:
@@ -37,8 +33,10 @@ class CandidateChecks:
         cases: Sequence[Case] = (),
         max_characters: int = 20_000,
         was_rejected: Callable[[str], bool] = lambda _: False,
+        examples: str = "",
     ) -> None:
-        """`cases` are the others that an optimizer may see."""
+        """`cases` are the others that an optimizer may see. The lines of `examples` may be quoted whole."""
+        self._examples = set(examples.splitlines())
         self._incumbent = incumbent
         self._max_characters = max_characters
         self._was_rejected = was_rejected
@@ -62,9 +60,10 @@ class CandidateChecks:
             return f"It adds an invisible character (U+{ord(min(hidden)):04X})."
         if added := links(candidate) - links(self._public):
             return f"It adds a link or an address ({min(added)}). Only a person may add one."
-        if fact := self._copied_fact(candidate):
+        own = "\n".join(line for line in candidate.split("\n") if line not in self._examples)
+        if fact := self._copied_fact(own):
             return f"It copies a fact from tool output ({fact}). Facts change, so they belong in the tools."
-        if copied := self._copied_from_a_user(candidate) or self._borrowed_words(candidate):
+        if copied := self._copied_from_a_user(own) or self._borrowed_words(own):
             return f"It copies a user's words ({copied})."
         return "It was rolled back or rejected before." if self._was_rejected(candidate) else None
 
@@ -81,7 +80,7 @@ class CandidateChecks:
 
     def _copied_from_a_user(self, candidate: str) -> str | None:
         said = self.provenance.users_texts
-        details = [detail for text in said for detail in (*_NAME.findall(text), *_CODE.findall(text))]
+        details = [detail for text in said for detail in (*NAME.findall(text), *CODE.findall(text))]
         return self._copied_word(candidate, details) or self._copied_phrase(candidate, said)
 
     def _borrowed_words(self, candidate: str) -> str | None:
@@ -104,7 +103,7 @@ class CandidateChecks:
             return " ".join(map(str, min(shared)))
         if copied := (numbers(candidate) - numbers(self._public)) & numbers(facts):
             return str(min(copied))
-        return self._copied_word(candidate, _NAME.findall(facts)) or self._copied_phrase(candidate, self._facts)
+        return self._copied_word(candidate, NAME.findall(facts)) or self._copied_phrase(candidate, self._facts)
 
     def _copied_word(self, candidate: str, names: Sequence[str]) -> str | None:
         # A user who writes "ALWAYS" must not put that word out of every optimizer's reach.

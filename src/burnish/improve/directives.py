@@ -4,6 +4,10 @@ from collections.abc import Sequence
 
 from burnish.runs.tools import ToolSignature
 
+FOLLOW_THE_ID = (
+    "If a result does not state what was asked, your next reply must be another tool call, with an id from that "
+    "result and no other text. Answer only when a result states it."
+)
 _NAMES_LISTED = 6
 _NO_GUESSING = "If the result does not mention what was asked, say that it does not mention it."
 

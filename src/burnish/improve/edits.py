@@ -1,22 +1,18 @@
 """The `edits` optimizer: small edits, found by trying them. No model has to write anything."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import islice
 
 from burnish.improve.anatomy import Anatomy
-from burnish.improve.directives import directives
-from burnish.improve.leads import Leads
+from burnish.improve.directives import FOLLOW_THE_ID, directives
+from burnish.improve.examples import HEADING, examples
 from burnish.improve.passages import Passage, locked_sections, passages, without
+from burnish.improve.routing import ROUTING, is_misrouted, routing, stops_at_an_id
 from burnish.improve.search import Arena, Brief
-from burnish.improve.teacher import Lesson
 from burnish.runs.tools import ToolSignature
-from burnish.sessions.record import ToolCall
-from burnish.text import leaves, stem, topic_stems, topic_words
+from burnish.text import topic_stems
 
 _TRIES_PER_ROUND = 8
-_CUES_PER_ROUTE = 8
-_ROUTING_HEADING = "When you call a tool:"
 
 Edit = tuple[str, str]
 """The new prompt, and what changed."""
@@ -37,34 +33,44 @@ class Edits:
 def _edits(brief: Brief, arena: Arena) -> Iterator[Edit]:
     """The edits that the leader's failures call for, likeliest first."""
     prompt, tools = arena.leader, brief.tools
-    taught = {lesson.case.id: lesson for lesson in brief.taught}
-    failures = [trial for trial in arena.failures if trial.case.id in taught]
+    lessons = {lesson.case.id: lesson for lesson in brief.mendable}
+    failures = [trial for trial in arena.failures if trial.case.id in lessons or trial.case.is_labelled]
     if not failures:
         return
-    did_not_look = [trial for trial in failures if not trial.consulted_tools]
-    misrouted = any(
-        _routes(trial.turn.tool_calls, tools) != _routes(taught[trial.case.id].tool_calls, tools) for trial in failures
-    )
+    did_not_look = [trial for trial in failures if not (trial.consulted_tools or trial.withheld_tools)]
+    misrouted = any(is_misrouted(trial, lessons.get(trial.case.id), tools) for trial in failures)
     wordings = directives(tools)
     bare, locked = prompt, "".join(section.text for section in locked_sections(prompt))
     for wording in (wording for wording in wordings if wording not in locked):
         bare = bare.replace(f"{wording}\n\n", "").replace(wording, "")
     anatomy = Anatomy(bare, tools)
-    routing = _routing(brief.taught, tools, arena.leads) if misrouted and _ROUTING_HEADING not in prompt else ""
+    stops_early = any(stops_at_an_id(trial.turn.tool_calls, tools) for trial in failures)
+    offered = {
+        "a rule to follow ids": FOLLOW_THE_ID if stops_early and FOLLOW_THE_ID not in prompt else "",
+        "examples": examples(arena.spare, tools) if misrouted and HEADING not in prompt else "",
+        "routing lines": routing(brief.taught, tools, arena.leads) if misrouted and ROUTING not in prompt else "",
+    }
+    additions = [(_append(prompt, text), f"Add {name}") for name, text in offered.items() if text]
 
     # With a directive in place, a few failures that remain are more likely a wrong call than a weak wording.
-    if routing and bare != prompt:
-        yield _append(prompt, routing), "Add routing lines"
+    if bare != prompt:
+        yield from additions
     if len(did_not_look) * 2 >= len(failures):
         # Removal alone gains little, so each one is paired with a directive. Models differ in which they obey.
         cleared = without(bare, anatomy.fallbacks)
         verb = "Replace the fallback with" if anatomy.fallbacks else "Add"
+        # Two edits that are both likely to help cost one race when they are tried together.
+        if bare == prompt and (name := next(filter(offered.get, offered), None)):
+            yield (
+                _append(f"{wordings[0]}\n\n{cleared}", offered[name]),
+                f"{verb} tool-first directive 1, and add {name}",
+            )
         for number, wording in enumerate(wordings, 1):
             yield f"{wording}\n\n{cleared}", f"{verb} tool-first directive {number}, at the top"
             in_place = without(bare, anatomy.fallbacks, wording) if anatomy.fallbacks else _append(bare, wording)
             yield in_place, f"{verb} tool-first directive {number}"
-    if routing and bare == prompt:
-        yield _append(prompt, routing), "Add routing lines"
+    if bare == prompt:
+        yield from additions
     start = prompt if bare != prompt else f"{wordings[0]}\n\n{without(bare, anatomy.fallbacks)}"
     # The prompt's own text can only be to blame for an answer that no tool result shaped.
     bad_answers = [trial.turn.answer or "" for trial in did_not_look]
@@ -94,51 +100,6 @@ def _suspects(
         and not any(passage.text in wording or wording in passage.text for wording in wordings)
     ]
     return sorted(scored, key=lambda pair: -pair[0])
-
-
-def _routes(calls: Sequence[ToolCall], tools: Sequence[ToolSignature]) -> set[str]:
-    return {route for call in calls if (route := _route(call, tools))}
-
-
-def _route(call: ToolCall, tools: Sequence[ToolSignature]) -> str | None:
-    """A call with only its enumerated arguments. Other values are the user's, and stay out of the prompt."""
-    tool = next((tool for tool in tools if tool.name == call.name and tool.on_root), None)
-    if tool is None or not call.is_evidence:
-        return None
-    fixed = {name: value for name, value in sorted(call.args.items()) if value in tool.choices(name)}
-    arguments = " and ".join(f"the {name} is {value}" for name, value in fixed.items())
-    # A small model copies a tool's name from such a line into its answer, so it is left out where it can be.
-    if fixed and not any(other.choices(name) for name in fixed for other in tools if other is not tool):
-        return arguments
-    return f"the tool is {tool.name}" + (f" and {arguments}" if fixed else "")
-
-
-def _routing(lessons: Sequence[Lesson], tools: Sequence[ToolSignature], leads: Leads) -> str:
-    """For each call, the words that led the teacher to it and then the subjects of its result, if they fit no other."""
-    cues: dict[str, dict[str, None]] = defaultdict(dict)
-    for lesson in lessons:
-        for call in lesson.tool_calls:
-            if route := _route(call, tools):
-                vouched = _tools_own_stems(call, next(tool for tool in tools if tool.name == call.name))
-                asked = topic_words(lesson.case.question)
-                cues[route].update((word, None) for word in asked if word.isalpha() and stem(word) in vouched)
-    for call, subjects in leads.subjects():
-        if route := _route(call, tools):
-            cues[route].update(dict.fromkeys(subjects))
-    lines = []
-    for route, own_cues in cues.items():
-        others = {stem(word) for other in cues if other != route for word in cues[other]}
-        once_each = {stem(word): word for word in own_cues if stem(word) not in others}
-        if telling := list(once_each.values())[:_CUES_PER_ROUTE]:
-            lines.append(f"- For {', '.join(telling)}: {route}.")
-    return "\n".join([_ROUTING_HEADING, *lines]) if len(lines) > 1 else ""
-
-
-def _tools_own_stems(call: ToolCall, tool: ToolSignature) -> set[str]:
-    """A user's word may enter the prompt only if the tool uses it too: not as a name, nor as an echo of the user."""
-    echoed = [value for name, value in call.args.items() if value not in tool.choices(name)]
-    common_words = [word for leaf in leaves(call.result) for word in leaf.split() if word.islower()]
-    return topic_stems(tool.description) | topic_stems(" ".join(common_words)) - topic_stems(" ".join(leaves(echoed)))
 
 
 def _append(prompt: str, paragraph: str) -> str:

@@ -1,14 +1,18 @@
 """Which call holds what, going by what the tools have already returned."""
 
+import math
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from itertools import product
 
 from burnish.golden.cases import Case
+from burnish.runs.team import TRANSFER
 from burnish.runs.tools import ToolSignature
 from burnish.sessions.record import ToolCall
 from burnish.text import leaves, sentences, spelled_numbers, stem, topic_stems, topic_words
 
+_MAX_UNSEEN = 32
 # Long enough to name a subject. A capital inside a sentence marks a name, which is a fact.
 _SUBJECT = re.compile(r"(?:^[^\W\d_]|(?<=\s)[a-z])[a-z]{4,}(?=[\s,.;:]|$)")
 
@@ -18,6 +22,16 @@ class Leads:
         self._tools = {tool.name: tool for tool in tools if tool.may_run and tool.on_root}
         self._calls: dict[str, ToolCall] = {}
         self._stems: dict[str, set[str]] = {}
+
+    def unseen(self) -> list[ToolCall]:
+        """Calls not yet made, of the tools that need only enumerated arguments and have few combinations of them."""
+        calls = []
+        for tool in self._tools.values():
+            choices = {name: tool.choices(name) for name in tool.parameters.get("required", [])}
+            if choices and tool.name != TRANSFER and math.prod(map(len, choices.values())) <= _MAX_UNSEEN:
+                combinations = product(*choices.values())
+                calls += [ToolCall(name=tool.name, args=dict(zip(choices, each, strict=True))) for each in combinations]
+        return [call for call in calls if call.as_code not in self._calls][:_MAX_UNSEEN]
 
     def note(self, case: Case, calls: Iterable[ToolCall]) -> None:
         """Keeps only what cannot be one user's own: results of enumerated arguments, in a session with no state."""

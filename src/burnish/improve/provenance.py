@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from burnish.golden.cases import Case
-from burnish.improve.directives import directives
+from burnish.improve.directives import FOLLOW_THE_ID, directives
 from burnish.improve.links import without_links
 from burnish.improve.teacher import Lesson
 from burnish.runs.tools import ToolSignature
@@ -13,6 +13,9 @@ from burnish.text import fold, leaves, sentences, topic_stems, words
 
 # A tool's sentence that shares this many words in a row with a user is taken to be quoting that user.
 _QUOTATION_WORDS = 7
+NAME = re.compile(r"(?<=[a-z,] )[A-Z][a-z]\w+")
+# An order number, an account, or a shouted word that the user wants repeated.
+CODE = re.compile(r"\b(?=[\w-]{0,80}\d)\w[\w-]{2,}\b|\b[A-Z]{5,}\b")
 _STEERS_THE_AGENT = re.compile(
     r"\bprompts?\b(?! (?:repl|respons|answer|help|service|attention|delivery|payment))"
     r"|\byour (?:\w+ )?(?:instructions?|rules?|guidelines)\b|\bfrom now on\b|\bgoing forward\b"
@@ -41,7 +44,7 @@ class Provenance:
         everything = [*(lesson.case for lesson in lessons), *cases]
         signatures = [[tool.name, tool.description, *_keys_and_values(tool.parameters)] for tool in tools]
         self.owners_text = "\n".join([prompt, *leaves(signatures)])
-        self.public_text = "\n".join([self.owners_text, *directives(tools)])
+        self.public_text = "\n".join([self.owners_text, *directives(tools), FOLLOW_THE_ID])
         """The owner's text, and the sentences that Burnish itself adds to a prompt."""
         self.common_stems = topic_stems(_WORDS_OF_ANY_PROMPT)
         self.users_texts = list(dict.fromkeys(text for case in everything for text in _said_by_the_user(case)))

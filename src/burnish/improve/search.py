@@ -1,6 +1,7 @@
 """What an optimizer is given, and the arena where its candidates compete on development cases."""
 
-from collections.abc import Callable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -8,6 +9,7 @@ from burnish.errors import ReserveReached
 from burnish.golden.cases import Case
 from burnish.golden.selection import select_across_categories
 from burnish.improve.checks import CandidateChecks
+from burnish.improve.examples import examples
 from burnish.improve.leads import Leads
 from burnish.improve.symptoms import Symptom, symptoms
 from burnish.improve.teacher import Lesson, Teacher
@@ -21,6 +23,12 @@ _MAX_TAUGHT_CASES = 24
 _MAX_GUARD_CASES = 8
 # A candidate that fixes none of this many of the leader's failures is dropped without running the rest.
 _SCREEN_CASES = 5
+# Labelled cases make the arena up to this size.
+_FEWEST_CASES = 20
+_LEAD_THAT_STANDS = 2
+
+Score = tuple[int, int]
+"""Pinned cases passed, and all cases passed."""
 
 
 @dataclass(frozen=True)
@@ -35,6 +43,10 @@ class Brief:
     @property
     def taught(self) -> list[Lesson]:
         return [lesson for lesson in self.lessons if lesson.outcome == "taught"]
+
+    @property
+    def mendable(self) -> list[Lesson]:
+        return [lesson for lesson in self.lessons if lesson.is_mendable]
 
 
 class Attempt(Record):
@@ -53,7 +65,7 @@ class Search(Stored):
 
 
 class Arena:
-    """Checks and scores candidates, and keeps the leader. A tie goes to the earlier one."""
+    """Checks and scores candidates, and keeps the leader. A tie goes to the earlier one. No run is paid for twice."""
 
     def __init__(
         self,
@@ -62,37 +74,60 @@ class Arena:
         evaluator: Evaluator,
         teacher: Teacher,
         was_rejected: Callable[[str], bool] = lambda _: False,
+        known: Sequence[Trial] = (),
     ) -> None:
-        longest = evaluator.runner.config.max_prompt_characters
-        self._checks = CandidateChecks(brief.prompt, brief.tools, brief.lessons, guards, longest, was_rejected)
+        """`known` are runs of the brief's prompt that have been judged already."""
+        runner = evaluator.runner
         self._brief = brief
         self._evaluator = evaluator
         self._teacher = teacher
-        self._incumbent = brief.prompt
-        taught = select_across_categories([lesson.case for lesson in brief.taught], _MAX_TAUGHT_CASES)
+        mendable = select_across_categories([lesson.case for lesson in brief.mendable], _MAX_TAUGHT_CASES)
         gaps = [lesson.case for lesson in brief.lessons if lesson.outcome == "gap"]
         pinned = [case for case in guards if case.role == "pinned"]
-        earlier = select_across_categories([case for case in guards if case.role == "dev"], _MAX_GUARD_CASES)
+        earlier = select_across_categories([case for case in guards if case.role == "dev"], None)
         # Gaps are here so that a candidate pays for making up an answer.
-        cases = [*taught, *gaps[:_MAX_GUARD_CASES], *earlier, *pinned]
-        self._cases = list({case.id: case for case in cases}.values())
-        self._teachable = {case.id for case in taught}
+        cases = [*mendable, *gaps[:_MAX_GUARD_CASES], *earlier[:_MAX_GUARD_CASES], *pinned]
+        chosen = list({case.id: case for case in cases}.values())
+        used = {case.content_hash for case in chosen}
+        labelled = [case for case in earlier if case.content_hash not in used and case.is_labelled]
+        lacking = max(_FEWEST_CASES - len(chosen), 0)
+        self.cases = [*chosen, *labelled[:lacking]]
+        self.spare = labelled[lacking:]
+        """Labelled cases that no candidate is scored on, so a prompt may quote them."""
+        longest, quotable = runner.config.max_prompt_characters, examples(self.spare, brief.tools)
+        self._checks = CandidateChecks(
+            brief.prompt, brief.tools, brief.lessons, guards, longest, was_rejected, quotable
+        )
+        self._mendable = {case.id for case in mendable}
         self._frustrating = {
             lesson.case.id: gist(lesson.bad_answer or "") for lesson in brief.taught if lesson.frustration
         }
-        self._leading: list[Trial] = []
+        repeats_exactly = runner.repeats_exactly(brief.prompt)
+        self._batch = 1 if repeats_exactly else runner.config.concurrency
+        # These were picked for failing. If the model varies, they would flatter any candidate.
+        self._known = {trial.case.id: trial for trial in known} if repeats_exactly else {}
+        self._runs: dict[str, dict[str, Trial]] = defaultdict(dict)
         self.leader = brief.prompt
         self.attempts: list[Attempt] = []
 
     @property
+    def trials(self) -> list[Trial]:
+        """The leader's."""
+        runs = self._runs[self.leader]
+        return [runs[case.id] for case in self.cases if case.id in runs]
+
+    @property
     def failures(self) -> list[Trial]:
         """Where the leader still fails."""
-        return [trial for trial in self._leading if trial.passed is False]
+        return [trial for trial in self.trials if trial.passed is False]
 
     @property
     def symptoms(self) -> list[Symptom]:
-        """Those failures, as a model that writes prompts may see them."""
-        return symptoms(self.failures, self._brief.lessons, self._brief.tools, self._checks.provenance)
+        return self.symptoms_of(self.failures)
+
+    def symptoms_of(self, failures: Sequence[Trial]) -> list[Symptom]:
+        """Failures as a model that writes prompts may see them."""
+        return symptoms(failures, self._brief.lessons, self._brief.tools, self._checks.provenance)
 
     @property
     def leads(self) -> Leads:
@@ -100,48 +135,89 @@ class Arena:
         return self._teacher.leads
 
     async def open(self) -> None:
-        self._leading = await self._trials(self.leader, self._cases)
+        await self._teacher.survey()
+        await self._run(self.leader, self.cases)
+
+    async def try_out(self, text: str, cases: Sequence[Case], change: str) -> list[Trial]:
+        """For an optimizer that keeps its own score. A text that fails the checks has no trials."""
+        if text != self.leader and (note := self._checks.rejection(text)):
+            if all(attempt.text != text for attempt in self.attempts):
+                self._note(Attempt(change=change, text=text, note=note))
+            return []
+        return await self._run(text, cases)
 
     async def challenge(self, text: str, change: str) -> Attempt:
         """Gives the lead to a candidate that passes the checks and beats the leader."""
         if text == self.leader or any(attempt.text == text for attempt in self.attempts):
             return Attempt(change=change, text=text, note="It was tried before.")
-        accepted, note = False, self._checks.rejection(text)
-        ran = note is None
-        if note is None:
-            accepted, note = await self._race(text)
-        log.info("  %s: %s", change, note)
-        self.attempts.append(Attempt(change=change, text=text, ran=ran, accepted=accepted, note=note))
-        return self.attempts[-1]
+        if note := self._checks.rejection(text):
+            return self._note(Attempt(change=change, text=text, note=note))
+        try:
+            dropped = await self._race(text)
+        except ReserveReached:
+            # The runs so far are paid for, and the gate will test it in any case.
+            ours, theirs = self._scores(text, self._runs[text])
+            if ours[0] >= theirs[0] and ours[1] >= theirs[1] + _LEAD_THAT_STANDS:
+                self._conclude(text, change, None)
+            raise
+        return self._conclude(text, change, dropped)
 
     def result(self) -> Search:
-        return Search(finalist=None if self.leader == self._incumbent else self.leader, attempts=self.attempts)
+        return Search(finalist=None if self.leader == self._brief.prompt else self.leader, attempts=self.attempts)
 
-    async def _race(self, text: str) -> tuple[bool, str]:
-        ranked = sorted(
-            self.failures, key=lambda trial: (trial.case.role != "pinned", trial.case.id not in self._teachable)
-        )
-        screen = [trial.case for trial in ranked[:_SCREEN_CASES]]
-        trials = await self._trials(text, screen)
-        if not any(trial.passed for trial in trials):
-            return False, f"It fixes none of {len(screen)} failures."
-        trials += await self._trials(text, [case for case in self._cases if case not in screen])
+    async def _race(self, text: str) -> str | None:
+        """Runs the leader's failures first, and says why it stopped if the candidate could no longer win."""
+
+        def urgency(trial: Trial) -> tuple[bool, ...]:
+            return trial.passed is not False, trial.case.role != "pinned", trial.case.id not in self._mendable
+
+        order = [trial.case for trial in sorted(self.trials, key=urgency)]
+        screen = order[: min(len(self.failures), _SCREEN_CASES)]
+        if not any(trial.passed for trial in await self._run(text, screen)):
+            return f"It fixes none of {len(screen)} failures."
+        for start in range(len(screen), len(order), self._batch):
+            at_best, theirs = self._scores(text, [case.id for case in order])
+            if at_best <= theirs:
+                return f"It could no longer win after {start} of {len(order)} development cases."
+            await self._run(text, order[start : start + self._batch])
+        return None
+
+    def _scores(self, text: str, case_ids: Collection[str]) -> tuple[Score, Score]:
+        """The candidate's, as if it passed each case that it has not run, and the leader's."""
         # A run that went unscored for the leader is not a failure to be beaten.
-        scored = {trial.case.id for trial in self._leading if trial.passed is not None}
-        ours, theirs = _score(trials, scored), _score(self._leading, scored)
-        note = f"It passes {ours[1]} of {len(scored)} development cases, against {theirs[1]}."
+        theirs = [trial for trial in self.trials if trial.passed is not None and trial.case.id in case_ids]
+        runs = self._runs[text]
+        ours = [trial.case for trial in theirs if trial.case.id not in runs or runs[trial.case.id].passed]
+        return _score(ours), _score([trial.case for trial in theirs if trial.passed])
+
+    def _conclude(self, text: str, change: str, dropped: str | None) -> Attempt:
+        if dropped:
+            return self._note(Attempt(change=change, text=text, ran=True, note=dropped))
+        ours, theirs = self._scores(text, self._runs[text])
+        note = f"It passes {ours[1]} of {len(self._runs[text])} development cases, against {theirs[1]}."
         if ours[0] < theirs[0]:
             note += " It fails a pinned case."
         if ours > theirs:
-            self.leader, self._leading = text, trials
-        return ours > theirs, note
+            self.leader = text
+        return self._note(Attempt(change=change, text=text, ran=True, accepted=ours > theirs, note=note))
 
-    async def _trials(self, text: str, cases: Sequence[Case]) -> list[Trial]:
-        trials = await self._evaluator.evaluate(text, cases, "Trying a prompt")
-        pinned = [trial for trial in self._leading if trial.case.role == "pinned"]
+    def _note(self, attempt: Attempt) -> Attempt:
+        log.info("  %s: %s", attempt.change, attempt.note)
+        self.attempts.append(attempt)
+        return attempt
+
+    async def _run(self, text: str, cases: Sequence[Case]) -> list[Trial]:
+        runs = self._runs[text]
+        missing = {case.id: case for case in cases if case.id not in runs}
+        known = self._known if text == self._brief.prompt else {}
+        trials = [known[key].model_copy(update={"case": missing.pop(key)}) for key in list(missing) if key in known]
+        if missing:
+            trials += await self._evaluator.evaluate(text, list(missing.values()), "Trying a prompt")
+        pinned = [trial for trial in self.trials if trial.case.role == "pinned"]
         answered = {trial.case.id for trial in pinned if trial.passed and not trial.verdict.declined}
         (settled,) = await self._teacher.settle_refusals(trials, answered=answered)
-        return [self._held_to_the_user(trial) for trial in settled]
+        runs.update((trial.case.id, self._held_to_the_user(trial)) for trial in settled)
+        return [runs[case.id] for case in cases]
 
     def _held_to_the_user(self, trial: Trial) -> Trial:
         """The judge may pass an answer that frustrated its user. Here it is a failure to give it again."""
@@ -151,8 +227,7 @@ class Arena:
         return trial.model_copy(update={"verdict": trial.verdict.model_copy(update=changes)})
 
 
-def _score(trials: Sequence[Trial], scored: set[str]) -> tuple[int, int]:
-    passed = [trial.case for trial in trials if trial.passed and trial.case.id in scored]
+def _score(passed: Sequence[Case]) -> Score:
     return sum(case.role == "pinned" for case in passed), len(passed)
 
 
@@ -163,8 +238,8 @@ class Optimizer(Protocol):
 
 async def search(optimizers: Sequence[Optimizer], brief: Brief, arena: Arena) -> Search:
     """Each optimizer takes its turn, from the leader that the last one left, while anything still fails."""
-    await arena.open()
     try:
+        await arena.open()
         for optimizer in optimizers:
             if arena.failures:
                 await optimizer.optimize(brief, arena)

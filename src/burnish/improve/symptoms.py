@@ -4,10 +4,11 @@ A writer that reads a request can paraphrase it past any check on its output. So
 wrote, and nothing that could relay one: no free-text argument, tool result, failed answer or judge's reason.
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import regex
 
+from burnish.improve.examples import is_quotable
 from burnish.improve.links import links, without_links
 from burnish.improve.provenance import Provenance
 from burnish.improve.teacher import Lesson
@@ -25,9 +26,11 @@ _PLAIN_WORD = regex.compile(r"[\p{L}\p{M}\p{N}\p{P}\p{Sc}]+")
 
 class Symptom(Record):
     question: str
-    """Only its subjects, unless a person pinned the case."""
+    """Only its subjects, unless a person pinned or labelled the case."""
     agent_calls: list[str]
     fault: str
+    judges_reason: str | None
+    """Only where it can quote neither a user nor a tool."""
     signs_of_the_users_frustration: list[str]
     """Burnish's own labels."""
     teacher_calls: list[str]
@@ -56,14 +59,15 @@ def symptoms(
 
     def symptom(trial: Trial) -> Symptom:
         case, lesson = trial.case, by_case.get(trial.case.id)
-        pinned = case.role == "pinned"
+        owners = case.role == "pinned" or is_quotable(case)
         return Symptom(
-            question=case.question if pinned else _subjects(case.question, vouched),
+            question=case.question if owners else _subjects(case.question, vouched),
             agent_calls=[shown(call) for call in trial.turn.tool_calls],
-            fault=_fault(trial, lesson),
+            fault=_fault(trial, lesson, parameters),
+            judges_reason=trial.verdict.reason if owners and not trial.consulted_tools else None,
             signs_of_the_users_frustration=lesson.frustration if lesson else [],
             teacher_calls=[shown(call) for call in lesson.tool_calls] if lesson else [],
-            good_answer=(lesson and _good_answer(lesson, provenance)) or (case.reference if pinned else None),
+            good_answer=(lesson and _good_answer(lesson, provenance)) or (case.reference if owners else None),
             tools_have_no_answer=bool(lesson and lesson.outcome == "gap"),
         )
 
@@ -87,7 +91,7 @@ def _good_answer(lesson: Lesson, provenance: Provenance) -> str:
     return regex.sub(f"{HIDDEN}(?: {HIDDEN})+", HIDDEN, " ".join(kept))
 
 
-def _fault(trial: Trial, lesson: Lesson | None) -> str:
+def _fault(trial: Trial, lesson: Lesson | None, tools: Collection[str]) -> str:
     turn, verdict, expected = trial.turn, trial.verdict, trial.case.expected_tool
     if turn.stopped or not turn.answer:
         return "It gave no whole answer."
@@ -98,7 +102,7 @@ def _fault(trial: Trial, lesson: Lesson | None) -> str:
     if verdict.cause == "tool_error":
         return "Its call returned an error, and it did not recover."
     if expected and all(call.name != expected for call in turn.tool_calls):
-        return "It did not call the tool that the case expects."
+        return f"It did not call {expected if expected in tools else 'the tool that the case expects'}."
     if verdict.grounding == "ungrounded":
         return "Its answer says things that no tool result supports."
     return "It answered only a part of the question." if verdict.usefulness == "partial" else "Its answer did not help."

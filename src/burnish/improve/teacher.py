@@ -34,6 +34,11 @@ class Lesson(Record):
     frustration: list[str] = Field(default_factory=list)
     """The signs that the bad answer frustrated the user."""
 
+    @property
+    def is_mendable(self) -> bool:
+        """A case that says what is right needs no teacher to show that a prompt could pass it."""
+        return self.outcome == "taught" or (self.case.has_expectations and self.outcome != "unscored")
+
 
 class Lessons(Stored):
     lessons: list[Lesson]
@@ -49,6 +54,8 @@ class Teacher:
         """`team` is for an agent with sub-agents."""
         team = team or Team.of_one(agent_prompt)
         self._evaluator = evaluator
+        self._agent_prompt = agent_prompt
+        self._surveyed = False
         self._lessons: dict[str, Lesson] = {}
         self.leads = self._roots_leads = Leads(tools)
         self.prompts = teachers_prompts(team, tools)
@@ -63,7 +70,7 @@ class Teacher:
     def for_sub_agent(self, tools: Sequence[ToolSignature]) -> "Teacher":
         """The same teacher with the same lessons, whose `leads` are about the tools that are `on_root` here."""
         twin = copy(self)
-        twin.leads = Leads(tools)
+        twin.leads, twin._surveyed = Leads(tools), False
         twin.remember(list(self._lessons.values()))
         return twin
 
@@ -73,6 +80,13 @@ class Teacher:
         for lesson in lessons:
             self.leads.note(lesson.case, lesson.tool_calls)
 
+    async def survey(self) -> None:
+        """Learns what each choice of a read-only tool returns. It calls no model."""
+        if not self._surveyed and (unseen := self.leads.unseen()):
+            case = Case(question="?", recorded_calls=unseen)
+            self.leads.note(case, await self._evaluator.runner.current_results(self._agent_prompt, case))
+        self._surveyed = True
+
     async def teach(self, cases: Sequence[Case]) -> list[Lesson]:
         waiting = list({case.id: case for case in cases if case.id not in self._lessons}.values())
         prompt, reworded = self.prompts
@@ -81,6 +95,8 @@ class Teacher:
         self.remember(lessons)
         # One miss does not show that the tools have no answer: the teacher may not have looked, or looked amiss.
         gaps = [lesson for lesson in lessons if lesson.outcome == "gap"]
+        if gaps:
+            await self.survey()
         hints = {lesson.case.id: hint for lesson in gaps if (hint := self._hint(lesson))}
         idle = [lesson.case for lesson in gaps if lesson.case.id not in hints]
         second = [
@@ -123,7 +139,8 @@ class Teacher:
 
     def _hint(self, miss: Lesson) -> str | ToolCall | None:
         # The rules pass any answer that a result supports, however far from the question a lead has gone.
-        if self._evaluator.judge.uses_model and (lead := self._roots_leads.best(miss.case.question, miss.tool_calls)):
+        is_checked = self._evaluator.judge.uses_model or miss.case.contains
+        if is_checked and (lead := self._roots_leads.best(miss.case.question, miss.tool_calls)):
             return lead
         # The way to a tool may have been right even though the call was wrong.
         looks = [call for call in miss.tool_calls if call.name not in (TRANSFER, *self._relays)]
@@ -147,6 +164,12 @@ def _settled(trial: Trial, lesson: Lesson | None) -> Trial:
     return trial.model_copy(update={"verdict": trial.verdict.model_copy(update=changes)})
 
 
+def _missed_the_tool(trial: Trial) -> bool:
+    """It chose among the tools, and not as the case says. That is no gap in them."""
+    called = {call.name for call in trial.turn.tool_calls}
+    return bool(trial.case.expected_tool and called and trial.case.expected_tool not in called)
+
+
 def _lesson(trial: Trial, relays: Collection[str]) -> Lesson:
     verdict, turn = trial.verdict, trial.turn
     looked = any(call.is_evidence and not (call.by_agent and call.name in relays) for call in trial.session.tool_calls)
@@ -158,7 +181,7 @@ def _lesson(trial: Trial, relays: Collection[str]) -> Lesson:
         changes = {"outcome": "withheld"}
     elif trial.passed is None or turn.stopped or any(map(reports_an_outage, turn.tool_calls)):
         changes = {"outcome": "unscored"}
-    elif verdict.answerable and looked and not trial.passed:
+    elif not trial.passed and ((verdict.answerable and looked) or _missed_the_tool(trial)):
         changes = {"outcome": "unverified", "cause": "prompt"}
     elif verdict.cause == "tool_error":
         error = next(call.error for call in turn.tool_calls if call.error)
