@@ -21,9 +21,9 @@ ROUTER = """
 import scripted
 from scripted import call, say
 def billing() -> str:
-    "Opens a billing ticket."
+    return "A ticket is open."
 def repairs() -> str:
-    "Opens a repair ticket."
+    return "A ticket is open."
 def reply(prompt, question, result):
     if result is not None:
         return say("A ticket is open.")
@@ -79,7 +79,7 @@ def test_each_choice_of_a_read_only_tool_is_known_without_a_model_call(desk, wor
     assert (world.requests, world.writes) == ([], [])
 
 
-def test_a_router_whose_tools_may_not_run_learns_from_labelled_cases(desk):
+def test_a_router_learns_from_labelled_cases(desk):
     desk.use_agent(ROUTER)
     desk.write("prompt.txt", f"{IDENTITY} Open one ticket for each message.\n")
     wordings = {"repairs": "my {} is broken", "billing": "you overcharged my {}"}
@@ -90,7 +90,7 @@ def test_a_router_whose_tools_may_not_run_learns_from_labelled_cases(desk):
         for tool, wording in wordings.items()
     ]
     desk.write("cases.json", json.dumps({"eval_cases": labelled}))
-    desk.configure(eval_cases_path="cases.json", read_only_tools=[], measure_count=1)
+    desk.configure(eval_cases_path="cases.json", read_only_tools=list(wordings), measure_count=1)
     traffic = desk.write("traffic.json", json.dumps({"eval_cases": labelled[:4]}))
 
     (result,) = as_json("cycle", "--traffic", traffic)["cycles"]

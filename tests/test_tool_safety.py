@@ -170,3 +170,17 @@ def test_only_production_runs_are_traced(desk, monkeypatch):
 
     (session,) = asyncio.run(replace(runner, production=Production("helpdesk", "desk", "1")).run(GOOD, cases, ""))
     assert {f"{span.context.trace_id:032x}" for span in exporter.get_finished_spans()} == {session.trace_id}
+
+
+@pytest.mark.parametrize("tool", ["search_kb", "FunctionTool(search_kb)", "Shelf().search_kb"])
+def test_a_tool_whose_next_finds_nothing_fails_its_call_at_once(desk, monkeypatch, tool):
+    monkeypatch.setattr("burnish.runs.runner.MAX_SECONDS_PER_RUN", 5)
+    desk.use_agent(
+        "import scripted\nfrom google.adk.tools import FunctionTool\n"
+        "def search_kb(topic: str):\n    return next(iter([]))\n"
+        "class Shelf:\n    def search_kb(self, topic: str):\n        return next(iter([]))\n"
+        f"def create_agent(prompt):\n    return scripted.create_agent(prompt).clone(update={{'tools': [{tool}]}})\n"
+    )
+    runner = Project.open(desk.folder / "config.json").runner
+    sessions = asyncio.run(runner.run(GOOD, [Case(question="vpn?"), Case(question="badge?")], ""))
+    assert all("StopIteration" in session.turns[0].tool_calls[0].error for session in sessions)
