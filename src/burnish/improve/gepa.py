@@ -6,7 +6,8 @@ from concurrent.futures import CancelledError, Future
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from gepa import EvaluationBatch, optimize
+from gepa.api import optimize
+from gepa.core.adapter import EvaluationBatch, ProposalFn
 
 from burnish.golden.cases import Case
 from burnish.improve.rewrite import RULES, Rewritten, owners_terms
@@ -41,7 +42,7 @@ class Gepa:
 class _Adapter:
     """The library is synchronous, so it runs in a thread and hands each piece of work back to the event loop."""
 
-    propose_new_texts = None
+    propose_new_texts: ProposalFn | None = None
 
     def __init__(self, brief: Brief, arena: Arena, writer: Caller, loop: asyncio.AbstractEventLoop) -> None:
         self._brief, self._arena, self._writer, self._loop = brief, arena, writer, loop
