@@ -1,11 +1,14 @@
 """Running many model-bound jobs at once."""
 
 import asyncio
+from collections import deque
 from collections.abc import Awaitable, Callable, Sequence
 from typing import TypeVar
 
 from burnish.progress import counting
 
+# Jobs that start together stay in step: all wait for the model, then all for the CPU. Apart, the two waits overlap.
+_SECONDS_BETWEEN_STARTS = 0.006
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
@@ -15,18 +18,23 @@ async def map_limited(
 ) -> list[Result]:
     """Results in the order of `items`. The first exception cancels the other jobs and is raised."""
     results: dict[int, Result] = {}
-    waiting = iter(enumerate(items))
+    waiting = deque(enumerate(items))
     with counting(label, len(items)) as advance:
 
         async def work() -> None:
-            for index, item in waiting:
+            while waiting:
+                index, item = waiting.popleft()
                 results[index] = await job(item)
                 advance()
 
         try:
             async with asyncio.TaskGroup() as group:
-                for _ in range(min(limit, len(items))):
+                for _ in range(limit):
                     group.create_task(work())
+                    await asyncio.sleep(0)
+                    if not waiting:
+                        break
+                    await asyncio.sleep(_SECONDS_BETWEEN_STARTS)
         except ExceptionGroup as failures:
             raise failures.exceptions[0] from None
     return [results[index] for index in range(len(items))]

@@ -11,6 +11,7 @@ from pydantic import ValidationError
 from burnish.errors import ServiceError
 from burnish.models.local.llm import LocalLlm
 from burnish.models.meter import Meter
+from burnish.models.throttle import throttle_of
 from burnish.progress import log
 from burnish.records import Model
 from burnish.telemetry.sampling import tracing
@@ -96,6 +97,7 @@ class Caller:
         raise UnusableReply(f"{self.model.model} gave no usable reply: it said neither Yes nor No.")
 
     async def _generate(self, message: str, config: types.GenerateContentConfig) -> LlmResponse:
+        await throttle_of(self.model.model).take_turn()
         contents = [types.UserContent(message)]
         request = LlmRequest(model=self.model.model, contents=contents, config=config)
         self.meter.charge()

@@ -31,9 +31,18 @@ class Throttle:
     def __init__(self, model: str) -> None:
         self._model = model
         self._slots = CapacityLimiter(math.inf)
+        self._turnstile = CapacityLimiter(1)
         self._replies_at_this_limit = 0
         self._refused_since: float | None = None
         self._refusals_alone = 0
+
+    async def take_turn(self) -> None:
+        """Lets one call by in each few turns of the loop, or all of a burst would be built before the first is sent.
+
+        It speeds up single calls such as verdicts. Agent runs, which need more CPU, are slower with it.
+        """
+        async with self._turnstile:
+            await asyncio.sleep(0)
 
     async def send(self, request: Callable[[], Awaitable[Reply]], attempts: int = 1) -> Reply:
         """`attempts` is for timeouts and server errors. A 429 is tried again while the model answers any call."""
