@@ -37,6 +37,8 @@ class World:
     """The model fails while its prompt has this text."""
     in_flight: int = 0
     most_in_flight: int = 0
+    before_reply: object = None
+    """An async function that each call awaits while it is in flight."""
 
 
 world = World()
@@ -85,6 +87,8 @@ class Scripted(BaseLlm):
         world.in_flight += 1
         world.most_in_flight = max(world.most_in_flight, world.in_flight)
         await asyncio.sleep(0)
+        if world.before_reply:
+            await world.before_reply()
         world.in_flight -= 1
         if world.down_when is not None and world.down_when in prompt:
             raise ConnectionError("the model is down")

@@ -1,3 +1,4 @@
+import asyncio
 import json
 import re
 from pathlib import Path
@@ -199,6 +200,14 @@ def test_a_failure_after_the_release_says_so_and_resuming_releases_nothing_twice
 
 
 def test_runs_are_concurrent_up_to_the_limit(desk, world):
+    async def wait_for_the_others():
+        async with asyncio.timeout(20):
+            while world.most_in_flight < 3:
+                await asyncio.sleep(0.01)
+        # Time for a fourth to start, if it could.
+        await asyncio.sleep(0.05)
+
+    world.before_reply = wait_for_the_others
     desk.configure(concurrency=3)
     desk.cycle(questions(12), "--eval-only")
     assert world.most_in_flight == 3
