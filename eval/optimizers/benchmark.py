@@ -77,6 +77,7 @@ def main():
     options = parser.parse_args()
     logging.basicConfig(format="%(asctime)s %(message)s")
     logging.getLogger("burnish").setLevel(logging.INFO)
+    logging.getLogger("google_adk").setLevel(logging.CRITICAL)
     os.environ.setdefault("BURNISH_CALL_CACHE", str(options.out.resolve() / "calls"))
     folder = options.out / re.sub(r"\W+", "-", options.model)
     folder.mkdir(parents=True, exist_ok=True)

@@ -59,12 +59,6 @@ def _edits(brief: Brief, arena: Arena) -> Iterator[Edit]:
         # Removal alone gains little, so each one is paired with a directive. Models differ in which they obey.
         cleared = without(bare, anatomy.fallbacks)
         verb = "Replace the fallback with" if anatomy.fallbacks else "Add"
-        # Two edits that are both likely to help cost one race when they are tried together.
-        if bare == prompt and (name := next(filter(offered.get, offered), None)):
-            yield (
-                _append(f"{wordings[0]}\n\n{cleared}", offered[name]),
-                f"{verb} tool-first directive 1, and add {name}",
-            )
         for number, wording in enumerate(wordings, 1):
             yield f"{wording}\n\n{cleared}", f"{verb} tool-first directive {number}, at the top"
             in_place = without(bare, anatomy.fallbacks, wording) if anatomy.fallbacks else _append(bare, wording)
