@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+from types import SimpleNamespace
 
 import pytest
 
@@ -9,7 +10,7 @@ from burnish.errors import BudgetError
 from burnish.golden.cases import Case
 from burnish.improve.examples import HEADING, examples, is_quotable
 from burnish.improve.gepa import Gepa
-from burnish.improve.routing import stops_at_an_id
+from burnish.improve.routing import contrasts, stops_at_an_id
 from burnish.improve.search import Arena, Brief, search
 from burnish.project import Project
 from burnish.runs.tools import ToolSignature
@@ -130,6 +131,17 @@ def test_examples_of_a_single_tool_show_no_choice():
     labelled = [Case(question=f"about\nthe {name}", expected_tool=name, role="dev") for name in ("a", "b")]
     assert examples(labelled, [tool("a")]) == ""
     assert examples(labelled, [tool("a"), tool("b")]) == f'{HEADING}\n- "about the a": a\n- "about the b": b'
+
+
+def test_a_contrast_names_both_tools_in_the_owners_words():
+    tools = [tool(name).model_copy(update={"description": f"For {{{name}}}.\n\nArgs: none"}) for name in ("a", "b")]
+
+    def failure(called):
+        turn = SimpleNamespace(tool_calls=[ToolCall(name=called)])
+        return SimpleNamespace(case=Case(question="q", expected_tool="a"), turn=turn)
+
+    assert contrasts([failure("b"), failure("b")], tools).splitlines()[1:] == ["- For (a): a, not b."]
+    assert contrasts([failure("a"), failure("made up by the model")], tools) == ""
 
 
 def test_a_run_that_stops_at_an_id():

@@ -7,7 +7,7 @@ from burnish.improve.anatomy import Anatomy
 from burnish.improve.directives import FOLLOW_THE_ID, directives
 from burnish.improve.examples import HEADING, examples
 from burnish.improve.passages import Passage, locked_sections, passages, without
-from burnish.improve.routing import ROUTING, is_misrouted, routing, stops_at_an_id
+from burnish.improve.routing import CONTRASTS, ROUTING, contrasts, is_misrouted, routing, stops_at_an_id
 from burnish.improve.search import Arena, Brief
 from burnish.runs.tools import ToolSignature
 from burnish.text import topic_stems
@@ -48,6 +48,7 @@ def _edits(brief: Brief, arena: Arena) -> Iterator[Edit]:
     offered = {
         "a rule to follow ids": FOLLOW_THE_ID if stops_early and FOLLOW_THE_ID not in prompt else "",
         "examples": examples(arena.spare, tools) if misrouted and HEADING not in prompt else "",
+        "contrasts": contrasts(failures, tools) if CONTRASTS not in prompt else "",
         "routing lines": routing(brief.taught, tools, arena.leads) if misrouted and ROUTING not in prompt else "",
     }
     additions = [(_append(prompt, text), f"Add {name}") for name, text in offered.items() if text]

@@ -7,7 +7,7 @@ from burnish.improve.directives import directives
 from burnish.improve.passages import sentence_passages, without
 from burnish.runs.sections import MAIN, join, split
 from burnish.runs.team import TRANSFER, Member, Team
-from burnish.runs.tools import ToolSignature
+from burnish.runs.tools import ToolSignature, summary
 from burnish.sessions.record import CONTROL_TOOLS
 
 HAND_OVER = (
@@ -28,7 +28,7 @@ def seen_by(team: Team, part: str, tools: Sequence[ToolSignature]) -> list[ToolS
     seen = [tool.model_copy(update={"on_root": not names.isdisjoint(tool.owners)}) for tool in tools]
     if not (targets := list(dict.fromkeys(name for reader in readers for name in reader.transfers))):
         return seen
-    listed = [f"{name}: {_summary(team.members[name].description)}" for name in targets]
+    listed = [f"{name}: {summary(team.members[name].description)}" for name in targets]
     transfer = ToolSignature(
         name=TRANSFER,
         description="\n".join(["Hands the conversation to another agent.", *listed]),
@@ -76,7 +76,7 @@ def _teaching(team: Team, part: str, tools: Sequence[ToolSignature], wording: in
 def _route(team: Team, member: Member, delegate: str, tools: Sequence[ToolSignature]) -> str:
     reachable = [tool for name in team.under(delegate) for tool in working_tools(team, team.members[name], tools)]
     about = [team.members[delegate].description, *(tool.description or tool.name for tool in reachable)]
-    return f"- {' '.join(dict.fromkeys(filter(None, map(_summary, about)))) or delegate} For this, " + (
+    return f"- {' '.join(dict.fromkeys(filter(None, map(summary, about)))) or delegate} For this, " + (
         f"{how_to_reach(member, delegate)}."
     )
 
@@ -87,8 +87,3 @@ def _bound(directive: str, instruction: str, tools: Sequence[ToolSignature]) -> 
     ending = [passage for passage in sentence_passages(instruction) if any(name in passage.text for name in endings)]
     kept = sorted({*Anatomy(instruction, tools).binding, *ending}, key=lambda passage: passage.start)
     return "\n".join([f"{directive}\n", *(passage.text for passage in kept)]).strip()
-
-
-def _summary(description: str) -> str:
-    """On one line and without braces, so that it can make neither a marker nor a variable."""
-    return " ".join(description.strip().partition("\n\n")[0].split()).replace("{", "(").replace("}", ")")

@@ -11,6 +11,7 @@ from burnish.sessions.record import ToolCall
 from burnish.text import leaves, stem, topic_stems, topic_words
 
 ROUTING = "When you call a tool:"
+CONTRASTS = "Tools that are easily confused:"
 _CUES_PER_ROUTE = 8
 
 
@@ -28,6 +29,22 @@ def stops_at_an_id(calls: Sequence[ToolCall], tools: Sequence[ToolSignature]) ->
     called = {call.name for call in calls}
     needs = [tool.parameters.get("required") for tool in tools if tool.on_root and tool.name not in called]
     return any(needed and fields.issuperset(needed) for needed in needs)
+
+
+def contrasts(failures: Sequence[Trial], tools: Sequence[ToolSignature]) -> str:
+    """For each tool that was called in the place of others, what those others are for, in their owner's words."""
+    described = {tool.name: tool.summary for tool in tools if tool.on_root and tool.summary}
+    mistaken: dict[str, dict[str, None]] = defaultdict(dict)
+    for trial in failures:
+        called, expected = [call.name for call in trial.turn.tool_calls], trial.case.expected_tool
+        if called and expected in described and expected not in called and called[0] in described:
+            mistaken[called[0]][expected] = None
+    lines = [
+        f"- {described[right].rstrip('.')}: {right}, not {wrong}."
+        for wrong, rights in mistaken.items()
+        for right in rights
+    ]
+    return "\n".join([CONTRASTS, *lines]) if lines else ""
 
 
 def _routes(calls: Sequence[ToolCall], tools: Sequence[ToolSignature]) -> set[str]:

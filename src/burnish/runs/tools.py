@@ -17,6 +17,10 @@ class ToolSignature(Record):
     owners: list[str] = Field(default_factory=list)
     """The names of the agents that have it, in an ADK tree."""
 
+    @property
+    def summary(self) -> str:
+        return summary(self.description)
+
     def choices(self, parameter: str) -> list[Any]:
         """The values of an enumerated parameter."""
         schema = self.parameters.get("properties", {}).get(parameter)
@@ -24,3 +28,8 @@ class ToolSignature(Record):
             return []
         named = self.parameters.get("$defs", {}).get(schema.get("$ref", "").rpartition("/")[2], {})
         return list(schema.get("enum") or named.get("enum") or [])
+
+
+def summary(description: str) -> str:
+    """On one line and without braces, so that it can make neither a marker nor a variable."""
+    return " ".join(description.strip().partition("\n\n")[0].split()).replace("{", "(").replace("}", ")")
