@@ -4,14 +4,18 @@ import asyncio
 import json
 import urllib.error
 import urllib.request
+from types import SimpleNamespace
 from typing import Literal
 
 import pytest
+from google.adk.models.llm_request import LlmRequest
+from google.genai import types
 from pydantic import BaseModel
 
 from burnish.models.calls import Caller
 from burnish.models.local import chat
 from burnish.models.local.download import _pick_gguf
+from burnish.models.local.llm import LocalLlm
 from burnish.models.meter import Meter
 from burnish.models.resolve import resolve_model
 from conftest import as_json, error_of
@@ -84,3 +88,35 @@ def test_a_file_that_is_no_model_is_named(desk):
     desk.write("junk.gguf", "This is not a model.")
     desk.configure(model_id="local/junk.gguf")
     assert "junk.gguf: llama.cpp cannot load" in error_of("run", "Hi")
+
+
+@pytest.mark.parametrize(
+    ("text", "is_a_call"),
+    [
+        (f"Let me look. {chat.CALL_MARKER}[", True),
+        ('[{"name": "find", "arguments": {"topic": "a"}}]', True),
+        ('{"type": "function", "function": "find"}', True),
+        ('{"name": "Ann", "hobby": "find"}', False),
+        ('I could use {"name": "find"}.', False),
+    ],
+)
+def test_a_call_without_its_marker_is_still_a_call(text, is_a_call):
+    assert chat.starts_a_call(text, TOOLS) == is_a_call
+
+
+@pytest.mark.parametrize(("mode", "forced"), [("ANY", True), ("AUTO", False)])
+def test_an_agent_can_force_a_call(monkeypatch, mode, forced):
+    bodies = []
+
+    def reply(body):
+        bodies.append(body)
+        choice = {"message": {"content": "Hello."}, "finish_reason": "stop"}
+        return {"choices": [choice], "usage": {"prompt_tokens": 1, "completion_tokens": 1}}, 0
+
+    runtime = SimpleNamespace(chat_template=chat.CALL_MARKER, as_text=str, identity="", chat=reply)
+    monkeypatch.setattr(LocalLlm, "load", lambda _: runtime)
+    config = types.GenerateContentConfig(
+        tools=[{"function_declarations": [{"name": "find"}]}], tool_config={"function_calling_config": {"mode": mode}}
+    )
+    LocalLlm(model=TINY)._generate(LlmRequest(contents=[types.UserContent("Hi")], config=config))
+    assert ["grammar" in body for body in bodies] == [forced]

@@ -8,7 +8,7 @@ from functools import cached_property
 from burnish.config import Budget
 from burnish.cycle_records import CycleOptions
 from burnish.errors import BudgetError, InputError
-from burnish.models.local.llm import PREFIX
+from burnish.models.names import LOCAL_PREFIX
 from burnish.models.prices import price
 from burnish.progress import log
 from burnish.project import Project
@@ -100,7 +100,7 @@ class Estimator:
 
     def gate(self, cases: GateCases, new_cases: int = 0) -> Cost:
         compared = min(len(cases.held_out) + new_cases, MAX_HELD_OUT_CASES) + len(cases.earlier_failures)
-        repeats = self.project.config.gate_repeats or (1 if self._agent.startswith(PREFIX) else 3)
+        repeats = self.project.config.gate_repeats or (1 if self._agent.startswith(LOCAL_PREFIX) else 3)
         return self._cost((len(cases.pinned) + 2 * compared) * repeats)
 
     @cached_property
@@ -126,7 +126,9 @@ class Estimator:
             calls.append((self._judge, runs if verdicts is None else verdicts))
         read = len(self.prompt) // _CHARACTERS_PER_TOKEN + _TOKENS_BESIDE_THE_PROMPT
         hosted_seconds = _SECONDS_PER_HOSTED_CALL / self.project.config.concurrency
-        seconds = [(_SECONDS_PER_LOCAL_CALL if m.startswith(PREFIX) else hosted_seconds) * count for m, count in calls]
+        seconds = [
+            (_SECONDS_PER_LOCAL_CALL if m.startswith(LOCAL_PREFIX) else hosted_seconds) * count for m, count in calls
+        ]
         return Cost(
             agent_runs=runs,
             model_calls=sum(count for _, count in calls),

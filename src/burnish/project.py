@@ -260,10 +260,10 @@ class Project:
     def prepare_helpers(self, eval_only: bool) -> None:
         """Finds what is wrong with the judge, the teacher's model or the optimizer, before anything is spent."""
         from burnish.models.local.entailment import load_encoder
-        from burnish.models.local.llm import PREFIX
+        from burnish.models.names import LOCAL_PREFIX
 
         _ = self.judge, self.embedder
-        if self.judge.name.startswith(PREFIX):
+        if self.judge.name.startswith(LOCAL_PREFIX):
             load_encoder()
         if not eval_only:
             self.optimizers()

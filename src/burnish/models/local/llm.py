@@ -15,13 +15,13 @@ from pydantic import PrivateAttr
 
 from burnish.errors import missing_extra
 from burnish.models.local.entailment import Entailment, entailment
+from burnish.models.names import LOCAL_PREFIX
 from burnish.records import Stored, digest
 from burnish.store import FolderStore, create, load
 
 if TYPE_CHECKING:
     from burnish.models.local.runtime import Runtime
 
-PREFIX = "local/"
 # In a response's metadata: what to add to the wall clock to get the time that the model itself took.
 # It takes out loading and queueing, and puts back the original time of a cached reply.
 CLOCK_CORRECTION = "burnish_clock_correction_seconds"
@@ -45,14 +45,14 @@ class LocalLlm(BaseLlm):
 
     @classmethod
     def supported_models(cls) -> list[str]:
-        return [f"{PREFIX}.+"]
+        return [f"{LOCAL_PREFIX}.+"]
 
     def load(self) -> "Runtime":
         try:
             from burnish.models.local.download import obtain_gguf
             from burnish.models.local.runtime import load_runtime
 
-            self._file = self._file or obtain_gguf(self.model.removeprefix(PREFIX), self.folder)
+            self._file = self._file or obtain_gguf(self.model.removeprefix(LOCAL_PREFIX), self.folder)
             return load_runtime(self._file)
         except ModuleNotFoundError as error:
             raise missing_extra(f"The model {self.model}", "local") from error
