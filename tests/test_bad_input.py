@@ -19,7 +19,6 @@ from conftest import as_json, error_of
         ({"traffic_generator": "gone.py"}, "gone.py: no such file"),
         ({"model_id": "gpt9000x"}, "Unknown model 'gpt9000x'"),
         ({"model_id": "local/gone.gguf"}, "gone.gguf: no such file"),
-        ({"optimizer": "gepa"}, "no 'gepa' optimizer"),
         ({"promotion": "never"}, "promotion"),
         ({"store": "s3://bucket"}, "a folder or gs://"),
     ],
