@@ -2,11 +2,13 @@
 
 import asyncio
 import json
+from contextlib import suppress
 from types import SimpleNamespace
 
 import pytest
+from test_checkpoint import MemoryStore, meter_of
 
-from burnish.errors import BudgetError
+from burnish.errors import BudgetError, OutOfTime
 from burnish.golden.cases import Case
 from burnish.improve.examples import HEADING, examples, is_quotable
 from burnish.improve.gepa import Gepa
@@ -172,8 +174,46 @@ def test_gepa_stops_after_its_rounds(desk, world):
     assert 0 < 98 - len(world.replies) <= 24
 
 
+def test_gepa_goes_on_from_where_its_step_ran_out_of_time(desk, world):
+    _, brief, _ = opened(desk, FLAWED, [])
+    world.replies, store, found, steps = [{"prompt": GOOD}], MemoryStore(), None, 0
+    while found is None:
+        project, steps = Project.open(desk.folder / "config.json").with_meter(meter_of(store)), steps + 1
+        guards = [Case(**case) for case in cases(3, "dev")]
+        arena = Arena(brief, guards, project.evaluator, project.teacher(FLAWED, brief.tools))
+        with suppress(OutOfTime), project.meter.step("optimize", seconds=0):
+            found = asyncio.run(search([Gepa(project.writer)], brief, arena))
+        assert steps < 30
+    # The writer has one reply, so asking it again would have lost the prompt.
+    assert (found.finalist, steps > 1) == (GOOD.strip(), True)
+
+
 def test_gepa_does_not_swallow_the_end_of_the_budget(desk, world):
     project, brief, arena = opened(desk, FLAWED, cases(8, "dev"), budget={"max_model_calls": 8})
     with pytest.raises(BudgetError):
         asyncio.run(search([Gepa(project.writer)], brief, arena))
     assert project.meter.model_calls == 8
+
+
+def test_gepa_leaves_the_gate_its_share_once_it_has_a_better_prompt(desk, world):
+    project, brief, arena = opened(desk, FLAWED, cases(8, "dev"), budget={"max_model_calls": 60})
+    better = f"{GOOD}\nBotch badge."
+    world.replies = [{"prompt": f"{better}{' Be kind.' * n}"} for n in range(99)]
+    with project.meter.holding_back(25, 0, when=lambda: arena.leader != FLAWED):
+        assert asyncio.run(search([Gepa(project.writer)], brief, arena)).finalist == better
+    assert project.meter.model_calls <= 35
+
+
+def test_gepa_keeps_a_winner_when_a_prompt_that_passes_more_fails_a_pinned_case(desk, world):
+    dev = [case for case in cases(12, "dev") if case["category"] != "vpn"]
+    project, brief, arena = opened(desk, FLAWED, [*dev, *cases(1, "pinned")])
+    sound, unsound = f"{GOOD}\nBotch badge.", f"{GOOD}\nBotch vpn."
+    world.replies = [{"prompt": sound}, *[{"prompt": unsound}] * 30]
+    assert asyncio.run(search([Gepa(project.writer)], brief, arena)).finalist == sound
+
+
+def test_a_candidate_is_not_screened_out_when_it_is_known_to_fix_later_failures(desk):
+    _, _, arena = opened(desk, FLAWED, cases(20, "dev"))
+    arena.cases.sort(key=lambda case: "badge" not in case.question)
+    asyncio.run(arena.try_out(f"{GOOD}Botch badge.", arena.cases, "a look"))
+    assert asyncio.run(arena.challenge(f"{GOOD}Botch badge.", "better")).accepted

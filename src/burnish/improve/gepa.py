@@ -30,11 +30,9 @@ class Gepa:
     async def optimize(self, brief: Brief, arena: Arena) -> None:
         adapter = _Adapter(brief, arena, self.writer, asyncio.get_running_loop())
         try:
-            best = await asyncio.to_thread(adapter.search)
+            await asyncio.to_thread(adapter.search)
         finally:
             adapter.close()
-        if best is not None:
-            await arena.challenge(best, "GEPA's best")
         if adapter.error:
             raise adapter.error
 
@@ -47,13 +45,12 @@ class _Adapter:
     def __init__(self, brief: Brief, arena: Arena, writer: Caller, loop: asyncio.AbstractEventLoop) -> None:
         self._brief, self._arena, self._writer, self._loop = brief, arena, writer, loop
         self._waiting: Future[Any] | None = None
-        self._best: str | None = None
+        self._challenged = 1
         self._closed = False
         # Kept here because the library swallows what a reflection raises.
         self.error: Exception | None = None
 
-    def search(self) -> str | None:
-        """The best prompt so far, even if an error has ended the search."""
+    def search(self) -> None:
         try:
             optimize(
                 {_PROMPT: self._arena.leader},
@@ -65,7 +62,6 @@ class _Adapter:
             )
         except Exception as error:
             self.error = self.error or error
-        return self._best
 
     def close(self) -> None:
         self._closed = True
@@ -97,10 +93,16 @@ class _Adapter:
         return f"```\n{reply.text}\n```"
 
     def _is_over(self, gepa_state: Any) -> bool:
-        scores = gepa_state.program_full_scores_val_set
-        self._best = gepa_state.program_candidates[scores.index(max(scores))][_PROMPT]
-        spent = gepa_state.i + 1 >= _STEPS_PER_ROUND * self._brief.rounds
-        return self._closed or self.error is not None or spent or max(scores) == 1
+        """Each prompt that the library keeps has run on every case, so its challenge is free.
+
+        It is made at once, because the gate's share of the budget is held back only for a new leader.
+        """
+        if self._closed or self.error:
+            return True
+        for candidate in gepa_state.program_candidates[self._challenged :]:
+            self._wait_for(self._arena.challenge(candidate[_PROMPT], f"GEPA step {gepa_state.i + 1}"))
+            self._challenged += 1
+        return gepa_state.i + 1 >= _STEPS_PER_ROUND * self._brief.rounds or not self._arena.failures
 
     def _wait_for(self, work: Coroutine[Any, Any, Result]) -> Result:
         if self._closed or self.error:

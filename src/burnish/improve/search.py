@@ -140,7 +140,7 @@ class Arena:
 
     async def try_out(self, text: str, cases: Sequence[Case], change: str) -> list[Trial]:
         """For an optimizer that keeps its own score. A text that fails the checks has no trials."""
-        if text != self.leader and (note := self._checks.rejection(text)):
+        if text not in (self.leader, self._brief.prompt) and (note := self._checks.rejection(text)):
             if all(attempt.text != text for attempt in self.attempts):
                 self._note(Attempt(change=change, text=text, note=note))
             return []
@@ -173,7 +173,9 @@ class Arena:
 
         order = [trial.case for trial in sorted(self.trials, key=urgency)]
         screen = order[: min(len(self.failures), _SCREEN_CASES)]
-        if not any(trial.passed for trial in await self._run(text, screen)):
+        # Runs from `try_out` are paid for, and count too.
+        known = [trial.case for trial in self.failures if trial.case.id in self._runs[text]]
+        if not any(trial.passed for trial in await self._run(text, [*screen, *known])):
             return f"It fixes none of {len(screen)} failures."
         for start in range(len(screen), len(order), self._batch):
             at_best, theirs = self._scores(text, [case.id for case in order])
