@@ -10,6 +10,7 @@ from test_checkpoint import MemoryStore, meter_of
 
 import scripted
 from burnish.concurrency import map_limited
+from burnish.errors import InputError
 from burnish.golden.cases import Case
 from burnish.privacy import Redactor
 from burnish.project import Project
@@ -117,6 +118,34 @@ def test_32_runs_can_be_inside_a_synchronous_tool_at_once(desk):
 def test_with_a_concurrency_of_one_a_tool_stays_in_the_thread_that_imported_it(desk):
     desk.use_agent(TOOL.format(count=1, wait=WAIT))
     assert run(desk, 1)[0].tool_calls[0].result == {"article": threading.current_thread().name}
+
+
+SQLITE_TOOL = '''
+import functools, sqlite3, scripted
+connection = functools.cache(lambda: sqlite3.connect(":memory:"))
+{opening}
+def search_kb(topic: str) -> dict:
+    """Finds the article on a topic."""
+    try:
+        return {{"article": connection().execute("select 'Floor 4.'").fetchone()[0]}}
+    except Exception as error:
+        {handling}
+def create_agent(prompt):
+    return scripted.create_agent(prompt).clone(update={{"tools": [search_kb]}})
+'''
+
+
+@pytest.mark.parametrize("handling", ["raise", "return {'article': f'Sorry: {error}'}"])
+def test_a_tool_that_shares_a_sqlite_connection_works_at_any_concurrency(desk, handling):
+    desk.use_agent(SQLITE_TOOL.format(opening="connection()", handling=handling))
+    assert [session.turns[-1].answer for session in run(desk, 8)] == ["Floor 4."] * 8
+
+
+def test_a_tool_that_works_only_in_some_other_thread_stops_the_command(desk):
+    opening = "import threading; thread = threading.Thread(target=connection); thread.start(); thread.join()"
+    desk.use_agent(SQLITE_TOOL.format(opening=opening, handling="raise"))
+    with pytest.raises(InputError, match="search_kb works in one thread only"):
+        run(desk, 8, thread_bound_tools={"search_kb"})
 
 
 def test_one_runs_redaction_does_not_hold_up_another(desk):

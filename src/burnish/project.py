@@ -184,9 +184,14 @@ class Project:
     def runner_for(self, model_id: str | None) -> AgentRunner:
         from burnish.runs.runner import AgentRunner
 
+        model = self.model(model_id) if model_id else None
         return AgentRunner(
-            self.source, self.config, self.meter, self.model(model_id) if model_id else None, self.redactor
+            self.source, self.config, self.meter, model, self.redactor, thread_bound_tools=self._thread_bound_tools
         )
+
+    @cached_property
+    def _thread_bound_tools(self) -> set[str]:
+        return set()
 
     def caller(self, model_id: str | None) -> Caller:
         """For a named model or, by default, the agent's own."""

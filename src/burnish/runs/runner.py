@@ -2,27 +2,31 @@
 
 import asyncio
 import uuid
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
 from google.adk.models.base_llm import BaseLlm
 
 from burnish.concurrency import map_limited
 from burnish.config import Config
-from burnish.errors import ServiceError, describe
+from burnish.errors import InputError, ServiceError, describe
 from burnish.golden.cases import Case
 from burnish.models.clock import RunClock
 from burnish.models.local.llm import LocalLlm
 from burnish.models.meter import Meter, ModelFailure, RefusedRequest
 from burnish.models.names import canonical_name
 from burnish.privacy import Redactor
+from burnish.progress import log
 from burnish.records import Record, now
+from burnish.runs.adk.agent import AdkAgent
 from burnish.runs.agent import Agent, Conversation, Production
 from burnish.runs.expectations import lacking
 from burnish.runs.guard import Guard
 from burnish.runs.outage import reports_an_outage
 from burnish.runs.recorder import Recorder
 from burnish.runs.source import AgentSource
+from burnish.runs.threads import thread_bound_tool
 from burnish.runs.tools import ToolSignature
 from burnish.sessions.record import Session, ToolCall, Turn
 from burnish.telemetry.sampling import tracing
@@ -57,6 +61,8 @@ class AgentRunner:
     redactor: Redactor | None = field(default_factory=Redactor)
     """With None, sessions are raw, and so are never saved."""
     production: Production | None = None
+    thread_bound_tools: set[str] = field(default_factory=set)
+    """Once there is one, no tool runs in a worker thread."""
 
     def build(self, prompt: str) -> Agent:
         agent = self.source.build(prompt, self.model)
@@ -115,9 +121,8 @@ class AgentRunner:
                 for call in wanted:
                     # With no recordings, a call that may not run after all is withheld, and so is no evidence.
                     guard = self._guard(case.model_copy(update={"recorded_calls": []}))
-                    alone = self._concurrency(agent) == 1
-                    recorder = Recorder(self.meter, guard, opening=call, uses_model=False, alone=alone)
-                    session = await self._converse(agent, case, case.question, recorder)
+                    record = partial(Recorder, self.meter, guard, opening=call, uses_model=False)
+                    session, _ = await self._in_a_thread_that_works(agent, case, case.question, record)
                     made = session.turns[-1].tool_calls[:1]
                     results += [new for new in made if new.name == call.name and new.is_evidence]
         return await asyncio.to_thread(self.redactor.value, results) if self.redactor else results
@@ -149,8 +154,8 @@ class AgentRunner:
         guard.note(message)
         screen = None if self._on_own_model(agent) else self.redactor
         opening = hint if isinstance(hint, ToolCall) else None
-        recorder = Recorder(self.meter, guard, opening, screen, alone=self._concurrency(agent) == 1)
-        raw = await self._converse(agent, case, message, recorder)
+        record = partial(Recorder, self.meter, guard, opening, screen)
+        raw, recorder = await self._in_a_thread_that_works(agent, case, message, record)
         run = await asyncio.to_thread(self._redacted, raw, case, screen)
         if recorder.error and not isinstance(recorder.error, RefusedRequest):
             raise _Outage(run, of_model=True)
@@ -161,6 +166,25 @@ class AgentRunner:
     def _redacted(self, raw: Session, case: Case, screen: Redactor | None) -> Run:
         session = self.redactor.session(raw) if self.redactor else raw
         return Run(session=session, lacks=lacking(case, raw.turns[-1], session.turns[-1], screen))
+
+    async def _in_a_thread_that_works(
+        self, agent: Agent, case: Case, message: str, record: Callable[..., Recorder]
+    ) -> tuple[Session, Recorder]:
+        """ADK calls tools on the event loop in production, so a failure that our threads cause is not the agent's."""
+        alone = self._concurrency(agent) == 1
+        recorder = record(alone=alone or bool(self.thread_bound_tools))
+        session = await self._converse(agent, case, message, recorder)
+        if alone or not isinstance(agent, AdkAgent) or not (tool := thread_bound_tool(recorder.tool_calls)):
+            return session, recorder
+        if not recorder.alone:
+            if not self.thread_bound_tools:
+                log.info("  The tool %s fails in a worker thread, so tools now run one at a time.", tool)
+            self.thread_bound_tools.add(tool)
+            return await self._in_a_thread_that_works(agent, case, message, record)
+        # It may have opened its connection in a worker thread, and kept it. A result may only be quoting such an error.
+        if thread_bound_tool(call for call in recorder.tool_calls if call.error):
+            raise InputError(f'The tool {tool} works in one thread only. Put "concurrency": 1 in the config.')
+        return session, recorder
 
     async def _converse(self, agent: Agent, case: Case, message: str, recorder: Recorder) -> Session:
         production, failure = self.production, None
