@@ -18,7 +18,7 @@ from burnish.runs.adk.guard import is_plumbing
 from burnish.runs.agent import Production
 from burnish.sessions.record import ToolCall
 from conftest import as_json, error_of
-from scripted import GOOD
+from scripted import GOOD, questions
 
 HEADER = """
 from google.adk.agents import BaseAgent, LlmAgent
@@ -184,3 +184,10 @@ def test_a_tool_whose_next_finds_nothing_fails_its_call_at_once(desk, monkeypatc
     runner = Project.open(desk.folder / "config.json").runner
     sessions = asyncio.run(runner.run(GOOD, [Case(question="vpn?"), Case(question="badge?")], ""))
     assert all("StopIteration" in session.turns[0].tool_calls[0].error for session in sessions)
+
+
+def test_a_first_report_names_the_tool_that_left_sessions_unscored(desk):
+    desk.write("prompt.txt", GOOD)
+    result = desk.cycle(["Reset my password.", "My password is lost.", *questions(2)], "--eval-only")
+    assert result["reasons"][0] == "2 of 4 sessions were scored."
+    assert result["reasons"][1].startswith("2 calls to reset_password were not run")

@@ -14,6 +14,7 @@ from burnish.journal import START, Journal
 from burnish.quality.report import QualityReport, quality_report
 from burnish.quality.verdict import Verdict
 from burnish.runs.evaluation import Trial
+from burnish.runs.guard import withheld_note
 from burnish.sessions.record import Session
 
 _MAX_UNSCORED_SHARE = 0.5
@@ -75,6 +76,10 @@ class CycleState:
         ]
 
     @property
+    def _withheld(self) -> list[str]:
+        return [call.name for session in self.sessions for call in session.tool_calls if call.withheld]
+
+    @property
     def finalist(self) -> str:
         return self.journal.require("optimizer", Search).finalist or ""
 
@@ -83,7 +88,8 @@ class CycleState:
         if not quality.sessions:
             return "insufficient", ["There are no sessions to judge."]
         if self.start.options.eval_only:
-            return "evaluated", [f"{quality.scored} of {quality.sessions} sessions were scored."]
+            scored = f"{quality.scored} of {quality.sessions} sessions were scored."
+            return "evaluated", [scored, *withheld_note(self._withheld)]
         # Just after a change, a sample may hold only a few of the new version's sessions.
         enough = quality.sessions >= min(_FEWEST_OWN_SESSIONS, len(self.sessions))
         if enough and self._is_trustworthy and quality.quality is not None and quality.quality >= threshold:

@@ -18,6 +18,7 @@ from burnish.release.gate_record import Binding, GateRecord
 from burnish.release.outages import unscore_tool_outages
 from burnish.release.wear import Use, Wear
 from burnish.runs.evaluation import Evaluator
+from burnish.runs.guard import withheld_note
 
 
 @dataclass(frozen=True)
@@ -112,12 +113,7 @@ class Gate:
     def _record(self, asked: _Question, evidence: Evidence, found: Conclusion, use: Use | None = None) -> GateRecord:
         held_out = [case for case in evidence.first.held_out if case.scored]
         misses = [name for trial in evidence.trials for name in trial.withheld_tools]
-        reasons = [*found.reasons, *evidence.contracts.notes]
-        if misses:
-            reasons.append(
-                f"{len(misses)} calls to {', '.join(sorted(set(misses)))} were not run and had no recording. "
-                "List a tool in read_only_tools if it changes nothing."
-            )
+        reasons = [*found.reasons, *evidence.contracts.notes, *withheld_note(misses)]
         if left_out := asked.cases.over_user_cap:
             reasons.append(f"{left_out} held-out cases were left out, so that no one user outweighs the rest.")
         return GateRecord(

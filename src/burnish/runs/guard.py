@@ -49,3 +49,11 @@ class Guard:
             kind, _, letters = placeholder.strip("[]").rpartition("_")
             text = re.sub(rf"\[?(?:{kind}[ _-]?)?{letters}\]?", placeholder, text, flags=re.IGNORECASE)
         return text
+
+
+def withheld_note(names: Sequence[str]) -> list[str]:
+    """`names` has a tool's name for each call that was withheld."""
+    if not names:
+        return []
+    calls = f"{len(names)} calls to {', '.join(sorted(set(names)))}"
+    return [f"{calls} were not run and had no recording. List a tool in read_only_tools if it changes nothing."]
