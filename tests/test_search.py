@@ -217,3 +217,9 @@ def test_a_candidate_is_not_screened_out_when_it_is_known_to_fix_later_failures(
     arena.cases.sort(key=lambda case: "badge" not in case.question)
     asyncio.run(arena.try_out(f"{GOOD}Botch badge.", arena.cases, "a look"))
     assert asyncio.run(arena.challenge(f"{GOOD}Botch badge.", "better")).accepted
+
+
+def test_gepa_says_when_its_writer_gives_no_prompt(desk, world):
+    project, brief, arena = opened(desk, FLAWED, cases(4, "dev"))
+    (attempt,) = asyncio.run(search([Gepa(project.writer)], brief, arena)).attempts
+    assert "gave no usable reply" in attempt.note
