@@ -1,5 +1,6 @@
 import asyncio
 from datetime import timedelta
+from functools import partial
 
 import pytest
 from google.adk.apps import App
@@ -94,10 +95,11 @@ def test_a_node_of_a_graph_gets_its_section(warnings):
     assert warnings == []
 
 
-def test_in_a_canary_each_sessions_sub_agent_follows_that_sessions_version():
+@pytest.mark.parametrize("team", [teams.transfers, teams.consults, partial(teams.consults, include_plugins=False)])
+def test_in_a_canary_each_sessions_sub_agent_follows_that_sessions_version(team):
     canary = Canary(Prompt(2, RELEASED), 0.5, now() + timedelta(hours=1))
     served = ServedPrompt(lambda: Offer(Prompt(1, ROUTES), canary))
-    runner = runner_of(teams.transfers(served.instruction, OLD), served.plugin)
+    runner = runner_of(team(served.instruction, OLD), served.plugin)
 
     async def everyone():
         return await asyncio.gather(*(turn(runner, str(number)) for number in range(12)))
