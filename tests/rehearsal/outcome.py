@@ -27,8 +27,8 @@ def assert_one_candidate(cloud, outcome):
 
     first, second = _texts(cloud)
     assert second == cloud.record(f"cycles/{cycle_id}/optimizer.json")["finalist"] != first
-    # The cases are added, and then given the teacher's answers. A repeat would write more.
-    _, golden = map(cloud.record, sorted(cloud.objects("golden/")))
+    # A repeat would write a second version.
+    (golden,) = map(cloud.record, sorted(cloud.objects("golden/")))
     assert {case["role"] for case in golden["cases"]} == {"dev", "holdout"}
 
     verdicts = cloud.rows("verdicts")
