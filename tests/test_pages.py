@@ -13,7 +13,7 @@ from burnish.cycle_records import Outcome
 from burnish.golden.cases import Case
 from burnish.pages.content import RunContent
 from burnish.pages.diff import blocks
-from burnish.pages.writing import run_page, write_gate_page
+from burnish.pages.writing import STORED_HISTORY, run_page, store_history_page, write_gate_page
 from burnish.project import Project
 from burnish.quality.statistics import pass_rate
 from burnish.quality.verdict import Verdict
@@ -21,7 +21,7 @@ from burnish.release.conclusion import metrics_of
 from burnish.release.gate_record import Binding, GateRecord
 from burnish.runs.evaluation import Trial
 from burnish.sessions.record import Session, ToolCall, Turn
-from conftest import as_json
+from conftest import as_json, burnish
 
 CONTRAST = """() => {
     const light = (colour) => colour.match(/[\\d.]+/g).slice(0, 3).map((each) => each / 255)
@@ -174,6 +174,26 @@ def test_a_cycle_that_only_evaluates_has_a_page(desk, complete, expected):
     assert headline(page) == expected
     assert "Is it up?" in page
     assert "Version 1 is live" in (desk.folder / "reports" / "history.html").read_text()
+
+
+def test_the_history_pages_follow_a_change_by_hand(desk):
+    project = Project.open(desk.folder / "config.json")
+    local = Path(as_json("history")["page"])
+    store_history_page(project)
+    desk.write("new.txt", "You answer questions about the office, briefly and from your tools.")
+    for change, live in ((["set", "new.txt"], 2), (["rollback"], 1)):
+        as_json("prompt", *change)
+        assert f"Version {live} is live" in local.read_text()
+        assert f"Version {live} is live" in project.store.read(STORED_HISTORY).decode()
+
+
+def test_a_history_page_that_cannot_be_written_does_not_fail_the_change(desk):
+    (desk.folder / "reports" / "history.html").mkdir(parents=True)
+    desk.write("new.txt", "You answer questions about the office, briefly and from your tools.")
+    result = burnish("prompt", "set", "new.txt")
+    assert result.exit_code == 0
+    assert "Version 2 is live" in result.stdout
+    assert "The history page is out of date" in result.stderr
 
 
 @given(*[st.lists(st.sampled_from(["", "a b", "a c", "a  b", "d", "e"]), max_size=30).map("\n".join)] * 2)

@@ -21,6 +21,7 @@ def canary(
     call: Call, source: Annotated[list[str], typer.Option("--from", metavar="SOURCE", help="Logged sessions.")]
 ) -> None:
     """Judge the canary's new sessions, and promote it, roll it back or wait."""
+    from burnish.pages.writing import refresh_history_pages
     from burnish.release.logs import look_at_logs
     from burnish.release.watch import CanaryWatch
 
@@ -28,6 +29,7 @@ def canary(
     watch = CanaryWatch(project.store, project.registry, project.config)
     look = asyncio.run(look_at_logs(watch, source, lambda: project.judge))
     call.show(look, f"{_NEWS[look.outcome].format(look.version)} {look.reason}".strip())
+    refresh_history_pages(project)
 
 
 def pause(call: Call, reason: Reason = "") -> None:

@@ -157,6 +157,7 @@ def reject(call: Call, version: Version = None, reason: Reason = "") -> None:
 
 
 def _decide(call: Call, verb: Literal["approve", "reject"], number: int | None, reason: str) -> None:
+    from burnish.pages.writing import refresh_history_pages
     from burnish.project import current_user
     from burnish.reports.candidate import candidate_text, evidence_of
 
@@ -172,6 +173,7 @@ def _decide(call: Call, verb: Literal["approve", "reject"], number: int | None, 
     live, done = registry.state().live, "approved" if verb == "approve" else "rejected"
     data = dict(evidence) | {"outcome": done, "live": live}
     call.show(data, f"Version {version.version} was {done}. Version {live} is live.")
+    refresh_history_pages(project)
 
 
 def _vertex(call: Call, option: str) -> "VertexPrompt":
@@ -184,6 +186,8 @@ def _vertex(call: Call, option: str) -> "VertexPrompt":
 
 
 def _change(call: Call, change: Callable[["Registry"], "PromptVersion"]) -> None:
+    from burnish.pages.writing import refresh_history_pages
+
     candidate = call.project.registry.state().candidate
     live = change(call.project.registry)
     if candidate:
@@ -191,3 +195,4 @@ def _change(call: Call, change: Callable[["Registry"], "PromptVersion"]) -> None
             "This ends version %d's %s.", candidate.version, "canary" if candidate.canary else "wait for approval"
         )
     call.show(live, f"Version {live.version} is live.")
+    refresh_history_pages(call.project)

@@ -3,10 +3,12 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from burnish.errors import BurnishError, describe
 from burnish.files import write_atomically
 from burnish.pages import gathering, history
 from burnish.pages.content import RunContent
 from burnish.pages.rendering import render
+from burnish.progress import log
 from burnish.project import Project
 from burnish.quality.calibration import Correction
 from burnish.quality.causes import Cluster
@@ -21,6 +23,7 @@ from burnish.store import make_untracked_folder
 PAGE = "report.html"
 CONTENT = "page.json"
 STORED_HISTORY = "prompts/history.html"
+_LOCAL_HISTORY = "reports/history.html"
 
 
 def run_page(content: RunContent) -> bytes:
@@ -64,8 +67,8 @@ def write_report_page(
 
 def write_history_page(project: Project, path: Path | None = None) -> Path:
     if path is None:
-        make_untracked_folder(project.folder / "reports")
-        path = project.folder / "reports" / "history.html"
+        path = project.folder / _LOCAL_HISTORY
+        make_untracked_folder(path.parent)
     content = history.of_project(project)
     folder = path.resolve().parent
     pages = {cycle.cycle_id: Path(cycle.page).resolve() for cycle in content.cycles if cycle.page}
@@ -87,6 +90,17 @@ def store_history_page(project: Project) -> None:
         if _is_stored(cycle.page, project)
     }
     project.store.swap(STORED_HISTORY, seen, render("history.html", content=content, links=links, at=now()))
+
+
+def refresh_history_pages(project: Project) -> None:
+    """Those that exist. The prompt has changed already, so a failure here must not look like a failed rollback."""
+    try:
+        if (project.folder / _LOCAL_HISTORY).exists():
+            write_history_page(project)
+        if project.store.read(STORED_HISTORY) is not None:
+            store_history_page(project)
+    except (BurnishError, OSError) as error:
+        log.warning("The history page is out of date: %s", describe(error))
 
 
 def _is_stored(page: str | None, project: Project) -> bool:
