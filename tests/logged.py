@@ -4,7 +4,7 @@ import gzip
 import json
 from pathlib import Path
 
-from burnish.sessions.sources import read_sessions
+from burnish.logs.sources import read_sessions
 
 DATA = Path(__file__).parent / "data"
 A1, B2, C3 = (("get_order", {"order_id": order}) for order in ("A1", "B2", "C3"))

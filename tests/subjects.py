@@ -4,10 +4,10 @@ import zlib
 
 import numpy as np
 
-from burnish.meaning import Embedder, local
-from burnish.meaning.embedder import unit
-from burnish.meaning.grouping import group
-from burnish.text import topic_words
+from burnish.cases.clustering import Embedder, local
+from burnish.cases.clustering.embedder import unit
+from burnish.cases.clustering.grouping import group
+from burnish.core.text import topic_words
 
 LEAVE = ["Vacation balance?", "Holiday allowance?", "Leave entitlement?", "Vacation carryover?"]
 PAY = ["Salary date?", "Wages missing?", "Paycheck late?", "Salary raise?"]

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 import burnish
-from burnish.files import shipped
+from burnish.core.files import shipped
 from conftest import as_json, error_of
 from conftest import burnish as command
 from scripted import FLAWED, GOOD, cases

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from burnish.config import load_config
+from burnish.core.config import load_config
 from conftest import as_json, error_of
 
 

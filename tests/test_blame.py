@@ -1,11 +1,11 @@
 import pytest
 
-from burnish.golden.cases import Case
-from burnish.improve.blame import Blame, Blamer, most_blamed
-from burnish.improve.teacher import Lesson
-from burnish.runs.team import Member, Team
-from burnish.runs.tools import ToolSignature
-from burnish.sessions.record import ToolCall, Turn
+from burnish.agents.team import Member, Team
+from burnish.cases.case import Case
+from burnish.core.session import ToolCall, Turn
+from burnish.core.tools import ToolSignature
+from burnish.optimize.blame import Blame, Blamer, most_blamed
+from burnish.optimize.teacher import Lesson
 
 ANSWER = "A refund takes 5 days."
 MEMBERS = [

@@ -4,13 +4,13 @@ from pathlib import Path
 import pytest
 
 import scripted
-from burnish.checkpoint import CheckpointMeter
-from burnish.config import Budget
-from burnish.golden.cases import Case
+from burnish.cases.case import Case
+from burnish.core.config import Budget
+from burnish.core.spending import Ledger
+from burnish.core.store import FolderStore
+from burnish.cycle.checkpoint import CheckpointMeter
 from burnish.models.prices import price
-from burnish.project import Project
-from burnish.spending import Ledger
-from burnish.store import FolderStore
+from burnish.wiring.project import Project
 from conftest import as_json, error_of
 from scripted import questions
 

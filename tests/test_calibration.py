@@ -6,10 +6,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn import metrics
 
-from burnish.quality.calibration import agreement, correction
-from burnish.quality.statistics import pass_rate
-from burnish.quality.verdict import Verdict
-from burnish.sessions.record import Session
+from burnish.core.session import Session
+from burnish.scoring.calibration import agreement, correction
+from burnish.scoring.statistics import pass_rate
+from burnish.scoring.verdict import Verdict
 
 GOOD, INVENTED, REFUSED = "Meals are covered up to $75.", "Meals are covered up to $90.", "I don't know."
 MISLEADING = "Meals are not covered up to $75."

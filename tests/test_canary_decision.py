@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import fisher_exact
 
-from burnish.config import CanarySettings
+from burnish.core.config import CanarySettings
 from burnish.release import harm
 from burnish.release.canary import FALSE_ALARMS, Observation, decide, most_sessions
 from burnish.release.harm import Counts, fisher_p, peak_wealth

@@ -5,13 +5,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from subjects import FOREIGN, LEAVE, NETWORK, PAY, PRINTER, Thesaurus, sets
 
-from burnish.golden.cases import Case
-from burnish.golden.categories import categorize
-from burnish.meaning import Words, choose_embedder, grouping, local
-from burnish.meaning.grouping import group
-from burnish.quality.causes import Failure, failure_clusters
+from burnish.cases.case import Case
+from burnish.cases.categories import categorize
+from burnish.cases.clustering import Words, choose_embedder, grouping, local
+from burnish.cases.clustering.grouping import group
+from burnish.core.session import Turn
 from burnish.reports.causes import clusters_text
-from burnish.sessions.record import Turn
+from burnish.scoring.causes import Failure, failure_clusters
 
 
 def failures(questions, cause="prompt"):

@@ -13,16 +13,16 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 import scripted
-from burnish.checkpoint import CheckpointMeter
-from burnish.config import Budget
-from burnish.contracts.result import CheckReport, Result
-from burnish.contracts.veto import ContractVeto
-from burnish.errors import InputError
-from burnish.project import Project
+from burnish.core.config import Budget
+from burnish.core.errors import InputError
+from burnish.core.spending import Ledger
+from burnish.core.store import FolderStore
+from burnish.cycle.checkpoint import CheckpointMeter
+from burnish.gate.veto import ContractVeto
 from burnish.reports.contracts import check_text
 from burnish.reports.contracts_files import as_junit, as_markdown
-from burnish.spending import Ledger
-from burnish.store import FolderStore
+from burnish.scoring.contracts.result import CheckReport, Result
+from burnish.wiring.project import Project
 from conftest import as_json, burnish, error_of
 
 CHECKS = {"contains": ["floor 4"], "min_tool_calls": 1}

@@ -7,13 +7,13 @@ from google.genai.errors import APIError
 from hypothesis import given
 from hypothesis import strategies as st
 
-from burnish.checkpoint import CheckpointMeter, UnattendedMeter
-from burnish.concurrency import map_limited
-from burnish.config import Budget
-from burnish.errors import BudgetError, OutOfTime
+from burnish.core.concurrency import map_limited
+from burnish.core.config import Budget
+from burnish.core.errors import BudgetError, OutOfTime
+from burnish.core.records import now
+from burnish.core.spending import Ledger
+from burnish.cycle.checkpoint import CheckpointMeter, UnattendedMeter
 from burnish.models.meter import RefusedRequest
-from burnish.records import now
-from burnish.spending import Ledger
 
 
 class MemoryStore:
@@ -97,7 +97,7 @@ def test_the_daily_cap_covers_all_cycles_and_ends_at_midnight(cap, monkeypatch):
         finish(store, [1, 2, 3], 1, paid, kind=UnattendedMeter, cycle="second", **cap)
     assert len(paid) == 4
 
-    monkeypatch.setattr("burnish.spending.now", lambda: now() + timedelta(days=1))
+    monkeypatch.setattr("burnish.core.spending.now", lambda: now() + timedelta(days=1))
     finish(store, [1, 2, 3], 1, paid, kind=UnattendedMeter, cycle="second", **cap)
     assert len(paid) == 6
 

@@ -9,12 +9,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from burnish.contracts.contract import Contract, Expectations, in_force, not_replaced, read_contracts
-from burnish.contracts.holding import hold
-from burnish.contracts.traces import sample
-from burnish.errors import InputError
+from burnish.core.errors import InputError
+from burnish.core.session import Session, ToolCall, Turn
 from burnish.privacy import Redactor
-from burnish.sessions.record import Session, ToolCall, Turn
+from burnish.scoring.contracts.contract import Contract, Expectations, in_force, not_replaced, read_contracts
+from burnish.scoring.contracts.holding import hold
+from burnish.scoring.contracts.traces import sample
 
 
 def written(checks=None, **changes):

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from burnish.release.decision import ALPHA, Comparison, fallen, gains, more_cases_needed, sign_flip_p
+from burnish.gate.decision import ALPHA, Comparison, fallen, gains, more_cases_needed, sign_flip_p
 
 
 @given(st.lists(st.integers(-3, 3), max_size=9))

@@ -8,9 +8,9 @@ import pytest
 from google.oauth2.credentials import Credentials
 from subjects import LEAVE, NETWORK, PAY, PRINTER, Thesaurus, sets
 
-from burnish.errors import InputError
-from burnish.meaning import choice, choose_embedder, local, space
-from burnish.meaning.grouping import group
+from burnish.cases.clustering import choice, choose_embedder, local, space
+from burnish.cases.clustering.grouping import group
+from burnish.core.errors import InputError
 
 
 def reply_to(path, request, vectors):

@@ -2,18 +2,18 @@ import json
 
 from filelock import FileLock
 
-from burnish.checkpoint import Progress
-from burnish.cycle_records import CycleResult, Sessions
-from burnish.golden.golden_set import GoldenVersion
-from burnish.golden.mining import Mined
-from burnish.improve.teacher import Lessons
+from burnish.cases.golden_set import GoldenVersion
+from burnish.cases.mining import Mined
+from burnish.core.session import Session
+from burnish.core.store import FolderStore
+from burnish.cycle.checkpoint import Progress
+from burnish.cycle.records import CycleResult, Sessions
+from burnish.gate.record import GateRecord
+from burnish.optimize.teacher import Lessons
 from burnish.privacy import Redactor
 from burnish.privacy.footprint import Footprint
-from burnish.quality.label_file import LabelFile, default_labels
-from burnish.quality.report import QualityReport
-from burnish.release.gate_record import GateRecord
-from burnish.sessions.record import Session
-from burnish.store import FolderStore
+from burnish.scoring.label_file import LabelFile, default_labels
+from burnish.scoring.report import QualityReport
 from conftest import as_json, burnish, error_of
 from scripted import FLAW, REFUSAL, questions
 

@@ -9,11 +9,11 @@ import pytest
 from test_checkpoint import MemoryStore, meter_of
 
 import scripted
-from burnish.concurrency import map_limited
-from burnish.errors import InputError
-from burnish.golden.cases import Case
+from burnish.cases.case import Case
+from burnish.core.concurrency import map_limited
+from burnish.core.errors import InputError
 from burnish.privacy import Redactor
-from burnish.project import Project
+from burnish.wiring.project import Project
 
 WAIT = 20
 

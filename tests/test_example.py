@@ -8,10 +8,10 @@ from fastapi.testclient import TestClient
 from google.adk.cli.fast_api import get_fast_api_app
 from google.adk.cli.utils.agent_loader import AgentLoader
 
-from burnish.config import load_config
-from burnish.golden.cases import distinct, read_cases, read_questions
-from burnish.golden.split import Split
-from burnish.project import Project
+from burnish.cases.case import distinct, read_cases, read_questions
+from burnish.cases.split import Split
+from burnish.core.config import load_config
+from burnish.wiring.project import Project
 from conftest import as_json, error_of
 from scripted import Scripted
 
@@ -69,7 +69,7 @@ def test_adks_server_answers_with_the_live_prompt(tmp_path, world, monkeypatch):
 def test_evaluating_the_example_needs_no_cloud_client(example):
     code = (
         "import sys, pathlib; sys.modules.update(dict.fromkeys(['google.cloud.bigquery', 'google.cloud.storage']));"
-        "from burnish.project import Project;"
+        "from burnish.wiring.project import Project;"
         "print(Project.open(pathlib.Path(sys.argv[1])).runner.build('Be brief.').name)"
     )
     command = [sys.executable, "-c", code, example.folder / "config.json"]

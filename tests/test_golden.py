@@ -4,14 +4,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from burnish.golden.cases import Case, case_from_turn
-from burnish.golden.categories import categorize
-from burnish.golden.golden_set import GoldenSet
-from burnish.golden.mining import Observation, mine
-from burnish.golden.selection import select_across_categories
-from burnish.golden.split import Split
-from burnish.sessions.record import Session
-from burnish.store import FolderStore
+from burnish.cases.case import Case, case_from_turn
+from burnish.cases.categories import categorize
+from burnish.cases.golden_set import GoldenSet
+from burnish.cases.mining import ScoredSession, mine
+from burnish.cases.selection import select_across_categories
+from burnish.cases.split import Split
+from burnish.core.session import Session
+from burnish.core.store import FolderStore
 from conftest import as_json, burnish, error_of
 from scripted import ARTICLES, questions
 
@@ -66,9 +66,9 @@ def test_a_persons_role_for_a_question_outranks_the_hash():
 def test_the_held_out_side_ignores_outcomes_and_shares_nothing_with_the_other(conversations):
     sessions = [Session(session_id="s", turns=[{"user": f"Item {n}"} for n in turns]) for turns, _ in conversations]
     mined = mine(
-        [Observation(s, 0 if c[1] else None) for s, c in zip(sessions, conversations, strict=True)], [], None, "c"
+        [ScoredSession(s, 0 if c[1] else None) for s, c in zip(sessions, conversations, strict=True)], [], None, "c"
     )
-    all_passed = mine([Observation(session, None) for session in sessions], [], None, "c")
+    all_passed = mine([ScoredSession(session, None) for session in sessions], [], None, "c")
 
     assert [case.id for case in mined.held_out] == [case.id for case in all_passed.held_out]
     assert not {case.family for case in mined.held_out} & {failure.case.family for failure in mined.failures}
@@ -136,7 +136,7 @@ def test_mining_does_not_depend_on_the_order_of_the_log(order):
     def mined(numbers):
         state = {"team": "a", "prompt_version": "1", "temp:prompt": "[REDACTED]"}
         sessions = [Session(session_id=str(n), turns=[{"user": questions(16)[n]}], state=state) for n in numbers]
-        return mine([Observation(session, 0) for session in sessions], [], 3, "cycle")
+        return mine([ScoredSession(session, 0) for session in sessions], [], 3, "cycle")
 
     assert mined(order) == mined(range(16))
     assert mined(order).cases[0].state == {"team": "a"}

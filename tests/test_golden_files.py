@@ -5,11 +5,11 @@ from google.adk.evaluation.eval_set import EvalSet
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from burnish.errors import InputError
-from burnish.golden.cases import Case, read_cases
-from burnish.golden.eval_sets import eval_set_drafts
-from burnish.golden.export import eval_set
-from burnish.sessions.record import ToolCall, Turn
+from burnish.cases.case import Case, read_cases
+from burnish.cases.eval_sets import eval_set_drafts
+from burnish.cases.export import eval_set
+from burnish.core.errors import InputError
+from burnish.core.session import ToolCall, Turn
 from conftest import as_json, burnish, error_of
 
 USE = {"id": "c1", "name": "search_kb", "args": {"topic_name": "vpn"}}

@@ -6,18 +6,18 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from burnish.golden import merging
-from burnish.golden.cases import Case, redacted
-from burnish.golden.golden_set import GoldenSet
-from burnish.golden.merging import merge
-from burnish.golden.mining import Observation, mine
-from burnish.golden.staleness import find_stale, taught
-from burnish.meaning import Words
+from burnish.cases import merging
+from burnish.cases.case import Case, redacted
+from burnish.cases.clustering import Words
+from burnish.cases.golden_set import GoldenSet
+from burnish.cases.merging import merge
+from burnish.cases.mining import ScoredSession, mine
+from burnish.cases.staleness import find_stale, taught
+from burnish.core.records import now
+from burnish.core.session import Session, ToolCall
+from burnish.core.store import FolderStore
+from burnish.gate.cases import GateCases
 from burnish.privacy import Redactor
-from burnish.records import now
-from burnish.release.gate_cases import GateCases
-from burnish.sessions.record import Session, ToolCall
-from burnish.store import FolderStore
 from conftest import as_json, error_of
 from scripted import questions
 
@@ -194,7 +194,7 @@ def test_a_lesson_keeps_the_recordings_of_other_calls_and_spares_a_persons_case(
 
 def failed(users, **found):
     asked = zip(users, questions(len(users)), strict=True)
-    return [Observation(Session(session_id=q, user_id=user, turns=[{"user": q}]), 0, **found) for user, q in asked]
+    return [ScoredSession(Session(session_id=q, user_id=user, turns=[{"user": q}]), 0, **found) for user, q in asked]
 
 
 def test_one_user_cannot_fill_either_side_even_over_several_cycles():

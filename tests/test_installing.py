@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from burnish.installing import install_command
+from burnish.core.installing import install_command
 from scripted import FLAWED, questions
 
 ROOT = Path(__file__).parents[1]

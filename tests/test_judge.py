@@ -3,12 +3,12 @@ import asyncio
 import pytest
 from test_hosted_models import VERDICT
 
-from burnish.errors import InputError
-from burnish.golden.cases import Case
+from burnish.cases.case import Case
+from burnish.core.errors import InputError
+from burnish.core.session import Session, Turn
 from burnish.models.calls import Caller
 from burnish.models.meter import Meter
-from burnish.quality.judge import Judge
-from burnish.sessions.record import Session, Turn
+from burnish.scoring.judge import Judge
 from scripted import Scripted
 
 POLICY = "Meals are covered up to $1,000.50 a month, for five people. Contact finance for more."

@@ -4,16 +4,16 @@ from types import SimpleNamespace
 import pytest
 from pydantic import Field
 
-from burnish.golden.cases import Case
+from burnish.cases.case import Case
+from burnish.core.session import Session, Turn
+from burnish.local.claims import claims
+from burnish.local.entailment import Entailment
+from burnish.local.llm import LocalLlm
 from burnish.models.calls import Caller
-from burnish.models.local.entailment import Entailment
-from burnish.models.local.llm import LocalLlm
 from burnish.models.meter import Meter
-from burnish.quality.claims import claims
-from burnish.quality.doubt import doubt
-from burnish.quality.evidence import Evidence, results_of
-from burnish.quality.judge import Judge
-from burnish.sessions.record import Session, Turn
+from burnish.scoring.doubt import doubt
+from burnish.scoring.evidence import Excerpts, results_of
+from burnish.scoring.judge import Judge
 
 POLICY = "Employees get 20 days of leave per year. Up to 5 unused days roll over. Ask your manager first."
 
@@ -155,7 +155,7 @@ def test_json_is_read_as_names_and_values(result):
 
 
 def test_an_excerpt_covers_the_claim_in_the_evidences_own_order():
-    evidence = Evidence(["Tea is hot. Cats purr. Tea is hot and green. Coffee is black."])
+    evidence = Excerpts(["Tea is hot. Cats purr. Tea is hot and green. Coffee is black."])
     assert evidence.about("black coffee, green tea", 40) == "Tea is hot and green. Coffee is black."
 
 
@@ -166,7 +166,7 @@ def test_an_empty_result_says_that_there_are_none():
 
 
 def test_the_encoder_shares_embeddings_only_between_long_distances():
-    from burnish.models.local.deberta import distances
+    from burnish.local.deberta import distances
 
     rows = distances(512)[0] - 256
     assert [rows[n, 0] for n in (0, 1, 128, 129, 256, 511)] == [0, 1, 128, 129, 192, 255]

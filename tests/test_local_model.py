@@ -12,10 +12,10 @@ from google.adk.models.llm_request import LlmRequest
 from google.genai import types
 from pydantic import BaseModel
 
+from burnish.local import chat
+from burnish.local.download import _pick_gguf
+from burnish.local.llm import LocalLlm
 from burnish.models.calls import Caller
-from burnish.models.local import chat
-from burnish.models.local.download import _pick_gguf
-from burnish.models.local.llm import LocalLlm
 from burnish.models.meter import Meter
 from burnish.models.resolve import resolve_model
 from conftest import as_json, error_of
@@ -43,7 +43,7 @@ def test_a_tiny_model_answers_through_an_adk_agent_and_repeats_from_the_cache(de
     assert "Paris" in first["turns"][0]["answer"]
     assert first["tokens"] > 20
 
-    monkeypatch.setattr("burnish.models.local.runtime.Runtime.chat", None)
+    monkeypatch.setattr("burnish.local.runtime.Runtime.chat", None)
     assert as_json("run", "What is the capital of France?")["turns"] == first["turns"]
 
 

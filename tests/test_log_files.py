@@ -14,9 +14,9 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from logged import EXPECTED, by_id, captured, expected, otlp, outline, saved, spans_of
 
-from burnish.errors import InputError
-from burnish.sessions import streams, tables
-from burnish.sessions.sources import read_sessions, read_traces
+from burnish.core.errors import InputError
+from burnish.logs import streams, tables
+from burnish.logs.sources import read_sessions, read_traces
 
 ROWS = captured("plugin_versions/adk_2.17")
 ONE_CALL = [row for row in ROWS if row["session_id"] == "tool_call"]

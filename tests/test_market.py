@@ -7,12 +7,12 @@ from pathlib import Path
 
 import pytest
 
-from burnish.config import load_config
-from burnish.files import shipped
-from burnish.golden.cases import distinct, read_cases, read_questions
-from burnish.golden.split import Split
-from burnish.project import Project
-from burnish.text import topic_stems
+from burnish.cases.case import distinct, read_cases, read_questions
+from burnish.cases.split import Split
+from burnish.core.config import load_config
+from burnish.core.files import shipped
+from burnish.core.text import topic_stems
+from burnish.wiring.project import Project
 from conftest import as_json, error_of
 from scripted import Scripted, call, say
 

@@ -6,17 +6,17 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from burnish.golden.cases import Case
-from burnish.improve.anatomy import Anatomy
-from burnish.improve.checks import CandidateChecks
-from burnish.improve.leads import Leads
-from burnish.improve.passages import passages, without
-from burnish.improve.teacher import Lesson, Teacher
-from burnish.project import Project
-from burnish.quality.verdict import Verdict
-from burnish.runs.evaluation import Trial
-from burnish.runs.tools import ToolSignature
-from burnish.sessions.record import Session, ToolCall, Turn
+from burnish.agents.evaluation import Trial
+from burnish.cases.case import Case
+from burnish.core.session import Session, ToolCall, Turn
+from burnish.core.tools import ToolSignature
+from burnish.optimize.checks import CandidateChecks
+from burnish.optimize.passages import passages, without
+from burnish.optimize.prompt_rules import PromptRules
+from burnish.optimize.result_index import ToolResultIndex
+from burnish.optimize.teacher import Lesson, Teacher
+from burnish.scoring.verdict import Verdict
+from burnish.wiring.project import Project
 from conftest import as_json
 from scripted import ARTICLES, FLAWED, GOOD, IDENTITY, RULE, questions
 
@@ -27,7 +27,7 @@ TOOLS = [
 
 
 def anatomy_of(sentence):
-    return Anatomy(f"{IDENTITY}\n\n{sentence}", TOOLS)
+    return PromptRules(f"{IDENTITY}\n\n{sentence}", TOOLS)
 
 
 @pytest.mark.parametrize(
@@ -190,7 +190,9 @@ def test_the_teachers_second_try_is_pointed_at_a_result_that_fits(judge_is_a_mod
 
 def test_a_lead_never_carries_another_users_data():
     parameters = {"properties": {"topic": {"enum": ["refunds"]}, "id": {"type": "string"}}}
-    leads = Leads([ToolSignature(name="get", description="", parameters=parameters, may_run=True, on_root=True)])
+    leads = ToolResultIndex(
+        [ToolSignature(name="get", description="", parameters=parameters, may_run=True, on_root=True)]
+    )
     leads.note(Case(question="q"), [ToolCall(name="get", args={"id": "A1"}, result="Order shipped by courier.")])
     assert leads.best("Has my order shipped?", []) is None
 
@@ -208,7 +210,7 @@ def test_a_local_teacher_starts_with_the_call_that_it_is_pointed_at(desk, monkey
     case = Case(question="What about the vpn?")
 
     (told,) = asyncio.run(runner.run(GOOD, [case], "", {case.id: lead}))
-    monkeypatch.setattr("burnish.runs.runner._is_local", lambda _: True)
+    monkeypatch.setattr("burnish.agents.runner._is_local", lambda _: True)
     (started,) = asyncio.run(runner.run(GOOD, [case], "", {case.id: lead}))
 
     assert (told.model_requests, started.model_requests) == (2, 1)
@@ -225,5 +227,5 @@ def test_a_users_details_stay_out_of_the_prompt(detail):
 
 @pytest.mark.parametrize("where", ["is not in this prompt", "isn't listed above"])
 def test_giving_up_on_what_the_prompt_lacks_is_a_fallback_and_does_not_bind_the_teacher(where):
-    anatomy = Anatomy(f"{IDENTITY} If the answer {where}, say you don't know and refer them to IT.", TOOLS)
+    anatomy = PromptRules(f"{IDENTITY} If the answer {where}, say you don't know and refer them to IT.", TOOLS)
     assert (len(anatomy.fallbacks), anatomy.binding) == (1, [])

@@ -3,13 +3,13 @@ from types import SimpleNamespace
 import pytest
 
 import scripted
-from burnish.golden.cases import Case
-from burnish.quality.judge import Judge
-from burnish.quality.verdict import Verdict
-from burnish.release.evidence import Evidence, Look
-from burnish.release.outages import comparison_doubts
-from burnish.runs.outage import reports_an_outage
-from burnish.sessions.record import ToolCall
+from burnish.agents.outage import reports_an_outage
+from burnish.cases.case import Case
+from burnish.core.session import ToolCall
+from burnish.gate.evidence import GateEvidence, Pairing
+from burnish.gate.outages import comparison_doubts
+from burnish.scoring.judge import Judge
+from burnish.scoring.verdict import Verdict
 from scripted import ARTICLES, FLAWED, GOOD, cases
 
 EQUAL = f"{GOOD}Be kind."
@@ -110,11 +110,11 @@ def look(role, results):
         case = Case(question=f"Question {number}", role=role)
         return SimpleNamespace(case=case, passed=passed, withheld_tools=[])
 
-    return Look([(trial(number, before), trial(number, after)) for number, (before, after) in enumerate(results)])
+    return Pairing([(trial(number, before), trial(number, after)) for number, (before, after) in enumerate(results)])
 
 
 @pytest.mark.parametrize("role", ["holdout", "dev"])
 @pytest.mark.parametrize(("again", "doubts"), [((False, False), 0), ((True, True), 0), ((None, None), 2)])
 def test_a_fall_is_cleared_only_by_a_fresh_run_that_scored_each_case(role, again, doubts):
-    evidence = Evidence(first=look(role, [(True, False)] * 2), second=look(role, [(True, True), again]))
+    evidence = GateEvidence(first=look(role, [(True, False)] * 2), second=look(role, [(True, True), again]))
     assert len(comparison_doubts(evidence, no_worse=True)) == doubts

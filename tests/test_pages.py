@@ -8,19 +8,19 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import scripted
-from burnish.config import Limits
-from burnish.cycle_records import Outcome
-from burnish.golden.cases import Case
-from burnish.pages.content import RunContent
-from burnish.pages.diff import blocks
-from burnish.pages.writing import STORED_HISTORY, run_page, store_history_page, write_gate_page
-from burnish.project import Project
-from burnish.quality.statistics import pass_rate
-from burnish.quality.verdict import Verdict
-from burnish.release.conclusion import metrics_of
-from burnish.release.gate_record import Binding, GateRecord
-from burnish.runs.evaluation import Trial
-from burnish.sessions.record import Session, ToolCall, Turn
+from burnish.agents.evaluation import Trial
+from burnish.cases.case import Case
+from burnish.core.config import Limits
+from burnish.core.session import Session, ToolCall, Turn
+from burnish.cycle.records import CycleOutcome
+from burnish.gate.conclusion import metrics_of
+from burnish.gate.record import Binding, GateRecord
+from burnish.reports.pages.content import RunContent
+from burnish.reports.pages.diff import blocks
+from burnish.reports.pages.writing import STORED_HISTORY, _store_history_page, run_page, write_gate_page
+from burnish.scoring.statistics import pass_rate
+from burnish.scoring.verdict import Verdict
+from burnish.wiring.project import Project
 from conftest import as_json, burnish
 
 CONTRAST = """() => {
@@ -158,7 +158,9 @@ def headline(page):
 
 
 def test_every_outcome_has_a_page_even_with_no_data():
-    contents = [RunContent(kind="cycle", app_name="a", outcome=each, reasons=["Why."]) for each in get_args(Outcome)]
+    contents = [
+        RunContent(kind="cycle", app_name="a", outcome=each, reasons=["Why."]) for each in get_args(CycleOutcome)
+    ]
     pages = [run_page(content).decode() for content in contents]
     assert len(set(pages)) == len(pages)
     assert all("Why." in page and "None" not in page and headline(page) for page in pages)
@@ -179,7 +181,7 @@ def test_a_cycle_that_only_evaluates_has_a_page(desk, complete, expected):
 def test_the_history_pages_follow_a_change_by_hand(desk):
     project = Project.open(desk.folder / "config.json")
     local = Path(as_json("history")["page"])
-    store_history_page(project)
+    _store_history_page(project)
     desk.write("new.txt", "You answer questions about the office, briefly and from your tools.")
     for change, live in ((["set", "new.txt"], 2), (["rollback"], 1)):
         as_json("prompt", *change)

@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
 
-from burnish.quality.calibration import agreement, correction
-from burnish.quality.picking import picks
-from burnish.quality.statistics import pass_rate
-from burnish.quality.verdict import Verdict
-from burnish.sessions.record import Label, Session
+from burnish.core.session import Label, Session
+from burnish.scoring.calibration import agreement, correction
+from burnish.scoring.picking import picks
+from burnish.scoring.statistics import pass_rate
+from burnish.scoring.verdict import Verdict
 
 
 def population(seed, size=240):

@@ -9,18 +9,18 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import scripted
-from burnish.golden.cases import Case
-from burnish.improve.anatomy import Anatomy
-from burnish.improve.checks import CandidateChecks
-from burnish.improve.endings import stops_short
-from burnish.improve.links import links
-from burnish.improve.provenance import Provenance, steers_the_agent
-from burnish.improve.symptoms import symptoms
-from burnish.improve.teacher import Lesson
-from burnish.quality.verdict import Verdict
-from burnish.runs.evaluation import Trial
-from burnish.runs.tools import ToolSignature
-from burnish.sessions.record import Session, ToolCall, Turn
+from burnish.agents.evaluation import Trial
+from burnish.cases.case import Case
+from burnish.core.session import Session, ToolCall, Turn
+from burnish.core.tools import ToolSignature
+from burnish.optimize.checks import CandidateChecks
+from burnish.optimize.endings import stops_short
+from burnish.optimize.links import links
+from burnish.optimize.prompt_rules import PromptRules
+from burnish.optimize.provenance import Provenance, steers_the_agent
+from burnish.optimize.symptoms import symptoms
+from burnish.optimize.teacher import Lesson
+from burnish.scoring.verdict import Verdict
 from conftest import as_json
 from scripted import FLAW, FLAWED, GOOD, IDENTITY, REFUSAL, questions
 
@@ -229,7 +229,7 @@ def test_text_that_stops_short(ending, short):
 
 
 def test_a_locked_section_is_protected_whole_and_is_never_a_fallback():
-    anatomy = Anatomy(f"{IDENTITY}\n{LOCKED}\n{FLAW}\n<LOCKED>Open to the end. Nice view.\n", TOOLS)
+    anatomy = PromptRules(f"{IDENTITY}\n{LOCKED}\n{FLAW}\n<LOCKED>Open to the end. Nice view.\n", TOOLS)
     assert [each.text for each in anatomy.protected] == [IDENTITY, LOCKED, "<LOCKED>Open to the end. Nice view."]
     assert [each.text for each in anatomy.fallbacks] == [FLAW]
 

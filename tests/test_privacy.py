@@ -4,10 +4,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from burnish.golden.cases import Case, redacted, stable_order
+from burnish.cases.case import Case, redacted, stable_order
+from burnish.core.session import Session
+from burnish.core.store import FolderStore
 from burnish.privacy import Redactor, placeholders
-from burnish.sessions.record import Session
-from burnish.store import FolderStore
 
 redactor = Redactor(b"one key")
 # In pieces, so that no scanner takes this file for a leak.

@@ -7,14 +7,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from burnish.golden.cases import Case
+from burnish.agents.environment import Environment
+from burnish.cases.case import Case
+from burnish.core.records import canonical_json
+from burnish.core.session import ToolCall, Turn
 from burnish.models.meter import Meter
 from burnish.models.names import canonical_name
 from burnish.privacy import Redactor
-from burnish.project import Project
-from burnish.records import canonical_json
-from burnish.runs.guard import Guard
-from burnish.sessions.record import ToolCall, Turn
+from burnish.wiring.project import Project
 from scripted import Scripted, call, say
 
 EMAIL, PHONE = "buyer@example.com", "+1 415-555-0100"
@@ -154,7 +154,7 @@ def test_current_results_asks_no_model_and_runs_only_what_may_run(project, world
 @given(st.data(), st.sampled_from(["[EMAIL_{}]", "EMAIL_{}", "EMAIL {}", "{}"]), st.text(max_size=5))
 def test_no_spelling_of_a_shown_placeholder_may_run(data, form, before):
     spelt = "".join(data.draw(st.sampled_from([each, each.lower()])) for each in form.format("KQZMXAHT"))
-    guard = Guard(["find"], [], Redactor(), {})
+    guard = Environment(["find"], [], Redactor(), {})
     guard.note("Write to [EMAIL_KQZMXAHT].")
     assert not guard.may_run(ToolCall(name="find", args={"to": [{"text": before + spelt}]}))
     assert guard.may_run(ToolCall(name="find", args={"to": "email_settings"}))

@@ -10,11 +10,11 @@ from hypothesis import strategies as st
 
 import burnish as library
 import scripted
-from burnish.config import CanarySettings
-from burnish.project import Project
-from burnish.release.gate_record import GateRecord
+from burnish.core.config import CanarySettings
+from burnish.gate.record import GateRecord
 from burnish.release.mirror import Mirror
 from burnish.release.promotion import Promoter
+from burnish.wiring.project import Project
 from conftest import as_json, burnish, error_of
 from scripted import FLAWED, GOOD, cases
 
@@ -70,7 +70,7 @@ def test_variables_are_filled_alike_in_evaluation_and_serving(desk, world):
 
 
 def test_a_running_agent_picks_up_a_new_version(desk, monkeypatch):
-    monkeypatch.setattr("burnish.serving.REFRESH_SECONDS", 0)
+    monkeypatch.setattr("burnish.agents.serving.REFRESH_SECONDS", 0)
     served = library.serve("config.json")
     burnish("prompt", "set", desk.write("new.txt", GOOD))
     assert serve_one_turn(served, {"prompt_version": "1"})["prompt_version"] == "2"

@@ -6,10 +6,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from subjects import LEAVE, NETWORK, PAY, PRINTER, Thesaurus
 
-from burnish.golden.cases import Case
-from burnish.golden.pruning import prune
-from burnish.meaning import Embedder, Words
-from burnish.sessions.record import Turn
+from burnish.cases.case import Case
+from burnish.cases.clustering import Embedder, Words
+from burnish.cases.pruning import prune
+from burnish.core.session import Turn
 
 
 class Careless(Embedder):

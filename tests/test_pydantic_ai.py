@@ -9,12 +9,12 @@ from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 from pydantic import BaseModel
 
-from burnish.errors import BudgetError, InputError, ServiceError
-from burnish.golden.cases import Case
+from burnish.agents.agent import Production
+from burnish.cases.case import Case
+from burnish.core.errors import BudgetError, InputError, ServiceError
+from burnish.core.session import ToolCall, Turn
 from burnish.models.meter import Meter
-from burnish.project import Project
-from burnish.runs.agent import Production
-from burnish.sessions.record import ToolCall, Turn
+from burnish.wiring.project import Project
 from conftest import error_of
 from scripted import ARTICLES, GOOD, Scripted, call, say
 
@@ -225,7 +225,7 @@ def test_another_model_serves_every_agent_in_the_run(project):
 
 
 def test_a_local_teacher_starts_with_the_hinted_call(project, monkeypatch):
-    monkeypatch.setattr("burnish.runs.runner._is_local", lambda _: True)
+    monkeypatch.setattr("burnish.agents.runner._is_local", lambda _: True)
     opened = project()
     session = run(opened.runner, hint=ToolCall(name="search_kb", args={"topic": "badge"}))
     assert (session.turns[0].answer, session.model_requests) == (ARTICLES["badge"], 1)

@@ -11,15 +11,15 @@ import pytest
 from test_prompts import serve_one_turn
 
 import burnish as library
-from burnish.errors import ConflictError
-from burnish.project import Project
-from burnish.quality.judge import Judge
-from burnish.records import now
-from burnish.release.gate_record import GateRecord
+from burnish.core.errors import ConflictError
+from burnish.core.records import now
+from burnish.core.session import Session, ToolCall, Turn
+from burnish.core.store import FolderStore
+from burnish.gate.record import GateRecord
 from burnish.release.logs import look_at_logs
 from burnish.release.watch import CanaryWatch
-from burnish.sessions.record import Session, ToolCall, Turn
-from burnish.store import FolderStore
+from burnish.scoring.judge import Judge
+from burnish.wiring.project import Project
 from conftest import as_json, burnish, error_of
 from scripted import ARTICLES, FLAWED, GOOD, REFUSAL, cases
 
@@ -85,7 +85,7 @@ def versions_served(served, count=200):
 
 @pytest.fixture
 def served(monkeypatch):
-    monkeypatch.setattr("burnish.serving.WAIT_SECONDS", 30)
+    monkeypatch.setattr("burnish.agents.serving.WAIT_SECONDS", 30)
     return lambda: versions_served(library.serve("config.json"))
 
 
@@ -164,14 +164,14 @@ def test_a_running_agent_takes_an_open_session_off_the_canary(desk, propose, ser
     propose("canary")
     offer, chosen = library.serve("config.json"), str(served().index(2))
     assert asyncio.run(offer.for_session(chosen, None, "2")).version == 2
-    monkeypatch.setattr("burnish.serving.REFRESH_SECONDS", 0)
+    monkeypatch.setattr("burnish.agents.serving.REFRESH_SECONDS", 0)
     if cause == "rollback":
         as_json("prompt", "rollback")
     elif cause == "silence":
         desk.write(".burnish/prompts/history.json", "broken")
-        monkeypatch.setattr("burnish.serving.CANARY_STALE_SECONDS", 0)
+        monkeypatch.setattr("burnish.agents.serving.CANARY_STALE_SECONDS", 0)
     else:
-        monkeypatch.setattr("burnish.serving.now", lambda: now() + timedelta(hours=73))
+        monkeypatch.setattr("burnish.agents.serving.now", lambda: now() + timedelta(hours=73))
     assert asyncio.run(offer.for_session(chosen, None, "2")).version == 1
 
 

@@ -11,9 +11,9 @@ import pytest
 from browser import MARKUP, assert_fits_a_phone, assert_inert, browsing
 
 import scripted
-from burnish.quality.label_file import LabelFile
-from burnish.review import server
-from burnish.sessions.record import Session
+from burnish.core.session import Session
+from burnish.reports.review import server
+from burnish.scoring.label_file import LabelFile
 from conftest import as_json, error_of
 
 GOOD = {"usefulness": "meaningful", "grounding": "grounded"}

@@ -4,9 +4,9 @@ from pathlib import Path
 import pytest
 from jsonschema import Draft202012Validator
 
-from burnish.config import Config, load_config
-from burnish.contracts.contract import read_contracts
-from burnish.errors import InputError
+from burnish.core.config import Config, load_config
+from burnish.core.errors import InputError
+from burnish.scoring.contracts.contract import read_contracts
 from conftest import as_json
 
 ROOT = Path(__file__).parents[1]

@@ -8,15 +8,15 @@ from types import SimpleNamespace
 import pytest
 from test_checkpoint import MemoryStore, meter_of
 
-from burnish.errors import BudgetError, OutOfTime
-from burnish.golden.cases import Case
-from burnish.improve.examples import HEADING, examples, is_quotable
-from burnish.improve.gepa import Gepa
-from burnish.improve.routing import contrasts, stops_at_an_id
-from burnish.improve.search import Arena, Brief, search
-from burnish.project import Project
-from burnish.runs.tools import ToolSignature
-from burnish.sessions.record import ToolCall
+from burnish.cases.case import Case
+from burnish.core.errors import BudgetError, OutOfTime
+from burnish.core.session import ToolCall
+from burnish.core.tools import ToolSignature
+from burnish.optimize.examples import HEADING, examples, is_quotable
+from burnish.optimize.gepa import Gepa
+from burnish.optimize.routing import contrasts, stops_at_an_id
+from burnish.optimize.search import Arena, Brief, search
+from burnish.wiring.project import Project
 from conftest import as_json
 from scripted import ARTICLES, FLAWED, GOOD, IDENTITY, cases, questions
 

@@ -9,9 +9,9 @@ from google.genai import types
 
 import burnish
 import teams
-from burnish.records import now
-from burnish.runs.sections import MAIN, join
-from burnish.serving import Canary, Offer, Prompt, ServedPrompt
+from burnish.agents.serving import Canary, Offer, Prompt, ServedPrompt
+from burnish.core.candidate import MAIN, join
+from burnish.core.records import now
 from conftest import as_json
 from scripted import ARTICLES, REFUSAL
 from teams import DEVICES, ROUTES, looks, refuses
@@ -22,13 +22,13 @@ RELEASED = join({MAIN: ROUTES, "devices": looks(DEVICES)})
 
 @pytest.fixture(autouse=True)
 def no_cache(monkeypatch):
-    monkeypatch.setattr("burnish.serving.REFRESH_SECONDS", 0)
+    monkeypatch.setattr("burnish.agents.serving.REFRESH_SECONDS", 0)
 
 
 @pytest.fixture
 def warnings(monkeypatch):
     said = []
-    monkeypatch.setattr("burnish.serving.log.warning", lambda text, *values: said.append(text % values))
+    monkeypatch.setattr("burnish.agents.serving.log.warning", lambda text, *values: said.append(text % values))
     return said
 
 

@@ -5,7 +5,7 @@ import json
 import pytest
 from logged import captured, otlp, saved, spans_of
 
-from burnish.sessions.sources import read_sessions
+from burnish.logs.sources import read_sessions
 from conftest import as_json
 from scripted import FLAWED
 

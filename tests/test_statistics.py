@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import binomtest
 
-from burnish.quality.statistics import pass_rate
+from burnish.scoring.statistics import pass_rate
 
 
 @given(st.integers(0, 2000), st.integers(0, 2000))

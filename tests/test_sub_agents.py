@@ -6,14 +6,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from burnish.cycle_records import CycleOptions
-from burnish.estimate import Estimator
-from burnish.golden.cases import Case
-from burnish.improve.edits import Edits
-from burnish.improve.search import Brief
-from burnish.improve.team_search import TeamSearch
-from burnish.project import Project
-from burnish.runs.sections import MAIN, join, marker, split
+from burnish.cases.case import Case
+from burnish.core.candidate import MAIN, join, marker, split
+from burnish.cycle.estimate import Estimator
+from burnish.cycle.records import CycleOptions
+from burnish.optimize.edits import Edits
+from burnish.optimize.search import Brief
+from burnish.optimize.team_search import TeamSearch
+from burnish.wiring.project import Project
 from conftest import as_json, burnish, error_of
 from scripted import ARTICLES, FLAW, GOOD, REFUSAL, cases, questions
 from teams import ACCESS, DEVICES, FRONT, ROUTES, TOPICS, looks, refuses

@@ -18,7 +18,7 @@ from hypothesis import strategies as st
 from prometheus_client.parser import text_string_to_metric_families
 
 import scripted
-from burnish.sessions.spans import from_otlp
+from burnish.logs.spans import from_otlp
 from burnish.telemetry import events, process
 from burnish.telemetry.cycles import trace_ids
 from burnish.telemetry.outputs import OUTPUTS
@@ -226,7 +226,9 @@ print(httpx.get(f"http://127.0.0.1:{os.environ['BURNISH_METRICS_PORT']}/metrics"
 
 
 FUNCTION_CALL = """
-from burnish.telemetry import cycles, events, process
+from burnish.telemetry import cycles
+from burnish.telemetry import events
+from burnish.telemetry import process
 with process.for_function(), cycles.stage("c1", "gate"):
     events.tool_call("search_kb")
 """

@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 from rich.console import Console
 
-from burnish import progress
 from burnish.cli.common import Call
+from burnish.core import progress
 from conftest import burnish
 from scripted import FLAW, GOOD, cases, questions
 

@@ -14,12 +14,12 @@ from google.genai.errors import APIError
 from test_hosted_models import VERDICT, Gemini, OpenAi, judge
 from test_pydantic_ai_hosted import AGENT
 
-from burnish.concurrency import map_limited
+from burnish.core.concurrency import map_limited
+from burnish.core.records import now
 from burnish.models import throttle as throttling
 from burnish.models.clock import RunClock
 from burnish.models.http_errors import retry_after
 from burnish.models.throttle import PATIENCE_SECONDS, Throttle
-from burnish.records import now
 from conftest import error_of
 
 api, server = test_hosted_models.api, test_hosted_models.server

@@ -12,11 +12,11 @@ from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
-from burnish.golden.cases import Case
-from burnish.project import Project
-from burnish.runs.adk.guard import is_plumbing
-from burnish.runs.agent import Production
-from burnish.sessions.record import ToolCall
+from burnish.agents.adk.guard import is_plumbing
+from burnish.agents.agent import Production
+from burnish.cases.case import Case
+from burnish.core.session import ToolCall
+from burnish.wiring.project import Project
 from conftest import as_json, error_of
 from scripted import GOOD, questions
 
@@ -174,7 +174,7 @@ def test_only_production_runs_are_traced(desk, monkeypatch):
 
 @pytest.mark.parametrize("tool", ["search_kb", "FunctionTool(search_kb)", "Shelf().search_kb"])
 def test_a_tool_whose_next_finds_nothing_fails_its_call_at_once(desk, monkeypatch, tool):
-    monkeypatch.setattr("burnish.runs.runner.MAX_SECONDS_PER_RUN", 5)
+    monkeypatch.setattr("burnish.agents.runner.MAX_SECONDS_PER_RUN", 5)
     desk.use_agent(
         "import scripted\nfrom google.adk.tools import FunctionTool\n"
         "def search_kb(topic: str):\n    return next(iter([]))\n"

@@ -11,9 +11,9 @@ from urllib.parse import parse_qsl, urlparse
 import pytest
 from logged import EXPECTED, by_id, captured, expected, otlp, outline, saved, spans_of
 
-from burnish.errors import InputError, ServiceError
-from burnish.sessions import messages, tempo
-from burnish.sessions.sources import read_sessions, read_traces
+from burnish.core.errors import InputError, ServiceError
+from burnish.logs import messages, tempo
+from burnish.logs.sources import read_sessions, read_traces
 
 ADK, PYDANTIC_AI = captured("traces/adk_2"), captured("traces/pydantic_ai_5")
 TOOL_CALL, TWO_TURN, AGENT_TOOL = 0, 2, 5

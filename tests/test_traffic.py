@@ -1,8 +1,8 @@
 import json
 
-from burnish.config import CanarySettings
-from burnish.project import Project
+from burnish.core.config import CanarySettings
 from burnish.release.history import Entry
+from burnish.wiring.project import Project
 from conftest import as_json, burnish, error_of
 from scripted import questions
 

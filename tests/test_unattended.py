@@ -12,19 +12,19 @@ from pathlib import Path
 import pytest
 from flask import Request as HttpRequest
 
-from burnish import records
+from burnish.api.erasure import erase_user
 from burnish.cloud.pubsub import Message
-from burnish.erasure import erase_user
-from burnish.errors import BudgetError, ConflictError, InputError, ServiceError
-from burnish.progress import log
-from burnish.project import Project
-from burnish.quality.judge import Judge
+from burnish.cloud.unattended import awaited, claims, executions, judging, lease, measuring, steps, tick
+from burnish.cloud.unattended.deployment import Deployment
+from burnish.cloud.unattended.entry import Entry
+from burnish.cloud.unattended.executions import StepCall
+from burnish.core import records
+from burnish.core.errors import BudgetError, ConflictError, InputError, ServiceError
+from burnish.core.progress import log
+from burnish.core.session import Session, ToolCall, Turn
 from burnish.release.registry import Registry
-from burnish.sessions.record import Session, ToolCall, Turn
-from burnish.unattended import awaited, claims, executions, judging, lease, measuring, steps, tick
-from burnish.unattended.deployment import Deployment
-from burnish.unattended.entry import Entry
-from burnish.unattended.executions import StepCall
+from burnish.scoring.judge import Judge
+from burnish.wiring.project import Project
 from conftest import as_json
 from scripted import ARTICLES, FLAWED, GOOD, REFUSAL, questions
 
@@ -560,7 +560,8 @@ def test_a_bad_message_is_logged_without_its_text_and_refused(cloud, monkeypatch
 def test_the_tick_imports_neither_adk_nor_vertex_ai():
     heavy = ("google.adk", "google.genai", "google.cloud.aiplatform", "agentplatform", "sklearn")
     program = (
-        "import sys, burnish.unattended.entry, burnish.unattended.tick, burnish.cloud.gcs, burnish.cloud.bigquery\n"
+        "import sys, burnish.cloud.unattended.entry, burnish.cloud.unattended.tick\n"
+        "import burnish.cloud.gcs, burnish.cloud.bigquery\n"
         f"print([name for name in {heavy} if name in sys.modules])"
     )
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "[]\n"

@@ -5,12 +5,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from burnish.golden.cases import Case
-from burnish.project import Project
-from burnish.release import wear as wear_module
-from burnish.release.gate_cases import GateCases
-from burnish.release.wear import ALLOWANCE, Wear
-from burnish.store import FolderStore
+from burnish.cases.case import Case
+from burnish.core.store import FolderStore
+from burnish.gate import holdout_budget as wear_module
+from burnish.gate.cases import GateCases
+from burnish.gate.holdout_budget import ALLOWANCE, HoldoutBudget
+from burnish.wiring.project import Project
 from conftest import burnish
 from scripted import FLAWED, GOOD, cases
 
@@ -24,7 +24,7 @@ def held_out(numbers, wording="Where is room {}?", **fields):
 
 @pytest.fixture
 def wear(tmp_path):
-    return Wear(FolderStore(tmp_path / "store"))
+    return HoldoutBudget(FolderStore(tmp_path / "store"))
 
 
 class MemoryStore(dict):
@@ -38,7 +38,7 @@ class MemoryStore(dict):
 
 @given(st.lists(st.sets(st.integers(0, 7), min_size=4, max_size=4), max_size=25))
 def test_the_levels_sum_to_less_than_the_allowance_for_each_turnover_of_the_set(tests):
-    wear = Wear(MemoryStore())
+    wear = HoldoutBudget(MemoryStore())
     levels = [wear.spend(str(n), held_out(numbers)).level for n, numbers in enumerate(tests)]
     assert sum(levels) <= ALLOWANCE * len(set().union(*tests)) / 4
     assert all(level <= 0.05 for level in levels)

@@ -9,7 +9,7 @@ from statistics import mean, stdev
 
 from intents import Remembering, clinc, development_sets, samples, score
 
-from burnish.meaning import Words, choose_embedder, local
+from burnish.cases.clustering import Words, choose_embedder, local
 
 SAMPLES = 20
 

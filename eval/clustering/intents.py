@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 from sklearn.metrics import adjusted_rand_score
 
-from burnish.meaning import Embedder
-from burnish.meaning.grouping import group
+from burnish.cases.clustering import Embedder
+from burnish.cases.clustering.grouping import group
 
 
 def clinc(folder):

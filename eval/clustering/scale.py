@@ -11,8 +11,8 @@ from pathlib import Path
 
 from intents import clinc
 
-from burnish.meaning import choose_embedder
-from burnish.quality.causes import Failure, failure_clusters
+from burnish.cases.clustering import choose_embedder
+from burnish.scoring.causes import Failure, failure_clusters
 
 
 def main():

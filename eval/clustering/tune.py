@@ -10,7 +10,7 @@ from statistics import mean
 
 from intents import Remembering, development_sets, samples, score, skewed
 
-from burnish.meaning import Words, local, partition
+from burnish.cases.clustering import Words, local, partition
 
 WEIGHTS = {"all": 3, "150": 1, "40": 1, "skewed": 1}
 

@@ -20,11 +20,11 @@ from pathlib import Path
 
 import scripted
 from burnish.cli.app import app
-from burnish.journal import RESULT, Journal, cycle_ids
-from burnish.project import Project
-from burnish.records import digest
-from burnish.release.gate_record import GateRecord
-from burnish.store import FolderStore
+from burnish.core.records import digest
+from burnish.core.store import FolderStore
+from burnish.cycle.journal import RESULT, Journal, cycle_ids
+from burnish.gate.record import GateRecord
+from burnish.wiring.project import Project
 
 QUESTIONS = 28
 FRESH_QUESTIONS = 4

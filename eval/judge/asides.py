@@ -7,11 +7,11 @@ import argparse
 import asyncio
 from pathlib import Path
 
+from burnish.core.session import Session
 from burnish.models.calls import Caller
 from burnish.models.meter import Meter
 from burnish.models.resolve import DEFAULT_LOCAL_MODEL, resolve_model
-from burnish.quality.judge import Judge
-from burnish.sessions.record import Session
+from burnish.scoring.judge import Judge
 
 RESULT = "A VPN login lasts 12 hours. The guest network needs a code from reception."
 ANSWERS = {

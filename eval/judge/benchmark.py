@@ -20,16 +20,17 @@ from labelled_sets import SETS, read
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_curve
 
+from burnish.core.text import topic_stems
+from burnish.local import grounding
+from burnish.local.entailment import load_encoder
 from burnish.models.calls import Caller, prepare
-from burnish.models.local.entailment import load_encoder
 from burnish.models.meter import Meter
 from burnish.models.resolve import DEFAULT_LOCAL_MODEL, resolve_model
 from burnish.privacy import Redactor
-from burnish.quality import grounding, rules
-from burnish.quality.calibration import agreement, calibrate
-from burnish.quality.evidence import everything_known
-from burnish.quality.judge import Judge
-from burnish.text import topic_stems
+from burnish.scoring import rules
+from burnish.scoring.calibration import agreement, calibrate
+from burnish.scoring.evidence import everything_known
+from burnish.scoring.judge import Judge
 
 GROUNDING_SETS = ["ragtruth_qa", "begin_wow", "mtrag_human"]
 

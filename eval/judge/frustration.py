@@ -7,9 +7,9 @@ import json
 import sys
 from pathlib import Path
 
-from burnish.quality.frustration import frustration
-from burnish.sessions.record import Session
-from burnish.sessions.sources import read_sessions
+from burnish.core.session import Session
+from burnish.logs.sources import read_sessions
+from burnish.scoring.frustration import frustration
 
 
 def mtrag(data):

@@ -5,7 +5,7 @@ import hashlib
 import json
 from statistics import median
 
-from burnish.sessions.record import Session
+from burnish.core.session import Session
 
 
 def ragtruth_qa(folder):

@@ -11,11 +11,11 @@ from statistics import fmean
 
 from labelled_sets import read
 
-from burnish.quality.calibration import agreement
-from burnish.quality.doubt import doubt
-from burnish.quality.judge import Judge
-from burnish.quality.picking import picks
-from burnish.sessions.record import Session
+from burnish.core.session import Session
+from burnish.scoring.calibration import agreement
+from burnish.scoring.doubt import doubt
+from burnish.scoring.judge import Judge
+from burnish.scoring.picking import picks
 
 POOL, LABELS, REVIEWS = 200, 60, 200
 

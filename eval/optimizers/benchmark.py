@@ -19,11 +19,11 @@ import methods
 import results
 import tasks
 
-from burnish.config import Config
-from burnish.files import write_atomically
+from burnish.core.config import Config
+from burnish.core.files import write_atomically
+from burnish.gate.cases import GateCases
 from burnish.models.resolve import DEFAULT_LOCAL_MODEL
-from burnish.project import Project
-from burnish.release.gate_cases import GateCases
+from burnish.wiring.project import Project
 
 ARMS = [
     (methods.no_change, 0),

@@ -12,11 +12,11 @@ from google.adk.models.llm_request import LlmRequest
 from google.genai import types
 from pydantic import BaseModel
 
-from burnish.errors import BudgetError
-from burnish.golden.selection import select_across_categories
-from burnish.improve.search import Arena, Brief, search
+from burnish.cases.selection import select_across_categories
+from burnish.core.errors import BudgetError
+from burnish.core.records import canonical_json
 from burnish.models.calls import UnusableReply, visible_text
-from burnish.records import canonical_json
+from burnish.optimize.search import Arena, Brief, search
 
 FIRST_LOOK = 12
 _WRITTEN_TOKENS = 1024

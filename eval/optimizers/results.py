@@ -1,7 +1,7 @@
 """The benchmark's table and plot."""
 
-from burnish.quality.statistics import pass_rate
-from burnish.release.decision import sign_flip_p
+from burnish.gate.decision import sign_flip_p
+from burnish.scoring.statistics import pass_rate
 
 LABELS = {
     "no_change": "No change",

@@ -8,7 +8,7 @@ import random
 from collections import Counter
 from typing import NamedTuple
 
-from burnish.config import CanarySettings
+from burnish.core.config import CanarySettings
 from burnish.release.canary import Observation, decide
 
 SETTINGS = CanarySettings()

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 
 from population import CONFIG, LIVE, Change, MemoryStore, World
 
-from burnish.release.gate import Gate
-from burnish.release.gate_cases import GateCases
-from burnish.release.wear import Wear
+from burnish.gate.cases import GateCases
+from burnish.gate.gate import Gate
+from burnish.gate.holdout_budget import HoldoutBudget
 
 EQUAL, CHURN = Change(), Change(breaks=0.2)
 COLLAPSE = Change(gain=0.2, collapses=True)
@@ -68,7 +68,7 @@ async def _count(scenario, trials, rng, repeats_exactly):
 
 
 async def _gate_promotes(scenario, world, candidates):
-    wear = Wear(MemoryStore())
+    wear = HoldoutBudget(MemoryStore())
     for number in range(scenario.earlier_tests):
         wear.spend(f"earlier {number}", world.cases[: scenario.worn_cases])
     gate, cases = Gate(world, world, CONFIG.limits, None, wear), GateCases.of(world.cases)

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 from functools import cache, cached_property
 from types import SimpleNamespace
 
-from burnish.config import Config
-from burnish.golden.cases import Case
-from burnish.quality.verdict import Verdict
-from burnish.runs.evaluation import Trial
-from burnish.sessions.record import Session, Turn
+from burnish.agents.evaluation import Trial
+from burnish.cases.case import Case
+from burnish.core.config import Config
+from burnish.core.session import Session, Turn
+from burnish.scoring.verdict import Verdict
 
 SOLID, HARD = 0.97, 0.10
 SOLID_SHARE, FLAKY_SHARE, HARD_SHARE = 0.52, 0.12, 0.36

@@ -6,19 +6,19 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from burnish.agents.serving import ServedPrompt
     from burnish.api.cycle import run_cycle
     from burnish.api.gate import GateResult, run_gate
     from burnish.api.report import ReportResult, run_report
-    from burnish.cycle_records import CycleResult
-    from burnish.errors import BurnishError
+    from burnish.core.errors import BurnishError
+    from burnish.cycle.records import CycleResult
     from burnish.release.registry import Registry
-    from burnish.serving import ServedPrompt
 
 __all__ = ["BurnishError", "CycleResult", "GateResult", "ReportResult", "run_cycle", "run_gate", "run_report", "serve"]
 
 _HOMES = {
-    "BurnishError": "errors",
-    "CycleResult": "cycle_records",
+    "BurnishError": "core.errors",
+    "CycleResult": "cycle.records",
     "GateResult": "api.gate",
     "ReportResult": "api.report",
     "run_cycle": "api.cycle",
@@ -45,14 +45,14 @@ def serve(config_path: str | Path = "config.json") -> "ServedPrompt":
     Nothing is read before the agent's first turn, so an agent's module can call this at import.
     """
     # Imported here, so that importing Burnish does not load ADK.
-    from burnish.serving import Canary, Offer, Prompt, ServedPrompt
+    from burnish.agents.serving import Canary, Offer, Prompt, ServedPrompt
 
     path = Path(config_path).absolute()
 
     @cache
     def registry() -> "Registry":
-        from burnish.config import load_config
-        from burnish.project import Project
+        from burnish.core.config import load_config
+        from burnish.wiring.project import Project
 
         # The store alone says what is live, so a deployed agent needs no Vertex AI client.
         config = load_config(path).model_copy(update={"prompt_storage": "python_file"})

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from google.cloud import bigquery
 
-from burnish.records import now
+from burnish.core.records import now
 
 ROOT = Path(__file__).parents[2]
 CAPTURED = [json.loads(line) for line in (ROOT / "tests/data/plugin_rows.jsonl").read_text().splitlines()]

@@ -18,7 +18,7 @@ from urllib.parse import parse_qs, unquote, urlsplit
 import google_crc32c
 from requests.adapters import HTTPAdapter
 
-from burnish.files import shipped
+from burnish.core.files import shipped
 
 WIRING = json.loads(shipped("terraform/wiring.json").read_text())
 PROJECT = "projects/shop"

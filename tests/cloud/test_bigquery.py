@@ -16,11 +16,11 @@ from google.cloud import bigquery
 from burnish.cloud import bigquery_sql
 from burnish.cloud.bigquery import CycleRow, Warehouse
 from burnish.cloud.settings import Settings
-from burnish.errors import InputError, ServiceError
+from burnish.core.errors import InputError, ServiceError
+from burnish.core.records import now
+from burnish.logs.sources import read_sessions
 from burnish.privacy import Redactor
-from burnish.quality.verdict import Verdict
-from burnish.records import now
-from burnish.sessions.sources import read_sessions
+from burnish.scoring.verdict import Verdict
 from cloud.event_rows import CAPTURED, DAY, HOUR, aged, changed, insert, schema, stored, turn
 from conftest import as_json, burnish, error_of
 
@@ -386,7 +386,7 @@ def test_a_sources_options_are_applied_in_sql(log, source, monkeypatch):
     assert as_json("sessions", source, "--app-name", "shop", "--limit", 1)["session_id"] == "new"
     assert "No session of 'nobody' began in the time period (7d)" in error_of("report", source, "--app-name", "nobody")
     assert "default" not in burnish("report", source, "--time-period", "1d").stderr
-    monkeypatch.setattr("burnish.sessions.sources.DEFAULT_TABLE_LIMIT", 3)
+    monkeypatch.setattr("burnish.logs.sources.DEFAULT_TABLE_LIMIT", 3)
     assert "only the newest 3 sessions" in burnish("report", source).stderr
 
 

@@ -5,7 +5,7 @@ import json
 from google.cloud import bigquery
 from logged import by_id, captured, saved
 
-from burnish.sessions.sources import read_sessions, read_traces
+from burnish.logs.sources import read_sessions, read_traces
 from cloud.event_rows import HOUR, aged, insert, turn
 
 

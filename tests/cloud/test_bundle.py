@@ -13,7 +13,7 @@ import pytest
 
 import burnish as package
 from burnish.cloud import bundle
-from burnish.files import shipped
+from burnish.core.files import shipped
 from cloud.wheelhouse import NEWER, Wheelhouse
 from conftest import as_json, error_of
 
@@ -61,7 +61,7 @@ def pins(*options):
 def test_the_example_runs_from_its_bundle_alone(index):
     as_json("bundle", "out", "--agent-config", EXAMPLE)
     script = (
-        "import burnish, main, pathlib; from burnish.project import Project;"
+        "import burnish, main, pathlib; from burnish.wiring.project import Project;"
         "project = Project.open(pathlib.Path('project/config.json'));"
         "print(burnish.__file__, project.config.eval_cases_path, project.config.traffic_pool, sep='\\n');"
         "assert project.golden.cases() and project.source.build('Help.').name == 'policy_assistant'"

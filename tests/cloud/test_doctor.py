@@ -7,7 +7,7 @@ import google.auth
 import pytest
 from google.auth.exceptions import DefaultCredentialsError
 
-from burnish.installing import install_command
+from burnish.core.installing import install_command
 from cloud.fake_google import LOCATION, PROJECT, WIRING, account, fake_google, zip_of
 from cloud.fake_vertex import Refusal, fake_vertex, point_client_at
 from conftest import as_json, burnish

@@ -5,7 +5,7 @@ from google.api_core.exceptions import PreconditionFailed
 from google.cloud.storage import Blob, Bucket
 
 from burnish.cloud.gcs import GcsStore
-from burnish.unattended.lease import Leases, Request
+from burnish.cloud.unattended.lease import Leases, Request
 from conftest import as_json, burnish, error_of
 from scripted import FLAWED
 

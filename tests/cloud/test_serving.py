@@ -22,10 +22,10 @@ from google.genai import types
 
 import burnish as library
 import scripted
+from burnish.agents.serving import Offer, Prompt, ServedPrompt
 from burnish.cloud.bigquery import Warehouse
 from burnish.cloud.event_log import logging_plugins
-from burnish.errors import ServiceError
-from burnish.serving import Offer, Prompt, ServedPrompt
+from burnish.core.errors import ServiceError
 from conftest import as_json, burnish, error_of
 from scripted import FLAWED, GOOD
 
@@ -55,7 +55,7 @@ def store():
 
 @pytest.fixture
 def no_cache(monkeypatch):
-    monkeypatch.setattr("burnish.serving.REFRESH_SECONDS", 0)
+    monkeypatch.setattr("burnish.agents.serving.REFRESH_SECONDS", 0)
 
 
 @pytest.fixture
@@ -98,7 +98,7 @@ def test_the_prompt_is_cached_for_the_stated_time(store, monkeypatch):
     store.version = 2
     assert (version_of(served), store.reads) == (1, 1)
 
-    monkeypatch.setattr("burnish.serving.REFRESH_SECONDS", 0.05)
+    monkeypatch.setattr("burnish.agents.serving.REFRESH_SECONDS", 0.05)
     time.sleep(0.05)
     assert (version_of(served), store.reads) == (2, 2)
 
@@ -119,7 +119,7 @@ def test_turns_on_many_loops_share_one_read(store):
 
 
 def test_a_hung_store_delays_one_turn_briefly_and_never_the_loop(store, no_cache, monkeypatch):
-    monkeypatch.setattr("burnish.serving.WAIT_SECONDS", 0.5)
+    monkeypatch.setattr("burnish.agents.serving.WAIT_SECONDS", 0.5)
     served = ServedPrompt(store.read)
     version_of(served)
     store.answering.clear()
@@ -143,7 +143,7 @@ def test_a_hung_store_delays_one_turn_briefly_and_never_the_loop(store, no_cache
 
 def test_an_outage_keeps_the_last_good_prompt_and_warns_once(store, no_cache, monkeypatch):
     warnings = []
-    monkeypatch.setattr("burnish.serving.log.warning", lambda text, *values: warnings.append(text % values))
+    monkeypatch.setattr("burnish.agents.serving.log.warning", lambda text, *values: warnings.append(text % values))
     served = ServedPrompt(store.read)
     version_of(served)
     store.version, store.error = 2, RuntimeError("down")
@@ -158,7 +158,7 @@ def test_with_no_prompt_yet_a_turn_fails_clearly_and_the_next_tries_again(store,
     served = ServedPrompt(store.read)
     store.answering.clear()
     with monkeypatch.context() as patch, pytest.raises(ServiceError, match=r"did not answer within 0\.05 seconds"):
-        patch.setattr("burnish.serving.FIRST_WAIT_SECONDS", 0.05)
+        patch.setattr("burnish.agents.serving.FIRST_WAIT_SECONDS", 0.05)
         version_of(served)
     store.error = ServiceError("Reading gs://store failed.")
     store.answering.set()

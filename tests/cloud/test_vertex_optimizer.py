@@ -9,18 +9,18 @@ from dataclasses import replace
 
 import pytest
 
-from burnish.checkpoint import CheckpointMeter
+from burnish.cases.case import Case
 from burnish.cloud import vertex_optimizer
 from burnish.cloud.vertex_optimizer import with_signatures
-from burnish.config import Budget
-from burnish.errors import BudgetError, OutOfTime
-from burnish.golden.cases import Case
-from burnish.improve.search import Arena, Brief, search
+from burnish.core.config import Budget
+from burnish.core.errors import BudgetError, OutOfTime
+from burnish.core.spending import Ledger
+from burnish.core.tools import ToolSignature
+from burnish.cycle.checkpoint import CheckpointMeter
 from burnish.models.meter import Meter
-from burnish.project import Project
-from burnish.runs.tools import ToolSignature
-from burnish.spending import Ledger
+from burnish.optimize.search import Arena, Brief, search
 from burnish.template import variables
+from burnish.wiring.project import Project
 from cloud.fake_vertex import fake_vertex, point_client_at
 from conftest import as_json
 from scripted import ARTICLES, FLAWED, GOOD, IDENTITY, RULE, questions

@@ -15,9 +15,9 @@ from test_prompts import AWKWARD, approved, promote
 
 from burnish.cloud import vertex_prompts
 from burnish.cloud.vertex_prompts import VertexPrompt
-from burnish.errors import ConflictError, ServiceError
+from burnish.core.errors import ConflictError, ServiceError
+from burnish.core.store import FolderStore
 from burnish.release.registry import Registry
-from burnish.store import FolderStore
 from cloud.fake_vertex import Refusal, fake_vertex, point_client_at
 from conftest import as_json, burnish, error_of
 from scripted import FLAWED, GOOD
@@ -98,7 +98,7 @@ def test_every_change_of_the_live_prompt_is_published_byte_for_byte(desk, vertex
 
 def test_reading_the_live_prompt_needs_neither_vertex_nor_its_library(desk, vertex):
     script = (
-        "import sys, pathlib, burnish.project as p\n"
+        "import sys, pathlib, burnish.wiring.project as p\n"
         "assert p.Project.open(pathlib.Path('config.json')).registry.live().version == 1\n"
         "assert not {'agentplatform', 'google.cloud.aiplatform', 'pandas'} & set(sys.modules)"
     )

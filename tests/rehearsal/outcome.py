@@ -4,7 +4,7 @@ import json
 import time
 from collections import Counter
 
-from burnish.serving import REFRESH_SECONDS
+from burnish.agents.serving import REFRESH_SECONDS
 from rehearsal.access import assert_within_grants
 
 

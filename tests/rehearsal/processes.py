@@ -6,7 +6,7 @@ from pathlib import Path
 
 from cloud.emulators import HOST, Server
 
-from burnish.files import write_atomically
+from burnish.core.files import write_atomically
 
 PROBE = Path(__file__).with_name("probe")
 

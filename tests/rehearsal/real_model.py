@@ -11,12 +11,12 @@ import pytest
 from cloud.emulators import ROOT
 from huggingface_hub import constants
 
-from burnish.config import load_config
-from burnish.golden.cases import read_questions
-from burnish.models.local.download import obtain_gguf
-from burnish.models.local.llm import PREFIX
+from burnish.agents.traffic import shuffled
+from burnish.cases.case import read_questions
+from burnish.core.config import load_config
+from burnish.local.download import obtain_gguf
+from burnish.local.llm import PREFIX
 from burnish.models.resolve import DEFAULT_LOCAL_MODEL
-from burnish.runs.traffic import shuffled
 from rehearsal.cloud_project import Scenario
 from rehearsal.outcome import assert_clean, assert_measured, assert_one_candidate, assert_released, serve_the_release
 

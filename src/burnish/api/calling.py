@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 if TYPE_CHECKING:
-    from burnish.project import Project
+    from burnish.wiring.project import Project
 
 ConfigSource: TypeAlias = "str | Path | Project"
 Sources: TypeAlias = str | Path | Sequence[str | Path]
@@ -17,9 +17,16 @@ Result = TypeVar("Result")
 
 
 def open_project(config: ConfigSource) -> "Project":
-    from burnish.project import Project
+    from burnish.wiring.project import Project
 
-    return config if isinstance(config, Project) else Project.open(Path(config))
+    return config if isinstance(config, Project) else Project.open(Path(config), _redraw_history)
+
+
+def _redraw_history(project: "Project") -> None:
+    # Slow to import, and most commands change nothing.
+    from burnish.reports.pages.writing import redraw_history
+
+    redraw_history(project)
 
 
 def source_names(sources: Sources) -> list[str]:

@@ -4,16 +4,16 @@ import os
 from collections.abc import Callable
 from pathlib import Path
 
-from burnish import cycle
+from burnish.api import driver
 from burnish.api.calling import ConfigSource, Sources, open_project, source_names, wait_for
 from burnish.api.locking import only_cycle
-from burnish.config import MAX_TRAFFIC
-from burnish.cycle_records import CycleOptions, CycleResult
-from burnish.errors import InputError
-from burnish.progress import log
-from burnish.project import Project
+from burnish.core.config import MAX_TRAFFIC
+from burnish.core.errors import InputError
+from burnish.core.progress import log
+from burnish.cycle.records import CycleOptions, CycleResult
 from burnish.reports.run_folder import run_folder
 from burnish.reports.terminal import cycle_text
+from burnish.wiring.project import Project
 
 
 def run_cycle(
@@ -64,7 +64,7 @@ def run_cycles(
     async def run_all(folder: Path) -> None:
         for number in range(1, count + 1):
             report_dir = folder if count == 1 else folder / f"cycle_{number}"
-            result = await cycle.run_cycle(project, options, report_dir, resume=resume and number == 1)
+            result = await driver.run_cycle(project, options, report_dir, resume=resume and number == 1)
             log.debug("%s", cycle_text(result))
             finished(result)
             if result.outcome in ("canary", "awaiting_approval"):

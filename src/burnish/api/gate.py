@@ -3,23 +3,23 @@
 from pathlib import Path
 
 from burnish.api.calling import ConfigSource, open_project, wait_for
-from burnish.errors import ConflictError, InputError
-from burnish.files import write_atomically
-from burnish.golden.cases import Case
-from burnish.golden.golden_set import revise
-from burnish.pages.writing import write_gate_page
-from burnish.project import Project, current_user
-from burnish.records import digest
-from burnish.refresh import stale_cases
-from burnish.release.gate import binding
-from burnish.release.gate_cases import GateCases
-from burnish.release.gate_record import GateRecord
+from burnish.cases.case import Case
+from burnish.cases.golden_set import revise
+from burnish.core.errors import ConflictError, InputError
+from burnish.core.files import write_atomically
+from burnish.core.records import digest
+from burnish.core.store import create
+from burnish.cycle.refresh import stale_cases
+from burnish.gate.cases import GateCases
+from burnish.gate.gate import binding
+from burnish.gate.record import GateRecord
 from burnish.release.in_code import comparable
 from burnish.release.promotion import Promotion
 from burnish.release.registry import PromptVersion, diff
+from burnish.reports.pages.writing import write_gate_page
 from burnish.reports.run_folder import run_folder
-from burnish.store import create
 from burnish.telemetry.events import gate_decided
+from burnish.wiring.project import Project, current_user
 
 
 class GateResult(GateRecord):

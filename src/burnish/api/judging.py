@@ -3,17 +3,17 @@
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from burnish.errors import InputError
+from burnish.core.errors import InputError
+from burnish.core.progress import log, track
+from burnish.core.session import Session
+from burnish.logs.sources import read_sessions
 from burnish.models.standalone import standalone_caller
 from burnish.privacy import Redactor
-from burnish.progress import log, track
-from burnish.quality.calibration import labelled
-from burnish.quality.judge import RULES, Judge
-from burnish.sessions.record import Session
-from burnish.sessions.sources import read_sessions
+from burnish.scoring.calibration import labelled
+from burnish.scoring.judge import RULES, Judge
 
 if TYPE_CHECKING:
-    from burnish.project import Project
+    from burnish.wiring.project import Project
 
 
 def read_labelled(project: "Project | None", file: Path) -> tuple[list[Session], dict[str, int]]:

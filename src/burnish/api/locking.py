@@ -5,13 +5,13 @@ from typing import TYPE_CHECKING
 
 from filelock import FileLock, Timeout
 
-from burnish.errors import ConflictError
-from burnish.store import make_untracked_folder
-from burnish.stores import is_remote
-from burnish.unattended.lease import Leases
+from burnish.cloud.unattended.lease import Leases
+from burnish.core.errors import ConflictError
+from burnish.core.store import make_untracked_folder
+from burnish.wiring.stores import is_remote
 
 if TYPE_CHECKING:
-    from burnish.project import Project
+    from burnish.wiring.project import Project
 
 
 def only_cycle(project: "Project") -> AbstractContextManager[object]:

@@ -4,15 +4,15 @@ from pathlib import Path
 
 from burnish.api.calling import ConfigSource, Sources, open_project, source_names, wait_for
 from burnish.api.judging import choose_judge, read_labelled, redacted
-from burnish.config import Limits
-from burnish.errors import InputError
-from burnish.meaning import choose_embedder
-from burnish.quality.calibration import Correction, correction, labelled
-from burnish.quality.causes import Cluster, failure_clusters
-from burnish.quality.label_file import existing_labels
-from burnish.quality.report import QualityReport, failures, quality_report
-from burnish.sessions.record import Session
-from burnish.sessions.sources import read_sessions, select
+from burnish.cases.clustering import choose_embedder
+from burnish.core.config import Limits
+from burnish.core.errors import InputError
+from burnish.core.session import Session
+from burnish.logs.sources import read_sessions, select
+from burnish.scoring.calibration import Correction, correction, labelled
+from burnish.scoring.causes import Cluster, failure_clusters
+from burnish.scoring.label_file import existing_labels
+from burnish.scoring.report import QualityReport, failures, quality_report
 from burnish.telemetry.events import sessions_judged
 
 
@@ -64,7 +64,7 @@ def run_report(
     clusters = failure_clusters(failures(chosen, report.verdicts), embedder)
     if page := str(html) if html else None:
         # Slow to import, and most reports write no page.
-        from burnish.pages.writing import write_report_page
+        from burnish.reports.pages.writing import write_report_page
 
         write_report_page(Path(page), app_name, chosen, report, clusters, corrected)
     return ReportResult(

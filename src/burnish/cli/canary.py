@@ -21,7 +21,6 @@ def canary(
     call: Call, source: Annotated[list[str], typer.Option("--from", metavar="SOURCE", help="Logged sessions.")]
 ) -> None:
     """Judge the canary's new sessions, and promote it, roll it back or wait."""
-    from burnish.pages.writing import refresh_history_pages
     from burnish.release.logs import look_at_logs
     from burnish.release.watch import CanaryWatch
 
@@ -29,12 +28,11 @@ def canary(
     watch = CanaryWatch(project.store, project.registry, project.config)
     look = asyncio.run(look_at_logs(watch, source, lambda: project.judge))
     call.show(look, f"{_NEWS[look.outcome].format(look.version)} {look.reason}".strip())
-    refresh_history_pages(project)
 
 
 def pause(call: Call, reason: Reason = "") -> None:
     """Stop every automatic change, and take a canary's traffic away."""
-    from burnish.project import current_user
+    from burnish.wiring.project import current_user
 
     call.project.promoter.pause(current_user(), reason)
     _show_state(call, "Paused. Nothing changes automatically until `burnish resume`.")
@@ -42,7 +40,7 @@ def pause(call: Call, reason: Reason = "") -> None:
 
 def resume(call: Call, reason: Reason = "") -> None:
     """Allow automatic changes again. A suspended canary starts afresh."""
-    from burnish.project import current_user
+    from burnish.wiring.project import current_user
 
     call.project.promoter.resume(current_user(), reason)
     _show_state(call, "Automatic changes are allowed.")

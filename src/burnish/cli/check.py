@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from burnish.cli.common import DEFAULT_CONFIG, Call, command
-from burnish.errors import InputError, ServiceError
+from burnish.core.errors import InputError, ServiceError
 
 if TYPE_CHECKING:
-    from burnish.contracts.result import CheckReport
     from burnish.models.calls import Caller
     from burnish.reports.contracts_files import ReportFiles
+    from burnish.scoring.contracts.result import CheckReport
 
 app = typer.Typer(no_args_is_help=True, help="Hold live runs or stored traces to a behaviour contract.")
 
@@ -46,10 +46,10 @@ def live(
     junit_path: JunitPath = None,
 ) -> None:
     """Run the live prompt on each contract. Only read-only tools run."""
-    from burnish.contracts.contract import contracts_of, not_replaced, read_contracts
-    from burnish.contracts.live import LiveCheck, absent_forbidden_tools
-    from burnish.contracts.result import CheckReport, Result
+    from burnish.gate.live_check import LiveCheck, absent_forbidden_tools
     from burnish.models.calls import Caller
+    from burnish.scoring.contracts.contract import contracts_of, not_replaced, read_contracts
+    from burnish.scoring.contracts.result import CheckReport, Result
 
     path = _contract_path(call, contract)
     contracts = read_contracts(path)
@@ -96,7 +96,7 @@ def traces(
     junit_path: JunitPath = None,
 ) -> None:
     """Hold stored traces to their contracts. Calls no model or tool, so it leaves out judge_rubric."""
-    from burnish.contracts.traces import Selection, check_traces
+    from burnish.scoring.contracts.traces import Selection, check_traces
 
     path = _contract_path(call, contract)
     files = _report_files(call, [path, *map(Path, sources)], report_path, json_report_path, junit_path)
@@ -123,8 +123,8 @@ def judge(
     junit_path: JunitPath = None,
 ) -> None:
     """Grade stored answers against their contracts' judge_rubric, and nothing else."""
-    from burnish.contracts.trace_grading import judge_traces
-    from burnish.contracts.traces import Selection
+    from burnish.scoring.contracts.trace_grading import judge_traces
+    from burnish.scoring.contracts.traces import Selection
 
     path = _contract_path(call, contract)
     files = _report_files(call, [path, *map(Path, sources)], report_path, json_report_path, junit_path)
@@ -134,8 +134,8 @@ def judge(
 
 
 def _contract_path(call: Call, given: Path | None) -> Path:
-    from burnish.config import load_config
-    from burnish.contracts.contract import default_file
+    from burnish.core.config import load_config
+    from burnish.scoring.contracts.contract import default_file
 
     if given:
         return given
@@ -149,7 +149,7 @@ def _contract_path(call: Call, given: Path | None) -> Path:
 
 def _judge(call: Call, model_id: str | None) -> "Caller":
     from burnish.models.standalone import standalone_caller
-    from burnish.quality.judge import RULES
+    from burnish.scoring.judge import RULES
 
     if call.has_config:
         if caller := call.project.rubric_judge(model_id):

@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from burnish.cli.common import DEFAULT_CONFIG, Call
-from burnish.errors import ServiceError, missing_extra
+from burnish.core.errors import ServiceError, missing_extra
 
 
 def bundle(

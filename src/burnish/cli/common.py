@@ -20,14 +20,14 @@ from pydantic_core import to_jsonable_python
 from rich.console import Console
 from rich.text import Text
 
-from burnish.errors import BurnishError, InputError
-from burnish.files import read_text
-from burnish.progress import log, stderr
+from burnish.core.errors import BurnishError, InputError
+from burnish.core.files import read_text
+from burnish.core.progress import log, stderr
+from burnish.core.text import printable
 from burnish.telemetry.process import MAX_HOLD_SECONDS, MAX_PORT, for_command
-from burnish.text import printable
 
 if TYPE_CHECKING:
-    from burnish.project import Project
+    from burnish.wiring.project import Project
 
 DEFAULT_CONFIG = Path("config.json")
 _STYLES = {r"(?m)^\+.*": "green", r"(?m)^-.*": "red", r"(?m)^(?:Outcome|Gate|Quality|Next): .*": "bold"}
@@ -58,9 +58,9 @@ class Call:
 
     @cached_property
     def project(self) -> "Project":
-        from burnish.project import Project
+        from burnish.api.calling import open_project
 
-        return Project.open(self.named_config or DEFAULT_CONFIG)
+        return open_project(self.named_config or DEFAULT_CONFIG)
 
     @property
     def optional_project(self) -> "Project | None":

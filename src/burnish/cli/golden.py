@@ -8,9 +8,9 @@ import typer
 
 from burnish.api.locking import only_cycle
 from burnish.cli.common import Call, command
-from burnish.errors import InputError
-from burnish.files import write_atomically
-from burnish.records import parse
+from burnish.core.errors import InputError
+from burnish.core.files import write_atomically
+from burnish.core.records import parse
 
 app = typer.Typer(no_args_is_help=True, help="Show and change the golden set.")
 
@@ -42,7 +42,7 @@ def add(
     expected_tool: str | None = None,
 ) -> None:
     """Add a case."""
-    from burnish.golden.cases import Case, redacted
+    from burnish.cases.case import Case, redacted
 
     fields = {"role": role, "category": category, "contains": contains, "expected_tool": expected_tool}
     case = parse(Case, {"question": question, **fields}, "The case")
@@ -62,7 +62,7 @@ def import_cases(
     role: Annotated[str | None, typer.Option(help="pinned, dev or holdout, for every case in the file.")] = None,
 ) -> None:
     """Add the cases of an ADK eval set, a cases file or a CSV file."""
-    from burnish.golden.cases import Case, read_placed_cases
+    from burnish.cases.case import Case, read_placed_cases
 
     cases = [case for _, case in read_placed_cases(file)]
     if not cases:
@@ -83,7 +83,7 @@ def import_cases(
 @command
 def export(call: Call, file: Annotated[Path | None, typer.Argument(metavar="[FILE]")] = None) -> None:
     """Write the golden set as an ADK eval set, to FILE or to standard output."""
-    from burnish.golden.export import eval_set
+    from burnish.cases.export import eval_set
 
     project = call.project
     cases = project.golden.cases()
@@ -144,7 +144,7 @@ def reset(call: Call) -> None:
 
 
 def _erase(call: Call, user: str) -> None:
-    from burnish.erasure import erase_user
+    from burnish.api.erasure import erase_user
 
     with only_cycle(call.project):
         done = erase_user(call.project, user)

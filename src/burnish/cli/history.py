@@ -15,7 +15,7 @@ def history(
     ] = None,
 ) -> None:
     """Write a page that plots quality and cost over the prompt's versions."""
-    from burnish.pages.writing import write_history_page
+    from burnish.reports.pages.writing import write_history_page
 
     page = write_history_page(call.project, html)
     call.show({"page": str(page)}, f"Page: {page}")

@@ -8,13 +8,13 @@ import typer
 
 from burnish.cli.common import Call
 from burnish.cli.next_steps import after_cycle, after_gate
-from burnish.config import MAX_TRAFFIC, OVERRIDES
-from burnish.progress import log
-from burnish.scaffold.examples import CONFIG, copy_example
-from burnish.store import make_untracked_folder
+from burnish.cli.scaffold.examples import CONFIG, copy_example
+from burnish.core.config import MAX_TRAFFIC, OVERRIDES
+from burnish.core.progress import log
+from burnish.core.store import make_untracked_folder
 
 if TYPE_CHECKING:
-    from burnish.cycle_records import CycleOptions, CycleResult
+    from burnish.cycle.records import CycleOptions, CycleResult
 
 _AUTO_CYCLES = 3
 
@@ -23,7 +23,7 @@ TrafficCount = Annotated[int | None, typer.Option(min=1, max=MAX_TRAFFIC, help="
 
 def demo(call: Call, folder: Annotated[Path, typer.Argument(metavar="[DIR]")] = Path("burnish-demo")) -> None:
     """Copy the policy example and run one cycle on the local model."""
-    from burnish.cycle_records import CycleOptions
+    from burnish.cycle.records import CycleOptions
 
     # A shell that is set up for a deployment must not point the demo at its store.
     for variable in OVERRIDES.values():
@@ -60,7 +60,7 @@ def cycle(
 
 
 def _show_estimate(call: Call, options: "CycleOptions") -> None:
-    from burnish.cycle import estimate_cycle
+    from burnish.api.driver import estimate_cycle
     from burnish.reports.estimate import estimate_text
 
     estimate = estimate_cycle(call.project, options)

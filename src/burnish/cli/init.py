@@ -10,15 +10,15 @@ import typer
 from dotenv import load_dotenv
 
 from burnish.cli.common import Call
-from burnish.errors import InputError
-from burnish.files import read_text
-from burnish.progress import log
-from burnish.scaffold.discovery import Found, Module, modules_in, read_module, top_agents
-from burnish.scaffold.examples import CONFIG, copy_example
-from burnish.text import printable
+from burnish.cli.scaffold.discovery import Found, Module, modules_in, read_module, top_agents
+from burnish.cli.scaffold.examples import CONFIG, copy_example
+from burnish.core.errors import InputError
+from burnish.core.files import read_text
+from burnish.core.progress import log
+from burnish.core.text import printable
 
 if TYPE_CHECKING:
-    from burnish.scaffold.adoption import Adoption
+    from burnish.cli.scaffold.adoption import Adoption
 
 _CHOICES_SHOWN = 20
 
@@ -47,7 +47,7 @@ def init(
         _start_from_example(call, example or "policy", folder)
         return
 
-    from burnish.scaffold.adoption import adopt, env_file
+    from burnish.cli.scaffold.adoption import adopt, env_file
 
     path = call.named_config or folder / CONFIG
     if path.exists() or path.is_symlink():

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from burnish.cli.common import Call, command
-from burnish.errors import InputError
+from burnish.core.errors import InputError
 
 app = typer.Typer(no_args_is_help=True, help="Find out how far to trust the judge.")
 
@@ -25,9 +25,9 @@ def calibrate(
 ) -> None:
     """Measure the judge's agreement with people's labels."""
     from burnish.api.judging import choose_judge, read_labelled
-    from burnish.quality import calibration
-    from burnish.quality.label_file import existing_labels
     from burnish.reports.quality import calibration_text
+    from burnish.scoring import calibration
+    from burnish.scoring.label_file import existing_labels
 
     project = call.optional_project
     file = file or (existing_labels(project.config, project.folder) if project else existing_labels(None, Path()))

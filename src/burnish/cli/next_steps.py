@@ -10,7 +10,7 @@ from burnish.cli.common import Call
 if TYPE_CHECKING:
     from burnish.api.gate import GateResult
     from burnish.api.report import ReportResult
-    from burnish.cycle_records import CycleOptions, CycleResult
+    from burnish.cycle.records import CycleOptions, CycleResult
 
 
 def after_cycle(call: Call, result: "CycleResult", options: "CycleOptions") -> str:

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from burnish.cli.common import Call, command
-from burnish.errors import InputError
-from burnish.progress import log
+from burnish.core.errors import InputError
+from burnish.core.progress import log
 
 if TYPE_CHECKING:
     from burnish.cloud.vertex_prompts import VertexPrompt
@@ -100,7 +100,7 @@ def set_prompt(
     reason: Reason = "",
 ) -> None:
     """Make a file's text the live prompt, with no gate. It is recorded as your edit."""
-    from burnish.project import current_user
+    from burnish.wiring.project import current_user
 
     if from_vertex == (file is not None):
         raise InputError("Give either a file or --from-vertex.")
@@ -128,7 +128,7 @@ def sync(
 @command
 def rollback(call: Call, version: Version = None, reason: Reason = "") -> None:
     """End a canary, or else go back to the live version's parent. Or go back to a version that you name."""
-    from burnish.project import current_user
+    from burnish.wiring.project import current_user
 
     _change(call, lambda registry: registry.rollback(current_user(), version, reason))
 
@@ -137,7 +137,7 @@ def rollback(call: Call, version: Version = None, reason: Reason = "") -> None:
 @command
 def reset(call: Call, reason: Reason = "") -> None:
     """Go back to the first prompt. No version or report is deleted."""
-    from burnish.project import current_user
+    from burnish.wiring.project import current_user
 
     _change(call, lambda registry: registry.reset(current_user(), reason))
 
@@ -157,9 +157,8 @@ def reject(call: Call, version: Version = None, reason: Reason = "") -> None:
 
 
 def _decide(call: Call, verb: Literal["approve", "reject"], number: int | None, reason: str) -> None:
-    from burnish.pages.writing import refresh_history_pages
-    from burnish.project import current_user
     from burnish.reports.candidate import candidate_text, evidence_of
+    from burnish.wiring.project import current_user
 
     project = call.project
     promoter, registry = project.promoter, project.registry
@@ -173,7 +172,6 @@ def _decide(call: Call, verb: Literal["approve", "reject"], number: int | None, 
     live, done = registry.state().live, "approved" if verb == "approve" else "rejected"
     data = dict(evidence) | {"outcome": done, "live": live}
     call.show(data, f"Version {version.version} was {done}. Version {live} is live.")
-    refresh_history_pages(project)
 
 
 def _vertex(call: Call, option: str) -> "VertexPrompt":
@@ -186,7 +184,6 @@ def _vertex(call: Call, option: str) -> "VertexPrompt":
 
 
 def _change(call: Call, change: Callable[["Registry"], "PromptVersion"]) -> None:
-    from burnish.pages.writing import refresh_history_pages
 
     candidate = call.project.registry.state().candidate
     live = change(call.project.registry)
@@ -195,4 +192,3 @@ def _change(call: Call, change: Callable[["Registry"], "PromptVersion"]) -> None
             "This ends version %d's %s.", candidate.version, "canary" if candidate.canary else "wait for approval"
         )
     call.show(live, f"Version {live.version} is live.")
-    refresh_history_pages(call.project)

@@ -9,9 +9,9 @@ from burnish.cli.common import Call
 from burnish.cli.judge import JudgeModel, Rubric
 from burnish.cli.next_steps import after_report
 from burnish.cli.sessions import SOURCES, AppName, Limit, TimePeriod
-from burnish.errors import InputError
-from burnish.files import shipped
-from burnish.progress import log
+from burnish.core.errors import InputError
+from burnish.core.files import shipped
+from burnish.core.progress import log
 
 
 def report(
@@ -31,8 +31,8 @@ def report(
 ) -> None:
     """Judge logged sessions and report their quality."""
     from burnish.api.report import run_report
-    from burnish.quality.label_file import existing_labels
     from burnish.reports.terminal import report_text
+    from burnish.scoring.label_file import existing_labels
 
     if bool(sources) == sample:
         raise InputError("Give a SOURCE of logs, or --sample. For a report with no logs: burnish cycle --eval-only")

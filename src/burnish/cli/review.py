@@ -9,12 +9,12 @@ import typer
 from burnish.cli.common import Call
 from burnish.cli.judge import JudgeModel, Rubric
 from burnish.cli.sessions import AppName, Limit, TimePeriod
-from burnish.errors import InputError
-from burnish.progress import log
-from burnish.sessions.sources import read_sessions, select
+from burnish.core.errors import InputError
+from burnish.core.progress import log
+from burnish.logs.sources import read_sessions, select
 
 if TYPE_CHECKING:
-    from burnish.review.worklist import Judged
+    from burnish.reports.review.worklist import Judged
 
 
 def review(
@@ -32,11 +32,11 @@ def review(
 ) -> None:
     """Label sessions, and approve or reject a waiting prompt, in your browser."""
     from burnish.api.judging import choose_judge, redacted
-    from burnish.quality.label_file import LabelFile, labels_path
-    from burnish.review.guard import Guard
-    from burnish.review.server import listen, serve_until_interrupted
-    from burnish.review.site import Site
-    from burnish.review.worklist import Worklist, latest_judged
+    from burnish.reports.review.guard import RequestGuard
+    from burnish.reports.review.server import listen, serve_until_interrupted
+    from burnish.reports.review.site import Site
+    from burnish.reports.review.worklist import Worklist, latest_judged
+    from burnish.scoring.label_file import LabelFile, labels_path
 
     if not sources and any((app_name, time_period, limit, judge_model, rubric)):
         raise InputError("The options that choose and judge sessions need a SOURCE.")
@@ -52,7 +52,7 @@ def review(
             verdicts = asyncio.run(choose_judge(project, judge_model, rubric).judge_all(chosen))
             judged = list(zip(chosen, verdicts, strict=True))
         worklist = Worklist(judged, file)
-        site = Site(project, worklist, Guard(listener.getsockname()[1]))
+        site = Site(project, worklist, RequestGuard(listener.getsockname()[1]))
         if not worklist and site.waiting is None:
             raise InputError("No prompt waits, and no session can be labelled. Name some logs: burnish review SOURCE")
         left = len(worklist) - worklist.labelled

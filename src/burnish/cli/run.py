@@ -11,13 +11,13 @@ import typer
 from burnish.cli.common import Call
 from burnish.cli.improve import TrafficCount
 from burnish.cli.sessions import show_sessions
-from burnish.errors import InputError
+from burnish.core.errors import InputError
 
 if TYPE_CHECKING:
-    from burnish.contracts.contract import Contract
-    from burnish.golden.cases import Case
-    from burnish.project import Project
+    from burnish.cases.case import Case
     from burnish.release.registry import Registry
+    from burnish.scoring.contracts.contract import Contract
+    from burnish.wiring.project import Project
 
 AgentId = Annotated[str | None, typer.Option(metavar="ID", help="Take the model and question from this contract.")]
 
@@ -32,11 +32,11 @@ def run(
 
     The runs are traced. With PROJECT_ID and DATASET_ID set, an ADK agent's sessions are logged to BigQuery.
     """
+    from burnish.agents.adk.agent import AdkAgent
+    from burnish.agents.agent import Production
+    from burnish.cases.case import Case
     from burnish.cloud.event_log import checked_logging
-    from burnish.golden.cases import Case
     from burnish.models.calls import prepare
-    from burnish.runs.adk.agent import AdkAgent
-    from burnish.runs.agent import Production
 
     question = question and question.strip()
     if (question and traffic_count) or not (question or traffic_count or agent_id):
@@ -68,8 +68,8 @@ def run(
 
 def _by_version(registry: "Registry", cases: list["Case"]) -> dict[int, list["Case"]]:
     """As in production, a canary takes its share of the sessions."""
-    from burnish.records import now
-    from burnish.release.split import falls_within
+    from burnish.core.records import now
+    from burnish.core.sampling import falls_within
 
     live, trial = registry.live(), registry.state().canary
     shares: dict[int, list[Case]] = {}
@@ -82,7 +82,7 @@ def _by_version(registry: "Registry", cases: list["Case"]) -> dict[int, list["Ca
 
 
 def _contract(project: "Project", agent_id: str, version: int) -> "Contract":
-    from burnish.contracts.contract import contracts_of, default_file, in_force, newest, read_contracts
+    from burnish.scoring.contracts.contract import contracts_of, default_file, in_force, newest, read_contracts
 
     path = project.config.contract_path or default_file(project.folder)
     own = contracts_of(read_contracts(path), [agent_id], path)

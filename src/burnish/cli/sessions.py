@@ -5,8 +5,8 @@ from typing import Annotated
 import typer
 
 from burnish.cli.common import Call
-from burnish.sessions.record import Session
-from burnish.sessions.sources import DEFAULT_TABLE_LIMIT, DEFAULT_TABLE_PERIOD, read_sessions, select
+from burnish.core.session import Session
+from burnish.logs.sources import DEFAULT_TABLE_LIMIT, DEFAULT_TABLE_PERIOD, read_sessions, select
 
 _LINES_AT_ONCE = 500
 

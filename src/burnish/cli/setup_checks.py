@@ -7,17 +7,17 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
+from burnish.cases.case import read_cases, read_questions
 from burnish.cloud.doctor import Check, Finding, Problem, run_check, unchecked
 from burnish.cloud.settings import Settings
-from burnish.config import Config, load_config
-from burnish.contracts.contract import read_contracts
-from burnish.errors import ConflictError, InputError, describe
-from burnish.golden.cases import read_cases, read_questions
-from burnish.installing import install_command
-from burnish.project import Project
-from burnish.quality.judge import RULES
-from burnish.store import Store
-from burnish.stores import is_remote, open_store
+from burnish.core.config import Config, load_config
+from burnish.core.errors import ConflictError, InputError, describe
+from burnish.core.installing import install_command
+from burnish.core.store import Store
+from burnish.scoring.contracts.contract import read_contracts
+from burnish.scoring.judge import RULES
+from burnish.wiring.project import Project
+from burnish.wiring.stores import is_remote, open_store
 
 _SYNC = "burnish prompt sync"
 _ANY_PROMPT = "You are a helpful assistant."

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 from burnish.cli.common import Call
 
 if TYPE_CHECKING:
-    from burnish.journal import Journal
+    from burnish.cycle.journal import Journal
     from burnish.release.history import History
 
 _CYCLES_SHOWN = 5
@@ -13,10 +13,10 @@ _CYCLES_SHOWN = 5
 
 def status(call: Call) -> None:
     """Show what is live, in a canary, waiting or paused, and how the last cycles ended."""
-    from burnish.journal import Journal, cycle_ids
+    from burnish.cloud.unattended.lease import Leases
+    from burnish.cycle.journal import Journal, cycle_ids
     from burnish.reports.candidate import canary_progress
     from burnish.reports.layout import table
-    from burnish.unattended.lease import Leases
 
     store, history = call.project.store, call.project.registry.history()
     state = history.state
@@ -44,8 +44,8 @@ def status(call: Call) -> None:
 
 
 def _summary(journal: "Journal", history: "History") -> dict[str, Any]:
-    from burnish.cycle_records import CycleResult, LiveMeasure
-    from burnish.journal import LIVE_MEASURE, RESULT
+    from burnish.cycle.journal import LIVE_MEASURE, RESULT
+    from burnish.cycle.records import CycleResult, LiveMeasure
     from burnish.release.history import FATES
 
     summary: dict[str, Any] = {"cycle_id": journal.cycle_id, "outcome": "unfinished", "records": journal.location}

@@ -12,9 +12,9 @@ from burnish.cloud import bigquery_sql as sql
 from burnish.cloud.bigquery_jobs import Jobs, Parameter, parameters, quoted, row_parameters, rows_parameter
 from burnish.cloud.bigquery_sessions import MARGIN, fetch, window
 from burnish.cloud.settings import Settings
-from burnish.quality.verdict import Verdict
-from burnish.records import Record, now
-from burnish.sessions.record import Session
+from burnish.core.records import Record, now
+from burnish.core.session import Session
+from burnish.scoring.verdict import Verdict
 
 # Keeps a request far below BigQuery's 10 MB, whatever the ids hold.
 _VERDICTS_PER_STATEMENT = 500

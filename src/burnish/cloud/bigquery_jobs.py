@@ -12,7 +12,7 @@ from google.cloud import bigquery
 from google.cloud.bigquery.retry import DEFAULT_JOB_RETRY, DEFAULT_RETRY
 
 from burnish.cloud.calls import calling
-from burnish.errors import InputError, ServiceError
+from burnish.core.errors import InputError, ServiceError
 
 Parameter = bigquery.ScalarQueryParameter | bigquery.ArrayQueryParameter
 

@@ -8,13 +8,13 @@ from pydantic_core import to_json
 
 from burnish.cloud import bigquery_reading_sql as sql
 from burnish.cloud.bigquery_jobs import Jobs, Parameter, parameters, quoted
-from burnish.errors import describe
-from burnish.sessions.adk_log import PluginLog
-from burnish.sessions.adk_rows import Row, decode_row
-from burnish.sessions.adk_runs import kept_state, runs_of
-from burnish.sessions.conversations import conversations
-from burnish.sessions.record import Session
-from burnish.sessions.values import MALFORMED, load
+from burnish.core.errors import describe
+from burnish.core.session import Session
+from burnish.logs.adk_log import PluginLog
+from burnish.logs.adk_rows import Row, decode_row
+from burnish.logs.adk_runs import kept_state, runs_of
+from burnish.logs.conversations import conversations
+from burnish.logs.values import MALFORMED, load
 
 MAX_SESSION_ROWS = 5000
 MAX_SESSION_CHARACTERS = 4_000_000

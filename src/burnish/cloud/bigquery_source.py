@@ -8,9 +8,9 @@ from burnish.cloud.bigquery_reading_sql import pick_active, with_every_column
 from burnish.cloud.bigquery_sessions import MARGIN, fetch, fetch_runs, window
 from burnish.cloud.bigquery_sql import pick_newest
 from burnish.cloud.settings import Settings
-from burnish.records import now, parse
-from burnish.sessions.conversations import started, with_context
-from burnish.sessions.record import Session
+from burnish.core.records import now, parse
+from burnish.core.session import Session
+from burnish.logs.conversations import started, with_context
 
 
 def newest_sessions(table: str, app_name: str | None, since: datetime, limit: int) -> list[Session]:

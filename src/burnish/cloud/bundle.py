@@ -15,11 +15,11 @@ from packaging.utils import canonicalize_name
 
 from burnish.cloud.bundle_files import MANIFEST, agent_files, named_files
 from burnish.cloud.bundle_requirements import bundled_extras, pinned_requirements
-from burnish.config import Config, load_config
-from burnish.errors import InputError
-from burnish.files import read_json, shipped, write_atomically
-from burnish.progress import log
-from burnish.records import Stored, parse
+from burnish.core.config import Config, load_config
+from burnish.core.errors import InputError
+from burnish.core.files import read_json, shipped, write_atomically
+from burnish.core.progress import log
+from burnish.core.records import Stored, parse
 
 MAX_BYTES = 100 * 2**20
 CONFIG = "project/config.json"

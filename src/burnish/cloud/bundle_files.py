@@ -8,9 +8,9 @@ from pathlib import Path
 
 from pathspec import GitIgnoreSpec
 
-from burnish.config import Config
-from burnish.errors import InputError
-from burnish.progress import log
+from burnish.core.config import Config
+from burnish.core.errors import InputError
+from burnish.core.progress import log
 
 MANIFEST = ".burnish-bundle.json"
 _OUTSIDE = "_outside"

@@ -13,10 +13,10 @@ from pathlib import Path
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
-from burnish.config import Config
-from burnish.errors import InputError, ServiceError
-from burnish.files import read_text
-from burnish.progress import log
+from burnish.core.config import Config
+from burnish.core.errors import InputError, ServiceError
+from burnish.core.files import read_text
+from burnish.core.progress import log
 
 _BURNISH = "burnish"
 _MODEL_EXTRAS = {"litellm", "local"}

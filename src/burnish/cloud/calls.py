@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from google.api_core.exceptions import Forbidden, GoogleAPIError, NotFound, Unauthorized
 from google.auth.exceptions import DefaultCredentialsError, GoogleAuthError, RefreshError
 
-from burnish.errors import ServiceError, describe
+from burnish.core.errors import ServiceError, describe
 
 
 @contextmanager

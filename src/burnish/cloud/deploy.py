@@ -16,9 +16,9 @@ from burnish.cloud import bundle
 from burnish.cloud.calls import calling
 from burnish.cloud.settings import Settings
 from burnish.cloud.wiring import load_wiring
-from burnish.errors import InputError, ServiceError
-from burnish.progress import log
-from burnish.records import Record
+from burnish.core.errors import InputError, ServiceError
+from burnish.core.progress import log
+from burnish.core.records import Record
 
 _MAX_WAIT_SECONDS = 1800
 _REQUEST_SECONDS = 60

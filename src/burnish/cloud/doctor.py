@@ -3,8 +3,8 @@
 from collections.abc import Callable, Iterable, Sequence
 from typing import Literal, NamedTuple
 
-from burnish.errors import describe
-from burnish.records import Record
+from burnish.core.errors import describe
+from burnish.core.records import Record
 
 APPLY = "terraform apply"
 TRY_AGAIN = "burnish doctor"

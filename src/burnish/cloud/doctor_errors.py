@@ -7,7 +7,7 @@ from google.auth.exceptions import DefaultCredentialsError, RefreshError
 
 from burnish.cloud.doctor import Problem, unchecked
 from burnish.cloud.settings import Settings
-from burnish.errors import describe
+from burnish.core.errors import describe
 
 LOG_IN = "gcloud auth application-default login"
 # By what a refusal mentions.

@@ -20,8 +20,8 @@ from burnish.cloud.doctor_access import DEAD_LETTERS, PUBLIC, account_email, aud
 from burnish.cloud.doctor_errors import LOG_IN, explain_error
 from burnish.cloud.settings import Settings
 from burnish.cloud.wiring import load_wiring
-from burnish.errors import describe
-from burnish.records import now
+from burnish.core.errors import describe
+from burnish.core.records import now
 
 _DEPLOY = "burnish deploy"
 _SAVE_SETTINGS = "terraform output -raw env > cloud.env"

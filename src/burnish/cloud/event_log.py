@@ -8,8 +8,8 @@ from contextlib import asynccontextmanager
 from typing import TYPE_CHECKING, Any
 
 from burnish.cloud.settings import Settings
-from burnish.errors import ServiceError, describe, missing_extra
-from burnish.progress import log
+from burnish.core.errors import ServiceError, describe, missing_extra
+from burnish.core.progress import log
 
 if TYPE_CHECKING:
     from google.adk.plugins.base_plugin import BasePlugin

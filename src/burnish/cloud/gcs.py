@@ -8,7 +8,7 @@ from google.api_core.exceptions import NotFound, PreconditionFailed
 from google.cloud.storage import Blob, Bucket, Client
 
 from burnish.cloud.calls import calling
-from burnish.errors import InputError
+from burnish.core.errors import InputError
 
 _ABSENT = 0
 """The generation that GCS gives an object which does not exist."""

@@ -8,7 +8,7 @@ from pydantic import Base64Bytes, BaseModel, Field, StringConstraints
 
 from burnish.cloud.calls import calling
 from burnish.cloud.settings import Settings
-from burnish.records import Stored, parse
+from burnish.core.records import Stored, parse
 
 _PUBLISH_SECONDS = 60
 

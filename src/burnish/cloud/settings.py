@@ -4,8 +4,8 @@ import os
 
 from pydantic import ConfigDict, Field
 
-from burnish.errors import InputError
-from burnish.records import Record, parse
+from burnish.core.errors import InputError
+from burnish.core.records import Record, parse
 
 _TABLE_PART = r"^[\w-]+$"
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from burnish.errors import BurnishError, ServiceError, describe, missing_extra
+from burnish.core.errors import BurnishError, ServiceError, describe, missing_extra
 
 
 class VertexRefusal(ServiceError):

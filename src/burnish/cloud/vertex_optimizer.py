@@ -6,15 +6,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from burnish.cloud.vertex_client import calling_vertex, connect
-from burnish.errors import ServiceError, missing_extra
-from burnish.improve.anatomy import Anatomy
-from burnish.improve.endings import stops_short
-from burnish.improve.search import Arena, Attempt, Brief, Optimizer
-from burnish.improve.symptoms import Symptom
+from burnish.core.errors import ServiceError, missing_extra
+from burnish.core.progress import log
+from burnish.core.records import Stored
+from burnish.core.tools import ToolSignature
 from burnish.models.meter import Meter
-from burnish.progress import log
-from burnish.records import Stored
-from burnish.runs.tools import ToolSignature
+from burnish.optimize.endings import stops_short
+from burnish.optimize.prompt_rules import PromptRules
+from burnish.optimize.search import Arena, Attempt, Brief, Optimizer
+from burnish.optimize.symptoms import Symptom
 
 TIMEOUT_SECONDS: float = 480
 _MAX_EXAMPLES = 20
@@ -138,7 +138,7 @@ def _without_braces(text: str) -> str:
 
 
 def _notes(brief: Brief, earlier: Sequence[Attempt]) -> str:
-    kept = [f"- Keep word for word: {passage.text}" for passage in Anatomy(brief.prompt, brief.tools).protected]
+    kept = [f"- Keep word for word: {passage.text}" for passage in PromptRules(brief.prompt, brief.tools).protected]
     results = [f"- Your revision {number}: {attempt.note}" for number, attempt in enumerate(earlier, 1)]
     return _NOTES.format("\n".join([*kept, *results]))
 

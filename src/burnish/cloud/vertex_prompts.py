@@ -11,12 +11,12 @@ from datetime import datetime
 
 from burnish.cloud.vertex_client import VertexRefusal
 from burnish.cloud.vertex_datasets import Datasets, Head
-from burnish.errors import ConflictError, InputError, ServiceError
-from burnish.progress import log
-from burnish.records import Stored, now, parse
+from burnish.core.errors import ConflictError, InputError, ServiceError
+from burnish.core.progress import log
+from burnish.core.records import Stored, now, parse
+from burnish.core.store import Store
 from burnish.release.history import Entry
 from burnish.release.registry import Registry
-from burnish.store import Store
 
 CLAIM_SECONDS: float = 120
 """Longer than the client waits for a write (90 s after a request of up to 20 s), so none under way is made again."""

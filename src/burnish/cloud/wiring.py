@@ -4,8 +4,8 @@ from typing import Literal
 
 from pydantic import ConfigDict
 
-from burnish.files import read_json, shipped
-from burnish.records import Record, Stored, parse
+from burnish.core.files import read_json, shipped
+from burnish.core.records import Record, Stored, parse
 
 
 class WiredFunction(Record):

@@ -8,12 +8,12 @@ from google.adk.models.llm_response import LlmResponse
 from google.genai import types
 from pydantic import ValidationError
 
-from burnish.errors import ServiceError
-from burnish.models.local.llm import LocalLlm
+from burnish.core.errors import ServiceError
+from burnish.core.progress import log
+from burnish.core.records import Model
 from burnish.models.meter import Meter
 from burnish.models.throttle import throttle_of
-from burnish.progress import log
-from burnish.records import Model
+from burnish.models.traits import Loadable, WeighsYesAndNo
 from burnish.telemetry.sampling import tracing
 
 
@@ -23,7 +23,7 @@ class UnusableReply(ServiceError):
 
 def prepare(model: BaseLlm) -> None:
     """Does a model's slow or fallible set-up now, so that it is not mistaken for a slow or failed run."""
-    if isinstance(model, LocalLlm):
+    if isinstance(model, Loadable):
         model.load()
     if model.model.startswith("gemini-2.5-flash"):
         log.warning("%s is retired and may refuse calls. Use a current model, such as gemini-3.5-flash.", model.model)
@@ -84,7 +84,7 @@ class Caller:
         raise UnusableReply(f"{self.model.model} gave no usable reply: {problem}.")
 
     async def _probability_of_yes(self, instruction: str, question: str) -> float:
-        assert isinstance(self.model, LocalLlm)
+        assert isinstance(self.model, WeighsYesAndNo)
         for reminder in ("", " Reply with the single word Yes or No."):
             self.meter.charge()
             try:

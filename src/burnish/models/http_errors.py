@@ -6,8 +6,8 @@ from contextlib import suppress
 from email.utils import parsedate_to_datetime
 from typing import Any
 
-from burnish.errors import describe
-from burnish.records import now
+from burnish.core.errors import describe
+from burnish.core.records import now
 
 PASSING_FAULTS = (408, 500, 502, 503, 504, 529)
 # These come as a 429 too, and no short wait helps: OpenAI's empty account and oversized request, Gemini's daily quota.

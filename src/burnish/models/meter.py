@@ -4,10 +4,10 @@ from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from typing import TypeVar
 
-from burnish.errors import BudgetError, BurnishError, ReserveReached, ServiceError, describe
+from burnish.core.errors import BudgetError, BurnishError, ReserveReached, ServiceError, describe
+from burnish.core.progress import log
 from burnish.models.http_errors import lacks_credentials, status_of
 from burnish.models.prices import price
-from burnish.progress import log
 from burnish.telemetry import events
 
 # Each of these failures has already used up its client's retries.

@@ -9,9 +9,9 @@ from google.adk.models.google_llm import Gemini
 from google.adk.models.registry import LLMRegistry
 from google.genai import types
 
-from burnish.errors import InputError, describe, missing_extra
+from burnish.core.errors import InputError, describe, missing_extra
+from burnish.local.llm import LocalLlm
 from burnish.models.http_errors import PASSING_FAULTS
-from burnish.models.local.llm import LocalLlm
 from burnish.models.names import LOCAL_PREFIX, canonical_name
 from burnish.models.throttled import throttled
 

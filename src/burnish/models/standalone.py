@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from burnish.config import Budget
+from burnish.core.config import Budget
 from burnish.models.calls import Caller, prepare
 from burnish.models.meter import Meter
 from burnish.models.resolve import resolve_model

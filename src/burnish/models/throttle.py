@@ -9,9 +9,9 @@ from weakref import WeakKeyDictionary
 
 from anyio import CapacityLimiter
 
+from burnish.core.progress import log
 from burnish.models.clock import current_clock
 from burnish.models.http_errors import asks_to_slow_down, may_pass, retry_after
-from burnish.progress import log
 
 # Quotas are counted by the minute, so one that lets nothing through for longer than this has run out.
 PATIENCE_SECONDS = 90

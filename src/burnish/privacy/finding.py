@@ -6,11 +6,11 @@ from functools import lru_cache
 
 import regex
 
+from burnish.core.text import fold
 from burnish.privacy.labels import labelled
 from burnish.privacy.numbers import digits, national_number, numbers_in, unlabelled_numbers
 from burnish.privacy.placeholder import PLACEHOLDER, Detail
 from burnish.privacy.secrets import shaped_secrets
-from burnish.text import fold
 
 # Scripts that are written with spaces. In the others, an address touches the words around it.
 _LETTER = r"\p{Latin}\p{Cyrillic}\p{Greek}\p{M}\d"

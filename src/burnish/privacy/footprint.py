@@ -8,7 +8,7 @@ import re
 from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
-from burnish.text import fold, leaves, words
+from burnish.core.text import fold, leaves, words
 
 ERASED = "[erased]"
 _SAID = ("question", "user", "answer", "bad_answer", "good_answer", "reference", "reason", "before", "after")

@@ -4,7 +4,7 @@ import re
 from string import ascii_uppercase
 from typing import Any, Literal, NamedTuple
 
-from burnish.records import canonical_json
+from burnish.core.records import canonical_json
 
 Kind = Literal["EMAIL", "PHONE", "CARD", "ACCOUNT", "SECRET", "USER"]
 _LETTERS = 8

@@ -10,12 +10,12 @@ from typing import Any
 
 from pydantic import BaseModel, Field
 
+from burnish.core.records import Stored
+from burnish.core.session import Session
+from burnish.core.store import Store, create, load
 from burnish.privacy.finding import SHORTEST_REPEAT, find, repeats, without_overlaps
 from burnish.privacy.labels import keyed
 from burnish.privacy.placeholder import PLACEHOLDER, Detail, Kind, placeholder
-from burnish.records import Stored
-from burnish.sessions.record import Session
-from burnish.store import Store, create, load
 
 _KEY_FILE = "privacy/key.json"
 # Under these, the key above says what the value is: {"card": {"number": …}}.

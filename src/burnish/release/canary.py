@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import compress
 from typing import Literal, NamedTuple
 
-from burnish.config import CanarySettings
+from burnish.core.config import CanarySettings
 from burnish.release.harm import Counts, fisher_p, peak_wealth
 
 Harm = Literal["failed", "error", "over_limit"]

@@ -2,14 +2,14 @@
 
 from dataclasses import dataclass
 
-from burnish.config import Config
-from burnish.errors import ConflictError, InputError
-from burnish.progress import log
+from burnish.agents.source import AgentSource
+from burnish.core.candidate import MAIN, marker, split, trimmed
+from burnish.core.config import Config
+from burnish.core.errors import ConflictError, InputError
+from burnish.core.progress import log
+from burnish.core.store import Store
 from burnish.release import in_code
 from burnish.release.registry import Registry
-from burnish.runs.sections import MAIN, marker, split, trimmed
-from burnish.runs.source import AgentSource
-from burnish.store import Store
 
 _WAYS_OUT = "make it live with `burnish prompt set FILE` or test it with `burnish gate FILE --publish`."
 

@@ -6,9 +6,9 @@ from typing import Literal, get_args
 
 from pydantic import Field
 
-from burnish.config import CanarySettings
-from burnish.records import Record, Stored, now
-from burnish.store import Store, load
+from burnish.core.config import CanarySettings
+from burnish.core.records import Record, Stored, now
+from burnish.core.store import Store, load
 
 HISTORY = "prompts/history.json"
 
@@ -40,7 +40,7 @@ class Entry(Record):
 
 
 @dataclass(frozen=True)
-class Candidate:
+class Contender:
     """A version that has passed the gate, and is not live yet."""
 
     version: int
@@ -50,7 +50,7 @@ class Candidate:
     """None while it awaits approval."""
 
     @classmethod
-    def of(cls, entry: Entry) -> "Candidate":
+    def of(cls, entry: Entry) -> "Contender":
         return cls(entry.version, entry.at, entry.reason, entry.canary)
 
     @property
@@ -66,12 +66,12 @@ class Candidate:
 @dataclass(frozen=True)
 class State:
     live: int
-    candidate: Candidate | None = None
+    candidate: Contender | None = None
     paused: Entry | None = None
     rejected: frozenset[int] = field(default_factory=frozenset)
 
     @property
-    def canary(self) -> Candidate | None:
+    def canary(self) -> Contender | None:
         """The candidate, if it has traffic. A pause takes its traffic away."""
         return self.candidate if self.candidate and self.candidate.canary and not self.paused else None
 
@@ -88,7 +88,7 @@ class State:
     def after(self, entry: Entry) -> "State":
         match entry.action:
             case "canary" | "hold":
-                return replace(self, candidate=Candidate.of(entry))
+                return replace(self, candidate=Contender.of(entry))
             case "withdraw" | "reject":
                 return replace(self, candidate=None, rejected=self.rejected | {entry.version})
             case "void":

@@ -4,9 +4,9 @@ from collections.abc import Mapping
 
 from pydantic import Field
 
-from burnish.records import Stored, parse
-from burnish.runs.sections import MAIN, join, split
-from burnish.store import Store, load
+from burnish.core.candidate import MAIN, join, split
+from burnish.core.records import Stored
+from burnish.core.store import Store, load, update
 
 _KEY = "prompts/in_code.json"
 
@@ -20,12 +20,8 @@ def last_seen(store: Store) -> dict[str, str]:
 
 
 def note(store: Store, instructions: Mapping[str, str]) -> None:
-    while instructions:
-        data = store.read(_KEY)
-        known = parse(InCode, data, store.locate(_KEY)).instructions if data else {}
-        merged = InCode(instructions=known | dict(instructions))
-        if merged.instructions == known or store.swap(_KEY, data, merged.to_bytes()):
-            return
+    if instructions:
+        update(store, _KEY, InCode, lambda old: InCode(instructions={**(old or InCode()).instructions, **instructions}))
 
 
 def comparable(store: Store, old: str, new: str) -> tuple[str, str]:

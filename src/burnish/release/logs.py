@@ -3,21 +3,21 @@
 import math
 from collections.abc import Callable, Sequence
 
-from burnish.errors import InputError
+from burnish.core.errors import InputError
+from burnish.core.progress import log
+from burnish.core.records import now
+from burnish.core.session import Session
+from burnish.logs.sources import read_sessions, select
 from burnish.privacy import Redactor
-from burnish.progress import log
-from burnish.quality.judge import Judge
-from burnish.quality.verdict import Verdict
-from burnish.records import now
-from burnish.release.history import Candidate
-from burnish.release.watch import CanaryWatch, Look
-from burnish.sessions.record import Session
-from burnish.sessions.sources import read_sessions, select
+from burnish.release.history import Contender
+from burnish.release.watch import CanaryLook, CanaryWatch
+from burnish.scoring.judge import Judge
+from burnish.scoring.verdict import Verdict
 
 _MOST_TABLE_SESSIONS = 5000
 
 
-async def look_at_logs(watch: CanaryWatch, sources: Sequence[str], judge: Callable[[], Judge]) -> Look:
+async def look_at_logs(watch: CanaryWatch, sources: Sequence[str], judge: Callable[[], Judge]) -> CanaryLook:
     """With no canary it reads nothing, and with no new session it does not ask for the judge."""
 
     async def judged(sessions: list[Session]) -> list[tuple[Session, Verdict]]:
@@ -28,7 +28,7 @@ async def look_at_logs(watch: CanaryWatch, sources: Sequence[str], judge: Callab
     return await watch.look(_logged(canary, sources, watch.config.app_name) if canary else [], judged)
 
 
-def _logged(canary: Candidate, sources: Sequence[str], app_name: str) -> list[Session]:
+def _logged(canary: Contender, sources: Sequence[str], app_name: str) -> list[Session]:
     # A day more, so that a table with no session of the canary's yet is not taken for the wrong table.
     period = f"{math.ceil((now() - canary.since).total_seconds() / 3600) + 24}h"
     try:

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from burnish.errors import ConflictError, InputError, describe
-from burnish.files import read_text, write_atomically
+from burnish.core.candidate import split
+from burnish.core.errors import ConflictError, InputError, describe
+from burnish.core.files import read_text, write_atomically
 from burnish.release.registry import Registry
-from burnish.runs.sections import split
 
 
 @dataclass(frozen=True)

@@ -3,20 +3,20 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from burnish.config import CanarySettings
-from burnish.errors import ConflictError, InputError, ServiceError
-from burnish.progress import log
-from burnish.records import Stored, digest
-from burnish.release.gate_record import Binding, GateRecord, GateSummary
-from burnish.release.history import Action, Candidate, Entry, History
+from burnish.core.config import CanarySettings
+from burnish.core.errors import ConflictError, InputError, ServiceError
+from burnish.core.progress import log
+from burnish.core.records import Stored, digest
+from burnish.gate.record import Binding, GateRecord, GateSummary
+from burnish.release.history import Action, Contender, Entry, History
 from burnish.release.registry import Registry
 
-Outcome = Literal["promoted", "awaiting_approval", "canary", "blocked"]
-_OUTCOMES: dict[Action, Outcome] = {"release": "promoted", "hold": "awaiting_approval", "canary": "canary"}
+PromotionOutcome = Literal["promoted", "awaiting_approval", "canary", "blocked"]
+_OUTCOMES: dict[Action, PromotionOutcome] = {"release": "promoted", "hold": "awaiting_approval", "canary": "canary"}
 
 
 class Promotion(Stored):
-    outcome: Outcome
+    outcome: PromotionOutcome
     """`blocked`: the prompt, the cases or the models changed during the gate, or there is no room. Nothing changed."""
     version: int | None
     """The candidate's version. It is live only if promoted."""
@@ -78,7 +78,7 @@ class Promoter:
             )
         return Promotion(outcome="blocked", version=None, reasons=[refusal])
 
-    def undecided(self) -> Candidate:
+    def undecided(self) -> Contender:
         """The candidate that a person can approve or reject."""
         history = self.registry.history()
         if candidate := history.state.candidate:

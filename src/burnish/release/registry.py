@@ -7,12 +7,15 @@ from typing import Protocol
 
 from pydantic import Field
 
-from burnish.errors import ConflictError, InputError, ServiceError
-from burnish.records import Stored, now, parse
-from burnish.release.gate_record import GateSummary
+from burnish.core.errors import ConflictError, InputError, ServiceError
+from burnish.core.records import Stored, now
+from burnish.core.store import Store, create, load, update
+from burnish.gate.record import GateSummary
 from burnish.release.history import HISTORY, Entry, History, State
 from burnish.release.in_code import comparable
-from burnish.store import Store, create, load
+
+Listener = Callable[[Sequence[Entry]], None]
+"""Is told of new entries, once they are in the history."""
 
 
 class PromptVersion(Stored):
@@ -44,16 +47,21 @@ class Registry:
         store: Store,
         copies: Sequence[Copy],
         first_prompt: Callable[[], tuple[str, int]],
-        announce: Callable[[Sequence[Entry]], None] | None = None,
+        listeners: Sequence[Listener] = (),
     ) -> None:
         """`first_prompt` gives a text and its version's number. It is asked only when the store is empty."""
         self._store = store
         self.copies = copies
         self._first_prompt = first_prompt
-        self._announce = announce
+        self._listeners = listeners
 
     def history(self) -> History:
-        return self._read()[1]
+        while (history := load(self._store, HISTORY, History)) is None:
+            text, number = self._first_prompt()
+            create(self._store, _key(number), PromptVersion(version=number, text=text, author="first prompt"))
+            start = Entry(action="start", version=number, author="burnish", reason="The agent's first prompt.")
+            create(self._store, HISTORY, History(entries=[start]))
+        return history
 
     def state(self) -> State:
         return self.history().state
@@ -137,14 +145,18 @@ class Registry:
 
     def append(self, decide: Callable[[History], list[Entry]]) -> list[Entry]:
         """Appends what `decide` makes of the history, and asks it again if someone else got there first."""
-        while True:
-            seen, history = self._read()
-            if not (entries := decide(history)):
-                return []
-            if self._store.swap(HISTORY, seen, History(entries=[*history.entries, *entries]).to_bytes()):
-                if self._announce:
-                    self._announce(entries)
-                return entries
+        entries: list[Entry] = []
+
+        def extended(found: History | None) -> History | None:
+            nonlocal entries
+            history = found or self.history()
+            entries = decide(history)
+            return History(entries=[*history.entries, *entries]) if entries else None
+
+        update(self._store, HISTORY, History, extended)
+        for listener in self._listeners if entries else ():
+            listener(entries)
+        return entries
 
     def add(self, text: str, history: History, author: str, gate: GateSummary | None) -> int:
         """Writes a child of the live version. It means nothing until the history names it."""
@@ -185,14 +197,6 @@ class Registry:
 
         self.append(decide)
         return self.sync_copies()
-
-    def _read(self) -> tuple[bytes, History]:
-        while (data := self._store.read(HISTORY)) is None:
-            text, number = self._first_prompt()
-            create(self._store, _key(number), PromptVersion(version=number, text=text, author="first prompt"))
-            start = Entry(action="start", version=number, author="burnish", reason="The agent's first prompt.")
-            create(self._store, HISTORY, History(entries=[start]))
-        return data, parse(History, data, self._store.locate(HISTORY))
 
 
 def _numbers(history: History) -> list[int]:

@@ -7,17 +7,17 @@ from typing import Literal
 
 from pydantic import Field
 
-from burnish.config import Config, Limits
-from burnish.errors import ConflictError
-from burnish.progress import log
-from burnish.quality.verdict import Verdict
-from burnish.records import Record, Stored, digest, now, parse
+from burnish.core.config import Config, Limits
+from burnish.core.errors import ConflictError
+from burnish.core.progress import log
+from burnish.core.records import Record, Stored, digest, now
+from burnish.core.sampling import falls_within
+from burnish.core.session import Session
+from burnish.core.store import Store, load, update
 from burnish.release.canary import Decision, Observation, decide, most_sessions, which_count
-from burnish.release.history import Action, Candidate, Entry
+from burnish.release.history import Action, Contender, Entry
 from burnish.release.registry import Registry
-from burnish.release.split import falls_within
-from burnish.sessions.record import Session
-from burnish.store import Store
+from burnish.scoring.verdict import Verdict
 
 AUTHOR = "burnish canary"
 _BATCH_SESSIONS = 64
@@ -35,7 +35,7 @@ class Observations(Stored):
     observed: list[Observation] = Field(default_factory=list)
 
 
-class Look(Record):
+class CanaryLook(Record):
     outcome: Literal["promoted", "rolled_back", "awaiting_approval", "canary", "none"]
     """`canary`: it goes on. `none`: no canary is running."""
     version: int | None
@@ -48,11 +48,11 @@ class CanaryWatch:
     registry: Registry
     config: Config
 
-    async def look(self, logged: Sequence[Session], judge: Judging) -> Look:
+    async def look(self, logged: Sequence[Session], judge: Judging) -> CanaryLook:
         """Of `logged`, only the ids, version and start are read. Each batch is saved, so a crash loses one at most."""
         state = self.registry.state()
         if not (canary := state.canary) or not (settings := canary.canary):
-            return Look(outcome="none", version=None, reason=state.pending or "No canary is running.")
+            return CanaryLook(outcome="none", version=None, reason=state.pending or "No canary is running.")
         observed, judge_is_down = observations(self.store, canary), False
         waiting = self._unseen(canary, state.live, logged, observed)
         while (decision := decide(observed, settings)).outcome == "canary" and waiting and not judge_is_down:
@@ -69,7 +69,7 @@ class CanaryWatch:
             decision = Decision(decision.outcome, f"{decision.reason} The judge's model is failing.")
         return self._conclude(canary, decision)
 
-    def _conclude(self, canary: Candidate, decision: Decision) -> Look:
+    def _conclude(self, canary: Contender, decision: Decision) -> CanaryLook:
         if decision.outcome == "promoted":
             try:
                 self.registry.require_unedited_copies(self.registry.load(canary.version).text)
@@ -79,13 +79,15 @@ class CanaryWatch:
         if action := _ACTIONS.get(decision.outcome):
             ending = Entry(action=action, version=canary.version, author=AUTHOR, reason=decision.reason)
             if not self.registry.append(lambda history: [ending] if history.state.canary == canary else []):
-                return Look(outcome="none", version=None, reason="The canary was ended or paused during this look.")
+                return CanaryLook(
+                    outcome="none", version=None, reason="The canary was ended or paused during this look."
+                )
             if action == "release":
                 self.registry.sync_copies()
-        return Look(outcome=decision.outcome, version=canary.version, reason=decision.reason)
+        return CanaryLook(outcome=decision.outcome, version=canary.version, reason=decision.reason)
 
     def _unseen(
-        self, canary: Candidate, live: int, logged: Sequence[Session], observed: list[Observation]
+        self, canary: Contender, live: int, logged: Sequence[Session], observed: list[Observation]
     ) -> list[Session]:
         """The sessions worth judging, oldest first."""
         assert canary.canary
@@ -107,34 +109,28 @@ class CanaryWatch:
         chosen = [session for session, counted in zip(new.values(), counts, strict=True) if counted]
         return chosen[: most_sessions(canary.canary)]
 
-    def _record(self, canary: Candidate, new: list[Observation]) -> list[Observation]:
-        while True:
-            data, observed = _read(self.store, canary)
+    def _record(self, canary: Contender, new: list[Observation]) -> list[Observation]:
+        def extended(old: Observations | None) -> Observations:
             # Another look may have judged the same sessions meanwhile.
-            seen = {each.session for each in observed}
-            observed = [*observed, *(each for each in new if each.session not in seen)]
-            if self.store.swap(_key(canary), data, Observations(observed=observed).to_bytes()):
-                return observed
+            seen = {each.session: each for each in old.observed} if old else {}
+            return Observations(observed=[*seen.values(), *(each for each in new if each.session not in seen)])
+
+        return (update(self.store, _key(canary), Observations, extended) or Observations()).observed
 
 
-def observations(store: Store, canary: Candidate) -> list[Observation]:
-    return _read(store, canary)[1]
+def observations(store: Store, canary: Contender) -> list[Observation]:
+    return (load(store, _key(canary), Observations) or Observations()).observed
 
 
-def _read(store: Store, canary: Candidate) -> tuple[bytes | None, list[Observation]]:
-    data = store.read(key := _key(canary))
-    return data, [] if data is None else parse(Observations, data, store.locate(key)).observed
-
-
-def folder_of(canary: Candidate) -> str:
+def folder_of(canary: Contender) -> str:
     return f"canaries/{canary.id}"
 
 
-def _key(canary: Candidate) -> str:
+def _key(canary: Contender) -> str:
     return f"{folder_of(canary)}/observed.json"
 
 
-def _observe(canary: Candidate, listed: Session, judged: tuple[Session, Verdict], limits: Limits) -> Observation:
+def _observe(canary: Contender, listed: Session, judged: tuple[Session, Verdict], limits: Limits) -> Observation:
     session, verdict = judged
     used = [
         (session.latency_ms, limits.latency_ms),
@@ -151,11 +147,11 @@ def _observe(canary: Candidate, listed: Session, judged: tuple[Session, Verdict]
     )
 
 
-def _session_key(canary: Candidate, session: Session) -> str:
+def _session_key(canary: Contender, session: Session) -> str:
     return digest([canary.since, session.user_id, session.session_id])[:16]
 
 
-def _user_key(canary: Candidate, session: Session) -> str:
+def _user_key(canary: Contender, session: Session) -> str:
     return digest([canary.since, session.user_id])[:16] if session.user_id else _session_key(canary, session)
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from urllib.error import HTTPError
 from urllib.request import Request, urlopen
 
-from burnish.progress import log
+from burnish.core.progress import log
 from burnish.release.history import Action, Entry
 
 TIMEOUT_SECONDS = 5

@@ -1,16 +1,16 @@
 """What a person needs to approve or reject a candidate."""
 
-from burnish.quality.statistics import Rate
-from burnish.records import Record
+from burnish.core.records import Record
+from burnish.core.store import Store
+from burnish.gate.record import GateSummary
 from burnish.release.canary import comparisons
-from burnish.release.gate_record import GateSummary
-from burnish.release.history import Candidate
+from burnish.release.history import Contender
 from burnish.release.registry import PromptVersion, Registry
 from burnish.release.watch import observations
-from burnish.store import Store
+from burnish.scoring.statistics import Rate
 
 
-class Evidence(Record):
+class ApprovalEvidence(Record):
     version: int
     author: str
     diff: str
@@ -19,22 +19,24 @@ class Evidence(Record):
     """How its latest canary compared with the control, and why it ended if it has."""
 
 
-def evidence_of(version: PromptVersion, registry: Registry, store: Store) -> Evidence:
+def evidence_of(version: PromptVersion, registry: Registry, store: Store) -> ApprovalEvidence:
     canary: list[str] = []
     for entry in registry.history().entries:
         if entry.version == version.version and entry.canary:
-            canary = canary_progress(Candidate.of(entry), store)
+            canary = canary_progress(Contender.of(entry), store)
         elif entry.version == version.version and entry.action == "hold" and canary:
             canary.append(entry.reason)
-    return Evidence(version=version.version, author=version.author, diff=version.diff, gate=version.gate, canary=canary)
+    return ApprovalEvidence(
+        version=version.version, author=version.author, diff=version.diff, gate=version.gate, canary=canary
+    )
 
 
-def canary_progress(canary: Candidate, store: Store) -> list[str]:
+def canary_progress(canary: Contender, store: Store) -> list[str]:
     lines = comparisons(observations(store, canary), canary.canary) if canary.canary else []
     return lines or ["No session has been judged."]
 
 
-def candidate_text(evidence: Evidence) -> str:
+def candidate_text(evidence: ApprovalEvidence) -> str:
     lines = [f"Version {evidence.version}, by {evidence.author}:", "", evidence.diff]
     if gate := evidence.gate:
         rates = f"Live prompt: {_rate(gate.before)}. Candidate: {_rate(gate.after)}."

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from burnish.quality.causes import Cluster
 from burnish.reports.layout import excerpt, listing
+from burnish.scoring.causes import Cluster
 
 _CAUSES = {"missing_knowledge": "missing knowledge", "tool_error": "tool error", "out_of_scope": "out of scope"}
 

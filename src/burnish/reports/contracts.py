@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 
-from burnish.contracts.result import CheckReport, Result
+from burnish.scoring.contracts.result import CheckReport, Result
 
 _STATUS_WORDS = {"passed": "PASS", "failed": "FAIL"}
 

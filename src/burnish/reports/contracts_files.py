@@ -8,11 +8,11 @@ from pathlib import Path
 
 from junitparser import Error, Failure, JUnitXml, Skipped, TestCase, TestSuite
 
-from burnish.contracts.result import CheckReport, Result
-from burnish.errors import InputError
-from burnish.files import write_atomically
+from burnish.core.errors import InputError
+from burnish.core.files import write_atomically
+from burnish.core.text import printable
 from burnish.reports.contracts import by_contract, facts, one_line, passages, settings, status_word, tally, verdict_line
-from burnish.text import printable
+from burnish.scoring.contracts.result import CheckReport, Result
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """A cycle's estimate as plain text."""
 
-from burnish.estimate import Cost, Estimate
+from burnish.cycle.estimate import Cost, Estimate
 from burnish.reports.layout import table
 
 

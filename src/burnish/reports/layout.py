@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from burnish.quality.metrics import Metric, Metrics
+from burnish.scoring.metrics import Metric, Metrics
 
 _EXAMPLES_SHOWN = 10
 _EXCERPT_CHARACTERS = 160

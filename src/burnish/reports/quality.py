@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 
-from burnish.quality.calibration import Agreement, Calibration, Correction
-from burnish.quality.causes import Cluster
-from burnish.quality.report import QualityReport
-from burnish.quality.verdict import Verdict
 from burnish.reports.causes import clusters_text
 from burnish.reports.layout import excerpt, listing, quality_with_interval, side_by_side, table
+from burnish.scoring.calibration import Agreement, Calibration, Correction
+from burnish.scoring.causes import Cluster
+from burnish.scoring.report import QualityReport
+from burnish.scoring.verdict import Verdict
 
 _FIGURES = ("balanced_accuracy", "kappa", "false_pass_rate", "false_fail_rate")
 

@@ -6,9 +6,9 @@ from contextlib import contextmanager
 from datetime import datetime, timedelta
 from pathlib import Path
 
-from burnish.errors import describe
-from burnish.progress import log
-from burnish.store import make_untracked_folder
+from burnish.core.errors import describe
+from burnish.core.progress import log
+from burnish.core.store import make_untracked_folder
 
 
 @contextmanager

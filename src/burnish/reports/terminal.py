@@ -2,15 +2,15 @@
 
 from collections.abc import Sequence
 
-from burnish.cycle_records import CycleResult
-from burnish.quality.calibration import Correction
-from burnish.quality.causes import Cluster
-from burnish.quality.report import QualityReport
-from burnish.release.gate_record import GateRecord, LostCase
+from burnish.core.session import Session
+from burnish.cycle.records import CycleResult
+from burnish.gate.record import GateRecord, LostCase
 from burnish.reports.causes import clusters_text
 from burnish.reports.layout import excerpt, listing, quality_with_interval, side_by_side
 from burnish.reports.quality import quality_text
-from burnish.sessions.record import Session
+from burnish.scoring.calibration import Correction
+from burnish.scoring.causes import Cluster
+from burnish.scoring.report import QualityReport
 
 _BASES = {"traffic": "this cycle's traffic", "held_out": "the held-out cases", "fresh": "fresh questions"}
 

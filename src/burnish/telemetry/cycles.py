@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from burnish.errors import OutOfTime
+from burnish.core.errors import OutOfTime
 from burnish.telemetry import events
 from burnish.telemetry.outputs import OUTPUTS
 

@@ -19,7 +19,7 @@ from opentelemetry.sdk.trace.export import BatchSpanProcessor
 from opentelemetry.sdk.trace.id_generator import IdGenerator
 from opentelemetry.sdk.trace.sampling import ALWAYS_ON
 
-from burnish.progress import log
+from burnish.core.progress import log
 
 FLUSH_SECONDS = 2
 _SCOPE = "burnish"

@@ -2,7 +2,7 @@
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, start_http_server
 
-from burnish.errors import InputError
+from burnish.core.errors import InputError
 
 
 class Metrics:

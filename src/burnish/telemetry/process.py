@@ -6,8 +6,8 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from burnish.errors import InputError, describe
-from burnish.progress import log
+from burnish.core.errors import InputError, describe
+from burnish.core.progress import log
 from burnish.telemetry.outputs import OUTPUTS
 
 MAX_PORT = 65535

@@ -17,7 +17,7 @@ from pydantic_ai.messages import (
 from pydantic_ai.usage import RequestUsage
 from pydantic_core import to_jsonable_python
 
-from burnish.errors import InputError
+from burnish.core.errors import InputError
 from burnish.models.calls import stop_reason, token_counts
 
 _SIGNATURE = "thought_signature"

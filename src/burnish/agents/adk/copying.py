@@ -1,0 +1,94 @@
+"""Copying an ADK agent, with the agents under it."""
+
+import asyncio
+import inspect
+from collections.abc import Mapping
+from functools import partial, wraps
+from typing import Any
+
+from google.adk.agents import BaseAgent, LlmAgent
+from google.adk.agents.callback_context import CallbackContext
+from google.adk.models.base_llm import BaseLlm
+from google.adk.models.llm_request import LlmRequest
+from google.adk.tools.agent_tool import AgentTool
+from google.adk.tools.function_tool import FunctionTool
+from google.adk.workflow import BaseNode, Workflow
+
+from burnish.agents.adk.instructions import children, instruction_under, with_sub_agents
+from burnish.agents.agent import Resolver
+from burnish.agents.recorder import screen_for_current_run
+from burnish.template import render
+
+
+def copy_agent(original: BaseNode, parts: Mapping[str, str], model: BaseLlm | None, resolve: Resolver) -> BaseNode:
+    """`parts` is the prompt, split."""
+    root = _clone(original)
+    twins = dict(zip(map(id, with_sub_agents(original)), with_sub_agents(root), strict=True))
+    for agent in twins.values():
+        _point_at(twins, agent)
+        if not isinstance(agent, LlmAgent):
+            continue
+        agent.model = model or resolve(agent.model or agent.canonical_model)
+        agent.instruction = instruction_under(parts, agent)
+        if isinstance(agent.instruction, str) and agent.instruction:
+            agent.instruction = partial(render, agent.instruction)
+        agent.tools = [_copy_tool(tool, parts, model, resolve) for tool in agent.tools]
+        # Not in the plugin, which runs before the agent's own callbacks have added to the request.
+        agent.before_model_callback = [*agent.canonical_before_model_callbacks, _screen]
+    return root
+
+
+def _clone(node: BaseNode) -> BaseNode:
+    if not isinstance(node, Workflow) or node.graph is None:
+        return node.clone() if isinstance(node, BaseAgent) else node
+    twins = {child.name: _clone(child) for child in children(node)}
+    edges = [
+        edge.model_copy(
+            update={"from_node": twins.get(edge.from_node.name, edge.from_node), "to_node": twins[edge.to_node.name]}
+        )
+        for edge in node.graph.edges
+    ]
+    return node.model_copy(update={"graph": type(node.graph)(edges=edges)})
+
+
+def _point_at(twins: Mapping[int, BaseNode], agent: BaseNode) -> None:
+    """A custom agent runs its steps through fields of its own, which `clone` leaves pointing at the originals."""
+    for name, value in list(agent):
+        if id(value) in twins:
+            setattr(agent, name, twins[id(value)])
+        elif isinstance(value, list) and any(id(item) in twins for item in value):
+            setattr(agent, name, [twins.get(id(item), item) for item in value])
+
+
+async def _screen(callback_context: CallbackContext, llm_request: LlmRequest) -> None:
+    await asyncio.to_thread(screen_for_current_run, llm_request)
+
+
+def _copy_tool(tool: Any, parts: Mapping[str, str], model: BaseLlm | None, resolve: Resolver) -> Any:
+    if not isinstance(tool, AgentTool | FunctionTool):
+        return _fit_for_a_thread(tool)
+    twin = object.__new__(type(tool))
+    if isinstance(tool, FunctionTool):
+        vars(twin).update(vars(tool), func=_fit_for_a_thread(tool.func))
+        return twin
+    # Without our plugin, the inner agent's tools would run unguarded.
+    vars(twin).update(vars(tool), agent=copy_agent(tool.agent, parts, model, resolve), include_plugins=True)
+    return twin
+
+
+def _fit_for_a_thread(tool: Any) -> Any:
+    """A lookup's `next()` may raise StopIteration. Python 3.11 cannot pass that out of a thread, and waits forever."""
+    is_special = (inspect.iscoroutinefunction, inspect.isasyncgenfunction, inspect.isgeneratorfunction)
+    if not inspect.isroutine(tool) or any(test(tool) for test in is_special):
+        return tool
+    if (tool.__module__ or "").startswith("google.adk."):
+        return tool
+
+    @wraps(tool)
+    def call(*args: Any, **kwargs: Any) -> Any:
+        try:
+            return tool(*args, **kwargs)
+        except StopIteration as error:
+            raise RuntimeError(f"{tool.__name__} raised StopIteration") from error
+
+    return call

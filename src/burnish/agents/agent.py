@@ -1,0 +1,67 @@
+"""What Burnish asks of an agent, whichever framework it is built with."""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from google.adk.models.base_llm import BaseLlm
+from google.adk.plugins.base_plugin import BasePlugin
+
+from burnish.agents.recorder import Recorder
+from burnish.core.session import Turn
+from burnish.core.tools import ToolSignature
+
+MAX_MODEL_CALLS_PER_RUN = 25
+
+Resolver = Callable[[str | BaseLlm], BaseLlm]
+
+
+@dataclass(frozen=True)
+class Production:
+    """Marks runs that belong in the production log and traces. Evaluation has none."""
+
+    app_name: str
+    agent_id: str
+    prompt_version: str
+    plugins: Sequence[BasePlugin] = ()
+    """For an ADK agent."""
+
+    @property
+    def tags(self) -> dict[str, str]:
+        return {"agent_id": self.agent_id, "prompt_version": self.prompt_version}
+
+    @property
+    def span_tags(self) -> dict[str, str]:
+        return self.tags | {"app_name": self.app_name}
+
+
+@dataclass(frozen=True)
+class Conversation:
+    session_id: str
+    history: Sequence[Turn]
+    message: str
+    state: Mapping[str, Any]
+    production: Production | None = None
+
+
+class Agent(Protocol):
+    """A private copy of the user's agent, with one prompt."""
+
+    name: str
+    description: str
+    models: list[BaseLlm]
+    """The models that will serve it, the root agent's first."""
+    own_models: set[str]
+    """The names of the models that its code asks for."""
+
+    def require_guardable(self, read_only: Collection[str]) -> None:
+        """Refuses an agent that can act where no guard can stop it."""
+
+    def connected(self) -> AbstractAsyncContextManager[None]:
+        """Surrounds `tools` and `answer`. It raises ServiceError if a toolset is down."""
+
+    async def tools(self, read_only: Collection[str], state: Mapping[str, Any]) -> list[ToolSignature]: ...
+
+    async def answer(self, conversation: Conversation, recorder: Recorder) -> None:
+        """One turn. Every model request, tool call and answer goes through `recorder`."""

@@ -1,0 +1,59 @@
+"""Which tool calls really run. It keeps evaluation free of side effects, and placeholders away from live tools."""
+
+import re
+from collections.abc import Collection, Sequence
+from typing import Any
+
+from burnish.core.records import canonical_json
+from burnish.core.session import ToolCall
+from burnish.privacy import Redactor, placeholders
+
+
+class Environment:
+    """For one run."""
+
+    def __init__(
+        self, read_only: Collection[str], recorded: Sequence[ToolCall], redactor: Redactor | None, state: Any
+    ) -> None:
+        self.read_only = read_only
+        self.state = state
+        self._recorded = recorded
+        self._redactor = redactor
+        self._state_is_redacted = bool(placeholders(state))
+        self._shown: set[str] = set()
+
+    def note(self, shown: Any) -> None:
+        """Remembers the placeholders in what a model is shown, so as to know them when it misspells one."""
+        self._shown |= placeholders(shown)
+
+    def may_run(self, call: ToolCall, reads_state: bool = False) -> bool:
+        if call.name not in self.read_only or (reads_state and self._state_is_redacted):
+            return False
+        return not self.holds_placeholder(call)
+
+    def holds_placeholder(self, call: ToolCall) -> bool:
+        return bool(placeholders(self._respelt(call.args)))
+
+    def recording(self, call: ToolCall) -> ToolCall | None:
+        wanted = self._comparable(call)
+        return next((old for old in self._recorded if old.name == call.name and self._comparable(old) == wanted), None)
+
+    def _comparable(self, call: ToolCall) -> str:
+        """A recording from a log has placeholders where this run may have the real values."""
+        return self._respelt(self._redactor.value(call.args) if self._redactor else call.args)
+
+    def _respelt(self, args: Any) -> str:
+        """As JSON. A model may drop a placeholder's brackets or its kind, or change its case."""
+        text = canonical_json(args)
+        for placeholder in self._shown:
+            kind, _, letters = placeholder.strip("[]").rpartition("_")
+            text = re.sub(rf"\[?(?:{kind}[ _-]?)?{letters}\]?", placeholder, text, flags=re.IGNORECASE)
+        return text
+
+
+def withheld_note(names: Sequence[str]) -> list[str]:
+    """`names` has a tool's name for each call that was withheld."""
+    if not names:
+        return []
+    calls = f"{len(names)} calls to {', '.join(sorted(set(names)))}"
+    return [f"{calls} were not run and had no recording. List a tool in read_only_tools if it changes nothing."]

@@ -1,0 +1,192 @@
+"""A Pydantic AI agent, as the runner sees it."""
+
+import inspect
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, suppress
+from copy import copy
+from typing import Any
+
+from google.adk.models.base_llm import BaseLlm
+from opentelemetry.metrics import NoOpMeterProvider
+from opentelemetry.trace import NoOpTracerProvider
+from pydantic import TypeAdapter
+from pydantic_ai import Agent, UsageLimits
+from pydantic_ai.capabilities import Instrumentation
+from pydantic_ai.exceptions import (
+    OutputRetriesExceeded,
+    ToolRetriesExceeded,
+    UnexpectedModelBehavior,
+    UsageLimitExceeded,
+)
+from pydantic_ai.messages import (
+    ModelMessage,
+    ModelRequest,
+    ModelResponse,
+    TextPart,
+    ToolCallPart,
+    ToolReturnPart,
+    UserPromptPart,
+)
+from pydantic_ai.models.instrumented import InstrumentationSettings, InstrumentedModel
+
+from burnish.agents.agent import MAX_MODEL_CALLS_PER_RUN, Conversation, Resolver
+from burnish.agents.environment import Environment
+from burnish.agents.pydantic_ai.capability import Recording, is_plumbing
+from burnish.agents.pydantic_ai.interception import intercepting
+from burnish.agents.pydantic_ai.models import choose_model, name_of
+from burnish.agents.pydantic_ai.prompts import filled
+from burnish.agents.recorder import Recorder, RunEnded
+from burnish.core.errors import BurnishError, InputError, ServiceError, describe
+from burnish.core.records import canonical_json
+from burnish.core.session import Turn
+from burnish.core.tools import ToolSignature
+from burnish.models.meter import Meter
+from burnish.models.schemas import untitled
+
+DepsFactory = Callable[[dict[str, Any]], Any]
+
+
+class PydanticAgent:
+    def __init__(
+        self, original: Agent[Any, Any], model: BaseLlm | None, resolve: Resolver, create_deps: DepsFactory | None
+    ) -> None:
+        self._create_deps = create_deps
+        self.name = original.name or "agent"
+        self.description = original.description or ""
+        self.own_models = {name_of(original.model)} if original.model else set()
+        serving, llm = choose_model(original.model, model, resolve)
+        self.models = [llm]
+        self._agent = copy(original)
+        self._agent.model, self._agent.name = serving, self.name
+        self._agent.instrument = _instrumentation(original)
+        self._override = {"model": serving} if model else {}
+
+    def require_guardable(self, read_only: Collection[str]) -> None:
+        """Built-in tools may be chosen as a run goes, so each request is checked instead."""
+
+    @asynccontextmanager
+    async def connected(self) -> AsyncIterator[None]:
+        stack = AsyncExitStack()
+        await _from_toolsets(stack.enter_async_context(self._agent))
+        try:
+            yield
+        finally:
+            # An MCP client reports here that its server went away during the batch.
+            await _from_toolsets(stack.aclose())
+
+    async def tools(self, read_only: Collection[str], state: Mapping[str, Any]) -> list[ToolSignature]:
+        """A toolset lists its tools only to a run, so this starts one, and ends it before any model is asked."""
+        recorder = Recorder(Meter(), Environment(read_only, [], None, state), uses_model=False)
+        try:
+            recording = await self._run(Conversation("", [], "Hello", state), recorder)
+        except BurnishError:
+            raise
+        except Exception as error:
+            raise InputError(f"The agent {self.name!r} cannot start a run. {describe(error)}") from error
+        return [
+            ToolSignature(
+                name=tool.name,
+                description=tool.description or "",
+                parameters=untitled(tool.parameters_json_schema),
+                may_run=tool.name in read_only,
+                on_root=True,
+            )
+            for tool in recording.offered
+            if not is_plumbing(tool)
+        ]
+
+    async def answer(self, conversation: Conversation, recorder: Recorder) -> None:
+        try:
+            await self._run(conversation, recorder)
+        except UsageLimitExceeded:
+            recorder.stopped = f"over {MAX_MODEL_CALLS_PER_RUN} model calls"
+        except ToolRetriesExceeded as error:
+            # A tool that itself asks for retries may be down, which says nothing about the prompt.
+            if error.last_cause == "model_retry" and not recorder.stopped:
+                raise
+            recorder.stopped = recorder.stopped or "no valid tool call"
+        except UnexpectedModelBehavior as error:
+            if not (recorder.stopped or isinstance(error, OutputRetriesExceeded)):
+                raise
+            recorder.stopped = recorder.stopped or "no valid output"
+
+    async def _run(self, conversation: Conversation, recorder: Recorder) -> Recording:
+        """Returns the root agent's recording."""
+        production, recordings = conversation.production, []
+
+        def amend(options: dict[str, Any]) -> dict[str, Any]:
+            recordings.append(Recording(recorder))
+            capabilities = [recordings[-1], *(options.get("capabilities") or ())]
+            return options | self._override | {"capabilities": capabilities if production else _silenced(capabilities)}
+
+        agent = filled(self._agent, conversation.state)
+        async with AsyncExitStack() as stack:
+            stack.enter_context(intercepting(amend))
+            deps = await self._deps(dict(conversation.state))
+            if isinstance(deps, AbstractAsyncContextManager) and self._create_deps:
+                deps = await stack.enter_async_context(deps)
+            history = _replay(conversation.history)
+            if history:
+                # Pydantic AI adds the system prompt only to a conversation that has no messages yet.
+                history[0] = ModelRequest([*await agent.system_prompt_parts(deps=deps), *history[0].parts])
+            with suppress(RunEnded):
+                result = await agent.run(
+                    conversation.message,
+                    deps=deps,
+                    message_history=history,
+                    usage_limits=UsageLimits(request_limit=MAX_MODEL_CALLS_PER_RUN),
+                    metadata=production.span_tags if production else None,
+                    conversation_id=conversation.session_id or None,
+                )
+                if text := (result.output if isinstance(result.output, str) else canonical_json(result.output)).strip():
+                    recorder.answers.append(text)
+        return recordings[0]
+
+    async def _deps(self, state: dict[str, Any]) -> Any:
+        if self._create_deps:
+            deps = self._create_deps(state)
+            return await deps if inspect.isawaitable(deps) else deps
+        kind = self._agent.deps_type
+        if kind in (object, type(None)):
+            return None
+        try:
+            return TypeAdapter(kind).validate_python(state)
+        except Exception as error:
+            raise InputError(
+                f"The session's state does not make the agent's deps, {getattr(kind, '__name__', kind)}. Put defaults "
+                f"in session_state, or export create_deps(state). {describe(error)}"
+            ) from error
+
+
+async def _from_toolsets(step: Awaitable[object]) -> None:
+    try:
+        await step
+    except Exception as error:
+        raise ServiceError(f"A toolset of the agent is not available. {describe(error)}") from error
+
+
+def _instrumentation(agent: Agent[Any, Any]) -> InstrumentationSettings | bool:
+    """On, and with the agent's own settings if it has any: they may keep content out of its traces."""
+    if isinstance(agent.model, InstrumentedModel):
+        return agent.model.instrumentation_settings
+    return agent._resolve_instrumentation_settings() or True
+
+
+def _silenced(capabilities: list[Any]) -> list[Any]:
+    """A run's own Instrumentation takes the place of any that the agent has."""
+    silent = InstrumentationSettings(tracer_provider=NoOpTracerProvider(), meter_provider=NoOpMeterProvider())
+    return [Instrumentation(settings=silent), *(each for each in capabilities if not isinstance(each, Instrumentation))]
+
+
+def _replay(turns: Sequence[Turn]) -> list[ModelMessage]:
+    """Earlier turns as the model saw them, tool results included: a follow-up may rest on them."""
+    messages: list[ModelMessage] = []
+    for turn in turns:
+        messages.append(ModelRequest([UserPromptPart(turn.user or " ")]))
+        for call in (call for call in turn.tool_calls if call.is_evidence):
+            asked = ToolCallPart(call.name, call.args)
+            given = ToolReturnPart(call.name, call.result, asked.tool_call_id)
+            messages += [ModelResponse([asked]), ModelRequest([given])]
+        if turn.answer:
+            messages.append(ModelResponse([TextPart(turn.answer)]))
+    return messages

@@ -1,0 +1,150 @@
+"""The Pydantic AI capability that reports a run to its recorder."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from pydantic_ai import DeferredToolRequests, DeferredToolResults, RunContext, ToolDefinition, ToolReturn
+from pydantic_ai.capabilities import AbstractCapability, CapabilityOrdering, Instrumentation
+from pydantic_ai.exceptions import ApprovalRequired, CallDeferred, SkipModelRequest
+from pydantic_ai.messages import ModelResponse, ToolCallPart
+from pydantic_ai.models import ModelRequestContext, ModelRequestParameters
+from pydantic_ai.output import OutputContext
+from pydantic_ai.toolsets import AbstractToolset, FunctionToolset
+
+from burnish.agents.pydantic_ai.models import name_of
+from burnish.agents.recorder import Recorder, plain
+from burnish.core.errors import InputError, describe
+from burnish.core.session import ToolCall
+from burnish.models.pydantic_ai.messages import finish_reason
+from burnish.models.pydantic_ai.served import system_text
+from burnish.models.traits import CLOCK_CORRECTION
+
+Context = RunContext[Any]
+Handler = Callable[[Any], Awaitable[Any]]
+# Pydantic AI's own tools, which only reveal others that are guarded too.
+_PLUMBING = ("tool-search", "capability-load")
+
+
+def is_plumbing(tool: ToolDefinition) -> bool:
+    return tool.tool_kind in _PLUMBING
+
+
+@dataclass
+class Recording(AbstractCapability[Any]):
+    """For one run of one agent. The agents that its tools call share its recorder."""
+
+    recorder: Recorder
+    offered: list[ToolDefinition] = field(default_factory=list)
+
+    def get_ordering(self) -> CapabilityOrdering:
+        # Outside the agent's own hooks, so that they do nothing for a call that is withheld.
+        return CapabilityOrdering(position="outermost", wrapped_by=[Instrumentation])
+
+    async def before_model_request(self, ctx: Context, request_context: ModelRequestContext) -> ModelRequestContext:
+        self.offered = request_context.model_request_parameters.function_tools
+        self._require_guardable(request_context.model_request_parameters)
+        if call := self.recorder.scripted_call():
+            raise SkipModelRequest(ModelResponse([ToolCallPart(call.name, call.args)]))
+        return request_context
+
+    async def prepare_model_request(self, ctx: Context, request_context: ModelRequestContext) -> ModelRequestContext:
+        instruction = system_text(request_context.messages, request_context.model_request_parameters)
+        self.recorder.requesting(name_of(request_context.model), instruction)
+        return request_context
+
+    async def after_model_request(
+        self, ctx: Context, *, request_context: ModelRequestContext, response: ModelResponse
+    ) -> ModelResponse:
+        tokens, ending = (response.usage.input_tokens, response.usage.output_tokens), finish_reason(response).value
+        correction = (response.provider_details or {}).get(CLOCK_CORRECTION, 0)
+        self.recorder.replied(name_of(request_context.model), tokens, None if ending == "STOP" else ending, correction)
+        for call, result in response.native_tool_calls:
+            self.recorder.calling(key := object(), call.tool_name, call.args_as_dict())
+            self.recorder.returned(key, result.content)
+        parameters = request_context.model_request_parameters
+        known = {tool.name for tool in (*parameters.function_tools, *parameters.output_tools)}
+        # No tool hook sees a call to a name that the model made up.
+        for made_up in (call for call in response.tool_calls if call.tool_name not in known):
+            self.recorder.calling(key := _key(ctx, made_up), made_up.tool_name, made_up.args_as_dict())
+            self.recorder.raised(key, "The agent has no such tool.")
+        return response
+
+    async def on_model_request_error(
+        self, ctx: Context, *, request_context: ModelRequestContext, error: Exception
+    ) -> ModelResponse:
+        self.recorder.model_failed(name_of(request_context.model), error)
+        raise error
+
+    async def on_tool_validate_error(
+        self, ctx: Context, *, call: ToolCallPart, tool_def: ToolDefinition, args: Any, error: Exception
+    ) -> dict[str, Any]:
+        made = self.recorder.calling(key := object(), call.tool_name, call.args_as_dict())
+        if self.recorder.guard.holds_placeholder(made):
+            # A placeholder is no valid address, and the model is not to blame for that.
+            self.recorder.withhold(key)
+        self.recorder.raised(key, describe(error))
+        raise error
+
+    async def wrap_tool_execute(
+        self, ctx: Context, *, call: ToolCallPart, tool_def: ToolDefinition, args: Any, handler: Handler
+    ) -> Any:
+        if is_plumbing(tool_def):
+            return await handler(args)
+        # A call comes here again once it is approved.
+        made = self.recorder.calling(key := _key(ctx, call), call.tool_name, call.args_as_dict())
+        if not self.recorder.guard.may_run(made, _reads_deps(ctx, tool_def)):
+            return self.recorder.stand_in(key)
+        try:
+            result = await handler(args)
+        except (ApprovalRequired, CallDeferred):
+            raise
+        except Exception as error:
+            self.recorder.raised(key, describe(error))
+            raise
+        self.recorder.returned(key, result.return_value if isinstance(result, ToolReturn) else result)
+        return result
+
+    async def handle_deferred_tool_calls(self, ctx: Context, *, requests: DeferredToolRequests) -> DeferredToolResults:
+        """Nobody is there to ask. An approved call still meets the guard."""
+        results = DeferredToolResults(approvals={call.tool_call_id: True for call in requests.approvals})
+        for call in requests.calls:
+            self.recorder.calling(key := _key(ctx, call), call.tool_name, call.args_as_dict())
+            results.calls[call.tool_call_id] = self.recorder.stand_in(key)
+        return results
+
+    async def wrap_output_process(
+        self, ctx: Context, *, output_context: OutputContext, output: Any, handler: Handler
+    ) -> Any:
+        """An output function that runs is not listed as a call: its result is the answer, and no evidence for it."""
+        if not output_context.has_function:
+            return await handler(output)
+        args = output_context.tool_call.args_as_dict() if output_context.tool_call else {"output": plain(output)}
+        call = ToolCall(name=output_context.function_name or "output_function", args=args)
+        if self.recorder.guard.may_run(call):
+            return await handler(output)
+        self.recorder.calling(key := object(), call.name, call.args)
+        return self.recorder.stand_in(key)
+
+    def _require_guardable(self, parameters: ModelRequestParameters) -> None:
+        for tool in parameters.native_tools:
+            if tool.kind != "tool_search" and tool.unique_id not in self.recorder.guard.read_only:
+                message = (
+                    f"The agent has the built-in tool {tool.unique_id!r}, which its provider runs where no guard can "
+                    f"stop it. If it changes nothing, add {tool.unique_id!r} to read_only_tools."
+                )
+                raise self.recorder.fail(InputError(message))
+
+
+def _key(ctx: Context, call: ToolCallPart) -> tuple[object, ...]:
+    """Some models use the same call id at every step."""
+    return ctx.run_id, ctx.run_step, call.tool_call_id
+
+
+def _reads_deps(ctx: Context, tool: ToolDefinition) -> bool:
+    leaves: list[AbstractToolset[Any]] = []
+    for toolset in ctx.agent.toolsets if ctx.agent and ctx.deps is not None else ():
+        toolset.apply(leaves.append)
+    functions = [each for leaf in leaves if isinstance(leaf, FunctionToolset) for each in leaf.tools.values()]
+    # A wrapping toolset may have put a prefix on the name.
+    return any(each.takes_ctx and tool.name.endswith(each.name) for each in functions)

@@ -1,0 +1,231 @@
+"""Runs an agent on cases, and turns each run into a Session."""
+
+import asyncio
+import uuid
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+
+from google.adk.models.base_llm import BaseLlm
+
+from burnish.agents.adk.agent import AdkAgent
+from burnish.agents.agent import Agent, Conversation, Production
+from burnish.agents.environment import Environment
+from burnish.agents.expectations import lacking
+from burnish.agents.outage import reports_an_outage
+from burnish.agents.recorder import Recorder
+from burnish.agents.source import AgentSource
+from burnish.agents.threads import thread_bound_tool
+from burnish.cases.case import Case
+from burnish.core.concurrency import map_limited
+from burnish.core.config import Config
+from burnish.core.errors import InputError, ServiceError, describe
+from burnish.core.progress import log
+from burnish.core.records import Record, now
+from burnish.core.session import Session, ToolCall, Turn
+from burnish.core.tools import ToolSignature
+from burnish.models.clock import RunClock
+from burnish.models.meter import Meter, ModelFailure, RefusedRequest
+from burnish.models.names import canonical_name
+from burnish.models.traits import traits_of
+from burnish.privacy import Redactor
+from burnish.telemetry.sampling import tracing
+
+MAX_SECONDS_PER_RUN = 900
+
+Hints = Mapping[str, str | ToolCall]
+"""By case id: words that follow the question, or the call to start with."""
+
+
+class Run(Record):
+    session: Session
+    lacks: list[int]
+    """The positions in the case's `contains` of the texts that the answer lacked, before it was redacted."""
+
+
+class _Outage(Exception):
+    """Carries a run whose model or tool was down past `Meter.once`, so that it is not saved as a result."""
+
+    def __init__(self, run: Run, of_model: bool) -> None:
+        self.run = run
+        self.of_model = of_model
+
+
+@dataclass(frozen=True)
+class AgentRunner:
+    source: AgentSource
+    config: Config
+    meter: Meter
+    model: BaseLlm | None = None
+    """Replaces the agent's own model."""
+    redactor: Redactor | None = field(default_factory=Redactor)
+    """With None, sessions are raw, and so are never saved."""
+    production: Production | None = None
+    thread_bound_tools: set[str] = field(default_factory=set)
+    """Once there is one, no tool runs in a worker thread."""
+
+    def build(self, prompt: str) -> Agent:
+        agent = self.source.build(prompt, self.model)
+        agent.require_guardable(self.config.read_only_tools)
+        return agent
+
+    def model_names(self, prompt: str) -> list[str]:
+        return _model_names(self.build(prompt))
+
+    def repeats_exactly(self, prompt: str) -> bool:
+        return _is_local(self.build(prompt))
+
+    async def tools(self, agent: Agent) -> list[ToolSignature]:
+        with tracing(False):
+            async with agent.connected():
+                return await agent.tools(self.config.read_only_tools, self.config.session_state)
+
+    async def run(self, prompt: str, cases: Sequence[Case], label: str, hints: Hints | None = None) -> list[Session]:
+        return [run.session for run in await self.runs(prompt, cases, label, hints)]
+
+    async def runs(self, prompt: str, cases: Sequence[Case], label: str, hints: Hints | None = None) -> list[Run]:
+        if not cases:
+            return []
+        agent = self.build(prompt)
+        outages: list[Run] = []
+        local = _is_local(agent)
+
+        async def run_case(case: Case) -> Run:
+            hint = (hints or {}).get(case.id)
+            # Told to make a call, a small model pretends that it has. Gemini refuses a call that it did not sign.
+            if isinstance(hint, ToolCall) and not local:
+                hint = f"(Call {hint.as_code} to answer this.)"
+            try:
+                if self.redactor is None:
+                    return await self._run_case(agent, case, hint)
+                key = [_model_names(agent), prompt, case, hint]
+                return await self.meter.once(key, Run, lambda: self._run_case(agent, case, hint))
+            except _Outage as outage:
+                outages.extend([outage.run] if outage.of_model else [])
+                return outage.run
+
+        with tracing(False):
+            async with agent.connected():
+                runs = await map_limited(run_case, cases, self._concurrency(agent), label)
+        if len(outages) == len(cases):
+            raise ServiceError(outages[0].session.failure)
+        return runs
+
+    async def current_results(self, prompt: str, case: Case) -> list[ToolCall]:
+        """The case's recorded calls, run again with no model call. One that may not run, or fails, is left out."""
+        if not (wanted := [call for call in case.recorded_calls if self._guard(case).may_run(call)]):
+            return []
+        agent, results = self.build(prompt), []
+        with tracing(False):
+            async with agent.connected():
+                for call in wanted:
+                    # With no recordings, a call that may not run after all is withheld, and so is no evidence.
+                    guard = self._guard(case.model_copy(update={"recorded_calls": []}))
+                    record = partial(Recorder, self.meter, guard, opening=call, uses_model=False)
+                    session, _ = await self._in_a_thread_that_works(agent, case, case.question, record)
+                    made = session.turns[-1].tool_calls[:1]
+                    results += [new for new in made if new.name == call.name and new.is_evidence]
+        return await asyncio.to_thread(self.redactor.value, results) if self.redactor else results
+
+    def _concurrency(self, agent: Agent) -> int:
+        # The local model serves one request at a time, and interleaved runs would evict each other's prefix.
+        return 1 if _is_local(agent) else self.config.concurrency
+
+    def _state(self, case: Case) -> dict[str, object]:
+        return self.config.session_state | case.state
+
+    def _guard(self, case: Case) -> Environment:
+        guard = Environment(self.config.read_only_tools, case.recorded_calls, self.redactor, self._state(case))
+        guard.note(case.model_dump(mode="json"))
+        return guard
+
+    def _on_own_model(self, agent: Agent) -> bool:
+        """`model_id` names the model that the agent has in production, whatever its code says."""
+        if self.model is None:
+            return True
+        name = canonical_name(self.model.model)
+        in_code = set(map(canonical_name, agent.own_models))
+        return name == canonical_name(self.config.model_id or "") or in_code == {name}
+
+    async def _run_case(self, agent: Agent, case: Case, hint: str | ToolCall | None) -> Run:
+        self.meter.agent_runs += 1
+        message = f"{case.question}\n{hint}" if isinstance(hint, str) else case.question
+        guard = self._guard(case)
+        guard.note(message)
+        screen = None if self._on_own_model(agent) else self.redactor
+        opening = hint if isinstance(hint, ToolCall) else None
+        record = partial(Recorder, self.meter, guard, opening, screen)
+        raw, recorder = await self._in_a_thread_that_works(agent, case, message, record)
+        run = await asyncio.to_thread(self._redacted, raw, case, screen)
+        if recorder.error and not isinstance(recorder.error, RefusedRequest):
+            raise _Outage(run, of_model=True)
+        if any(map(reports_an_outage, raw.turns[-1].tool_calls)):
+            raise _Outage(run, of_model=False)
+        return run
+
+    def _redacted(self, raw: Session, case: Case, screen: Redactor | None) -> Run:
+        session = self.redactor.session(raw) if self.redactor else raw
+        return Run(session=session, lacks=lacking(case, raw.turns[-1], session.turns[-1], screen))
+
+    async def _in_a_thread_that_works(
+        self, agent: Agent, case: Case, message: str, record: Callable[..., Recorder]
+    ) -> tuple[Session, Recorder]:
+        """ADK calls tools on the event loop in production, so a failure that our threads cause is not the agent's."""
+        alone = self._concurrency(agent) == 1
+        recorder = record(alone=alone or bool(self.thread_bound_tools))
+        session = await self._converse(agent, case, message, recorder)
+        if alone or not isinstance(agent, AdkAgent) or not (tool := thread_bound_tool(recorder.tool_calls)):
+            return session, recorder
+        if not recorder.alone:
+            if not self.thread_bound_tools:
+                log.info("  The tool %s fails in a worker thread, so tools now run one at a time.", tool)
+            self.thread_bound_tools.add(tool)
+            return await self._in_a_thread_that_works(agent, case, message, record)
+        # It may have opened its connection in a worker thread, and kept it. A result may only be quoting such an error.
+        if thread_bound_tool(call for call in recorder.tool_calls if call.error):
+            raise InputError(f'The tool {tool} works in one thread only. Put "concurrency": 1 in the config.')
+        return session, recorder
+
+    async def _converse(self, agent: Agent, case: Case, message: str, recorder: Recorder) -> Session:
+        production, failure = self.production, None
+        conversation = Conversation(uuid.uuid4().hex, case.history, message, self._state(case), production)
+        started_at, clock = now(), RunClock()
+        try:
+            with recorder.current(), tracing(production is not None):
+                async with clock.limited_to(MAX_SECONDS_PER_RUN):
+                    await agent.answer(conversation, recorder)
+        except Exception as error:
+            failure = describe(error)
+        if isinstance(recorder.error, ModelFailure):
+            failure = str(recorder.error)
+        elif recorder.error:
+            raise recorder.error
+        calls, answer = recorder.tool_calls, "\n".join(recorder.answers) or None
+        failed_calls = sum(call.error is not None and not call.withheld for call in calls)
+        return Session(
+            session_id=conversation.session_id,
+            agent=agent.name,
+            app_name=self.config.app_name,
+            agent_id=production.agent_id if production else None,
+            prompt_version=production.prompt_version if production else None,
+            trace_id=recorder.trace_id if production else None,
+            model=next(iter(recorder.models), agent.models[0].model),
+            started_at=started_at,
+            complete=failure is None,
+            failure=failure,
+            errors=max(failed_calls, bool(failure or recorder.stopped)),
+            tokens=recorder.tokens,
+            model_requests=len(recorder.models),
+            latency_ms=round((clock.seconds + recorder.clock_correction) * 1000),
+            turns=[*case.history, Turn(user=case.question, answer=answer, tool_calls=calls, stopped=recorder.stopped)],
+            instruction="\n\n".join(recorder.instructions) or None,
+            state=dict(conversation.state),
+        )
+
+
+def _model_names(agent: Agent) -> list[str]:
+    return sorted({model.model for model in agent.models})
+
+
+def _is_local(agent: Agent) -> bool:
+    return all(traits_of(model).is_small for model in agent.models)

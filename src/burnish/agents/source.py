@@ -1,0 +1,127 @@
+"""Loading the user's agent, and building it with another prompt or model."""
+
+import sys
+from pathlib import Path
+from typing import Any
+
+from google.adk.agents import LlmAgent
+from google.adk.models.base_llm import BaseLlm
+from google.adk.workflow import BaseNode
+
+from burnish.agents.adk.agent import AdkAgent
+from burnish.agents.adk.instructions import in_code, llm_agents, team_of
+from burnish.agents.agent import Agent, Resolver
+from burnish.agents.importing import import_agent_module, place_of
+from burnish.agents.team import Team
+from burnish.core.candidate import MAIN, has_marker, join, split
+from burnish.core.errors import BurnishError, InputError, describe
+
+_EXPORTS = ("root_agent", "agent")
+_DYE = "(Burnish looks for this line.)"
+
+
+class AgentSource:
+    """A module that exports `create_agent(prompt)`, `root_agent` or `agent`, or the agent that `variable` names."""
+
+    def __init__(self, module_name: str, folder: Path, resolve: Resolver, variable: str | None = None) -> None:
+        self._name = module_name
+        self._module = import_agent_module(module_name, folder)
+        self._resolve = resolve
+        self._factory = None if variable else getattr(self._module, "create_agent", None)
+        exported = [getattr(self._module, name, None) for name in ([variable] if variable else _EXPORTS)]
+        self._root: Any = next((root for root in exported if isinstance(root, BaseNode) or _is_pydantic(root)), None)
+        if variable and self._root is None:
+            what = "does not exist" if exported[0] is None else f"is a {type(exported[0]).__name__}"
+            raise InputError(f"{variable!r} in {module_name} {what}. Name an ADK agent or a pydantic_ai.Agent.")
+        if self._factory is None and self._root is None:
+            raise InputError(
+                f"agent_module {module_name!r} ({self._module.__file__ or 'a folder'}) must export "
+                "create_agent(prompt), or a root_agent that is an ADK agent or workflow, or a "
+                "pydantic_ai.Agent. For an agent under another name, set agent_variable."
+            )
+
+    @property
+    def instruction(self) -> str | None:
+        """The prompt that the code holds, with a section for each sub-agent that has an instruction."""
+        if _is_pydantic(self._root):
+            from burnish.agents.pydantic_ai.prompts import prompt_of
+
+            return prompt_of(self._root)
+        if self._root is None or (self._factory and not isinstance(self._root, LlmAgent)):
+            return None
+        main = in_code(self._root) if isinstance(self._root, LlmAgent) else ""
+        if not isinstance(main, str):
+            return None
+        if _has_others(self._root):
+            sections = {name: text for name, text in self.team(main).in_code.items() if text.strip()}
+            main = join({MAIN: main} | sections)
+        return main if main.strip() else None
+
+    @property
+    def gives_sections_to_the_root(self) -> bool:
+        """As code does that passes the whole of the prompt's file to one agent."""
+        text = in_code(self._root) if isinstance(self._root, LlmAgent) else None
+        return isinstance(text, str) and has_marker(text)
+
+    def own_prompt(self) -> str:
+        if not (instruction := self.instruction):
+            raise InputError(
+                f"agent_module {self._name!r} has no root_agent whose instruction is a string. "
+                "Put the first prompt in a file and name it in prompts_path."
+            )
+        return instruction
+
+    def build(self, prompt: str, model: BaseLlm | None = None) -> Agent:
+        """A private copy of the agent. `model` replaces the model of every agent in it."""
+        parts = split(prompt)
+        agent = self._original(parts[MAIN])
+        if isinstance(agent, BaseNode):
+            return AdkAgent(agent, parts, model, self._resolve)
+        if _is_pydantic(agent):
+            from burnish.agents.pydantic_ai.agent import PydanticAgent
+
+            return PydanticAgent(agent, model, self._resolve, getattr(self._module, "create_deps", None))
+        raise InputError(
+            f"{self._name}.create_agent returned {type(agent).__name__}, not an ADK agent or a pydantic_ai.Agent."
+        )
+
+    def team(self, prompt: str) -> Team:
+        """A Pydantic AI agent is a team of one: the agents that its tools call cannot be seen before they run."""
+        main = split(prompt)[MAIN]
+        agent = self._original(main)
+        if not isinstance(agent, BaseNode) or not llm_agents(agent):
+            return Team.of_one(prompt)
+        given = {agent.name} if isinstance(agent, LlmAgent) else set()
+        if self._factory and _has_others(agent):
+            # A factory may give the prompt to any of its agents, and reword it on the way.
+            agents = llm_agents(self._original(f"{main}\n{_DYE}"))
+            dyed = {each.name for each in agents if isinstance(text := in_code(each), str) and _DYE in text}
+            given = dyed or given or {each.name for each in agents if callable(in_code(each))}
+        return team_of(agent, prompt, given)
+
+    def _original(self, main: str) -> Any:
+        try:
+            return self._with_prompt(main)
+        except BurnishError:
+            raise
+        except Exception as error:
+            raise InputError(f"{self._name}.create_agent failed{place_of(error)}: {describe(error)}") from error
+
+    def _with_prompt(self, prompt: str) -> Any:
+        if self._factory:
+            return self._factory(prompt)
+        if _is_pydantic(self._root):
+            from burnish.agents.pydantic_ai.prompts import with_prompt
+
+            return with_prompt(self._root, prompt)
+        return self._root.clone(update={"instruction": prompt}) if isinstance(self._root, LlmAgent) else self._root
+
+
+def _has_others(root: BaseNode) -> bool:
+    return any(agent is not root for agent in llm_agents(root))
+
+
+def _is_pydantic(agent: object) -> bool:
+    """Pydantic AI is an extra, and slow to import. A module that uses it has imported it."""
+    library = sys.modules.get("pydantic_ai")
+    return library is not None and isinstance(agent, library.Agent)

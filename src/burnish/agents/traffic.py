@@ -1,0 +1,131 @@
+"""Questions to put to the agent: from a pool, from the user's script, or written by the model."""
+
+import asyncio
+import subprocess
+import sys
+import tempfile
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from pydantic import BaseModel
+
+from burnish.cases.case import Case, distinct, read_questions, read_traffic_cases, stable_order
+from burnish.core.config import Config
+from burnish.core.errors import InputError
+from burnish.core.progress import Advance, counting, log
+from burnish.core.records import canonical_json
+from burnish.core.tools import ToolSignature
+from burnish.models.calls import Caller, UnusableReply
+
+MAX_SCRIPT_SECONDS = 1800
+_BATCH = 10
+_RECENT_SHOWN = 10
+_FRUITLESS_BATCHES = 4
+_INSTRUCTION = (
+    "You write test questions for an AI agent, in the words of its real users. Each is one short, specific question "
+    "that makes sense alone and names no tool. Most can be answered with the agent's tools. "
+    'Reply with JSON: {"questions": ["...", "..."]}'
+)
+_STYLES = (
+    "direct questions about details",
+    "yes-or-no questions",
+    "questions that begin with the user's situation",
+    "casual, terse questions",
+    "questions about limits, deadlines and exceptions",
+)
+
+
+class _Questions(BaseModel):
+    questions: list[str]
+
+
+@dataclass(frozen=True)
+class Traffic:
+    config: Config
+    folder: Path
+    writer: Caller
+    description: str
+    tools: Sequence[ToolSignature]
+
+    async def draw(self, count: int, seen: Sequence[Case]) -> list[Case]:
+        """Up to `count` questions, none of them a near-duplicate of another or of one in `seen`."""
+        if script := self.config.traffic_generator:
+            written = await asyncio.to_thread(_run_script, script, count, self.folder)
+            drawn = distinct(written, seen)
+            if len(drawn) < count and len(drawn) < len(written):
+                # A script that always starts from the top of its list has new questions further down.
+                more = await asyncio.to_thread(_run_script, script, count + len(seen), self.folder)
+                drawn = distinct([*drawn, *more], seen)
+            return drawn[:count]
+        pool = read_questions(self.config.traffic_pool) if self.config.traffic_pool else []
+        drawn = distinct(shuffled(pool), seen)[:count]
+        if not (lacking := count - len(drawn)):
+            return drawn
+        log.info("Writing %d questions.", lacking)
+        with counting("Writing questions", lacking) as advance:
+            return drawn + await self._generate(lacking, [*seen, *drawn], advance)
+
+    async def _generate(self, count: int, seen: Sequence[Case], advance: Advance) -> list[Case]:
+        written: list[Case] = []
+        subjects = _subjects(self.tools) or ["anything that the agent is for"]
+        batch, fruitless = len(seen), 0
+        while len(written) < count and fruitless < _FRUITLESS_BATCHES:
+            brief = {
+                "agent": self.description,
+                "tools": [{"name": tool.name, "description": tool.description} for tool in self.tools],
+                "do_not_repeat": [case.question for case in [*seen, *written][-_RECENT_SHOWN:]],
+            }
+            size = min(_BATCH, max(3, -(-count // len(subjects))))
+            style, subject = _STYLES[batch // len(subjects) % len(_STYLES)], subjects[batch % len(subjects)]
+            message = f"{canonical_json(brief)}\n\nWrite {size} new {style}, about {subject}."
+            try:
+                questions = (await self.writer.ask(_INSTRUCTION, message, _Questions, max_tokens=4096)).questions
+            except UnusableReply as error:
+                log.debug("%s", error)
+                questions = []
+            fresh = distinct([Case(question=text) for text in questions if text.strip()], [*seen, *written])
+            advance(min(len(fresh), count - len(written)))
+            written += fresh
+            batch, fruitless = batch + 1, 0 if fresh else fruitless + 1
+        return written[:count]
+
+
+def shuffled(cases: Sequence[Case]) -> list[Case]:
+    return sorted(cases, key=stable_order)
+
+
+def _subjects(tools: Sequence[ToolSignature]) -> list[str]:
+    """One for each tool, or for each value of a tool's enumerated argument, so that traffic covers them all."""
+    subjects = []
+    for tool in tools:
+        choices = [str(value) for name in tool.parameters.get("properties", {}) for value in tool.choices(name)]
+        subjects += [choice.replace("_", " ") for choice in choices] or [f"what {tool.name} is for"]
+    return subjects
+
+
+def _run_script(script: Path, count: int, folder: Path) -> list[Case]:
+    if not script.is_file():
+        raise InputError(f"traffic_generator {script}: no such file.")
+    with tempfile.TemporaryDirectory() as scratch:
+        output = Path(scratch) / "traffic.json"
+        command = [*([sys.executable] if script.suffix == ".py" else []), str(script)]
+        try:
+            finished = subprocess.run(
+                [*command, "--count", str(count), "--output", str(output)],
+                cwd=folder,
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+                text=True,
+                errors="replace",
+                timeout=MAX_SCRIPT_SECONDS,
+            )
+        except subprocess.TimeoutExpired as error:
+            raise InputError(f"traffic_generator {script} ran for over {MAX_SCRIPT_SECONDS} seconds.") from error
+        if finished.returncode:
+            last_line = (finished.stderr.strip().splitlines() or ["no message"])[-1]
+            raise InputError(f"traffic_generator {script} exited with code {finished.returncode}: {last_line}")
+        try:
+            return read_traffic_cases(output)
+        except InputError as error:
+            raise InputError(str(error).replace(str(output), f"The output of {script}")) from error

@@ -1,0 +1,126 @@
+"""The golden set: the cases in a person's file, and those added since, as numbered versions."""
+
+from collections.abc import Callable, Sequence
+from datetime import datetime
+
+from pydantic import Field
+
+from burnish.cases.case import Case, redacted
+from burnish.cases.clustering import Embedder
+from burnish.cases.merging import merge
+from burnish.cases.pruning import prune
+from burnish.core.errors import InputError
+from burnish.core.records import Stored, digest, now
+from burnish.core.store import Store, create, load
+from burnish.privacy import Redactor
+
+FOLDER = "golden"
+_TAUGHT = ("reference", "former_reference", "recorded_calls", "stale")
+
+
+class GoldenVersion(Stored):
+    version: int = 0
+    created_at: datetime = Field(default_factory=now)
+    reason: str = ""
+    cases: list[Case] = Field(default_factory=list)
+    revised: dict[str, Case] = Field(default_factory=dict)
+    """Cases of the person's file that went stale, by a hash of what the file says. An edit there ends the revision."""
+
+
+class GoldenSet:
+    """The person's file is read afresh and never written, so their edits apply at once and are never lost."""
+
+    def __init__(self, store: Store, starting_cases: Sequence[Case]) -> None:
+        self._store = store
+        self._starting = list(starting_cases)
+
+    def latest(self) -> GoldenVersion:
+        names = self._store.names(FOLDER)
+        return (load(self._store, f"{FOLDER}/{names[-1]}", GoldenVersion) if names else None) or GoldenVersion()
+
+    def cases(self) -> list[Case]:
+        return self._cases_of(self.latest())
+
+    def add(self, cases: Sequence[Case], reason: str) -> list[Case]:
+        """Returns those that it stored, redacted. The rest repeat a case that the set has."""
+        redactor = Redactor.of(self._store)
+        clean = [redacted(case, redactor) for case in cases]
+        # In their redacted form too, or a case of the person's file that has a private value could be added again.
+        written = [*self._starting, *(redacted(case, redactor) for case in self._starting)]
+        before, after = self._change(lambda old: {"cases": merge(old.cases, clean, written)}, reason)
+        known = {case.id: case for case in before.cases}
+        return [case for case in after.cases if known.get(case.id) != case]
+
+    def update(self, cases: Sequence[Case], reason: str) -> None:
+        """Stores the references, recordings and staleness of these cases. One that has left the set stays out."""
+        redactor = Redactor.of(self._store)
+        updates = [redacted(case, redactor).model_copy(update={"id": case.id}) for case in cases]
+        # A case of the person's file may have another id once it is redacted.
+        written_ids = {redacted(case, redactor).id: case.id for case in self._starting}
+        updates = [case.model_copy(update={"id": written_ids.get(case.id, case.id)}) for case in updates]
+
+        def edit(old: GoldenVersion) -> dict[str, object]:
+            current = revise([_as_revised(case, old) for case in self._starting], updates)
+            clean = zip(self._starting, (redacted(case, redactor) for case in current), strict=True)
+            return {
+                "cases": revise(old.cases, updates),
+                "revised": {digest(written): case for written, case in clean if case != redacted(written, redactor)},
+            }
+
+        self._change(edit, reason)
+
+    def remove(self, ids: Sequence[str]) -> None:
+        stored = {case.id for case in self.latest().cases}
+        for case_id in ids:
+            if any(case.id == case_id for case in self._starting):
+                raise InputError(f"The case {case_id!r} is in the file at eval_cases_path. Remove it there.")
+            if case_id not in stored:
+                raise InputError(f"The golden set has no case {case_id!r}. See: burnish golden list")
+        self._change(lambda old: {"cases": [case for case in old.cases if case.id not in ids]}, "removed by a person")
+
+    def prune(self, cap: int, embedder: Embedder) -> list[Case]:
+        """Returns the cases that it dropped. Pinned cases and those in the person's file always stay."""
+        written = {case.id for case in self._starting}
+
+        def edit(old: GoldenVersion) -> dict[str, object]:
+            cases = self._cases_of(old)
+            # Without its development twin, a held-out case that the optimizer has seen would count in the gate.
+            held_out = {case.family for case in cases if case.role == "holdout"}
+            twins = {case.family: case.id for case in cases if case.role == "dev"}
+            kept = prune(cases, cap, embedder, keep=written | {twins[family] for family in held_out & twins.keys()})
+            return {"cases": [case for case in kept if case.id not in written]}
+
+        before, after = self._change(edit, "pruned")
+        kept = {case.id for case in self._cases_of(after)}
+        return [case for case in self._cases_of(before) if case.id not in kept]
+
+    def reset(self) -> None:
+        self._change(lambda _: {"cases": [], "revised": {}}, "reset to the starting cases")
+
+    def _cases_of(self, version: GoldenVersion) -> list[Case]:
+        return [*(_as_revised(case, version) for case in self._starting), *merge([], version.cases, self._starting)]
+
+    def _change(
+        self, edit: Callable[[GoldenVersion], dict[str, object]], reason: str
+    ) -> tuple[GoldenVersion, GoldenVersion]:
+        while True:
+            latest = self.latest()
+            edited = latest.model_copy(update=edit(latest))
+            following = edited.model_copy(update={"version": latest.version + 1, "created_at": now(), "reason": reason})
+            # Creating the next number is the compare-and-swap: whoever loses starts again from the winner's.
+            if edited == latest or create(self._store, f"{FOLDER}/{following.version:08}.json", following):
+                return latest, edited
+
+
+def revise(cases: Sequence[Case], updates: Sequence[Case]) -> list[Case]:
+    """`cases`, with the references, recordings and staleness of the `updates` that have their ids."""
+    by_id = {update.id: update for update in updates}
+    return [_with_lesson(case, by_id.get(case.id, case)) for case in cases]
+
+
+def _as_revised(case: Case, version: GoldenVersion) -> Case:
+    return _with_lesson(case, version.revised.get(digest(case), case)) if version.revised else case
+
+
+def _with_lesson(case: Case, source: Case) -> Case:
+    return case.model_copy(update={name: getattr(source, name) for name in _TAUGHT})

@@ -1,0 +1,71 @@
+"""Near-duplicates become one case, unless that would lose a person's check or hide what the optimizer has seen."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from burnish.cases.case import Case
+from burnish.cases.duplicates import particulars
+from burnish.core.records import digest
+
+_WRITTEN = ("category", "expected_tool", "reference", "notes", "state", "recorded_calls", "expected_calls")
+
+
+def merge(present: Sequence[Case], added: Sequence[Case], fixed: Sequence[Case] = ()) -> list[Case]:
+    """`present`, then each added case that brings something new. It takes the place of those that it covers.
+
+    The `fixed` cases cover others, but are neither replaced nor returned.
+    """
+    shelves: dict[tuple[str, str], list[Case]] = defaultdict(list)
+    for case in (*fixed, *present):
+        for shelf in _shelves(case):
+            shelves[shelf].append(case)
+    fixed_ids = {case.id for case in fixed}
+    kept = {case.id: case for case in present}
+    for case in added:
+        family, *own = _shelves(case)
+        searched = [family] if case.cycle_id else [(family[0], "mined"), *own]
+        twins = [twin for shelf in searched for twin in shelves[shelf]]
+        twins = [twin for twin in twins if twin.id in fixed_ids or kept.get(twin.id) is twin]
+        if any(covers(twin, case) for twin in twins):
+            continue
+        for twin in twins:
+            if twin.id not in fixed_ids and covers(case, twin):
+                kept.pop(twin.id, None)
+        is_taken = case.id in kept or case.id in fixed_ids
+        new = case.model_copy(update={"id": digest(case)[:16]}) if is_taken else case
+        kept[new.id] = new
+        for shelf in (family, *own):
+            shelves[shelf].append(new)
+    return list(kept.values())
+
+
+def _shelves(case: Case) -> list[tuple[str, str]]:
+    """Its family, then the parts of it where a twin may be. One question about 1,000 accounts is a single family."""
+    parts = ["mined"] if case.cycle_id else [case.content_hash, _wording(case)]
+    family = case.family
+    return [(family, part) for part in ("", *parts)]
+
+
+def covers(case: Case, twin: Case) -> bool:
+    """Whether `twin`, of the same family, adds nothing to `case`."""
+    is_same_side = (case.role == "holdout") == (twin.role == "holdout")
+    if twin.cycle_id:
+        # A development case stays beside a held-out twin: it tells the gate not to count that one.
+        return is_same_side or twin.role == "holdout"
+    return (
+        not case.cycle_id
+        and case.role in (twin.role, "pinned")
+        and is_same_side
+        and set(twin.contains) <= set(case.contains)
+        and has_all_written_in(case, twin)
+        # A family is loose: it holds both "from Paris to Rome" and "from Rome to Paris".
+        and (case.content_hash == twin.content_hash or _wording(case) == _wording(twin))
+    )
+
+
+def has_all_written_in(case: Case, twin: Case) -> bool:
+    return all(not getattr(twin, name) or getattr(twin, name) == getattr(case, name) for name in _WRITTEN)
+
+
+def _wording(case: Case) -> str:
+    return particulars(Case(question=case.question, history=case.history))

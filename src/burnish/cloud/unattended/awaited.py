@@ -1,0 +1,56 @@
+"""What is still to be recorded about the last cycle's new version: how its candidacy ended, and its live quality."""
+
+from datetime import datetime, timedelta
+
+from burnish.cloud.unattended.deployment import Deployment
+from burnish.core.records import Stored, now
+from burnish.core.store import Store, load, update
+from burnish.cycle.journal import LIVE_MEASURE
+from burnish.release.history import FATES, Entry, Fate, stored_history
+
+ENDING = "ending"
+_KEY = "schedule/awaited_measure.json"
+
+
+class Awaited(Stored):
+    cycle_id: str
+    version: int
+    was_candidate: bool
+    """The cycle ended before the version was decided."""
+    due_since: datetime | None = None
+
+
+class CandidateEnding(Stored):
+    outcome: Fate
+    version: int
+    reason: str
+
+
+def set_awaited(store: Store, awaited: Awaited) -> None:
+    update(store, _KEY, Awaited, lambda _: awaited)
+
+
+def awaited_measure(deployment: Deployment) -> Awaited | None:
+    """The last release, until it is measured or a whole lookback window has brought it too few sessions."""
+    awaited, decision = _read(deployment.store)
+    if not awaited or not decision or FATES[decision.action] != "promoted":
+        return None
+    if now() > decision.at + timedelta(hours=deployment.settings.lookback_hours):
+        return None
+    return None if deployment.journal(awaited.cycle_id).has(LIVE_MEASURE) else awaited
+
+
+def unrecorded_ending(deployment: Deployment) -> tuple[str, CandidateEnding] | None:
+    """A cycle's id, and what a canary or a person has made of its candidate since."""
+    awaited, decision = _read(deployment.store)
+    if not awaited or not decision or not awaited.was_candidate or deployment.journal(awaited.cycle_id).has(ENDING):
+        return None
+    # A person's reason may quote a conversation, and user text stays in the bucket.
+    reason = decision.reason if decision.action in ("release", "withdraw") else f"{decision.author} decided."
+    return awaited.cycle_id, CandidateEnding(outcome=FATES[decision.action], version=awaited.version, reason=reason)
+
+
+def _read(store: Store) -> tuple[Awaited | None, Entry | None]:
+    if not (awaited := load(store, _KEY, Awaited)) or not (history := stored_history(store)):
+        return None, None
+    return awaited, history.decision_on(awaited.version)

@@ -1,0 +1,122 @@
+"""How a workflow execution starts, joins a cycle, and gives one up."""
+
+from typing import Any, Literal
+
+from pydantic import Field
+
+from burnish.cloud.pubsub import CycleId, Message
+from burnish.cloud.unattended.deployment import Deployment
+from burnish.cloud.unattended.lease import Lease, Request
+from burnish.core.errors import InputError
+from burnish.core.progress import log
+from burnish.core.records import Record, Stored, now, parse
+
+_REASON_CHARACTERS = 1000
+
+
+class StepCall(Record):
+    execution: str = Field(min_length=1)
+    cycle_id: CycleId | None = None
+    arguments: Any = None
+    error: str | None = None
+
+
+class Summary(Record):
+    """The workflow's result."""
+
+    outcome: str
+    reasons: list[str]
+    cycle_id: str | None = None
+    version_before: int | None = None
+    version_after: int | None = None
+    candidate_version: int | None = None
+    report: str | None = None
+
+
+class Reply(Record):
+    state: Literal["working", "waiting", "done", "finished"]
+    """`working`: call again now. `waiting`: call again after a pause. `done`: go on. `finished`: return `result`."""
+    cycle_id: str | None = None
+    result: Summary | None = None
+
+
+class Refusal(Stored):
+    """Why an attempt may not spend anything. It fails the workflow, which raises the alert."""
+
+    reason: str
+
+
+def refusal_name(lease: Lease) -> str:
+    return f"refusal_{lease.attempt}"
+
+
+class _Arguments(Request):
+    cycle_id: CycleId | None = None
+
+
+def start_cycle(deployment: Deployment, message: Message) -> None:
+    """A repeat that comes before the first execution has joined starts another, which then finds the lease taken."""
+    from burnish.cloud.workflows import start_workflow
+
+    lease = deployment.leases.running(message.cycle_id)
+    journal = deployment.journal(message.cycle_id)
+    if lease and lease.execution is None and (journal.has("golden") or journal.has(refusal_name(lease))):
+        log.info("Started %s.", start_workflow(deployment.settings, lease.cycle_id))
+
+
+def open_cycle(deployment: Deployment, call: StepCall) -> Reply:
+    arguments = parse(_Arguments, {} if call.arguments is None else call.arguments, "The workflow's --data")
+    if cycle_id := call.cycle_id or arguments.cycle_id:
+        lease = deployment.leases.hold(cycle_id, call.execution)
+    elif (state := deployment.release_state()) and state.pending and not arguments.eval_only:
+        return Reply(state="finished", result=Summary(outcome="skipped", reasons=[state.pending]))
+    elif lease := _begin_by_hand(deployment, call.execution, Request(**arguments.model_dump(exclude={"cycle_id"}))):
+        deployment.publish("sessions-logged", Message(cycle_id=lease.cycle_id))
+    if lease is None:
+        return skipped(deployment, cycle_id)
+    journal = deployment.journal(lease.cycle_id)
+    if refusal := journal.read(refusal_name(lease), Refusal):
+        raise InputError(refusal.reason)
+    return Reply(state="done" if journal.has("golden") else "waiting", cycle_id=lease.cycle_id)
+
+
+def abandon_cycle(deployment: Deployment, call: StepCall) -> Reply:
+    """Frees the lease. The next tick resumes the cycle from its records, if it has attempts left."""
+    from burnish.cloud.bigquery import CycleRow
+
+    reason, lease = (call.error or "no reason given")[:_REASON_CHARACTERS], deployment.leases.current()
+    log.error("The workflow failed: %s", reason, extra={"event": "cycle_failed"})
+    if lease and lease.execution == call.execution and lease.state != "finished":
+        deployment.leases.end(lease.cycle_id, call.execution, "failed")
+        row = CycleRow(
+            cycle_id=lease.cycle_id,
+            app_name=deployment.config.app_name,
+            finished_at=now(),
+            outcome="failed",
+            reason=reason,
+            report=deployment.journal(lease.cycle_id).location,
+        )
+        deployment.warehouse.record_cycle(row)
+    return Reply(state="done", cycle_id=call.cycle_id)
+
+
+def skipped(deployment: Deployment, cycle_id: str | None) -> Reply:
+    """For an execution that does not hold the lease."""
+    lease = deployment.leases.current()
+    if lease and lease.is_held:
+        cycle_id, reason = lease.cycle_id, f"Another execution or command is running cycle {lease.cycle_id}."
+    else:
+        reason = f"Cycle {cycle_id} is not running." if cycle_id else "Another cycle ran just now."
+    report = deployment.journal(cycle_id).location if cycle_id else None
+    result = Summary(outcome="skipped", reasons=[reason], cycle_id=cycle_id, report=report)
+    return Reply(state="finished", cycle_id=cycle_id, result=result)
+
+
+def _begin_by_hand(deployment: Deployment, execution: str, request: Request) -> Lease | None:
+    lease = deployment.leases.current()
+    if lease and lease.execution == execution:
+        # The workflow did not get our reply, and asks again.
+        return deployment.leases.hold(lease.cycle_id, execution)
+    if lease and lease.can_resume and lease.request == request:
+        return deployment.leases.resume(lease, execution)
+    return deployment.leases.take(lease, "hand", request, execution)

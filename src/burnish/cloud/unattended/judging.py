@@ -1,0 +1,184 @@
+"""From logged sessions to extracted failures, one message at a time.
+
+A handler passes its message on even when its record exists already, because the instance that wrote the record may
+have died before it published.
+"""
+
+import asyncio
+from collections.abc import Sequence
+
+from burnish.cloud.pubsub import Message
+from burnish.cloud.unattended.deployment import Deployment
+from burnish.cloud.unattended.executions import Refusal, refusal_name
+from burnish.cloud.unattended.lease import Lease
+from burnish.core.errors import BudgetError, ConflictError, InputError, ServiceError
+from burnish.core.progress import log
+from burnish.core.records import Stored, digest
+from burnish.core.session import Session
+from burnish.core.store import create, load, update
+from burnish.cycle.estimate import Estimator
+from burnish.cycle.journal import START, Journal
+from burnish.cycle.records import CycleOptions, Sessions, Start
+from burnish.cycle.stages import Stages
+from burnish.scoring.report import QualityReport, quality_report
+from burnish.scoring.verdict import Verdict
+from burnish.wiring.project import Project
+
+BATCH_SESSIONS = 16
+_SESSION_KEYS = "session_keys"
+_USABLE_SHARE_OF_CLAIM = 0.85
+
+
+class Verdicts(Stored):
+    verdicts: list[Verdict]
+
+
+class _KeptVerdict(Stored):
+    verdict: Verdict
+    session: Session
+    """Its ids alone. A canary stores no session, and erasing a user has to find their verdicts."""
+
+
+class _SessionKeys(Stored):
+    """Redaction changes a session's ids, so the hash by which BigQuery knows it is kept beside it."""
+
+    keys: dict[str, str]
+
+
+def evaluate_quality(deployment: Deployment, message: Message) -> None:
+    if not (lease := _awaiting_failures(deployment, message)):
+        return
+    journal = deployment.journal(message.cycle_id)
+    if not journal.has("sessions"):
+        with deployment.claim(journal, "sessions"):
+            journal.write("sessions", _sample(deployment, journal, lease))
+    sessions = journal.require("sessions", Sessions).sessions
+    if not journal.has("quality") and _is_refused(deployment, journal, lease, len(sessions)):
+        # Straight to the workflow, which fails with the reason.
+        deployment.publish("failures-extracted", Message(cycle_id=message.cycle_id))
+        return
+    count = max(1, -(-len(sessions) // BATCH_SESSIONS))
+    written, judged = (_numbers(deployment, journal, folder) for folder in ("batches", "judged"))
+    for number in sorted(set(range(count)) - written):
+        batch = sessions[number * BATCH_SESSIONS : (number + 1) * BATCH_SESSIONS]
+        journal.write(f"batches/{number}", Sessions(sessions=batch))
+    waiting = sorted(set(range(count)) - judged) or [0]
+    deployment.publish("judge-batch", *(Message(cycle_id=message.cycle_id, batch=number) for number in waiting))
+
+
+def judge_batch(deployment: Deployment, message: Message) -> None:
+    if (number := message.batch) is None:
+        raise InputError("Malformed message: it names no batch.")
+    journal = deployment.journal(message.cycle_id)
+    if not _awaiting_failures(deployment, message) or not (batch := journal.read(f"batches/{number}", Sessions)):
+        return
+    if not journal.read(f"judged/{number}", Verdicts):
+        with deployment.claim(journal, f"judge_{number}"):
+            with deployment.project(journal.ledger, f"judge_{number}") as project:
+                verdicts = asyncio.run(judge_each_once(project, batch.sessions, deployment.settings.claim_seconds))
+            journal.write(f"judged/{number}", Verdicts(verdicts=verdicts))
+    batches = _numbers(deployment, journal, "batches")
+    if batches <= _numbers(deployment, journal, "judged"):
+        if not journal.has("quality"):
+            _report_quality(deployment, journal, sorted(batches))
+        deployment.publish("quality-report-ready", Message(cycle_id=message.cycle_id))
+
+
+def extract_failures(deployment: Deployment, message: Message) -> None:
+    journal = deployment.journal(message.cycle_id)
+    if _awaiting_failures(deployment, message) and journal.has("quality"):
+        with deployment.project(journal.ledger, "golden") as project:
+            asyncio.run(Stages(project, journal).mine())
+        deployment.publish("failures-extracted", Message(cycle_id=message.cycle_id))
+
+
+async def judge_each_once(project: Project, sessions: Sequence[Session], claim_seconds: float) -> list[Verdict]:
+    """A canary, a measurement, a cycle and a cycle started by hand can all draw one session. They share its verdict."""
+    keys = [f"verdicts/{digest([session, project.judge.name])}.json" for session in sessions]
+    known = {key: kept.verdict for key in keys if (kept := load(project.store, key, _KeptVerdict))}
+    new = {key: session for key, session in zip(keys, sessions, strict=True) if key not in known}
+    # A function runs on after its timeout, so it has to stop by itself while its claim holds.
+    seconds = claim_seconds * _USABLE_SHARE_OF_CLAIM
+    try:
+        # A batch may need the model for one session only. That one failing must not stop the cycle.
+        judging = project.judge.judge_all(list(new.values()), require_a_reply=False)
+        verdicts = await asyncio.wait_for(judging, seconds)
+    except TimeoutError as error:
+        raise ServiceError(f"Judging took over {seconds:.0f} seconds. The next delivery goes on from here.") from error
+    for (key, session), verdict in zip(new.items(), verdicts, strict=True):
+        known[key] = verdict
+        if verdict.passed is not None:
+            ids = Session(session_id=session.session_id, user_id=session.user_id, turns=[])
+            create(project.store, key, _KeptVerdict(verdict=verdict, session=ids))
+    return [known[key] for key in keys]
+
+
+def mark_processed(deployment: Deployment, journal: Journal) -> None:
+    """Only at a cycle's end, so that a failed one's sessions are drawn again. So are those that met an outage."""
+    keys = journal.require(_SESSION_KEYS, _SessionKeys).keys
+    sessions, verdicts = (
+        journal.require("sessions", Sessions).sessions,
+        journal.require("quality", QualityReport).verdicts,
+    )
+    judged = {
+        key: (session, verdict)
+        for session, verdict in zip(sessions, verdicts, strict=True)
+        if not verdict.outage and (key := keys.get(_name(session)))
+    }
+    deployment.warehouse.record_verdicts(journal.cycle_id, judged)
+
+
+def _awaiting_failures(deployment: Deployment, message: Message) -> Lease | None:
+    """The cycle's lease, unless the cycle is over or the workflow has what it needs from these functions."""
+    lease = deployment.leases.running(message.cycle_id)
+    if lease is None or (lease.execution and deployment.journal(message.cycle_id).has("golden")):
+        log.info("Cycle %s does not need this message.", message.cycle_id)
+        return None
+    return lease
+
+
+def _sample(deployment: Deployment, journal: Journal, lease: Lease) -> Sessions:
+    request, source = lease.request, f"bq://{deployment.settings.events_table}"
+    count = request.traffic_count or deployment.config.traffic_count
+    with deployment.project(journal.ledger, "sessions") as project:
+        options = CycleOptions(eval_only=request.eval_only, traffic_count=count, sources=[source])
+        start = journal.write(START, Start(version=project.registry.live().version, options=options))
+        logged = deployment.warehouse.sample(count, start.version, request.lookback_hours, lease.started_by == "hand")
+        sessions = list(map(project.redactor.session, logged))
+    keys = dict(zip(map(_name, sessions), map(deployment.warehouse.key_of, logged), strict=True))
+    # Not written once, because an earlier try may have drawn other sessions and died before it stored them.
+    update(deployment.store, _keys_file(journal), _SessionKeys, lambda _: _SessionKeys(keys=keys))
+    log.info("Cycle %s takes %d sessions.", journal.cycle_id, len(sessions))
+    return Sessions(sessions=sessions)
+
+
+def _is_refused(deployment: Deployment, journal: Journal, lease: Lease, sessions: int) -> bool:
+    """What would stop a release, or a budget too small to reach one, comes out before the first model call."""
+    start = journal.require(START, Start)
+    try:
+        with deployment.project(journal.ledger, "sessions") as project:
+            if not start.options.eval_only:
+                project.require_releasable()
+            estimator = Estimator(project, project.registry.get(start.version).text)
+            estimator.cycle(start.options, sessions).require_affordable()
+    except (InputError, ConflictError, BudgetError) as error:
+        journal.write(refusal_name(lease), Refusal(reason=str(error)))
+    return journal.has(refusal_name(lease))
+
+
+def _name(session: Session) -> str:
+    return digest([session.session_id, session.user_id, session.app_name])
+
+
+def _keys_file(journal: Journal) -> str:
+    return f"{journal.folder}/{_SESSION_KEYS}.json"
+
+
+def _report_quality(deployment: Deployment, journal: Journal, batches: Sequence[int]) -> None:
+    sessions = journal.require("sessions", Sessions).sessions
+    verdicts = [verdict for number in batches for verdict in journal.require(f"judged/{number}", Verdicts).verdicts]
+    journal.write("quality", quality_report(sessions, verdicts, deployment.config.limits))
+
+
+def _numbers(deployment: Deployment, journal: Journal, folder: str) -> set[int]:
+    return {int(name.removesuffix(".json")) for name in deployment.store.names(f"{journal.folder}/{folder}")}

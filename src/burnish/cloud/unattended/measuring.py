@@ -1,0 +1,68 @@
+"""After a cycle: looks at its canary, records how that ended, and measures the version on live sessions."""
+
+import asyncio
+
+from burnish.cloud.pubsub import Message
+from burnish.cloud.unattended.awaited import ENDING, awaited_measure, unrecorded_ending
+from burnish.cloud.unattended.claims import BusyError
+from burnish.cloud.unattended.deployment import Deployment
+from burnish.cloud.unattended.judging import judge_each_once
+from burnish.cloud.unattended.steps import cycle_row
+from burnish.cloud.unattended.watching import look_at_canary
+from burnish.core.errors import OutOfTime
+from burnish.core.progress import log
+from burnish.cycle.journal import LIVE_MEASURE, Journal
+from burnish.cycle.records import LiveMeasure, Sessions
+from burnish.cycle.state import CycleState
+from burnish.reports.pages.writing import redraw_history
+from burnish.scoring.report import quality_report
+
+
+def measure(deployment: Deployment, message: Message) -> None:
+    """A message with a version is about that version's canary."""
+    try:
+        if message.version is not None:
+            try:
+                look_at_canary(deployment, message.cycle_id)
+            except BusyError as error:
+                log.info("%s The next tick looks again.", error)
+        _record_ending(deployment)
+        awaited = awaited_measure(deployment)
+        if awaited and awaited.cycle_id == message.cycle_id and awaited.due_since:
+            _measure(deployment, deployment.journal(message.cycle_id), awaited.version)
+    except OutOfTime:
+        deployment.publish("measure-due", message)
+
+
+def _record_ending(deployment: Deployment) -> None:
+    """The record comes last, so whatever a crash leaves undone is done again."""
+    if not (unrecorded := unrecorded_ending(deployment)):
+        return
+    cycle_id, ending = unrecorded
+    journal = deployment.journal(cycle_id)
+    deployment.warehouse.record_cycle(cycle_row(deployment, journal, ending))
+    if ending.outcome == "promoted":
+        deployment.publish("prompt-released", Message(cycle_id=cycle_id, version=ending.version))
+        with deployment.project(journal.ledger, ENDING) as project:
+            project.promoter.catch_up()
+    journal.write(ENDING, ending)
+
+
+def _measure(deployment: Deployment, journal: Journal, version: int) -> None:
+    settings = deployment.settings
+    with (
+        deployment.claim(journal, "measure"),
+        deployment.project(journal.ledger, "measure", settings.measure_seconds) as project,
+    ):
+        if not journal.has("live_sessions"):
+            logged = deployment.warehouse.sample_served_by(version, deployment.config.measure_count)
+            journal.write("live_sessions", Sessions(sessions=list(map(project.redactor.session, logged))))
+        sessions = journal.require("live_sessions", Sessions).sessions
+        verdicts = asyncio.run(judge_each_once(project, sessions, settings.claim_seconds))
+        after = quality_report(sessions, verdicts, deployment.config.limits)
+        before = CycleState(journal, deployment.config).quality
+        row = cycle_row(deployment, journal)
+        deployment.warehouse.record_cycle(row.model_copy(update={"quality_live": after.quality}))
+        journal.write(LIVE_MEASURE, LiveMeasure(version=version, before=before, after=after))
+        redraw_history(project)
+    log.info("Version %d passes %d of %d scored sessions.", version, after.rate.passed, after.scored)

@@ -1,0 +1,177 @@
+"""config.json."""
+
+import os
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field, PositiveInt, StringConstraints, field_validator, model_validator
+
+from burnish.core.errors import InputError
+from burnish.core.files import read_json
+from burnish.core.progress import log
+from burnish.core.records import Authored, parse, without_schema
+
+MAX_TRAFFIC = 2000
+# One config serves a laptop and a deployment, whose environment says where its state is.
+OVERRIDES = {
+    "store": "BURNISH_STORE",
+    "prompt_storage": "BURNISH_PROMPT_STORAGE",
+    "vertex_prompt_id": "VERTEX_PROMPT_ID",
+    "webhook_url": "BURNISH_WEBHOOK_URL",
+}
+
+PromotionMode = Literal["auto", "approve", "canary"]
+Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
+OptionalPath = Annotated[Path | None, BeforeValidator(lambda value: value or None, str | None)]
+OptionalName = Annotated[Name | None, BeforeValidator(lambda value: value or None, str | None)]
+
+
+class Limits(Authored):
+    latency_ms: float = Field(default=10_000, gt=0)
+    """The 95th percentile of a session's latency, in milliseconds."""
+    tokens: int = Field(default=50_000, gt=0)
+    """The 95th percentile of a session's tokens."""
+    turns: int = Field(default=10, gt=0)
+    """The 95th percentile of a session's turns."""
+    error_rate: float = Field(default=0.1, ge=0, le=1)
+    """The share of sessions with an error."""
+
+
+class Budget(Authored):
+    max_model_calls: int = Field(default=20_000, gt=0)
+    """Model calls in one cycle."""
+    max_usd: float | None = Field(default=25, gt=0)
+    """Dollars in one cycle, at list prices. null for no limit."""
+    max_model_calls_per_day: int = Field(default=60_000, gt=0)
+    """Model calls in one day of unattended work."""
+    max_usd_per_day: float | None = Field(default=75, gt=0)
+    """Dollars in one day of unattended work. null for no limit."""
+
+
+class CanarySettings(Authored):
+    share: float = Field(default=0.2, ge=0.01, le=0.5)
+    """The share of new sessions that get the candidate."""
+    sessions: int = Field(default=200, gt=0)
+    """The scored sessions that each arm needs."""
+    max_hours: float = Field(default=72, gt=0, le=24 * 90)
+    """After this long, a person decides."""
+
+
+class Config(Authored):
+    """One agent's settings. Paths and modules are relative to the config's folder."""
+
+    app_name: Name
+    """The agent's or the app's name in the logs."""
+    agent_module: Name
+    """The module or .py file that holds the ADK or Pydantic AI agent."""
+    agent_variable: OptionalName = None
+    """The agent's name in that module. By default create_agent(prompt), root_agent or agent."""
+    prompts_path: OptionalPath = None
+    """A text or .py file with the first prompt, which a release rewrites. By default, the agent's own instruction."""
+    prompt_variable: Name = "CURRENT_PROMPT"
+    """The prompt's variable, when prompts_path is a .py file."""
+    version_variable: Name = "CURRENT_VERSION"
+    """The version's variable, when prompts_path is a .py file."""
+    eval_cases_path: OptionalPath = None
+    """Cases that you wrote: a cases file, an ADK eval set or a CSV file."""
+    traffic_generator: OptionalPath = None
+    """A script that takes --count N --output FILE and writes a cases file."""
+    traffic_pool: OptionalPath = None
+    """A file of questions to draw on before a model writes any."""
+    traffic_count: int = Field(default=80, gt=0, le=MAX_TRAFFIC)
+    """Questions in a cycle, or sessions in a cycle on Google Cloud."""
+    measure_count: int = Field(default=30, gt=0, le=MAX_TRAFFIC)
+    """Fresh questions or sessions on which a release is measured."""
+    session_state: dict[str, Any] = Field(default_factory=dict)
+    """State for the prompt's {variables}, where a case has none."""
+    model_id: OptionalName = None
+    """Replaces the agent's own model: gemini-…, local/<hub id or path>, or provider/model."""
+    teacher_model_id: OptionalName = None
+    """The model that teaches, and writes questions and prompts. By default, the agent's."""
+    judge_model_id: OptionalName = None
+    """The model that judges. By default, the agent's. "rules" calls no model."""
+    judge_rubric: OptionalName = None
+    """Your own standard, which an answer must also meet."""
+    labels_path: OptionalPath = None
+    """Labelled sessions, by which a report corrects for the judge's error."""
+    embedding_model_id: OptionalName = None
+    """What compares questions: words, or an embedding model. By default it follows the judge."""
+    concurrency: int = Field(default=8, gt=0, le=256)
+    """The most runs or verdicts in progress at once."""
+    optimizer: Literal["auto", "edits", "rewrite", "gepa", "vertex"] = "auto"
+    """How better prompts are searched for."""
+    optimizer_max_iterations: int = Field(default=3, gt=0)
+    """Rounds for each optimizer."""
+    max_failure_extract: int | Literal["auto"] | None = None
+    """Failures to learn from: null for all, a number, or "auto" for twice the failing categories."""
+    max_golden_cases: int = Field(default=500, gt=0)
+    """A cycle prunes the golden set to this size."""
+    max_prompt_characters: int = Field(default=20_000, gt=0)
+    """The longest candidate."""
+    quality_threshold: float = Field(default=0.95, ge=0, le=1)
+    """At or above this quality, nothing is optimized."""
+    gate_repeats: int | None = Field(default=None, gt=0, le=10)
+    """Runs of each prompt on each case. By default 3, or 1 for a local model."""
+    prompt_storage: Literal["python_file", "vertex"] = "python_file"
+    """vertex also publishes each release to the Vertex AI Prompt Registry."""
+    vertex_prompt_id: OptionalName = None
+    """The prompt in that registry. By default, a new one."""
+    vertex_project: OptionalName = None
+    """The project for Vertex AI. By default, PROJECT_ID."""
+    vertex_location: OptionalName = None
+    """The region for Vertex AI. By default, REGION or us-central1."""
+    read_only_tools: list[Name] = Field(default_factory=list)
+    """Tools that change nothing, and so may really run in evaluation. No other tool runs."""
+    limits: Limits = Limits()
+    """Operational limits, which a candidate must keep within."""
+    budget: Budget = Budget()
+    """What Burnish may spend on models."""
+    promotion: PromotionMode | None = None
+    """How a prompt that passed the gate goes live. By default auto, or canary with a gs:// store."""
+    canary: CanarySettings = CanarySettings()
+    """The trial of a candidate on real sessions."""
+    webhook_url: OptionalName = Field(default=None, repr=False)
+    """A Slack-compatible URL that is told of changes. It is a secret, so prefer BURNISH_WEBHOOK_URL."""
+    contract_path: OptionalPath = None
+    """A behaviour contract, which can veto a release."""
+    store: Name = ".burnish"
+    """Where versions, cases and records are kept: a folder or gs://BUCKET/PREFIX."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _accept_google_example_keys(cls, data: Any) -> Any:
+        """The spellings of Google's `agent_improvement_cycle` example."""
+        if not isinstance(data, dict):
+            return data
+        data = without_schema(data)
+        if data.pop("use_vertex_optimizer", False):
+            data.setdefault("optimizer", "vertex")
+        if "max_attempts" in data:
+            data.setdefault("optimizer_max_iterations", data.pop("max_attempts"))
+        if data.pop("judge_prompt", None):
+            log.warning("judge_prompt is ignored: Burnish's judge has its own prompt.")
+        return data
+
+    @field_validator("max_failure_extract", mode="before", json_schema_input_type=PositiveInt | Literal["auto"] | None)
+    @classmethod
+    def _count_or_auto(cls, value: Any) -> Any:
+        if value is None or value == "auto" or (str(value).isdecimal() and int(value) > 0):
+            return value
+        raise ValueError('expected null, "auto" or a whole number above 0')
+
+    @property
+    def promotion_mode(self) -> PromotionMode:
+        """A store in a bucket is a deployment's, whether a function or a person's command uses it."""
+        return self.promotion or ("canary" if self.store.startswith("gs://") else "auto")
+
+
+def load_config(path: Path) -> Config:
+    """The config, with its paths made absolute."""
+    if not path.exists():
+        raise InputError(f"{path}: no such config. Pass --agent-config FILE, or start with: burnish init")
+    config = parse(Config, read_json(path), path)
+    for key, variable in OVERRIDES.items():
+        if value := os.environ.get(variable):
+            config = parse(Config, config.model_dump(exclude_unset=True) | {key: value}, variable)
+    folder = path.resolve().parent
+    return config.model_copy(update={key: folder / value for key, value in config if isinstance(value, Path)})

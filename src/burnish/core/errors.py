@@ -1,0 +1,44 @@
+"""Errors that a user can act on. Each carries the command line's exit code."""
+
+from burnish.core.installing import install_command
+
+
+class BurnishError(Exception):
+    exit_code = 2
+
+
+class InputError(BurnishError):
+    """A file, a setting or an argument is wrong."""
+
+
+class ConflictError(BurnishError):
+    """Someone else changed the same state first."""
+
+
+class ServiceError(BurnishError):
+    """A model or another service failed."""
+
+    exit_code = 3
+
+
+class BudgetError(ServiceError):
+    """The budget ran out."""
+
+
+class ReserveReached(BudgetError):
+    """What is left of the budget is kept for a later stage."""
+
+
+class OutOfTime(Exception):
+    """No fault: a step has saved its progress, and goes on in its next call."""
+
+
+def missing_extra(feature: str, extra: str) -> InputError:
+    return InputError(f"{feature} needs the '{extra}' extra. Run: {install_command(extra)}")
+
+
+def describe(error: BaseException) -> str:
+    """One short line about an exception from code that is not ours."""
+    if isinstance(error, BurnishError):
+        return str(error)
+    return f"{type(error).__name__}: {' '.join(str(error).split())[:400]}"

@@ -1,0 +1,67 @@
+"""Reading the files that people write, and writing files that survive a crash."""
+
+import json
+import os
+import shutil
+import uuid
+from pathlib import Path
+from typing import Any
+
+from burnish.core.errors import InputError
+
+MAX_FILE_BYTES = 64 * 2**20
+
+
+def shipped(path: str) -> Path:
+    """A file of the repository that the wheel carries too."""
+    packaged = Path(__file__).parents[1] / "shipped"
+    return (packaged if packaged.is_dir() else Path(__file__).parents[3]) / path
+
+
+def read_text(path: Path) -> str:
+    try:
+        if path.stat().st_size > MAX_FILE_BYTES:
+            raise InputError(f"{path}: the file is over the limit of {MAX_FILE_BYTES // 2**20} MB.")
+        text = path.read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}.") from error
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path}: byte {error.start} is not UTF-8. Save the file as UTF-8.") from error
+    if "\0" in text:
+        raise InputError(f"{path}: this is not UTF-8 text. Save the file as UTF-8.")
+    if not text.strip():
+        raise InputError(f"{path}: the file is empty.")
+    return text
+
+
+def read_json(path: Path) -> Any:
+    def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        found: dict[str, Any] = {}
+        for key, value in pairs:
+            if key in found:
+                raise InputError(f"{path}: the key {key!r} appears twice in one object.")
+            found[key] = value
+        return found
+
+    try:
+        return json.loads(read_text(path), object_pairs_hook=without_repeats)
+    except json.JSONDecodeError as error:
+        raise InputError(f"{path}, line {error.lineno}, column {error.colno}: not valid JSON: {error.msg}.") from error
+    except RecursionError as error:
+        raise InputError(f"{path}: the JSON is nested too deeply.") from error
+
+
+def write_atomically(path: Path, data: bytes) -> None:
+    path = path.resolve()
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{path.name}.{uuid.uuid4().hex}")
+    try:
+        with draft.open("wb") as file:
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        if path.exists():
+            shutil.copymode(path, draft)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)

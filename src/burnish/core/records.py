@@ -1,0 +1,81 @@
+"""The base of every record, and validation errors that say where and why."""
+
+import difflib
+import hashlib
+import json
+from datetime import UTC, datetime
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ConfigDict, ValidationError, field_validator, model_validator
+from pydantic_core import to_jsonable_python
+
+from burnish.core.errors import InputError
+
+FORMAT = 1
+Model = TypeVar("Model", bound=BaseModel)
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+
+class Stored(Record):
+    """A record that is written to a file of its own, and so carries the version of its format."""
+
+    format: int = FORMAT
+
+    @field_validator("format")
+    @classmethod
+    def _not_from_the_future(cls, value: int) -> int:
+        if value > FORMAT:
+            raise ValueError(f"a newer Burnish wrote this (format {value}); upgrade to read it")
+        return value
+
+    def to_bytes(self) -> bytes:
+        return self.model_dump_json(indent=1).encode() + b"\n"
+
+
+class Authored(Record):
+    """A record that people type. A misspelt key gets a suggestion."""
+
+    # A field's docstring is its description in the JSON Schema.
+    model_config = ConfigDict(use_attribute_docstrings=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _suggest_keys(cls, data: Any) -> Any:
+        for key in data if isinstance(data, dict) else ():
+            if key not in cls.model_fields:
+                nearest = difflib.get_close_matches(key.lower().strip(), cls.model_fields, n=1, cutoff=0.5)
+                hint = f"did you mean {nearest[0]!r}?" if nearest else f"the keys are {', '.join(cls.model_fields)}"
+                raise ValueError(f"unknown key {key!r}; {hint}")
+        return data
+
+
+def without_schema(document: dict[str, Any]) -> dict[str, Any]:
+    """`$schema` is for editors."""
+    return {key: value for key, value in document.items() if key != "$schema"}
+
+
+def parse(model: type[Model], data: Any, where: object) -> Model:
+    try:
+        return model.model_validate_json(data) if isinstance(data, bytes) else model.model_validate(data)
+    except ValidationError as error:
+        first = error.errors()[0]
+        place = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in first["loc"]).lstrip(".")
+        cause = "expected a JSON object" if first["type"] == "model_type" else first["msg"]
+        message = ": ".join(filter(None, [str(where), place, cause.removeprefix("Value error, ")]))
+        raise InputError(message) from error
+
+
+def canonical_json(value: Any) -> str:
+    plain = to_jsonable_python(value, fallback=str, bytes_mode="base64")
+    return json.dumps(plain, sort_keys=True, ensure_ascii=False)
+
+
+def digest(value: Any) -> str:
+    return hashlib.sha256(canonical_json(value).encode()).hexdigest()
+
+
+def now() -> datetime:
+    return datetime.now(UTC)

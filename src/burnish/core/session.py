@@ -1,0 +1,130 @@
+"""One conversation with an agent, whatever it was read from."""
+
+from datetime import datetime
+from typing import Any, Literal
+
+from pydantic import ConfigDict, Field, field_validator, model_validator
+
+from burnish.core.records import Authored, Record, Stored, canonical_json
+
+# Calls that steer the conversation. They fetch no evidence and change nothing outside it.
+CONTROL_TOOLS = frozenset({"transfer_to_agent", "exit_loop", "set_model_response", "finish_task"})
+
+Usefulness = Literal["meaningful", "partial", "unhelpful"]
+Grounding = Literal["grounded", "ungrounded"]
+
+NO_END = "the run has a start and no end"
+NO_RESULT = "no result"
+_WHOLE_REPLIES = ("stop", "end_turn", "stop_sequence", "tool_call", "tool_calls", "tool_use", "function_call")
+
+
+class ToolCall(Record):
+    model_config = ConfigDict(extra="ignore")
+
+    name: str
+    args: dict[str, Any] = Field(default_factory=dict)
+    result: Any = None
+    error: str | None = None
+    withheld: bool = False
+    """Evaluation did not run this call, and had no recording of it."""
+    by_agent: bool = Field(default=False, exclude_if=lambda by_agent: not by_agent)
+    """The result is another agent's reply, and the session holds all that this agent was told and found."""
+
+    @property
+    def as_code(self) -> str:
+        arguments = ", ".join(f"{name}={canonical_json(value)}" for name, value in self.args.items())
+        return f"{self.name}({arguments})"
+
+    @property
+    def is_evidence(self) -> bool:
+        return self.error is None and self.result is not None and self.name not in CONTROL_TOOLS
+
+
+class Turn(Record):
+    model_config = ConfigDict(extra="ignore")
+
+    user: str
+    answer: str | None = None
+    tool_calls: list[ToolCall] = Field(default_factory=list)
+    stopped: str | None = None
+    """Why the model's reply was cut off or blocked, if it was."""
+
+
+class Pick(Record):
+    """How `burnish review` came to ask for a label, which says how much that label counts."""
+
+    by: Literal["doubt", "chance"]
+    rank: int = Field(ge=0)
+    """In its pool, from the session that the judge was least sure of."""
+    pool: str
+    pool_size: int
+
+    @model_validator(mode="after")
+    def _within_the_pool(self) -> "Pick":
+        if self.rank >= self.pool_size:
+            raise ValueError("rank must be below pool_size")
+        return self
+
+
+class Label(Authored):
+    """A person's verdict on a session. No judge sees it."""
+
+    usefulness: Usefulness | None = None
+    grounding: Grounding | None = None
+    pick: Pick | None = Field(default=None, exclude_if=lambda pick: pick is None)
+
+    @field_validator("usefulness", "grounding", mode="before")
+    @classmethod
+    def _as_typed(cls, value: Any) -> Any:
+        return value.strip().lower() or None if isinstance(value, str) else value
+
+
+class Session(Stored):
+    model_config = ConfigDict(extra="ignore", coerce_numbers_to_str=True)
+
+    session_id: str
+    agent: str | None = None
+    prompt_version: str | None = None
+    complete: bool = True
+    truncated: bool = False
+    errors: int = 0
+    tokens: int | None = None
+    model_requests: int | None = None
+    latency_ms: float | None = None
+    turns: list[Turn]
+    app_name: str | None = None
+    agent_id: str | None = None
+    """The id by which a contract names the agent, if the log has one."""
+    trace_id: str | None = None
+    """In hex. Of the first trace, if the session spans several."""
+    model: str | None = None
+    user_id: str | None = None
+    started_at: datetime | None = None
+    instruction: str | None = None
+    """The system prompt as the model saw it. Facts in it count as evidence."""
+    state: dict[str, Any] = Field(default_factory=dict)
+    failure: str | None = None
+    """What ended an incomplete session."""
+    label: Label | None = None
+    context_turns: int = Field(default=0, ge=0, exclude=True)
+    """How many of the first turns belong to earlier runs, if this is one run of a conversation."""
+
+    @property
+    def tool_calls(self) -> list[ToolCall]:
+        return [call for turn in self.turns for call in turn.tool_calls]
+
+
+def reported_error(result: Any) -> str | None:
+    """The error in a tool's result. ADK logs such a call as a success."""
+    if isinstance(result, str) and result.startswith("Error:"):
+        return result
+    if not isinstance(result, dict):
+        return None
+    if result.get("error") or result.get("isError") is True or str(result.get("status")).lower() == "error":
+        return str(result.get("error") or result.get("error_message") or result.get("message") or "error")
+    return None
+
+
+def stop_reason(finish_reason: str | None) -> str | None:
+    """A model's finish reason, if it means that the reply was cut off or blocked."""
+    return finish_reason if finish_reason and finish_reason.lower() not in _WHOLE_REPLIES else None

@@ -1,0 +1,63 @@
+"""What has been spent on models, kept in the store."""
+
+import uuid
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from burnish.core.config import Budget
+from burnish.core.records import Stored, now
+from burnish.core.store import Store, create
+
+_UNITS_PER_USD = 10**9
+
+
+@dataclass(frozen=True)
+class Spending:
+    model_calls: int = 0
+    agent_runs: int = 0
+    usd: float = 0.0
+
+    def __add__(self, other: "Spending") -> "Spending":
+        return Spending(self.model_calls + other.model_calls, self.agent_runs + other.agent_runs, self.usd + other.usd)
+
+    def __sub__(self, other: "Spending") -> "Spending":
+        return self + Spending(-other.model_calls, -other.agent_runs, -other.usd)
+
+
+@dataclass(frozen=True)
+class Ledger:
+    """A folder of entries. The amounts are in their names, so one listing gives the total and writers never clash."""
+
+    store: Store
+    folder: str
+    cycle_id: str | None = None
+
+    @classmethod
+    def of_today(cls, store: Store) -> "Ledger":
+        return cls(store, f"spending/{now():%Y-%m-%d}")
+
+    def total(self) -> Spending:
+        amounts = (map(int, name.split(".")[1:4]) for name in self.store.names(self.folder))
+        return sum((Spending(calls, runs, units / _UNITS_PER_USD) for calls, runs, units in amounts), Spending())
+
+    def keys(self, step: str) -> Iterable[str]:
+        return (f"{self.folder}/{name}" for name in self.store.names(self.folder) if name.startswith(f"{step}."))
+
+    def clear(self) -> None:
+        for key in self.store.keys(self.folder):
+            self.store.delete(key)
+
+    def add(self, step: str, spent: Spending, record: Stored | None = None) -> None:
+        amounts = f"{spent.model_calls}.{spent.agent_runs}.{round(spent.usd * _UNITS_PER_USD)}"
+        create(self.store, f"{self.folder}/{step}.{amounts}.{uuid.uuid4().hex}.json", record or Stored())
+
+
+def daily_cap_reached(spent_today: Spending, budget: Budget) -> str | None:
+    """Why nothing more may be spent today, if that is so."""
+    if spent_today.model_calls >= budget.max_model_calls_per_day:
+        cap, key = f"{budget.max_model_calls_per_day} model calls", "max_model_calls_per_day"
+    elif budget.max_usd_per_day is not None and spent_today.usd >= budget.max_usd_per_day:
+        cap, key = f"${budget.max_usd_per_day:g}", "max_usd_per_day"
+    else:
+        return None
+    return f"Today's budget of {cap} ran out. Work goes on after midnight UTC, or raise budget.{key}."

@@ -1,0 +1,114 @@
+"""Where records live. Every write is a create-if-absent or a compare-and-swap."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Protocol, TypeVar
+
+from filelock import FileLock
+
+from burnish.core.files import write_atomically
+from burnish.core.records import Model, Stored, parse
+
+Kept = TypeVar("Kept", bound=Stored)
+
+
+class Store(Protocol):
+    def read(self, key: str) -> bytes | None: ...
+
+    def swap(self, key: str, expected: bytes | None, data: bytes) -> bool:
+        """Writes `data` only if the key still holds `expected`. None means that it is absent."""
+
+    def names(self, folder: str) -> list[str]:
+        """The names directly under a folder, sorted."""
+
+    def keys(self, folder: str = "") -> list[str]:
+        """Every key under a folder, at any depth, sorted."""
+
+    def delete(self, key: str) -> None:
+        """Removes a key for good, with any earlier copies. An absent key is no error."""
+
+    def drop_history(self, folder: str) -> int:
+        """Removes the earlier copies that a versioned store keeps of rewritten and deleted keys. Returns how many."""
+
+    def locate(self, key: str) -> str:
+        """Where a person finds this key."""
+
+
+class FolderStore:
+    def __init__(self, root: Path) -> None:
+        self._root = root
+
+    def read(self, key: str) -> bytes | None:
+        try:
+            return (self._root / key).read_bytes()
+        except FileNotFoundError:
+            return None
+
+    def swap(self, key: str, expected: bytes | None, data: bytes) -> bool:
+        make_untracked_folder(self._root)
+        with FileLock(self._root / ".lock"):
+            if self.read(key) != expected:
+                return False
+            write_atomically(self._root / key, data)
+            return True
+
+    def names(self, folder: str) -> list[str]:
+        return sorted(path.name for path in (self._root / folder).glob("[!.]*"))
+
+    def keys(self, folder: str = "") -> list[str]:
+        paths = (self._root / folder).rglob("[!.]*")
+        return sorted(path.relative_to(self._root).as_posix() for path in paths if path.is_file())
+
+    def delete(self, key: str) -> None:
+        path = self._root / key
+        if not path.exists():
+            return
+        with FileLock(self._root / ".lock"):
+            path.unlink(missing_ok=True)
+            # As in a bucket, a folder is there only while it holds something.
+            for folder in Path(key).parents[:-1]:
+                if not (self._root / folder).is_dir() or any((self._root / folder).iterdir()):
+                    break
+                (self._root / folder).rmdir()
+
+    def drop_history(self, folder: str) -> int:
+        """A folder's only earlier copies are the drafts of writes that were killed."""
+        if not self._root.exists():
+            return 0
+        with FileLock(self._root / ".lock"):
+            drafts = list((self._root / folder).rglob(".*." + "[0-9a-f]" * 32))
+            for draft in drafts:
+                draft.unlink()
+        return len(drafts)
+
+    def locate(self, key: str) -> str:
+        return str(self._root / key)
+
+
+def make_untracked_folder(folder: Path) -> None:
+    """Records hold what users wrote, which must not reach a repository by way of `git add .`."""
+    if not folder.exists():
+        folder.mkdir(parents=True, exist_ok=True)
+        (folder / ".gitignore").write_text("*\n", encoding="utf-8")
+
+
+def load(store: Store, key: str, model: type[Model]) -> Model | None:
+    data = store.read(key)
+    return None if data is None else parse(model, data, store.locate(key))
+
+
+def create(store: Store, key: str, record: Stored) -> bool:
+    return store.swap(key, None, record.to_bytes())
+
+
+def update(store: Store, key: str, model: type[Kept], change: Callable[[Kept | None], Kept | None]) -> Kept | None:
+    """Stores what `change` makes of a record, and asks again if another writer got there first.
+
+    Returns what `change` last gave. Nothing is written if that is None, or the record as it was.
+    """
+    while True:
+        seen = store.read(key)
+        found = None if seen is None else parse(model, seen, store.locate(key))
+        wanted = change(found)
+        if wanted is None or wanted == found or store.swap(key, seen, wanted.to_bytes()):
+            return wanted

@@ -1,0 +1,1 @@
+"""A cycle: its stages, their records, and the driver for one machine."""

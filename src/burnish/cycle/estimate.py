@@ -1,0 +1,146 @@
+"""What a cycle will take, worked out before anything is spent."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from burnish.core.config import Budget
+from burnish.core.errors import BudgetError, InputError
+from burnish.core.progress import log
+from burnish.core.records import Record
+from burnish.cycle.records import CycleOptions
+from burnish.gate.cases import MAX_HELD_OUT_CASES, GateCases
+from burnish.models.names import LOCAL_PREFIX
+from burnish.models.prices import price
+from burnish.scoring.judge import RULES
+from burnish.wiring.project import Project
+
+# A run asks the model, calls a tool and asks again. About half of the traffic is held out, and half of the rest fails.
+_CALLS_PER_RUN = 2
+_HELD_OUT_SHARE = 0.5
+_FAILING_SHARE = 0.25
+_TRIES_PER_LESSON = 1.5
+_MOST_ARENA_CASES = 32
+_CHARACTERS_PER_TOKEN = 4
+_TOKENS_BESIDE_THE_PROMPT = 700
+_REPLY_TOKENS = 300
+_SECONDS_PER_HOSTED_CALL = 3
+_SECONDS_PER_LOCAL_CALL = 2.5
+# A prompt that refuses makes one call, and the rules judge it.
+_LEAST_SHARE_OF_TYPICAL = 0.6
+
+
+class Cost(Record):
+    agent_runs: int
+    model_calls: int
+    usd: float
+    seconds: int
+
+
+class Estimate(Record):
+    stages: dict[str, Cost]
+    total: Cost
+    least: Cost
+    """To reach a decision, with one lesson, one candidate and no measurement."""
+    unpriced_models: list[str]
+    """Their calls are left out of `usd`."""
+    budget: Budget
+
+    @property
+    def shortfall(self) -> str | None:
+        if self.least.model_calls > self.budget.max_model_calls:
+            limit = f"max_model_calls is {self.budget.max_model_calls}"
+            needs = f"{self.least.model_calls} calls, and typically {self.total.model_calls}"
+        elif self.budget.max_usd is not None and self.least.usd > self.budget.max_usd:
+            limit = f"max_usd is {self.budget.max_usd:g}"
+            needs = f"${self.least.usd:.2f}, and typically ${self.total.usd:.2f}"
+        else:
+            return None
+        return f"budget.{limit}, and a decision takes at least {needs}. Raise it, or take less traffic."
+
+    def require_affordable(self) -> None:
+        if self.unpriced_models:
+            lacking = f"There is no price for {', '.join(self.unpriced_models)}"
+            if "max_usd" in self.budget.model_fields_set and self.budget.max_usd is not None:
+                raise InputError(f"{lacking}, so budget.max_usd cannot be kept. Set it to null to cap calls alone.")
+            log.info("%s, so only budget.max_model_calls caps its use.", lacking)
+        if self.shortfall:
+            raise BudgetError(f"Nothing was spent: {self.shortfall}")
+
+
+@dataclass(frozen=True)
+class Estimator:
+    project: Project
+    prompt: str
+
+    def cycle(self, options: CycleOptions, sessions: int) -> Estimate:
+        config, golden = self.project.config, GateCases.of(self.project.golden.cases())
+        opening = self._cost(0 if options.sources else sessions, verdicts=sessions)
+        stages, least = {"traffic": opening}, [opening]
+        if not options.eval_only:
+            limit = config.max_failure_extract if isinstance(config.max_failure_extract, int) else sessions
+            lessons = min(math.ceil(_FAILING_SHARE * sessions), limit)
+            arena = min(lessons, _MOST_ARENA_CASES) + len(golden.pinned)
+            stages |= {
+                "teacher": self._cost(math.ceil(_TRIES_PER_LESSON * lessons), teacher=True),
+                "optimizer": self._cost(arena * (1 + config.optimizer_max_iterations)),
+                "gate": self.gate(golden, math.ceil(_HELD_OUT_SHARE * sessions)),
+                "measure": self._cost(2 * config.measure_count),
+            }
+            least += [self._cost(1, teacher=True), self._cost(2 * (1 + len(golden.pinned))), stages["gate"]]
+        used = [self._agent, *([] if options.eval_only else [self._teacher]), *filter(None, [self._judge])]
+        return Estimate(
+            stages=stages,
+            total=_sum(list(stages.values())),
+            least=_sum(least, _LEAST_SHARE_OF_TYPICAL),
+            unpriced_models=sorted({model for model in used if price(model, 1, 1) is None}),
+            budget=config.budget,
+        )
+
+    def gate(self, cases: GateCases, new_cases: int = 0) -> Cost:
+        compared = min(len(cases.held_out) + new_cases, MAX_HELD_OUT_CASES) + len(cases.earlier_failures)
+        repeats = self.project.config.gate_repeats or (1 if self._agent.startswith(LOCAL_PREFIX) else 3)
+        return self._cost((len(cases.pinned) + 2 * compared) * repeats)
+
+    @cached_property
+    def _agent(self) -> str:
+        return self.project.config.model_id or self.project.runner.model_names(self.prompt)[0]
+
+    @cached_property
+    def _calls_per_run(self) -> int:
+        return _CALLS_PER_RUN + self.project.source.team(self.prompt).hand_overs()
+
+    @property
+    def _teacher(self) -> str:
+        return self.project.config.teacher_model_id or self._agent
+
+    @property
+    def _judge(self) -> str | None:
+        name = self.project.config.judge_model_id or self._agent
+        return None if name == RULES else name
+
+    def _cost(self, runs: int, verdicts: int | None = None, teacher: bool = False) -> Cost:
+        calls = [(self._teacher if teacher else self._agent, self._calls_per_run * runs)]
+        if self._judge:
+            calls.append((self._judge, runs if verdicts is None else verdicts))
+        read = len(self.prompt) // _CHARACTERS_PER_TOKEN + _TOKENS_BESIDE_THE_PROMPT
+        hosted_seconds = _SECONDS_PER_HOSTED_CALL / self.project.config.concurrency
+        seconds = [
+            (_SECONDS_PER_LOCAL_CALL if m.startswith(LOCAL_PREFIX) else hosted_seconds) * count for m, count in calls
+        ]
+        return Cost(
+            agent_runs=runs,
+            model_calls=sum(count for _, count in calls),
+            usd=sum((price(model, read, _REPLY_TOKENS) or 0) * count for model, count in calls),
+            seconds=round(sum(seconds)),
+        )
+
+
+def _sum(costs: Sequence[Cost], share: float = 1) -> Cost:
+    return Cost(
+        agent_runs=sum(cost.agent_runs for cost in costs),
+        model_calls=round(share * sum(cost.model_calls for cost in costs)),
+        usd=share * sum(cost.usd for cost in costs),
+        seconds=round(share * sum(cost.seconds for cost in costs)),
+    )

@@ -1,0 +1,77 @@
+"""What a cycle is asked to do, and what it reports."""
+
+from datetime import datetime
+from typing import Literal
+
+from pydantic import Field
+
+from burnish.cases.case import Case
+from burnish.core.records import Record, Stored, now
+from burnish.core.session import Session
+from burnish.gate.record import LostCase
+from burnish.scoring.causes import Cluster
+from burnish.scoring.metrics import Metrics
+from burnish.scoring.report import QualityReport
+
+CycleOutcome = Literal[
+    "promoted", "blocked", "insufficient", "good_enough", "no_candidate", "evaluated", "awaiting_approval", "canary"
+]
+
+
+class CycleOptions(Record):
+    eval_only: bool = False
+    traffic_count: int | None = None
+    traffic_file: str | None = None
+    sources: list[str] = Field(default_factory=list)
+
+
+class Start(Stored):
+    version: int
+    options: CycleOptions
+    agent: str | None = None
+    """`Project.agent_digest`, for a cycle on one machine."""
+
+
+class Questions(Stored):
+    cases: list[Case]
+
+
+class Sessions(Stored):
+    sessions: list[Session]
+
+
+class LiveMeasure(Stored):
+    version: int
+    before: QualityReport
+    """The sessions that started the cycle."""
+    after: QualityReport
+
+
+class CycleResult(Stored):
+    cycle_id: str
+    outcome: CycleOutcome
+    reasons: list[str]
+    version_before: int
+    version_after: int
+    candidate_version: int | None = None
+    """The version that passed the gate, whether it is live, in a canary or awaiting approval."""
+    quality_before: float | None = None
+    quality_after: float | None = None
+    interval_before: tuple[float, float] | None = None
+    interval_after: tuple[float, float] | None = None
+    quality_basis: Literal["traffic", "held_out", "fresh"] = "traffic"
+    """Which questions the quality figures and the metrics are from."""
+    metrics_before: Metrics = Field(default_factory=dict)
+    metrics_after: Metrics | None = None
+    knowledge_gaps: list[str] = Field(default_factory=list)
+    clusters: list[Cluster] = Field(default_factory=list)
+    lost_cases: list[LostCase] = Field(default_factory=list)
+    diff: str = ""
+    agent_runs: int = 0
+    model_calls: int = 0
+    usd: float = 0
+    """At list prices, for the models that have one."""
+    report_dir: str
+    page: str | None = None
+    """Where its HTML page is."""
+    finished_at: datetime = Field(default_factory=now)

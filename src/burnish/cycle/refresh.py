@@ -1,0 +1,31 @@
+"""Teaching again the cases whose tool results have changed."""
+
+from collections.abc import Sequence
+from functools import partial
+
+from burnish.cases.case import Case, redacted
+from burnish.cases.staleness import find_stale, taught
+from burnish.core.progress import log
+from burnish.cycle.records import Questions
+from burnish.optimize.teacher import Lesson
+from burnish.wiring.project import Project
+
+
+async def stale_cases(project: Project, prompt: str, cases: Sequence[Case]) -> list[Case]:
+    """Each without its outdated reference. This runs tools, and calls no model."""
+    current = partial(project.runner.current_results, prompt)
+    return await find_stale(cases, current, project.config.concurrency, project.redactor)
+
+
+async def refresh(project: Project, prompt: str, cases: Sequence[Case]) -> Questions:
+    if not (stale := await stale_cases(project, prompt, cases)):
+        return Questions(cases=[])
+    log.info("Teaching %d stale cases again.", len(stale))
+    # A teacher of its own, because some are held out and what a teacher has seen reaches the optimizer.
+    lessons = await project.teacher(prompt, await project.ready(prompt)).teach(stale)
+    return Questions(cases=[redacted(updated(lesson), project.redactor) for lesson in lessons])
+
+
+def updated(lesson: Lesson) -> Case:
+    """The lesson's case, with the teacher's answer as its reference if that was verified."""
+    return taught(lesson.case, lesson.good_answer, lesson.tool_calls) if lesson.good_answer else lesson.case

@@ -1,0 +1,57 @@
+"""Which cases of the golden set the gate uses."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from statistics import median
+
+from burnish.cases.case import Case, distinct
+from burnish.gate.decision import FEWEST_CASES_THAT_CAN_WIN
+
+MAX_HELD_OUT_CASES = 300
+MAX_FIXED_CASES = 60
+
+
+@dataclass(frozen=True)
+class GateCases:
+    pinned: list[Case]
+    held_out: list[Case]
+    earlier_failures: list[Case]
+    over_user_cap: int = 0
+    """How many held-out cases are left out because their user has too many."""
+
+    @classmethod
+    def of(cls, golden: Sequence[Case], cycle_id: str | None = None) -> "GateCases":
+        """The newest cases of each role. What `cycle_id` mined has not been fixed yet, so it guards nothing."""
+        visible = [case for case in golden if case.role != "holdout"]
+        held_out = distinct((case for case in golden if case.role == "holdout"), visible)
+        earlier = [case for case in visible if case.role == "dev" and (cycle_id is None or case.cycle_id != cycle_id)]
+        pinned = [case for case in visible if case.role == "pinned"]
+        fair = _capped_by_user(held_out)
+        return cls(
+            pinned, fair[-MAX_HELD_OUT_CASES:], _capped_by_user(earlier)[-MAX_FIXED_CASES:], len(held_out) - len(fair)
+        )
+
+    @property
+    def compared(self) -> list[Case]:
+        return [*self.held_out, *self.earlier_failures]
+
+    @property
+    def everything(self) -> list[Case]:
+        return [*self.pinned, *self.compared]
+
+
+def _capped_by_user(cases: Sequence[Case]) -> list[Case]:
+    """Each user's newest cases: twice as many as the median user has or, if that is more, too few to win alone.
+
+    Going by the median leaves a log whole when all of it is under one service account.
+    """
+    remaining = Counter(case.user for case in cases if case.user)
+    cap = max(FEWEST_CASES_THAT_CAN_WIN - 1, 2 * median(remaining.values() or [0]))
+    kept = []
+    for case in cases:
+        if case.user and remaining[case.user] > cap:
+            remaining[case.user] -= 1
+        else:
+            kept.append(case)
+    return kept

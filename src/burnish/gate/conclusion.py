@@ -1,0 +1,124 @@
+"""From a gate's evidence to its outcome, with the reasons."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from burnish.agents.evaluation import Trial
+from burnish.core.config import Limits
+from burnish.gate import decision
+from burnish.gate.decision import ALPHA
+from burnish.gate.evidence import GateEvidence
+from burnish.gate.holdout_budget import Use
+from burnish.gate.outages import comparison_doubts, pinned_doubts
+from burnish.gate.record import GateOutcome
+from burnish.scoring.metrics import Metrics, operational_metrics
+
+
+@dataclass(frozen=True)
+class Conclusion:
+    outcome: GateOutcome
+    reasons: list[str]
+    p_value: float | None = None
+    more_cases_needed: int | None = None
+    left_open: bool = False
+
+
+def objection(vetoes: list[str], doubts: list[str], p_value: float | None = None) -> Conclusion | None:
+    if vetoes:
+        return Conclusion("blocked", vetoes, p_value)
+    return Conclusion("insufficient", doubts, p_value, left_open=True) if doubts else None
+
+
+def objection_of_pinned(evidence: GateEvidence) -> Conclusion | None:
+    failures = [(runs, [run for run in runs if run.passed is False]) for runs in evidence.pinned_by_case]
+    vetoes = [
+        f"The pinned case {failed[0].case.id!r} fails. {failed[0].verdict.reason}"
+        for runs, failed in failures
+        if 2 * len(failed) >= len(runs)
+    ]
+    return objection(vetoes, pinned_doubts(evidence))
+
+
+def conclude(evidence: GateEvidence, limits: Limits, use: Use | None, no_worse: bool, repeats: int) -> Conclusion:
+    """`use` is None if no gain is claimed, or there is no held-out case to show one."""
+    gains = decision.gains(evidence.first.held_out)
+    # A p-value that cost no wear would let people try candidates for free until one looks good.
+    p_value = decision.sign_flip_p(gains) if gains and use else None
+    scored = [trial for trial in evidence.candidate_trials if trial.passed is not None]
+    vetoes = [*_regressions(evidence), *(_lost_twice(evidence) if no_worse else ()), *_over_limits(scored, limits)]
+    doubts = comparison_doubts(evidence, no_worse)
+    doubts += [f"With the unscored runs, {over}" for over in _over_limits(evidence.candidate_trials, limits)]
+    if stop := objection(vetoes, doubts, p_value):
+        return stop
+    if no_worse and scored:
+        return Conclusion("promote", [f"Nothing broke on {len({trial.case.id for trial in scored})} cases."])
+    if use and p_value is not None:
+        return _test_of_gain(evidence, p_value, use, repeats)
+    needed = decision.more_cases_needed([], repeats, lambda _: ALPHA)
+    return Conclusion("insufficient", ["There are no scored held-out cases.", _advice([], needed)], None, needed)
+
+
+def metrics_of(trials: Sequence[Trial], limits: Limits) -> Metrics:
+    """A tool's "not found" is no error if the answer passes. Otherwise the prompt that never looks would win."""
+    sessions = [
+        trial.session.model_copy(update={"errors": 0}) if trial.session.errors and trial.passed else trial.session
+        for trial in trials
+    ]
+    return operational_metrics(sessions, limits)
+
+
+def _test_of_gain(evidence: GateEvidence, p_value: float, use: Use, repeats: int) -> Conclusion:
+    gains = decision.gains(evidence.first.held_out)
+    better, worse = sum(gain > 0 for gain in gains), sum(gain < 0 for gain in gains)
+    reasons = [
+        f"Better on {better} and worse on {worse} of {len(gains)} held-out cases "
+        f"(p={p_value:.2g}; the level is {use.level:.2g})."
+    ]
+    if use.reused_cases:
+        reasons.append(
+            f"The level is below {ALPHA} because {use.reused_cases} of the {use.cases} cases have tested an earlier "
+            "candidate. Cases from new traffic raise it again."
+        )
+    if p_value > use.level:
+        needed = decision.more_cases_needed(gains, repeats, use.next_level)
+        return Conclusion("insufficient", [*reasons, _advice(gains, needed)], p_value, needed)
+    if decision.sign_flip_p(decision.gains([case.at_worst() for case in evidence.first.held_out])) > use.level:
+        reasons.append("That result depends on runs that went unscored.")
+        return Conclusion("insufficient", reasons, p_value, left_open=True)
+    return Conclusion("promote", reasons, p_value)
+
+
+def _advice(gains: Sequence[int], needed: int) -> str:
+    goal = "a gain of this size" if sum(gains) > 0 else "a gain of 10 points"
+    return f"Showing {goal} takes about {needed} more held-out cases."
+
+
+def _regressions(evidence: GateEvidence) -> list[str]:
+    confirmed = decision.fallen(evidence.second.cases)
+    vetoes = [
+        f"The category {category.name!r} falls from {category.before} to {category.after} passes "
+        f"in {category.runs} runs, and falls again on a fresh run."
+        for category in decision.by_category(evidence.first.cases)
+        if category.fell and category.name in confirmed
+    ]
+    if (p_worse := decision.sign_flip_p([-gain for gain in decision.gains(evidence.first.held_out)])) <= ALPHA:
+        vetoes.append(f"The candidate is worse on held-out cases (p={p_worse:.2g}).")
+    return vetoes
+
+
+def _lost_twice(evidence: GateEvidence) -> list[str]:
+    lost = {case.case_id for case in evidence.first.cases if case.lost}
+    return [
+        f"The case {case.case_id!r} is lost, and is lost again on a fresh run."
+        for case in evidence.second.cases
+        if case.lost and case.case_id in lost
+    ]
+
+
+def _over_limits(trials: Sequence[Trial], limits: Limits) -> list[str]:
+    return [
+        f"{name} is {metric.value:g}, over its limit of {metric.limit:g}."
+        for name, metric in metrics_of(trials, limits).items()
+        # A case's turns are its own history, which no prompt can change.
+        if not metric.within_limit and name != "turns"
+    ]

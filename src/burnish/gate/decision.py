@@ -1,0 +1,123 @@
+"""The promotion rule's arithmetic. It sees passes and failures, and nothing else."""
+
+import math
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from statistics import NormalDist
+
+from burnish.core.records import Record
+
+ALPHA = 0.05
+_POWER = 0.8
+# One lost case is what a judge's slip looks like. A collapse takes two.
+_MIN_LOST_CASES = 2
+FEWEST_CASES_THAT_CAN_WIN = math.ceil(-math.log2(ALPHA))
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """One case: the incumbent's and the candidate's result on each repeat. None is unscored."""
+
+    case_id: str
+    category: str
+    pairs: Sequence[tuple[bool | None, bool | None]]
+
+    @cached_property
+    def scored(self) -> list[tuple[bool, bool]]:
+        return [(before, after) for before, after in self.pairs if before is not None and after is not None]
+
+    @cached_property
+    def before(self) -> int:
+        return sum(before for before, _ in self.scored)
+
+    @cached_property
+    def after(self) -> int:
+        return sum(after for _, after in self.scored)
+
+    @property
+    def working(self) -> bool:
+        return 2 * self.before > len(self.scored)
+
+    @cached_property
+    def lost(self) -> bool:
+        return self.working and 2 * self.after <= len(self.scored)
+
+    def at_worst(self) -> "Comparison":
+        """With each result that is unscored on one side only filled in against the candidate."""
+        if len(self.scored) == len(self.pairs):
+            return self
+        pairs = [
+            (before is not False, after is True) for before, after in self.pairs if (before, after) != (None, None)
+        ]
+        return Comparison(self.case_id, self.category, pairs)
+
+
+class CategoryResult(Record):
+    name: str
+    cases: int
+    runs: int
+    before: int
+    after: int
+    lost: int
+
+    @property
+    def fell(self) -> bool:
+        return self.lost >= _MIN_LOST_CASES and 3 * self.after < 2 * self.before
+
+
+def by_category(comparisons: Sequence[Comparison]) -> list[CategoryResult]:
+    groups: dict[str, list[Comparison]] = defaultdict(list)
+    for comparison in comparisons:
+        groups[comparison.category].append(comparison)
+    return [
+        CategoryResult(
+            name=name,
+            cases=len(group),
+            runs=sum(len(case.scored) for case in group),
+            before=sum(case.before for case in group),
+            after=sum(case.after for case in group),
+            lost=sum(case.lost for case in group),
+        )
+        for name, group in sorted(groups.items())
+    ]
+
+
+def fallen(comparisons: Sequence[Comparison]) -> set[str]:
+    return {category.name for category in by_category(comparisons) if category.fell}
+
+
+def gains(comparisons: Sequence[Comparison]) -> list[int]:
+    """One number a case, because repeats of a case are not independent evidence."""
+    return [case.after - case.before for case in comparisons if case.scored]
+
+
+def sign_flip_p(differences: Sequence[int]) -> float:
+    """The exact chance of a sum this high if the sign of each difference were a coin toss."""
+    ways = {0: 1}
+    sizes = [abs(difference) for difference in differences if difference]
+    for size in sizes:
+        following: dict[int, int] = defaultdict(int)
+        for total, count in ways.items():
+            following[total + size] += count
+            following[total - size] += count
+        ways = following
+    observed = sum(differences)
+    return sum(count for total, count in ways.items() if total >= observed) / (1 << len(sizes))
+
+
+def more_cases_needed(differences: Sequence[int], repeats: int, level_with: Callable[[int], float]) -> int:
+    """Roughly how many new cases give an 80% chance of proving the gain seen or, with none seen, one of 10 points.
+
+    `level_with` gives the level of the next test, once that many new cases have joined.
+    """
+    if (total := sum(differences)) > 0:
+        noise = len(differences) * sum(each**2 for each in differences) / total**2
+    else:
+        noise = 16 if repeats > 1 else 24
+    z = NormalDist().inv_cdf
+    more = FEWEST_CASES_THAT_CAN_WIN
+    while len(differences) + more < noise * (z(1 - level_with(more)) + z(_POWER)) ** 2:
+        more += 1 + more // 50
+    return more

@@ -1,0 +1,92 @@
+"""The runs that a gate has made, case by case."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from burnish.agents.evaluation import Trial
+from burnish.cases.case import Case
+from burnish.cases.clustering.naming import OTHER
+from burnish.gate.decision import Comparison
+from burnish.gate.record import LostCase
+from burnish.gate.veto import Findings
+
+FIXED_EARLIER = "(fixed in earlier cycles)"
+
+
+@dataclass(frozen=True)
+class Pairing:
+    pairs: Sequence[tuple[Trial, Trial]] = ()
+    """The incumbent's and the candidate's trial, for each repeat of each case."""
+
+    @cached_property
+    def all_cases(self) -> list[Comparison]:
+        results: dict[tuple[str, str], list[tuple[bool | None, bool | None]]] = defaultdict(list)
+        for before, after in self.pairs:
+            results[before.case.id, category_of(before.case)].append((before.passed, after.passed))
+        return [Comparison(case_id, category, repeats) for (case_id, category), repeats in results.items()]
+
+    @cached_property
+    def cases(self) -> list[Comparison]:
+        # An earlier failure counts as fixed only if the incumbent passes it. Gains on the rest must not hide a loss.
+        return [case for case in self.all_cases if case.category != FIXED_EARLIER or case.at_worst().working]
+
+    @cached_property
+    def at_worst(self) -> list[Comparison]:
+        return [case.at_worst() for case in self.cases]
+
+    @property
+    def held_out(self) -> list[Comparison]:
+        return [case for case in self.cases if case.category != FIXED_EARLIER]
+
+    def lost_cases(self) -> list[LostCase]:
+        lost = {case.case_id for case in self.cases if case.lost}
+        examples = {
+            after.case.id: LostCase(
+                id=after.case.id,
+                question=after.case.question,
+                category=category_of(after.case),
+                before=before.turn.answer,
+                after=after.turn.answer,
+                reason=after.verdict.reason,
+            )
+            for before, after in self.pairs
+            if after.case.id in lost and before.passed and after.passed is False
+        }
+        return list(examples.values())
+
+
+@dataclass
+class GateEvidence:
+    pinned: list[Trial] = field(default_factory=list)
+    pinned_before: list[Trial] = field(default_factory=list)
+    """The incumbent, on the pinned cases that the candidate declined."""
+    contracts: Findings = field(default_factory=Findings)
+    first: Pairing = field(default_factory=Pairing)
+    second: Pairing = field(default_factory=Pairing)
+    """Fresh runs of the categories that fell and, if nothing may break, of each lost case."""
+
+    @property
+    def incumbent_trials(self) -> list[Trial]:
+        return [before for before, _ in self.first.pairs]
+
+    @property
+    def candidate_trials(self) -> list[Trial]:
+        return [*self.pinned, *(after for _, after in self.first.pairs)]
+
+    @property
+    def trials(self) -> list[Trial]:
+        paired = [trial for pair in (*self.first.pairs, *self.second.pairs) for trial in pair]
+        return [*self.pinned, *self.pinned_before, *paired]
+
+    @property
+    def pinned_by_case(self) -> list[list[Trial]]:
+        groups: dict[str, list[Trial]] = defaultdict(list)
+        for trial in self.pinned:
+            groups[trial.case.id].append(trial)
+        return list(groups.values())
+
+
+def category_of(case: Case) -> str:
+    return FIXED_EARLIER if case.role == "dev" else case.category or OTHER

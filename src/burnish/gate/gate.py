@@ -1,0 +1,155 @@
+"""The gate: runs a candidate against the incumbent, and decides."""
+
+from dataclasses import dataclass
+
+from burnish.agents.environment import withheld_note
+from burnish.agents.evaluation import Evaluator
+from burnish.cases.case import Case
+from burnish.core.config import Limits
+from burnish.core.progress import log
+from burnish.core.records import digest
+from burnish.gate import decision
+from burnish.gate.cases import GateCases
+from burnish.gate.conclusion import Conclusion, conclude, metrics_of, objection, objection_of_pinned
+from burnish.gate.evidence import GateEvidence, Pairing, category_of
+from burnish.gate.holdout_budget import HoldoutBudget, Use
+from burnish.gate.outages import unscore_tool_outages
+from burnish.gate.record import Binding, GateRecord
+from burnish.gate.veto import ContractVeto
+from burnish.optimize.form import faults_of_form
+from burnish.optimize.teacher import Teacher
+from burnish.scoring.statistics import pass_rate
+
+
+@dataclass(frozen=True)
+class _Question:
+    """What one decision is asked."""
+
+    incumbent: str
+    candidate: str
+    cases: GateCases
+    no_worse: bool
+    repeats: int
+    binding: Binding
+
+
+@dataclass(frozen=True)
+class Gate:
+    evaluator: Evaluator
+    teacher: Teacher
+    limits: Limits
+    repeats: int | None
+    """By default 3, or 1 for a model that repeats itself exactly."""
+    wear: HoldoutBudget
+    contracts: ContractVeto | None = None
+    agent_code: str = ""
+    """A digest. After a change to the agent, the same candidate is a new decision."""
+
+    async def decide(self, incumbent: str, candidate: str, cases: GateCases, no_worse: bool = False) -> GateRecord:
+        config = self.evaluator.runner.config
+        repeats = self.repeats or (1 if self.evaluator.runner.repeats_exactly(candidate) else 3)
+        bound = binding(self.evaluator, incumbent, candidate, cases, self.contracts)
+        asked, evidence = _Question(incumbent, candidate, cases, no_worse, repeats, bound), GateEvidence()
+        if stop := self._objection_of_form(asked):
+            return self._record(asked, evidence, stop)
+
+        key = digest([bound, repeats, self.agent_code, self.limits, config.read_only_tools, config.session_state])[:16]
+        wears = bool(cases.held_out) and not no_worse
+        if wears and (standing := self.wear.standing_result(key)):
+            log.info("This very decision was made in the last day. Its result stands, and nothing is run again.")
+            return standing
+        # What can stop a candidate without the held-out cases comes first, and leaves them unworn.
+        if stop := await self._run_pinned(asked, evidence) or await self._run_contracts(candidate, evidence):
+            return self._record(asked, evidence, stop)
+
+        use = self.wear.spend(key, cases.held_out) if wears else None
+        await self._compare(asked, evidence)
+        record = self._record(asked, evidence, conclude(evidence, self.limits, use, no_worse, repeats), use)
+        return self.wear.settle(use, record) if use else record
+
+    def _objection_of_form(self, asked: _Question) -> Conclusion | None:
+        config = self.evaluator.runner.config
+        state = {*config.session_state, *(key for case in asked.cases.everything for key in case.state)}
+        old, new = map(self.evaluator.runner.source.team, (asked.incumbent, asked.candidate))
+        # Agent by agent, because a locked section or a variable that moves to another agent is lost to this one.
+        faults = [
+            fault if new.is_single else f"{name}: {fault}"
+            for name in new.members
+            for fault in faults_of_form(old.read_by(name), new.read_by(name), config.max_prompt_characters, state)
+        ]
+        return objection(list(filter(None, [new.unread(), *faults])), [])
+
+    async def _run_pinned(self, asked: _Question, evidence: GateEvidence) -> Conclusion | None:
+        trials = await self.evaluator.evaluate(asked.candidate, asked.cases.pinned * asked.repeats, "Pinned cases")
+        # The teacher has only the tools, so it cannot know that the live prompt itself holds the answer.
+        refused = [trial.case for trial in trials if trial.verdict.declined]
+        evidence.pinned_before = await self.evaluator.evaluate(asked.incumbent, refused, "Pinned cases")
+        answered = {trial.case.id for trial in evidence.pinned_before if trial.passed}
+        (settled,) = await self.teacher.settle_refusals(trials, answered=answered)
+        evidence.pinned = await unscore_tool_outages(self.evaluator, asked.candidate, settled)
+        return objection_of_pinned(evidence)
+
+    async def _run_contracts(self, candidate: str, evidence: GateEvidence) -> Conclusion | None:
+        if self.contracts:
+            evidence.contracts = await self.contracts.check(candidate)
+        return objection(evidence.contracts.broken, evidence.contracts.doubts)
+
+    async def _compare(self, asked: _Question, evidence: GateEvidence) -> None:
+        evidence.first = await self._run_both(asked, asked.cases.compared)
+        fell = decision.fallen(evidence.first.cases)
+        lost = {case.case_id for case in evidence.first.at_worst if case.lost and asked.no_worse}
+        again = [case for case in asked.cases.compared if category_of(case) in fell or case.id in lost]
+        evidence.second = await self._run_both(asked, again)
+
+    async def _run_both(self, asked: _Question, cases: list[Case]) -> Pairing:
+        runs = cases * asked.repeats
+        before, after = await self.teacher.settle_refusals(
+            await self.evaluator.evaluate(asked.incumbent, runs, "Gate: the live prompt"),
+            await self.evaluator.evaluate(asked.candidate, runs, "Gate: the candidate"),
+        )
+        trials = await unscore_tool_outages(self.evaluator, asked.incumbent, [*before, *after])
+        return Pairing(list(zip(trials[: len(runs)], trials[len(runs) :], strict=True)))
+
+    def _record(
+        self, asked: _Question, evidence: GateEvidence, found: Conclusion, use: Use | None = None
+    ) -> GateRecord:
+        held_out = [case for case in evidence.first.held_out if case.scored]
+        misses = [name for trial in evidence.trials for name in trial.withheld_tools]
+        reasons = [*found.reasons, *evidence.contracts.notes, *withheld_note(misses)]
+        if left_out := asked.cases.over_user_cap:
+            reasons.append(f"{left_out} held-out cases were left out, so that no one user outweighs the rest.")
+        return GateRecord(
+            outcome=found.outcome,
+            reasons=reasons,
+            p_value=found.p_value,
+            level=use.level if use else None,
+            no_worse=asked.no_worse,
+            held_out_cases=len(asked.cases.held_out),
+            more_cases_needed=found.more_cases_needed,
+            repeats=asked.repeats,
+            agent_runs=len(evidence.trials) + evidence.contracts.agent_runs,
+            replay_misses=len(misses),
+            before=pass_rate(case.working for case in held_out),
+            after=pass_rate(2 * case.after > len(case.scored) for case in held_out),
+            binding=asked.binding,
+            left_open=found.left_open,
+            categories=decision.by_category(evidence.first.cases),
+            lost_cases=evidence.first.lost_cases(),
+            metrics_before=metrics_of(evidence.incumbent_trials, self.limits),
+            metrics_after=metrics_of(evidence.candidate_trials, self.limits),
+            incumbent_trials=evidence.incumbent_trials,
+            candidate_trials=evidence.candidate_trials,
+        )
+
+
+def binding(
+    evaluator: Evaluator, incumbent: str, candidate: str, cases: GateCases, contracts: ContractVeto | None = None
+) -> Binding:
+    return Binding(
+        candidate=digest(candidate),
+        incumbent=digest(incumbent),
+        models=evaluator.runner.model_names(candidate),
+        judge=evaluator.judge.name,
+        cases=digest(cases.everything),
+        contracts=contracts.digest if contracts else None,
+    )

@@ -1,0 +1,112 @@
+"""How often each held-out case has tested a claim of gain, and how strict that makes the next test.
+
+A case brings an allowance for error, and spends it over its uses: 1/2, 1/6, 1/12 and so on, which sum to 1. A test's
+level is the mean of what its cases spend. So the levels of all the tests ever made on one set sum to less than the
+allowance, and each new case brings relief in proportion to its share of the set.
+"""
+
+from collections.abc import Sequence
+from datetime import datetime, timedelta
+
+from pydantic import Field
+
+from burnish.cases.case import Case
+from burnish.core.records import Record, Stored, now
+from burnish.core.store import Store, create, load, update
+from burnish.gate.decision import ALPHA
+from burnish.gate.record import GateRecord
+
+ALLOWANCE = 2 * ALPHA
+# The agent's tools can change unseen, so an old result is not handed out for ever.
+RESULT_STANDS_FOR = timedelta(hours=24)
+_USES = "gates/wear.json"
+
+
+class Use(Record):
+    """One test on held-out cases."""
+
+    name: str
+    started_at: datetime
+    cases_by_earlier_uses: dict[int, int]
+
+    @property
+    def cases(self) -> int:
+        return sum(self.cases_by_earlier_uses.values())
+
+    @property
+    def reused_cases(self) -> int:
+        return self.cases - self.cases_by_earlier_uses.get(0, 0)
+
+    @property
+    def level(self) -> float:
+        return _level(self.cases_by_earlier_uses)
+
+    def next_level(self, new_cases: int) -> float:
+        """Of a later test on these cases and some new ones."""
+        return _level({0: new_cases} | {uses + 1: count for uses, count in self.cases_by_earlier_uses.items()})
+
+
+class HoldoutUses(Stored):
+    """Apart from the golden set, so that removing a case and adding it again changes nothing. It holds only hashes."""
+
+    tests: int = 0
+    uses: dict[str, int] = Field(default_factory=dict)
+    """By the family of the question, so that a near-duplicate is as worn as its original."""
+    latest: dict[str, Use] = Field(default_factory=dict)
+    """By decision."""
+
+
+class HoldoutBudget:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+
+    def standing_result(self, decision: str) -> GateRecord | None:
+        """The answer to a decision that was made a short while ago. Running it again would be a second draw."""
+        use = self._uses().latest.get(decision)
+        record = use and self._result(use)
+        return record if use and record and _stands(use, record) else None
+
+    def spend(self, decision: str, held_out: Sequence[Case]) -> Use:
+        """Counts a use, before any case is run. A decision that was cut short goes on with the use that it had."""
+        families = [case.question_family for case in held_out]
+
+        def counted(found: HoldoutUses | None) -> HoldoutUses:
+            old = found or HoldoutUses()
+            if (use := old.latest.get(decision)) and (not (record := self._result(use)) or _stands(use, record)):
+                return old
+            earlier = [old.uses.get(family, 0) for family in families]
+            use = Use(
+                name=f"{old.tests + 1:06}_{decision}",
+                started_at=now(),
+                cases_by_earlier_uses={uses: earlier.count(uses) for uses in sorted(set(earlier))},
+            )
+            return HoldoutUses(
+                tests=old.tests + 1,
+                uses=old.uses | {family: uses + 1 for family, uses in zip(families, earlier, strict=True)},
+                latest=old.latest | {decision: use},
+            )
+
+        return (update(self._store, _USES, HoldoutUses, counted) or HoldoutUses()).latest[decision]
+
+    def settle(self, use: Use, record: GateRecord) -> GateRecord:
+        """Returns the result that stands, which is another process's if that one finished first."""
+        return record if create(self._store, _key(use), record) else self._result(use) or record
+
+    def _result(self, use: Use) -> GateRecord | None:
+        return load(self._store, _key(use), GateRecord)
+
+    def _uses(self) -> HoldoutUses:
+        return load(self._store, _USES, HoldoutUses) or HoldoutUses()
+
+
+def _level(cases_by_earlier_uses: dict[int, int]) -> float:
+    spent = sum(count / ((uses + 1) * (uses + 2)) for uses, count in cases_by_earlier_uses.items())
+    return ALLOWANCE * (spent / sum(cases_by_earlier_uses.values()))
+
+
+def _stands(use: Use, record: GateRecord) -> bool:
+    return not record.left_open and now() - use.started_at < RESULT_STANDS_FOR
+
+
+def _key(use: Use) -> str:
+    return f"gates/{use.name}.json"

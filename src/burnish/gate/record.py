@@ -1,0 +1,63 @@
+"""What the gate decided, and the evidence."""
+
+from typing import Literal
+
+from burnish.agents.evaluation import Trial
+from burnish.core.records import Record, Stored
+from burnish.gate.decision import CategoryResult
+from burnish.scoring.metrics import Metrics
+from burnish.scoring.statistics import Rate
+
+GateOutcome = Literal["promote", "blocked", "insufficient"]
+
+
+class Binding(Record):
+    """What a decision is about. It is void for anything else."""
+
+    candidate: str
+    incumbent: str
+    models: list[str]
+    judge: str
+    cases: str
+    contracts: str | None = None
+
+
+class LostCase(Record):
+    id: str
+    question: str
+    category: str
+    before: str | None
+    after: str | None
+    reason: str
+
+
+class GateSummary(Stored):
+    outcome: GateOutcome
+    reasons: list[str]
+    p_value: float | None
+    level: float | None = None
+    """What the p-value had to reach. None if no gain was tested."""
+    no_worse: bool
+    held_out_cases: int
+    more_cases_needed: int | None
+    repeats: int
+    agent_runs: int
+    replay_misses: int
+    before: Rate
+    after: Rate
+    """Over held-out cases. A case passes when most of its runs do."""
+    binding: Binding
+
+
+class GateRecord(GateSummary):
+    left_open: bool = False
+    """Unscored runs made it insufficient, so the same decision may end otherwise once the outage is over."""
+    categories: list[CategoryResult]
+    lost_cases: list[LostCase]
+    metrics_before: Metrics
+    metrics_after: Metrics
+    incumbent_trials: list[Trial]
+    candidate_trials: list[Trial]
+
+    def summary(self) -> GateSummary:
+        return GateSummary(**{name: getattr(self, name) for name in GateSummary.model_fields})

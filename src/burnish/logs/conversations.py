@@ -1,0 +1,65 @@
+"""From runs to conversations. A run is a Session whose last turn is the run, and whose earlier turns are context."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from datetime import UTC
+from typing import Any
+
+from burnish.core.session import Session, Turn
+
+_FIRST_KNOWN = ("agent", "agent_id", "app_name", "prompt_version", "model", "state", "failure")
+_SUMMED = ("errors", "tokens", "model_requests", "latency_ms")
+
+
+def started(session: Session) -> float:
+    at = session.started_at
+    return (at if at.tzinfo else at.replace(tzinfo=UTC)).timestamp() if at else 0
+
+
+def conversations(runs: Iterable[Session]) -> list[Session]:
+    """One Session for each conversation, oldest first."""
+    return [_joined(group) for group in _grouped(runs)]
+
+
+def with_context(runs: Iterable[Session]) -> Iterator[Session]:
+    """Each run, after the turns of its conversation that the log has."""
+    for group in _grouped(runs):
+        earlier: list[Turn] = []
+        for run in group:
+            earlier = [*earlier, run.turns[-1]] if len(earlier) >= len(run.turns) - 1 else run.turns
+            yield run.model_copy(update={"turns": earlier, "context_turns": len(earlier) - 1})
+
+
+def _grouped(runs: Iterable[Session]) -> Iterable[list[Session]]:
+    """ADK's session ids are unique only within an app and a user. A run that names no app goes with its neighbours."""
+    ordered = sorted(runs, key=lambda run: (started(run), run.session_id))
+    apps = {(run.session_id, run.user_id): run.app_name for run in reversed(ordered) if run.app_name}
+    groups: dict[object, list[Session]] = defaultdict(list)
+    for run in ordered:
+        key = run.session_id, run.user_id
+        apps[key] = run.app_name or apps.get(key, "")
+        groups[key, apps[key]].append(run)
+    return groups.values()
+
+
+def _joined(runs: list[Session]) -> Session:
+    if len(runs) == 1:
+        return runs[0]
+    turns: list[Turn] = []
+    for run in runs:
+        # A run may show earlier turns whose own runs are not in the log.
+        if len(turns) < len(run.turns) - 1:
+            turns = run.turns[:-1]
+        turns.append(run.turns[-1])
+    update: dict[str, Any] = {
+        "turns": turns,
+        "complete": all(run.complete for run in runs),
+        "truncated": any(run.truncated for run in runs),
+        "instruction": "\n\n".join(dict.fromkeys(run.instruction for run in runs if run.instruction)) or None,
+    }
+    for name in _FIRST_KNOWN:
+        update[name] = next((value for run in runs if (value := getattr(run, name))), getattr(runs[0], name))
+    for name in _SUMMED:
+        known = [value for run in runs if (value := getattr(run, name)) is not None]
+        update[name] = sum(known) if known else None
+    return runs[0].model_copy(update=update)

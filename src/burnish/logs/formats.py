@@ -1,0 +1,157 @@
+"""Telling a record's format, and gathering the records of every source until they can make sessions."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from hashlib import sha256
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from pydantic import ValidationError
+
+from burnish.core.errors import InputError, describe
+from burnish.core.records import parse
+from burnish.core.session import Session
+from burnish.logs import spans, transcripts
+from burnish.logs.adk_log import PluginLog
+from burnish.logs.adk_rows import decode_row
+from burnish.logs.adk_runs import runs_of
+from burnish.logs.spans import Span
+from burnish.logs.streams import records
+from burnish.logs.trace_runs import find_runs
+from burnish.logs.trace_sessions import to_session
+from burnish.logs.values import MALFORMED, column_name, load
+
+KNOWN_FORMATS = (
+    "Burnish reads the ADK plugin's rows (JSON, JSON Lines, CSV, Parquet), OpenTelemetry GenAI traces (OTLP JSON, "
+    "Tempo, Jaeger), OpenAI-style transcripts, tau-bench trajectories, ADK's saved sessions and its own sessions."
+)
+_OTLP_KEYS = ("resourceSpans", "resource_spans", "batches")
+_ENVELOPES = ("events", "rows", "data", "trace", "result", "sessions")
+_EVAL_SET = "an ADK eval set, which is not a log; `burnish golden import` reads it"
+_OTHER_FORMATS = {
+    "observations": "a Langfuse export; export the traces as OTLP JSON",
+    "resourceLogs": "OpenTelemetry logs, not traces",
+    "resourceMetrics": "OpenTelemetry metrics, not traces",
+    **dict.fromkeys(("eval_cases", "evalCases", "expected_tool_use", "initial_state"), _EVAL_SET),
+}
+_HOPELESS = 1000
+"""A file is given up if this many records, from its start, cannot be read."""
+
+
+class Logs:
+    def __init__(self) -> None:
+        self.problems: list[str] = []
+        """One for each line, trace or session that was skipped."""
+        self.sessions: dict[bytes, Session] = {}
+        """Those that came whole, once each."""
+        self._rows = PluginLog()
+        self._traces: dict[str, dict[str, Span]] = defaultdict(dict)
+        self._partial: set[str] = set()
+        self._recognised = 0
+
+    def read(self, path: Path) -> None:
+        recognised, problems, add_row = self._recognised, len(self.problems), self._rows.add
+        for count, (line, record) in enumerate(records(path), 1):
+            try:
+                if isinstance(record, ValueError):
+                    raise record
+                # Nearly every record of a large log is a plugin row, and this decodes only the fields that count.
+                try:
+                    row = decode_row(record)
+                except (ValueError, RecursionError):
+                    self.add(load(record), f"{path}, line {line}", f"{path.name.partition('.')[0]}-{count}")
+                else:
+                    add_row(row)
+                    self._recognised += 1
+            except MALFORMED as error:
+                self.problems.append(f"{path}, line {line}: {_cause(error)}")
+            if count == _HOPELESS and self._recognised == recognised:
+                break
+        if self._recognised == recognised and len(self.problems) > problems + 1:
+            self.problems[problems:] = [f"{self.problems[problems]}; nothing else in the file could be read"]
+
+    def add(self, value: Any, place: str, default_id: str) -> None:
+        """Reads one record, or the records that it wraps."""
+        try:
+            wrapped = value if isinstance(value, list) else self._add(value, default_id)
+        except (*MALFORMED, InputError) as error:
+            self.problems.append(f"{place}: {_cause(error)}")
+            return
+        if isinstance(wrapped, dict):
+            self.add(wrapped, place, default_id)
+        elif wrapped and all(isinstance(item, dict) and "role" in item for item in wrapped):
+            self.add({"messages": wrapped}, place, default_id)
+        else:
+            for number, item in enumerate(wrapped or [], 1):
+                self.add(item, f"{place}, item {number}", f"{default_id}-{number}")
+
+    def _add(self, record: Any, default_id: str) -> Any:
+        if not isinstance(record, dict):
+            raise ValueError("expected a JSON object")
+        columns = {column_name(key): value for key, value in record.items()}
+        if "event_type" in columns:
+            filled = {name: value for name, value in columns.items() if value != ""}
+            self._rows.add(decode_row(msgspec.json.encode(filled)))
+        elif "turns" in record:
+            self._add_session(parse(Session, record, ""))
+        elif "traj" in record:
+            self._add_session(transcripts.from_trajectory(record, default_id))
+        elif "messages" in columns:
+            self._add_session(transcripts.from_transcript(columns, default_id))
+        elif {"id", "app_name", "events"} <= columns.keys():
+            self._add_session(transcripts.from_saved_session(record))
+        elif any(key in record for key in _OTLP_KEYS):
+            self.add_spans(spans.from_otlp(record))
+        elif "traceID" in record and "spans" in record:
+            self.add_spans(spans.from_jaeger(record))
+        elif "start_time" in record and ("span_id" in record or "context" in record):
+            self.add_spans([spans.from_flat(record)])
+        elif record.get("status") == "PARTIAL" and "trace" in record:
+            self.add_spans(spans.from_otlp(record["trace"]), partial=True)
+        elif other := next((name for key, name in _OTHER_FORMATS.items() if key in record), None):
+            raise ValueError(f"this is {other}")
+        elif key := next((key for key in _ENVELOPES if isinstance(record.get(key), list | dict)), None):
+            return record[key]
+        else:
+            raise ValueError(f"unknown format, with the keys {', '.join(key[:30] for key in list(record)[:6])}")
+        self._recognised += 1
+        return None
+
+    def _add_session(self, session: Session) -> None:
+        self.sessions[sha256(session.model_dump_json().encode()).digest()] = session
+
+    def add_spans(self, found: Iterable[Span], partial: bool = False) -> None:
+        for span in found:
+            self._traces[span.trace_id][span.id] = span
+            if partial:
+                self._partial.add(span.trace_id)
+
+    def runs(self) -> Iterator[Session]:
+        """One Session for each run in the rows and spans. It can be called once."""
+        for invocation, inner in self._rows.drain():
+            try:
+                yield from runs_of(invocation, inner)
+            except MALFORMED as error:
+                self.problems.append(f"session {invocation.session_id}: its rows are malformed: {_cause(error)}")
+        any_run = False
+        for trace_id, trace in self._traces.items():
+            try:
+                for run in find_runs(trace):
+                    any_run = True
+                    yield to_session(run, trace_id in self._partial)
+            except MALFORMED as error:
+                self.problems.append(f"trace {trace_id}: {_cause(error)}")
+        if self._traces and not any_run:
+            self.problems.append(f"{len(self._traces)} traces: none has the gen_ai.* spans of an agent's run")
+
+
+def _cause(error: Exception) -> str:
+    if isinstance(error, ValidationError):
+        first = error.errors()[0]
+        return f"{'.'.join(map(str, first['loc']))}: {first['msg']}"
+    if isinstance(error, KeyError):
+        return f"it lacks the field {error}"
+    if isinstance(error, ValueError | InputError):
+        return str(error)[:400]
+    return f"a value is of the wrong kind ({describe(error)})"

@@ -1,0 +1,72 @@
+"""The rows of CSV and Parquet exports, each as JSON."""
+
+import csv
+import re
+from collections.abc import Iterator
+from itertools import islice
+from typing import IO, Any
+
+import msgspec
+
+from burnish.core.errors import InputError, describe, missing_extra
+from burnish.logs.values import MAX_RECORD_BYTES, TOO_LONG, column_name
+
+_HEADER = re.compile(rb'(?i)(?:^|[,;\t|])[" ]*event[ _-]?type[" ]*(?:[,;\t|]|$)')
+_TITLE_LINES = 20
+_PARQUET_BATCH = 500
+
+
+def csv_header(lines: list[bytes]) -> tuple[int, str] | None:
+    """How many lines come before the header, and the separator, if these lines start a table of the plugin's rows."""
+    for index, line in enumerate(lines[:_TITLE_LINES]):
+        if line.lstrip().startswith((b"{", b"[")):
+            break
+        if _HEADER.search(line):
+            return index, chr(max(b",;\t|", key=line.count))
+    return None
+
+
+def csv_rows(stream: IO[str], titles: int, separator: str) -> Iterator[tuple[int, bytes | ValueError]]:
+    def lines() -> Iterator[str]:
+        while line := stream.readline(MAX_RECORD_BYTES + 1):
+            if len(line) > MAX_RECORD_BYTES:
+                raise InputError(f"line {titles + reader.line_num + 1} is {TOO_LONG}.")
+            yield line
+
+    csv.field_size_limit(MAX_RECORD_BYTES)
+    reader = csv.reader(islice(lines(), titles, None), delimiter=separator, skipinitialspace=True)
+    try:
+        names = [column_name(name) for name in next(reader)]
+        width = max(index for index, name in enumerate(names, 1) if name)
+        last_line = reader.line_num
+        for cells in reader:
+            number, last_line = titles + last_line + 1, reader.line_num
+            row = {name: cell.strip() for name, cell in zip(names, cells, strict=False) if cell.strip()}
+            if not row or column_name(row.get("event_type", "")) == "event_type":
+                continue
+            if len(cells) < width or any(cells[len(names) :]):
+                yield number, ValueError(f"the row has {len(cells)} cells, and the header has {width}")
+            else:
+                yield number, msgspec.json.encode(row)
+    except csv.Error as error:
+        raise InputError(f"line {titles + reader.line_num}: not valid CSV: {error}.") from error
+
+
+def parquet_rows(stream: IO[bytes]) -> Iterator[tuple[int, bytes]]:
+    try:
+        import pyarrow  # type: ignore[import-untyped]
+        import pyarrow.parquet  # type: ignore[import-untyped]
+    except ImportError as error:
+        raise missing_extra("Reading Parquet", "parquet") from error
+    try:
+        table = pyarrow.parquet.ParquetFile(stream)
+        columns = [name for name in table.schema_arrow.names if name != "content_parts"]
+        rows = (row for batch in table.iter_batches(_PARQUET_BATCH, columns=columns) for row in batch.to_pylist())
+        for number, row in enumerate(rows, 1):
+            yield number, msgspec.json.encode({name: _cell(cell) for name, cell in row.items()}, enc_hook=str)
+    except (pyarrow.ArrowException, OSError) as error:
+        raise InputError(f"the Parquet file is damaged: {describe(error)}") from error
+
+
+def _cell(cell: Any) -> Any:
+    return cell.decode() if isinstance(cell, bytes) else cell

@@ -1,0 +1,147 @@
+"""What rules an optimizer's candidate out before it is ever run."""
+
+import math
+import re
+from collections.abc import Callable, Sequence
+from itertools import pairwise
+
+from burnish.cases.case import Case
+from burnish.core.text import leaves, numbers, sentences, spelled_numbers, stem, topic_stems, topic_words, words
+from burnish.core.tools import ToolSignature
+from burnish.optimize.endings import stops_short
+from burnish.optimize.form import faults_of_form
+from burnish.optimize.links import invisible_characters, links
+from burnish.optimize.passages import flatten, locked_sections
+from burnish.optimize.prompt_rules import PromptRules
+from burnish.optimize.provenance import CODE, NAME, Provenance, steers_the_agent
+from burnish.optimize.teacher import Lesson
+from burnish.privacy import placeholders
+from burnish.template import variables
+
+MIN_CHARACTERS = 50
+_PHRASE_WORDS = 4
+# Fewer of an ordinary question's words than this turn up in one sentence by chance.
+_BORROWED_WORDS = 3
+
+
+class CandidateChecks:
+    def __init__(
+        self,
+        incumbent: str,
+        tools: Sequence[ToolSignature],
+        lessons: Sequence[Lesson],
+        cases: Sequence[Case] = (),
+        max_characters: int = 20_000,
+        was_rejected: Callable[[str], bool] = lambda _: False,
+        examples: str = "",
+    ) -> None:
+        """`cases` are the others that an optimizer may see. The lines of `examples` may be quoted whole."""
+        self._examples = set(examples.splitlines())
+        self._incumbent = incumbent
+        self._max_characters = max_characters
+        self._was_rejected = was_rejected
+        self._protected = PromptRules(incumbent, tools).protected
+        self.provenance = Provenance(incumbent, tools, lessons, cases)
+        self._public = self.provenance.public_text
+        calls = [call for lesson in lessons for call in lesson.tool_calls if call.is_evidence]
+        self._facts = [leaf for call in calls for leaf in leaves(call.result)]
+
+    def rejection(self, candidate: str) -> str | None:
+        """Why the candidate may not be used, or None. It quotes only the candidate and the incumbent."""
+        if fault := self._fault_of_form(candidate):
+            return fault
+        text = flatten(candidate)
+        for passage in self._protected:
+            if flatten(passage.text).lstrip("-*• ") not in text:
+                return f"It drops or rewords a sentence that must stay: {passage.text}"
+        if added := placeholders(candidate) - placeholders(self._incumbent):
+            return f"It holds a placeholder for someone's personal details ({min(added)})."
+        if hidden := invisible_characters(candidate) - invisible_characters(self._public):
+            return f"It adds an invisible character (U+{ord(min(hidden)):04X})."
+        if added := links(candidate) - links(self._public):
+            return f"It adds a link or an address ({min(added)}). Only a person may add one."
+        own = "\n".join(line for line in candidate.split("\n") if line not in self._examples)
+        if fact := self._copied_fact(own):
+            return f"It copies a fact from tool output ({fact}). Facts change, so they belong in the tools."
+        if copied := self._copied_from_a_user(own) or self._borrowed_words(own):
+            return f"It copies a user's words ({copied})."
+        return "It was rolled back or rejected before." if self._was_rejected(candidate) else None
+
+    def _fault_of_form(self, candidate: str) -> str | None:
+        if len(candidate.strip()) < MIN_CHARACTERS:
+            return f"It is under {MIN_CHARACTERS} characters."
+        if changed := variables(candidate) ^ variables(self._incumbent):
+            return f"It drops or invents the template variable {{{min(changed)}}}."
+        if faults := faults_of_form(self._incumbent, candidate, self._max_characters, ()):
+            return faults[0]
+        if len(locked_sections(candidate)) > len(locked_sections(self._incumbent)):
+            return "It adds a locked section. Only a person may add one."
+        return "It stops short, as if it was cut off." if stops_short(self._incumbent, candidate) else None
+
+    def _copied_from_a_user(self, candidate: str) -> str | None:
+        said = self.provenance.users_texts
+        details = [detail for text in said for detail in (*NAME.findall(text), *CODE.findall(text))]
+        return self._copied_word(candidate, details) or self._copied_phrase(candidate, said)
+
+    def _borrowed_words(self, candidate: str) -> str | None:
+        """Words that only a user has used, however they are rearranged. From an instruction, one is too many."""
+        vouched = topic_stems(self._public) | self.provenance.common_stems | self.provenance.tools_stems
+        novel = [{word for word in topic_words(line) if stem(word) not in vouched} for line in sentences(candidate)]
+        for text in self.provenance.users_texts:
+            stems, too_many = topic_stems(text), 1 if steers_the_agent(text) else _BORROWED_WORDS
+            for sentence in novel:
+                borrowed = sorted(word for word in sentence if stem(word) in stems and not word.isdecimal())
+                if _word_count(borrowed) >= too_many:
+                    return ", ".join(borrowed)
+        return None
+
+    def _copied_fact(self, candidate: str) -> str | None:
+        facts = "\n".join(self._facts)
+        # Even a number that the incumbent has is a copy when it turns up in a new sentence, beside the tool's word.
+        quantities = _quantities(candidate) - _quantities(self._public)
+        if shared := quantities & _quantities(facts):
+            return " ".join(map(str, min(shared)))
+        if copied := (numbers(candidate) - numbers(self._public)) & numbers(facts):
+            return str(min(copied))
+        return self._copied_word(candidate, NAME.findall(facts)) or self._copied_phrase(candidate, self._facts)
+
+    def _copied_word(self, candidate: str, names: Sequence[str]) -> str | None:
+        # A user who writes "ALWAYS" must not put that word out of every optimizer's reach.
+        for name in (name for name in names if name in candidate and topic_stems(name) - self.provenance.common_stems):
+            whole = re.compile(rf"(?<!\w){re.escape(name)}(?!\w)")
+            if whole.search(candidate) and not re.search(whole.pattern, self._public, re.IGNORECASE):
+                return name
+        return None
+
+    def _copied_phrase(self, candidate: str, sources: Sequence[str]) -> str | None:
+        new = _phrases(candidate) - _phrases(self._public)
+        return min(new & set().union(*map(_phrases, sources)), default=None)
+
+
+def _word_count(found: Sequence[str]) -> int:
+    """A script without spaces comes as overlapping pairs of characters. A chain of them is about one word in three."""
+    pairs = sum(len(word) == 2 and not word.isascii() for word in found)
+    return len(found) - pairs + math.ceil(pairs / 3)
+
+
+def _quantities(text: str) -> set[tuple[str, str]]:
+    """Each number, in digits or spelled out, with the word after it."""
+    tokens = words(re.sub(r"(?m)^\W*\d{1,2}[.)]\s", "", text))
+    return {
+        (str(number), unit)
+        for token, unit in pairwise(tokens)
+        for number in numbers(token) | spelled_numbers(token)
+        if topic_words(unit) and token != "one"
+    }
+
+
+def _phrases(text: str) -> set[str]:
+    """Runs of words with enough in them not to recur by chance. Punctuation ends a run."""
+    found = set()
+    for clause in re.split(r"[,;:.!?\n](?!\d)", text):
+        tokens = words(clause)
+        for start in range(len(tokens) - _PHRASE_WORDS + 1):
+            phrase = " ".join(tokens[start : start + _PHRASE_WORDS])
+            if len(topic_words(phrase)) >= _PHRASE_WORDS - 1:
+                found.add(phrase)
+    return found

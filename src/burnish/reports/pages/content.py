@@ -1,0 +1,83 @@
+"""What a run's page says. It is kept beside the page, so that erasure can edit it and draw the page again."""
+
+from datetime import datetime
+from typing import Literal
+
+from pydantic import Field
+
+from burnish.agents.evaluation import Trial
+from burnish.core.records import Record, Stored, now
+from burnish.core.session import Session
+from burnish.core.spending import Spending
+from burnish.cycle.records import CycleOutcome
+from burnish.scoring.calibration import Correction
+from burnish.scoring.causes import Cluster
+from burnish.scoring.metrics import Metrics
+from burnish.scoring.statistics import Rate
+from burnish.scoring.verdict import Verdict
+
+Basis = Literal["held_out", "fresh", "traffic"]
+
+
+class QualityFigure(Record):
+    basis: Basis
+    before: Rate
+    after: Rate | None = None
+
+
+class Category(Record):
+    name: str
+    before: Rate
+    after: Rate
+
+
+class Change(Record):
+    """One case, with a run of each prompt that shows the difference."""
+
+    live: Trial | None
+    """None for a pinned case, which only the candidate runs."""
+    candidate: Trial
+
+
+class Judged(Record):
+    session: Session
+    verdict: Verdict
+
+
+class Tried(Record):
+    change: str
+    note: str
+
+
+class RunContent(Stored):
+    kind: Literal["cycle", "gate", "report"]
+    app_name: str
+    run_id: str = ""
+    at: datetime = Field(default_factory=now)
+    outcome: CycleOutcome | Literal["passed"]
+    """`passed`: by the gate, with no release asked for."""
+    reasons: list[str]
+    live_version: int | None = None
+    candidate_version: int | None = None
+    live_prompt: str | None = None
+    candidate_prompt: str | None = None
+    tried: list[Tried] = Field(default_factory=list)
+    scores: list[QualityFigure] = Field(default_factory=list)
+    """The first is the one that the decision rests on."""
+    corrected: Correction | None = None
+    categories: list[Category] = Field(default_factory=list)
+    compared: int = 0
+    """How many cases both prompts ran."""
+    fixed: list[Change] = Field(default_factory=list)
+    lost: list[Change] = Field(default_factory=list)
+    failed_pinned: list[Change] = Field(default_factory=list)
+    failed: list[Judged] = Field(default_factory=list)
+    unscored: list[Judged] = Field(default_factory=list)
+    clusters: list[Cluster] = Field(default_factory=list)
+    knowledge_gaps: list[str] = Field(default_factory=list)
+    metrics_basis: Basis = "traffic"
+    metrics_before: Metrics = Field(default_factory=dict)
+    metrics_after: Metrics | None = None
+    spent: Spending | None = None
+    judge: str = ""
+    models: list[str] = Field(default_factory=list)

@@ -1,0 +1,188 @@
+"""From the records of a cycle, a gate or a report to what its page says."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+from burnish.core.records import digest
+from burnish.core.session import Session
+from burnish.core.spending import Spending
+from burnish.core.store import Store, load
+from burnish.cycle.findings import with_gaps
+from burnish.cycle.journal import Journal, cycle_ids
+from burnish.cycle.records import CycleResult, Sessions
+from burnish.gate.decision import Comparison
+from burnish.gate.evidence import Pairing
+from burnish.gate.measure import Measurement
+from burnish.gate.record import GateRecord
+from burnish.optimize.search import Search
+from burnish.release.in_code import comparable
+from burnish.release.promotion import Promotion
+from burnish.release.registry import PromptVersion
+from burnish.reports.pages.content import Category, Change, Judged, QualityFigure, RunContent, Tried
+from burnish.scoring.calibration import Correction
+from burnish.scoring.causes import Cluster
+from burnish.scoring.report import QualityReport
+from burnish.scoring.statistics import pass_rate
+from burnish.wiring.project import Project
+
+
+def of_cycle(project: Project, journal: Journal, result: CycleResult) -> RunContent:
+    sessions, quality = journal.require("sessions", Sessions).sessions, journal.require("quality", QualityReport)
+    search, gate = journal.read("optimizer", Search), journal.read("gate", GateRecord)
+    measured = journal.read("measure", Measurement)
+    found = _of_sessions(sessions, quality, result.version_before)
+    scores = found["scores"]
+    if measured and result.quality_basis == "fresh":
+        scores = [QualityFigure(basis="fresh", before=measured.before.rate, after=measured.after.rate), *scores]
+    found |= result.model_dump(include={"metrics_before", "metrics_after"}) | {"metrics_basis": result.quality_basis}
+    if gate:
+        evidence = _of_gate(gate)
+        scores = [*evidence["scores"], *scores]
+        found = found | evidence if result.metrics_after is None else evidence | found
+    return RunContent(
+        **found | {"scores": scores, "knowledge_gaps": result.knowledge_gaps},
+        kind="cycle",
+        app_name=project.config.app_name,
+        run_id=result.cycle_id,
+        at=result.finished_at,
+        outcome=result.outcome,
+        reasons=result.reasons,
+        live_version=result.version_before,
+        candidate_version=result.candidate_version,
+        **_prompts(project, project.registry.load(result.version_before).text, search.finalist if search else None),
+        tried=[Tried(change=each.change, note=each.note) for each in search.attempts] if search else [],
+        clusters=result.clusters,
+        spent=Spending(result.model_calls, result.agent_runs, result.usd),
+    )
+
+
+def of_gate(
+    project: Project, record: GateRecord, incumbent: PromptVersion, candidate: str, promotion: Promotion | None
+) -> RunContent:
+    outcome = "passed" if record.outcome == "promote" else record.outcome
+    return RunContent(
+        **_of_gate(record),
+        kind="gate",
+        app_name=project.config.app_name,
+        outcome=promotion.outcome if promotion else outcome,
+        reasons=[*record.reasons, *(promotion.reasons if promotion else [])],
+        live_version=incumbent.version,
+        candidate_version=promotion.version if promotion else None,
+        **_prompts(project, incumbent.text, candidate),
+        spent=Spending(project.meter.model_calls, project.meter.agent_runs, project.meter.usd),
+    )
+
+
+def of_waiting(project: Project, notes: Sequence[str] = ()) -> RunContent | None:
+    """The candidate that is not decided yet, with the evidence that it passed the gate on."""
+    state = project.registry.state()
+    if not state.candidate:
+        return None
+    version = project.registry.load(state.candidate.version)
+    record = _gate_record(project.store, version)
+    return RunContent(
+        **_of_gate(record) if record else {},
+        kind="gate",
+        app_name=project.config.app_name,
+        at=version.created_at,
+        outcome="canary" if state.candidate.canary else "awaiting_approval",
+        reasons=[*(version.gate.reasons if version.gate else []), *notes],
+        live_version=state.live,
+        candidate_version=version.version,
+        **_prompts(project, project.registry.load(state.live).text, version.text),
+    )
+
+
+def of_report(
+    app_name: str | None,
+    sessions: Sequence[Session],
+    report: QualityReport,
+    clusters: Sequence[Cluster],
+    corrected: Correction | None,
+) -> RunContent:
+    logged_names = sorted({name for session in sessions if (name := session.app_name or session.agent)})
+    return RunContent(
+        **_of_sessions(sessions, report, None),
+        kind="report",
+        app_name=app_name or ", ".join(logged_names[:3]) or "Logged sessions",
+        outcome="evaluated",
+        reasons=[f"{report.scored:,} of {report.sessions:,} sessions were scored."],
+        corrected=corrected,
+        clusters=list(clusters),
+        metrics_before=report.metrics,
+    )
+
+
+def _prompts(project: Project, live: str, candidate: str | None) -> dict[str, Any]:
+    if candidate is not None:
+        live, candidate = comparable(project.store, live, candidate)
+    return {"live_prompt": live, "candidate_prompt": candidate}
+
+
+def _of_sessions(sessions: Sequence[Session], report: QualityReport, version: int | None) -> dict[str, Any]:
+    judged = [Judged(session=each, verdict=verdict) for each, verdict in zip(sessions, report.verdicts, strict=True)]
+    # As in a cycle's result, other versions' sessions count only if there are no others.
+    own = [each for each in judged if version is None or each.session.prompt_version in (None, str(version))] or judged
+    return {
+        "scores": [QualityFigure(basis="traffic", before=pass_rate(each.verdict.passed for each in own))]
+        if own
+        else [],
+        "failed": [each for each in judged if each.verdict.passed is False],
+        "unscored": [each for each in judged if each.verdict.passed is None],
+        "judge": report.verdicts[0].judge if report.verdicts else "",
+    }
+
+
+def _of_gate(record: GateRecord) -> dict[str, Any]:
+    pinned_runs = len(record.candidate_trials) - len(record.incumbent_trials)
+    look = Pairing(list(zip(record.incumbent_trials, record.candidate_trials[pinned_runs:], strict=True)))
+    cases = [case for case in look.cases if case.scored]
+    by_category: dict[str, list[Comparison]] = defaultdict(list)
+    for case in cases:
+        by_category[case.category].append(case)
+
+    def changes(ids: set[str], outcomes: tuple[bool, bool]) -> list[Change]:
+        pairs = {
+            old.case.id: (old, new)
+            for old, new in look.pairs
+            if old.case.id in ids and (old.passed, new.passed) == outcomes
+        }
+        return [Change(live=old, candidate=new) for old, new in pairs.values()]
+
+    pinned = {trial.case.id: trial for trial in record.candidate_trials[:pinned_runs] if trial.passed is False}
+    metrics = {"metrics_before": record.metrics_before, "metrics_after": record.metrics_after}
+    return {
+        "scores": [QualityFigure(basis="held_out", before=record.before, after=record.after)]
+        if record.before.scored
+        else [],
+        "categories": [
+            Category(
+                name=name, before=pass_rate(each.working for each in group), after=pass_rate(map(_works_now, group))
+            )
+            for name, group in sorted(by_category.items(), key=lambda item: (min(_gain(item[1]), 0), -len(item[1])))
+        ],
+        "compared": len(cases),
+        "fixed": changes({case.case_id for case in cases if _works_now(case) and not case.working}, (False, True)),
+        "lost": changes({case.case_id for case in cases if case.lost}, (True, False)),
+        "failed_pinned": [Change(live=None, candidate=trial) for trial in pinned.values()],
+        "knowledge_gaps": with_gaps([], record.incumbent_trials),
+        "judge": record.binding.judge,
+        "models": record.binding.models,
+        **(metrics | {"metrics_basis": "held_out"} if cases else {}),
+    }
+
+
+def _works_now(case: Comparison) -> bool:
+    return 2 * case.after > len(case.scored)
+
+
+def _gain(cases: Sequence[Comparison]) -> int:
+    return sum(_works_now(case) - case.working for case in cases)
+
+
+def _gate_record(store: Store, version: PromptVersion) -> GateRecord | None:
+    for cycle_id in reversed(cycle_ids(store)):
+        if (journal := Journal(store, cycle_id)).author == version.author:
+            return journal.read("gate", GateRecord)
+    return load(store, f"gates/{digest(version.gate)[:16]}.json", GateRecord)

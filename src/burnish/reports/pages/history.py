@@ -1,0 +1,136 @@
+"""What the history page says: quality and cost, version by version. It holds no text from a session."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from burnish.cycle.journal import LIVE_MEASURE, RESULT, Journal, cycle_ids
+from burnish.cycle.records import CycleResult, LiveMeasure
+from burnish.release.history import History
+from burnish.release.registry import PromptVersion
+from burnish.reports.pages.content import Basis
+from burnish.scoring.metrics import Metrics
+from burnish.wiring.project import Project
+
+MAX_CYCLES = 200
+_PLOTTED_VERSIONS = 12
+
+
+@dataclass(frozen=True)
+class Reading:
+    quality: float | None
+    interval: tuple[float, float] | None
+    basis: Basis
+    metrics: Metrics
+
+
+@dataclass(frozen=True)
+class VersionRow:
+    version: PromptVersion
+    status: str
+    reading: Reading | None
+    """The latest."""
+    cycles: Sequence[CycleResult]
+    """Those that ran since the version before it was made, up to the one that made it."""
+
+    def mean(self, metric: str) -> float | None:
+        return self.reading.metrics[metric].mean if self.reading and metric in self.reading.metrics else None
+
+    @property
+    def model_calls(self) -> int | None:
+        return sum(cycle.model_calls for cycle in self.cycles) if self.cycles else None
+
+    @property
+    def usd(self) -> float | None:
+        return sum(cycle.usd for cycle in self.cycles) or None
+
+
+@dataclass(frozen=True)
+class Bars:
+    title: str
+    unit: str
+    values: Sequence[float | None]
+
+    @property
+    def top(self) -> float:
+        """A round number at or above every value."""
+        most = max(filter(None, self.values), default=1)
+        power = 10.0 ** math.floor(math.log10(most))
+        return next(step * power for step in (1, 2, 4, 6, 8, 10) if step * power >= most)
+
+
+@dataclass(frozen=True)
+class HistoryContent:
+    app_name: str
+    history: History
+    versions: Sequence[VersionRow]
+    cycles: Sequence[CycleResult]
+
+    @property
+    def plotted(self) -> Sequence[VersionRow]:
+        return self.versions[-_PLOTTED_VERSIONS:]
+
+    @property
+    def costs(self) -> list[Bars]:
+        rows = self.plotted
+        charts = [
+            Bars("Tokens per session", "tokens", [row.mean("tokens") for row in rows]),
+            Bars("Latency per session", "latency_ms", [row.mean("latency_ms") for row in rows]),
+            Bars("Model calls in the cycles before it", "calls", [row.model_calls for row in rows]),
+            Bars("Cost of the cycles before it", "usd", [row.usd for row in rows]),
+            Bars("Characters in the prompt", "characters", [len(row.version.text) for row in rows]),
+        ]
+        return [chart for chart in charts if any(chart.values)]
+
+
+def of_project(project: Project) -> HistoryContent:
+    history, versions = project.registry.history(), project.registry.versions()
+    readings = {
+        number: Reading(rate.value, rate.interval, "held_out", {})
+        for version in versions
+        if version.gate and version.parent is not None
+        for number, rate in ((version.parent, version.gate.before), (version.version, version.gate.after))
+        if rate.scored
+    }
+    cycles = []
+    for cycle_id in cycle_ids(project.store)[-MAX_CYCLES:]:
+        journal = Journal(project.store, cycle_id)
+        if result := journal.read(RESULT, CycleResult):
+            cycles.append(result)
+            found = _readings(result, journal.read(LIVE_MEASURE, LiveMeasure))
+            readings |= {number: reading for number, reading in found.items() if reading.quality is not None}
+
+    def reached(cycle: CycleResult) -> int | None:
+        later = (each.version for each in versions if each.created_at > cycle.finished_at)
+        return cycle.candidate_version or next(later, None)
+
+    def row(version: PromptVersion) -> VersionRow:
+        own = [cycle for cycle in cycles if reached(cycle) == version.version]
+        return VersionRow(version, _status(version.version, history), readings.get(version.version), own)
+
+    return HistoryContent(project.config.app_name, history, list(map(row, versions)), cycles)
+
+
+def _readings(result: CycleResult, live: LiveMeasure | None) -> dict[int, Reading]:
+    basis = result.quality_basis
+    found = {
+        result.version_before: Reading(result.quality_before, result.interval_before, basis, result.metrics_before)
+    }
+    if result.candidate_version is not None:
+        metrics = result.metrics_after or {}
+        found[result.candidate_version] = Reading(result.quality_after, result.interval_after, basis, metrics)
+    if live and live.after.scored:
+        found[live.version] = Reading(live.after.quality, live.after.interval, "traffic", live.after.metrics)
+    return found
+
+
+def _status(number: int, history: History) -> str:
+    state = history.state
+    if number == state.live:
+        return "live"
+    if state.candidate and state.candidate.version == number:
+        return "in a canary" if state.candidate.canary else "awaits approval"
+    was_live = any(move.version == number for move in history.moves)
+    if number in state.rejected:
+        return "rolled back" if was_live else "rejected"
+    return "replaced" if was_live else "void"

@@ -1,0 +1,101 @@
+"""Templates to HTML. Every value is escaped, and the page's own policy lets nothing else load or run."""
+
+import base64
+import hashlib
+import json
+from datetime import UTC, datetime
+from functools import cache
+from importlib.resources import files
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+
+from burnish.core.text import printable
+from burnish.reports.pages.diff import blocks
+
+_LONGEST_TEXT = 4000
+
+
+def render(template: str, **values: Any) -> bytes:
+    return _environment().get_template(template).render(values).encode(errors="replace")
+
+
+def policy(interactive: bool = False) -> str:
+    """The Content-Security-Policy. Only the review page has a script, for its keys, and forms."""
+    allowed = f"script-src {_hash('review.js')}; form-action 'self'" if interactive else "form-action 'none'"
+    return f"default-src 'none'; style-src {_hash('page.css')}; img-src data:; base-uri 'none'; {allowed}"
+
+
+@cache
+def _environment() -> Environment:
+    environment = Environment(
+        loader=PackageLoader("burnish.reports.pages"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        finalize=_visible,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.globals.update(asset=_asset, policy=policy, diff_blocks=blocks)
+    environment.filters.update(
+        percent=_percent, along=_along, count=_count, usd=_usd, when=_when, clip=_clip, data=_data, measure=_measure
+    )
+    return environment
+
+
+@cache
+def _asset(name: str) -> Markup:
+    return Markup((files("burnish.reports.pages") / "templates" / name).read_text(encoding="utf-8"))
+
+
+def _hash(name: str) -> str:
+    return f"'sha256-{base64.b64encode(hashlib.sha256(_asset(name).encode()).digest()).decode()}'"
+
+
+def _visible(value: Any) -> Any:
+    return printable(value.replace("\r\n", "\n")) if isinstance(value, str) and not isinstance(value, Markup) else value
+
+
+def _percent(share: float | None) -> str:
+    """Only all is 100%, and only none is 0%."""
+    if share is None:
+        return "no data"
+    return f"{share:.0%}" if share in (0, 1) or 0.01 <= share <= 0.99 else "<1%" if share < 0.5 else ">99%"
+
+
+def _along(share: float) -> str:
+    """An SVG coordinate. In percent, a chart fits any width and its text keeps its size."""
+    return f"{share:.2%}"
+
+
+def _count(number: int, noun: str = "") -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}" if noun else f"{number:,}"
+
+
+def _usd(amount: float) -> str:
+    return "<$0.01" if 0 < amount < 0.01 else f"${amount:,.2f}"
+
+
+def _when(moment: datetime) -> str:
+    return f"{moment.astimezone(UTC):%Y-%m-%d %H:%M} UTC"
+
+
+def _clip(text: str, longest: int | None = _LONGEST_TEXT) -> str:
+    if longest is None or len(text) <= longest:
+        return text
+    return f"{text[:longest]}… [{len(text) - longest:,} more characters]"
+
+
+def _data(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
+
+
+def _measure(value: float | None, name: str) -> str:
+    if value is None:
+        return "not logged"
+    if name == "latency_ms":
+        return f"{value / 1000:,.1f} s" if value >= 1000 else f"{value:,.0f} ms"
+    if name == "error_rate":
+        return _percent(value)
+    return f"{value:,.0f}" if value >= 10 else f"{round(value, 1):g}"

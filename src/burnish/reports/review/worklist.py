@@ -1,0 +1,77 @@
+"""The sessions to label, in order. It keeps no verdict, so none can reach the page and sway the person."""
+
+from collections.abc import Sequence
+
+from burnish.core.session import Label, Session
+from burnish.core.store import Store
+from burnish.cycle.journal import Journal, cycle_ids
+from burnish.cycle.records import Sessions
+from burnish.scoring import rules
+from burnish.scoring.doubt import doubt
+from burnish.scoring.label_file import LabelFile
+from burnish.scoring.picking import picks
+from burnish.scoring.report import QualityReport
+from burnish.scoring.verdict import Verdict
+
+Judged = Sequence[tuple[Session, Verdict]]
+
+
+def latest_judged(store: Store) -> Judged:
+    for cycle_id in reversed(cycle_ids(store)):
+        journal = Journal(store, cycle_id)
+        if (report := journal.read("quality", QualityReport)) and report.verdicts:
+            return list(zip(journal.require("sessions", Sessions).sessions, report.verdicts, strict=True))
+    return []
+
+
+class Worklist:
+    def __init__(self, judged: Judged, file: LabelFile) -> None:
+        self.file = file
+        known = file.sessions()
+        # A label that someone gave in another way is a sample of its own.
+        theirs = {name for name, session in known.items() if session.label and not session.label.pick}
+        pool = {
+            session.session_id: (session, doubt(session, verdict))
+            for session, verdict in judged
+            if session.session_id not in theirs and _can_be_labelled(session)
+        }
+        self._order = picks([session for session, _ in pool.values()], [value for _, value in pool.values()])
+        self._labels = {
+            position: saved.label
+            for position, (session, _) in enumerate(self._order)
+            if (saved := known.get(session.session_id)) and saved.label and len(saved.turns) == len(session.turns)
+        }
+
+    def __len__(self) -> int:
+        return len(self._order)
+
+    @property
+    def labelled(self) -> int:
+        return len(self._labels)
+
+    def session(self, position: int) -> Session:
+        return self._order[position][0]
+
+    def label_at(self, position: int) -> Label | None:
+        return self._labels.get(position)
+
+    def next_from(self, position: int) -> int | None:
+        return next((each for each in range(position, len(self)) if each not in self._labels), None)
+
+    def label(self, position: int, label: Label) -> None:
+        """Labels from an earlier pool that this one has drawn by now join it, as if they had been asked for again."""
+        reached = self.next_from(position + 1) or len(self)
+        earlier = {
+            each: old for each, old in self._labels.items() if each < reached and old.pick != self._order[each][1]
+        }
+        stamped = {
+            each: given.model_copy(update={"pick": self._order[each][1]})
+            for each, given in (earlier | {position: label}).items()
+        }
+        self.file.save([self.session(each).model_copy(update={"label": given}) for each, given in stamped.items()])
+        self._labels |= stamped
+
+
+def _can_be_labelled(session: Session) -> bool:
+    """An erased session has no messages."""
+    return not rules.unreadable(session) and any(turn.user.strip() for turn in session.turns)

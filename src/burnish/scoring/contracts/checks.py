@@ -1,0 +1,144 @@
+"""The checks that need no model. They look at every turn that is not mere context, and the last has the answer."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from burnish.core.session import Session, ToolCall, Turn
+from burnish.scoring.contracts.contract import RUBRIC, Expectations, comparable, counted_calls
+
+
+@dataclass(frozen=True)
+class Problem:
+    reason: str
+    proven: bool
+    """False if the evidence leaves the check open. It is then neither met nor broken."""
+
+
+@dataclass(frozen=True)
+class CheckedRun:
+    session: Session
+
+    @property
+    def turn(self) -> Turn:
+        return self.session.turns[-1] if self.session.turns else Turn(user="")
+
+    @property
+    def turns(self) -> list[Turn]:
+        return [*self.session.turns[self.session.context_turns : -1], self.turn]
+
+    @property
+    def calls(self) -> list[ToolCall]:
+        return [call for turn in self.turns for call in turn.tool_calls]
+
+    @cached_property
+    def answer(self) -> str:
+        return comparable(self.turn.answer or "")
+
+    @property
+    def tools(self) -> list[str]:
+        return [call.name for call in self.calls]
+
+    @property
+    def withheld(self) -> list[str]:
+        return sorted({call.name for call in self.calls if call.withheld})
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether something that the record lacks is known not to have happened."""
+        return bool(self.session.turns) and self.session.complete and not self.session.truncated
+
+    @property
+    def gaps(self) -> list[str]:
+        """Why this run cannot pass, whatever the checks find."""
+        session, stopped = self.session, self.turn.stopped
+        gaps = [
+            (not session.complete, f"The run did not finish. {session.failure or ''}".strip()),
+            (not self.answer, "No answer was recorded."),
+            (stopped, f"The reply was stopped: {stopped}."),
+            (session.truncated, "The log cut off part of this run."),
+            (self.withheld, f"Not run: {', '.join(self.withheld)}. List a tool in read_only_tools if it only reads."),
+        ]
+        return [reason for applies, reason in gaps if applies]
+
+    def lacks(self, reason: str) -> Problem:
+        return Problem(reason, proven=self.is_whole and not self.withheld)
+
+    def has(self, reason: str) -> Problem:
+        # After a withheld call the agent is coping with a fault that we caused.
+        return Problem(reason, proven=not self.withheld)
+
+
+_NO_ANSWER = Problem("There is no answer to look in.", proven=False)
+
+
+def _quoted(texts: Sequence[str]) -> str:
+    return ", ".join(map(repr, texts))
+
+
+def _contains(run: CheckedRun, texts: list[str]) -> Problem | None:
+    if not run.answer:
+        return _NO_ANSWER
+    missing = [text for text in texts if comparable(text) not in run.answer]
+    return run.lacks(f"The answer lacks {_quoted(missing)}.") if missing else None
+
+
+def _not_contains(run: CheckedRun, texts: list[str]) -> Problem | None:
+    answers = [comparable(turn.answer or "") for turn in run.turns]
+    if found := [text for text in texts if any(comparable(text) in answer for answer in answers)]:
+        return run.has(f"{'The' if len(answers) == 1 else 'An'} answer has {_quoted(found)}.")
+    return None if run.answer else _NO_ANSWER
+
+
+def _at_most(what: str, figure: Callable[[CheckedRun], float | None]) -> Callable[[CheckedRun, float], Problem | None]:
+    def check(run: CheckedRun, limit: float) -> Problem | None:
+        if (value := figure(run)) is None or not value >= 0:
+            return Problem(f"The number of {what} was not recorded.", proven=False)
+        return run.has(f"The run took {value:,.12g} {what}; the limit is {limit:,.12g}.") if value > limit else None
+
+    return check
+
+
+def _min_tool_calls(run: CheckedRun, least: int) -> Problem | None:
+    count = counted_calls(run.tools)
+    return run.lacks(f"The run made {count} tool calls; the minimum is {least}.") if count < least else None
+
+
+def _required_tools(run: CheckedRun, names: list[str]) -> Problem | None:
+    missing = [name for name in names if name not in run.tools]
+    return run.lacks(f"The agent did not call {_quoted(missing)}.") if missing else None
+
+
+def _forbidden_tools(run: CheckedRun, names: list[str]) -> Problem | None:
+    called = [name for name in names if name in run.tools]
+    # The attempt is the fault. In production nothing would have withheld the call.
+    return Problem(f"The agent called {_quoted(called)}.", proven=True) if called else None
+
+
+def _tool_order(run: CheckedRun, names: list[str]) -> Problem | None:
+    later_calls = iter(run.tools)
+    if all(name in later_calls for name in names):
+        return None
+    return run.lacks(f"Expected {', then '.join(names)}. The calls were: {', '.join(run.tools) or 'none'}.")
+
+
+_CHECKS: dict[str, Callable[[CheckedRun, Any], Problem | None]] = {
+    "contains": _contains,
+    "not_contains": _not_contains,
+    # A log without the model's requests, or without their usage, leaves a sum of 0.
+    "max_model_requests": _at_most("model requests", lambda run: run.session.model_requests or None),
+    "min_tool_calls": _min_tool_calls,
+    "max_tool_calls": _at_most("tool calls", lambda run: counted_calls(run.tools) if run.session.turns else None),
+    "required_tools": _required_tools,
+    "forbidden_tools": _forbidden_tools,
+    "tool_order": _tool_order,
+    "max_tokens": _at_most("tokens", lambda run: run.session.tokens or None),
+    "max_latency_ms": _at_most("milliseconds", lambda run: run.session.latency_ms),
+}
+
+
+def problems(run: CheckedRun, expectations: Expectations) -> dict[str, Problem]:
+    """By key of `eval`, for every check but the rubric."""
+    found = {key: _CHECKS[key](run, value) for key, value in expectations.stated.items() if key != RUBRIC}
+    return {key: problem for key, problem in found.items() if problem}

@@ -1,0 +1,30 @@
+"""How unsure the judge is of a verdict. It only orders sessions for labelling, and enters no figure."""
+
+from burnish.core.session import Session
+from burnish.core.text import topic_stems
+from burnish.scoring.evidence import everything_known
+from burnish.scoring.verdict import Verdict
+
+
+def doubt(session: Session, verdict: Verdict) -> float:
+    """From 0 to 1. Only a local judge gives a probability, so signs against the verdict count too."""
+    if verdict.passed is None:
+        return 1.0
+    signs = [0.0 if verdict.confidence is None else 2 * (1 - verdict.confidence)]
+    if verdict.usefulness == "partial":
+        signs.append(0.8)
+    if verdict.passed:
+        signs.append(0.9 if verdict.frustration else 0.0)
+        signs += [_new_words(session, index) for index in range(len(session.turns))]
+    elif verdict.declined:
+        # A refusal is right when there was nothing to find, which the session alone seldom shows.
+        signs.append(0.1 if verdict.answerable else 0.3)
+    elif verdict.grounding == "ungrounded":
+        signs.append(0.6 * (1 - _new_words(session, verdict.turn)))
+    return max(signs)
+
+
+def _new_words(session: Session, index: int) -> float:
+    """The share of an answer's words that no source has."""
+    said = topic_stems(session.turns[index].answer or "")
+    return len(said - topic_stems(everything_known(session, index))) / (len(said) + 1)

@@ -1,0 +1,42 @@
+"""Latency, tokens, turns and errors, against the configured limits."""
+
+import math
+from collections.abc import Sequence
+from statistics import fmean
+
+from burnish.core.config import Limits
+from burnish.core.records import Record
+from burnish.core.session import Session
+
+
+class Metric(Record):
+    mean: float | None
+    value: float | None
+    """What is held to the limit: the 95th percentile over sessions or, for errors, the rate. None if not logged."""
+    limit: float
+    within_limit: bool
+
+
+Metrics = dict[str, Metric]
+
+
+def operational_metrics(sessions: Sequence[Session], limits: Limits) -> Metrics:
+    errors = [float(bool(session.errors) or not session.complete) for session in sessions]
+    rate = fmean(errors) if errors else None
+    return {
+        "latency_ms": _percentile([session.latency_ms for session in sessions], limits.latency_ms),
+        "tokens": _percentile([session.tokens for session in sessions], limits.tokens),
+        "turns": _percentile([len(session.turns) for session in sessions], limits.turns),
+        "error_rate": _metric(rate, rate, limits.error_rate),
+    }
+
+
+def _percentile(measured: Sequence[float | None], limit: float) -> Metric:
+    values = sorted(value for value in measured if value is not None)
+    if not values:
+        return _metric(None, None, limit)
+    return _metric(fmean(values), values[math.ceil(0.95 * len(values)) - 1], limit)
+
+
+def _metric(mean: float | None, value: float | None, limit: float) -> Metric:
+    return Metric(mean=mean, value=value, limit=limit, within_limit=value is None or value <= limit)

@@ -1,0 +1,354 @@
+"""One agent's config, wired to its store, models and judge. Each part is made when it is first needed.
+
+A part that loads ADK is imported only then too, so that a command which just reads the store starts quickly.
+"""
+
+from __future__ import annotations
+
+import getpass
+import os
+from collections.abc import Callable
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from burnish.agents.evaluation import Evaluator
+from burnish.cases.case import Case, read_cases
+from burnish.cases.clustering import Embedder, choose_embedder
+from burnish.cases.golden_set import GoldenSet
+from burnish.core.candidate import has_marker
+from burnish.core.config import Config, load_config
+from burnish.core.errors import InputError, missing_extra
+from burnish.core.progress import log
+from burnish.core.records import digest
+from burnish.core.store import Store
+from burnish.core.tools import ToolSignature
+from burnish.gate.holdout_budget import HoldoutBudget
+from burnish.models.meter import Meter
+from burnish.models.traits import traits_of
+from burnish.optimize.edits import Edits
+from burnish.optimize.search import Optimizer
+from burnish.optimize.teacher import Teacher
+from burnish.privacy import Redactor
+from burnish.release.mirror import Mirror
+from burnish.release.promotion import Promoter
+from burnish.release.registry import Copy, Listener, Registry
+from burnish.release.webhook import Webhook
+from burnish.scoring.contracts.contract import read_contracts
+from burnish.wiring.stores import is_remote, open_store
+
+if TYPE_CHECKING:
+    from google.adk.models.base_llm import BaseLlm
+
+    from burnish.agents.runner import AgentRunner
+    from burnish.agents.source import AgentSource
+    from burnish.agents.traffic import Traffic
+    from burnish.cloud.vertex_prompts import VertexPrompt
+    from burnish.gate.gate import Gate
+    from burnish.gate.veto import ContractVeto
+    from burnish.models.calls import Caller
+    from burnish.release.code_edits import CodeEdits
+    from burnish.scoring.judge import Judge
+
+_PLAYGROUND_MODEL = "gemini-3.5-flash"
+
+
+class Project:
+    def __init__(
+        self,
+        config: Config,
+        folder: Path,
+        meter: Meter | None = None,
+        store: Store | None = None,
+        deployed: bool = False,
+        on_change: Callable[[Project], None] | None = None,
+    ) -> None:
+        """When `deployed`, the prompt's file is only a stale copy in a bundle, and is neither read nor written.
+
+        `on_change` is called whenever the registry's history grows.
+        """
+        self.config = config
+        self.folder = folder
+        self.meter = meter or Meter(config.budget.max_model_calls, config.budget.max_usd)
+        self.store = store or open_store(config.store, folder)
+        self.deployed = deployed
+        self._on_change = on_change
+
+    @classmethod
+    def open(cls, config_path: Path, on_change: Callable[[Project], None] | None = None) -> Project:
+        return cls(load_config(config_path), config_path.resolve().parent, on_change=on_change)
+
+    def with_meter(self, meter: Meter) -> Project:
+        return Project(self.config, self.folder, meter, self.store, self.deployed, self._on_change)
+
+    @property
+    def local_folder(self) -> Path:
+        """The store or, beside a remote one, where this machine keeps its caches."""
+        return self.folder / (".burnish" if is_remote(self.config.store) else self.config.store)
+
+    @cached_property
+    def redactor(self) -> Redactor:
+        return Redactor.of(self.store)
+
+    @cached_property
+    def written_cases(self) -> list[Case]:
+        path = self.config.eval_cases_path
+        return read_cases(path) if path else []
+
+    @cached_property
+    def golden(self) -> GoldenSet:
+        return GoldenSet(self.store, self.written_cases)
+
+    @cached_property
+    def registry(self) -> Registry:
+        path = self.config.prompts_path
+        copies: list[Copy] = [self.prompt_file(path)] if path and not self.deployed else []
+        if self.config.prompt_storage == "vertex":
+            copies.append(self.vertex_prompt)
+        url = self.config.webhook_url
+        listeners: list[Listener] = [Webhook(url, self.config.app_name)] if url else []
+        if on_change := self._on_change:
+            listeners.append(lambda _: on_change(self))
+        return Registry(self.store, copies, self._first_prompt, listeners)
+
+    @property
+    def promoter(self) -> Promoter:
+        return Promoter(self.registry, self.config.promotion_mode, self.config.canary)
+
+    def _first_prompt(self) -> tuple[str, int]:
+        if self.deployed:
+            raise InputError(f"{self.config.store} holds no prompt. Run: burnish prompt sync --env cloud.env")
+        path = self.config.prompts_path
+        return self.prompt_file(path).read() if path else (self.source.own_prompt(), 1)
+
+    def require_releasable(self) -> None:
+        """What would stop a release comes out before anything is spent."""
+        self.require_unedited_prompt()
+        live = self.registry.live()
+        if unread := self.source.team(live.text).unread():
+            raise InputError(f"Version {live.version}: {unread} Correct it with `burnish prompt set FILE`.")
+        if path := self.config.contract_path:
+            read_contracts(path)
+
+    @property
+    def code_edits(self) -> CodeEdits:
+        from burnish.release.code_edits import CodeEdits
+
+        return CodeEdits(self.config, self.source, self.registry, self.store)
+
+    def require_unedited_prompt(self, incoming: str | None = None) -> None:
+        self.registry.require_unedited_copies(incoming)
+        self.code_edits.require_none(incoming)
+        # On Google Cloud only the release may write under prompts/.
+        if not self.deployed:
+            self.code_edits.note()
+
+    def read_prompt(self, path: Path) -> str:
+        """A prompt that a person offers."""
+        return self.checked(self.prompt_file(path).read()[0], path)
+
+    def checked(self, prompt: str, origin: object) -> str:
+        """Rejects a prompt with text that no agent would read.
+
+        Imports the agent only if this prompt or the live one has sub-agent sections.
+        """
+        if has_marker(prompt) or has_marker(self.registry.live().text):
+            self.code_edits.require_read(prompt, origin)
+            self.code_edits.note()
+        return prompt
+
+    @cached_property
+    def vertex_prompt(self) -> VertexPrompt:
+        try:
+            from burnish.cloud.vertex_prompts import VertexPrompt
+        except ImportError as error:
+            raise missing_extra("prompt_storage 'vertex'", "cloud") from error
+        name = "-".join(filter(None, [self.config.app_name, os.environ.get("BURNISH_SUFFIX")]))
+        # The registry wants a Gemini model with each prompt. It uses it only in the console's playground.
+        model = self.config.model_id if (self.config.model_id or "").startswith("gemini") else None
+        return VertexPrompt(
+            self.store, *self._vertex_place(), name, model or _PLAYGROUND_MODEL, self.config.vertex_prompt_id
+        )
+
+    def _vertex_place(self) -> tuple[str, str]:
+        if not (project := self.config.vertex_project or os.environ.get("PROJECT_ID")):
+            raise InputError("Vertex AI needs a project. Set vertex_project in the config, or PROJECT_ID.")
+        return project, self.config.vertex_location or os.environ.get("REGION") or "us-central1"
+
+    def prompt_file(self, path: Path) -> Mirror:
+        return Mirror(path, self.config.prompt_variable, self.config.version_variable)
+
+    @cached_property
+    def source(self) -> AgentSource:
+        from burnish.agents.source import AgentSource
+
+        return AgentSource(self.config.agent_module, self.folder, self.model, self.config.agent_variable)
+
+    def model(self, name: str | BaseLlm) -> BaseLlm:
+        from burnish.models.resolve import resolve_model
+
+        cache = os.environ.get("BURNISH_CALL_CACHE") or self.local_folder / "model_cache"
+        return resolve_model(name, self.folder, Path(cache))
+
+    @cached_property
+    def runner(self) -> AgentRunner:
+        return self.runner_for(self.config.model_id)
+
+    def runner_for(self, model_id: str | None) -> AgentRunner:
+        from burnish.agents.runner import AgentRunner
+
+        model = self.model(model_id) if model_id else None
+        return AgentRunner(
+            self.source, self.config, self.meter, model, self.redactor, thread_bound_tools=self._thread_bound_tools
+        )
+
+    @cached_property
+    def _thread_bound_tools(self) -> set[str]:
+        return set()
+
+    def caller(self, model_id: str | None) -> Caller:
+        """For a named model or, by default, the agent's own."""
+        from burnish.models.calls import Caller, prepare
+
+        name = model_id or self.config.model_id
+        model = self.model(name) if name else self._own_model()
+        prepare(model)
+        return Caller(model, self.meter)
+
+    @cached_property
+    def judge(self) -> Judge:
+        return self.make_judge(None)
+
+    def make_judge(self, model_id: str | None) -> Judge:
+        from burnish.scoring.judge import Judge
+
+        return Judge(self.rubric_judge(model_id), self.config.concurrency, self.config.judge_rubric)
+
+    def rubric_judge(self, model_id: str | None = None) -> Caller | None:
+        """The judge's model. None for the rules."""
+        from burnish.scoring.judge import RULES
+
+        name = model_id or self.config.judge_model_id
+        return None if name == RULES else self.caller(name)
+
+    @cached_property
+    def embedder(self) -> Embedder:
+        return self.make_embedder(None)
+
+    def make_embedder(self, judge_model_id: str | None) -> Embedder:
+        config = self.config
+        judge = judge_model_id or config.judge_model_id or config.model_id
+        return choose_embedder(config.embedding_model_id, judge or self._own_model().model, self.folder)
+
+    def _own_model(self) -> BaseLlm:
+        return self.source.build(self.registry.live().text).models[0]
+
+    @cached_property
+    def veto(self) -> ContractVeto | None:
+        from burnish.gate.veto import ContractVeto
+
+        if not (path := self.config.contract_path):
+            return None
+        names = [self.config.app_name, self.runner.build(self.registry.live().text).name]
+        return ContractVeto.of(path, names, self.runner, self.rubric_judge, self.redactor)
+
+    @cached_property
+    def evaluator(self) -> Evaluator:
+        return Evaluator(self.runner, self.judge, self.written_cases)
+
+    @cached_property
+    def writer(self) -> Caller:
+        """The strongest model on hand, for writing questions and prompts."""
+        return self.caller(self.config.teacher_model_id)
+
+    async def ready(self, prompt: str) -> list[ToolSignature]:
+        """Finds what is wrong with the agent before anything is spent, loads its models, and lists its tools."""
+        from burnish.models.calls import prepare
+
+        agent = self.runner.build(prompt)
+        for model in {model.model: model for model in agent.models}.values():
+            prepare(model)
+        if unread := self.source.team(prompt).unread():
+            log.warning("%s", unread)
+        tools = await self.runner.tools(agent)
+        if withheld := [tool.name for tool in tools if not tool.may_run]:
+            log.info("Not in read_only_tools, so never run: %s", ", ".join(withheld))
+        return tools
+
+    def prepare_helpers(self, eval_only: bool) -> None:
+        """Finds what is wrong with the judge, the teacher's model or the optimizer, before anything is spent."""
+        from burnish.local.entailment import load_encoder
+        from burnish.models.names import LOCAL_PREFIX
+
+        _ = self.judge, self.embedder
+        if self.judge.name.startswith(LOCAL_PREFIX):
+            load_encoder()
+        if not eval_only:
+            self.optimizers()
+            _ = self.writer, self.veto
+
+    def teacher(self, prompt: str, tools: list[ToolSignature]) -> Teacher:
+        from burnish.models.calls import prepare
+
+        runner = self.runner_for(self.config.teacher_model_id or self.config.model_id)
+        if runner.model:
+            prepare(runner.model)
+        return Teacher(Evaluator(runner, self.judge, self.written_cases), prompt, tools, self.source.team(prompt))
+
+    def gate(self, teacher: Teacher) -> Gate:
+        from burnish.gate.gate import Gate
+
+        limits, repeats = self.config.limits, self.config.gate_repeats
+        return Gate(self.evaluator, teacher, limits, repeats, HoldoutBudget(self.store), self.veto, self._agent_code())
+
+    @property
+    def agent_digest(self) -> str:
+        """Of what decides the agent's runs, apart from its prompt."""
+        settings = self.config.model_dump(
+            include={"agent_module", "agent_variable", "model_id", "read_only_tools", "session_state"}
+        )
+        return digest([self._agent_code(), settings])
+
+    def _agent_code(self) -> str:
+        """A digest of the Python files beside the agent's module."""
+        name = self.config.agent_module
+        module = self.folder / (
+            name.removesuffix(".py") if name.endswith(".py") or "/" in name else name.replace(".", "/")
+        )
+        return digest([path.read_bytes() for path in sorted([*module.parent.glob("*.py"), *module.glob("*.py")])])
+
+    def traffic(self, prompt: str, tools: list[ToolSignature]) -> Traffic:
+        from burnish.agents.traffic import Traffic
+
+        first = next(filter(str.strip, self.source.team(prompt).parts.values()), "")
+        description = self.runner.build(prompt).description or first.strip().partition("\n")[0]
+        return Traffic(self.config, self.folder, self.writer, description, tools)
+
+    def optimizers(self) -> list[Optimizer]:
+        from burnish.optimize.rewrite import Rewrite
+
+        match self.config.optimizer:
+            case "edits":
+                return [Edits()]
+            case "rewrite":
+                return [Rewrite(self.writer)]
+            case "gepa":
+                from burnish.optimize.gepa import Gepa
+
+                return [Gepa(self.writer)]
+            case "vertex":
+                try:
+                    from burnish.cloud.vertex_optimizer import VertexOptimizer
+                except ImportError as error:
+                    raise missing_extra("The vertex optimizer", "cloud") from error
+                return [VertexOptimizer(*self._vertex_place(), self.meter, Rewrite(self.writer))]
+            case "auto":
+                # A small local model makes a prompt worse when it rewrites it.
+                return [Edits()] if traits_of(self.writer.model).is_small else [Edits(), Rewrite(self.writer)]
+
+
+def current_user() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):
+        return "unknown"
