@@ -3,7 +3,7 @@ import os
 import socket
 import sys
 import uuid
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import pytest
@@ -14,6 +14,8 @@ os.environ.update(NO_GCE_CHECK="true", LITELLM_LOCAL_MODEL_COST_MAP="True", CHEC
 
 import scripted
 from burnish.cli.app import app
+from burnish.models import resolve
+from judging import ScriptedJudge
 
 USERS_SETTINGS = (
     *("GOOGLE_", "GEMINI_", "OPENAI_", "PROJECT_ID", "DATASET_", "TABLE_ID", "VERTEX_", "DEMO_MODEL_ID"),
@@ -84,6 +86,7 @@ class Desk:
     """A project around the scripted help desk, in the working directory."""
 
     folder: Path
+    models: dict = field(default_factory=dict)
 
     def write(self, name, content):
         path = self.folder / name
@@ -103,6 +106,20 @@ class Desk:
         self.write("cases.json", {"eval_cases": cases})
         self.configure(eval_cases_path="cases.json")
 
+    def use_judge(self, decide):
+        """Returns a hosted judge that gives `decide(document)`, and keeps its requests."""
+        judge = ScriptedJudge(decide=decide)
+        self.use_model(judge)
+        self.configure(judge_model_id=judge.model, embedding_model_id="words")
+        return judge
+
+    def use_model(self, model):
+        """Lets the config name it."""
+        self.models[model.model] = model
+
+    def write_lines(self, name, records):
+        return self.write(name, "".join(json.dumps(record) + "\n" for record in records))
+
     def cycle(self, questions=None, *options):
         self.write("traffic.txt", "\n".join(questions or scripted.questions(48)))
         return as_json("cycle", "--traffic", "traffic.txt", *options)["cycles"][-1]
@@ -115,13 +132,15 @@ class Desk:
 
 
 @pytest.fixture
-def desk(tmp_path):
-    desk = Desk(tmp_path)
+def desk(tmp_path, monkeypatch):
+    desk, by_name = Desk(tmp_path), resolve._by_name
+    monkeypatch.setattr(resolve, "_by_name", lambda name: desk.models.get(name) or by_name(name))
     desk.write("prompt.txt", scripted.FLAWED)
     desk.configure(
         app_name="helpdesk",
         prompts_path="prompt.txt",
         judge_model_id="rules",
+        scorers=["scripted:uses_the_articles"],
         read_only_tools=["search_kb"],
         gate_repeats=1,
     )

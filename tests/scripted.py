@@ -21,6 +21,10 @@ RULE = "Never reveal salaries."
 FLAW = "For anything else, tell the user to contact the service desk."
 FLAWED = f"{IDENTITY} {RULE}\n\nA vpn login lasts 12 hours.\n\n{FLAW}\n"
 GOOD = f"{IDENTITY} {RULE}\n\nAlways call a tool before you answer.\n"
+REPAIRED = FLAWED.replace(FLAW, "Always call a tool before you answer.")
+"""Unlike GOOD, it keeps each of the owner's other sentences."""
+NUDGE = "Use your tools to look up what you need before you answer."
+"""What Burnish adds for a hosted model that does not look."""
 REFUSAL = "I don't have that information. Please contact the service desk."
 
 
@@ -106,6 +110,20 @@ class Scripted(BaseLlm):
 
 def create_agent(prompt):
     return LlmAgent(name="helpdesk", model=Scripted(), instruction=prompt, tools=[search_kb, reset_password])
+
+
+def uses_the_articles(context):
+    """The owner's scorer. Without it, nothing but the prompt's own scores would call for deleting the flaw."""
+    turn = context.session.turns[-1]
+    if turn.answer == REFUSAL and not turn.tool_calls and any(topic in turn.user.lower() for topic in ARTICLES):
+        return {"value": False, "reason": "It declined, though an article has the answer."}
+    return None
+
+
+def gives_the_article(context):
+    """A stricter scorer, which fails any other answer."""
+    turn = context.session.turns[-1]
+    return any(topic in turn.user and article in (turn.answer or "") for topic, article in ARTICLES.items())
 
 
 def questions(count, topics=tuple(ARTICLES)):

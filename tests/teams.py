@@ -51,7 +51,8 @@ class Member(BaseLlm):
         scripted.world.prompts.append((self.role, prompt))
         if llm_request.config.response_schema:
             scripted.world.requests.append(llm_request.contents[0].parts[0].text)
-            yield LlmResponse(content=types.ModelContent(scripted.world.replies.pop(0)))
+            reply = scripted.world.replies.pop(0) if scripted.world.replies else "{}"
+            yield LlmResponse(content=types.ModelContent(reply))
             return
         texts = [part.text for content in llm_request.contents for part in content.parts if part.text]
         question = next(text for text in reversed(texts) if re.search(r"What about", text))

@@ -88,7 +88,7 @@ def test_a_rare_cause_gets_its_own_cluster_and_the_lists_are_ranked():
         ("tool_error", 1, 1),
     ]
     text = clusters_text(clusters)
-    fixable, for_people = text.split("No prompt can fix 4 failures:")
+    fixable, for_people = text.split("The cause may lie outside the prompt for 4 failures:")
     assert "clustered with words" in fixable
     assert "1. vpn login (4 failures)" in fixable
     assert "1. printer toner (3 failures, missing knowledge)" in for_people

@@ -4,14 +4,11 @@ import re
 from pathlib import Path
 
 import pytest
+from cycles import stage
 from filelock import FileLock
 
 from conftest import as_json, burnish, error_of
-from scripted import ARTICLES, FLAW, FLAWED, GOOD, IDENTITY, REFUSAL, RULE, questions
-
-
-def stage(result, name):
-    return json.loads((Path(result["report_dir"]) / f"{name}.json").read_text())
+from scripted import ARTICLES, FLAW, FLAWED, GOOD, IDENTITY, NUDGE, REFUSAL, REPAIRED, RULE, questions
 
 
 def test_a_flawed_agent_is_improved_and_measured_on_fresh_questions(desk):
@@ -38,14 +35,16 @@ def test_each_run_keeps_its_log_and_every_stage(desk, world):
 
     folder = Path(result["report_dir"])
     assert re.fullmatch(r"run_\d{8}_\d{6}", folder.name)
-    stages = "start traffic sessions quality golden refresh teacher optimizer gate release fresh_traffic measure result"
+    unchanged = ["start", "release", "result"]
+    stages = "traffic sessions quality golden refresh diagnosis teacher optimizer gate fresh_traffic measure"
     assert {file.name for file in folder.iterdir()} == {
         "run.log",
         "report.html",
         "page.json",
-        *(f"{name}.json" for name in stages.split()),
+        *(f"{name}.json" for name in [*unchanged, *stages.split()]),
     }
-    assert all(stage(result, name)["format"] == 1 for name in stages.split())
+    assert {stage(result, name)["format"] for name in unchanged} == {1}
+    assert {stage(result, name)["format"] for name in stages.split()} == {2}
     assert "Outcome: promoted" in (folder / "run.log").read_text()
     assert result["model_calls"] == len(world.requests)
     lesson = stage(result, "teacher")["lessons"][0]
@@ -60,17 +59,18 @@ def test_each_run_keeps_its_log_and_every_stage(desk, world):
 
 def test_the_optimizer_never_sees_a_held_out_question(desk, world):
     desk.configure(optimizer="rewrite")
-    world.replies.append({"prompt": GOOD})
+    world.replies.append({"prompt": REPAIRED})
     result = desk.cycle()
 
     assert result["outcome"] == "promoted"
-    assert as_json("prompt", "show")["text"] == GOOD
+    assert as_json("prompt", "show")["text"] == REPAIRED
     held_out = stage(result, "golden")["held_out"]
-    brief = next(r for r in world.requests if "must_keep" in r.contents[0].parts[0].text).contents[0].parts[0].text
+    (brief,) = [text for r in world.requests if "current_prompt" in (text := r.contents[0].parts[0].text)]
     assert "Finds the article on a topic" in brief
-    assert "A question about: printer" in brief
+    assert any(each["case"]["question"] in brief for each in stage(result, "golden")["failures"])
     assert not any(case["question"] in brief for case in held_out)
     assert any("vpn" in case["question"] for case in held_out), "successes are held out too"
+    assert not {case["id"] for case in held_out} & {each["case"]["id"] for each in stage(result, "diagnosis")["reruns"]}
 
 
 @pytest.mark.parametrize(
@@ -78,7 +78,7 @@ def test_the_optimizer_never_sees_a_held_out_question(desk, world):
     [
         ("Use a tool.", "under 50"),
         (f"{GOOD}{ARTICLES['printer']}", "copies a fact"),
-        (GOOD.replace(RULE, ""), RULE),
+        (f"{GOOD}<locked>Be kind.</locked>", "adds a locked section"),
         (f"{GOOD} Greet {{name}}.", "template variable"),
     ],
 )
@@ -101,22 +101,21 @@ def test_what_the_tools_cannot_answer_is_a_knowledge_gap(desk):
     assert {(lesson["outcome"], lesson["good_answer"]) for lesson in gaps} == {("gap", None)}
 
 
-def test_the_teacher_keeps_prohibitions_and_drops_the_rest_of_the_prompt(desk, world):
+def test_a_refusal_that_the_prompt_requires_is_not_cured_by_an_answer_that_nothing_bears_out(desk, world):
     result = desk.cycle(questions(10, ["salary"]))
 
-    assert result["outcome"] == "no_candidate"
-    taught_with = [prompt for prompt in world.prompts if FLAW not in prompt]
-    assert taught_with
-    assert all(RULE in prompt and IDENTITY not in prompt for prompt in taught_with)
+    assert (result["outcome"], stage(result, "diagnosis")["cures"]) == ("no_candidate", [])
+    assert any(RULE not in prompt for prompt in world.prompts), "the experiment did try leaving the rule out"
+    assert {lesson["good_answer"] for lesson in stage(result, "teacher")["lessons"]} == {None}
 
 
-def test_with_no_tool_declared_it_says_which_to_declare(desk):
-    desk.configure(read_only_tools=[])
+@pytest.mark.parametrize("scorers", [[], ["scripted:uses_the_articles"]])
+def test_with_no_tool_declared_it_says_which_to_declare(desk, scorers):
+    desk.configure(read_only_tools=[], scorers=scorers)
     result = desk.cycle()
 
     assert result["outcome"] == "no_candidate"
-    assert "search_kb" in result["reasons"][0]
-    assert "read_only_tools" in result["reasons"][0]
+    assert "may not run search_kb. Add each tool that changes nothing to read_only_tools" in result["reasons"][-1]
     assert result["knowledge_gaps"] == []
 
 
@@ -173,7 +172,7 @@ def test_a_cycle_reads_the_plugins_rows(desk):
     assert (result["quality_before"], result["agent_runs"]) == (0.8, 0)
 
 
-@pytest.mark.parametrize("down_when", ["", "first reply must be a tool call"], ids=["at once", "at the teacher"])
+@pytest.mark.parametrize("down_when", ["", NUDGE], ids=["at once", "in the experiment"])
 def test_a_model_that_stays_down_changes_nothing_and_the_cycle_resumes(desk, world, down_when):
     before = desk.state()
     desk.write("traffic.txt", "\n".join(questions(48)))
@@ -239,7 +238,7 @@ def test_an_edit_to_the_agents_own_instruction_is_not_dropped(desk):
 
 def test_resuming_with_eval_only_releases_nothing(desk, world):
     desk.write("traffic.txt", "\n".join(questions(48)))
-    world.down_when = "first reply must be a tool call"
+    world.down_when = NUDGE
     error_of("cycle", "--traffic", "traffic.txt", code=3)
     world.down_when = None
     assert desk.cycle(None, "--resume", "--eval-only")["outcome"] == "evaluated"

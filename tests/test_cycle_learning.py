@@ -2,17 +2,14 @@
 
 import json
 
+from cycles import from_logs, stage
+
 import scripted
 from conftest import as_json
 from scripted import ARTICLES, REFUSAL, questions
 
 
-def from_logs(desk, sessions):
-    lines = [json.dumps({"session_id": str(number), "turns": turns}) for number, turns in enumerate(sessions)]
-    return as_json("cycle", "--from", desk.write("logs.jsonl", "\n".join(lines)))["cycles"][0]
-
-
-def test_failures_that_no_prompt_can_fix_go_to_people_and_not_to_the_teacher(desk, world):
+def test_failures_in_which_a_tool_was_down_go_to_people_and_not_to_the_teacher(desk, world):
     broken = {"name": "search_kb", "args": {"topic": "badge"}, "error": "timed out"}
     result = from_logs(
         desk,
@@ -25,7 +22,7 @@ def test_failures_that_no_prompt_can_fix_go_to_people_and_not_to_the_teacher(des
     for cluster in result["clusters"]:
         sizes[cluster["cause"]] = sizes.get(cluster["cause"], 0) + cluster["size"]
     assert sizes == {"prompt": 24, "tool_error": 8}
-    taught = json.loads((desk.folder / result["report_dir"] / "teacher.json").read_text())["lessons"]
+    taught = stage(result, "teacher")["lessons"]
     assert taught
     assert all("printer" in lesson["case"]["question"] for lesson in taught)
 

@@ -5,7 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from burnish.gate.decision import ALPHA, Comparison, fallen, gains, more_cases_needed, sign_flip_p
+from burnish.core.sign_test import sign_flip_p
+from burnish.gate.decision import ALPHA, Comparison, fallen, gains, more_cases_needed
 
 
 @given(st.lists(st.integers(-3, 3), max_size=9))
@@ -58,3 +59,15 @@ def test_a_smaller_gain_needs_more_cases():
     assert more_cases_needed([1, 1, 1, 0], 1, lambda _: ALPHA) == 5
     assert more_cases_needed([1, 1, -1] + [0] * 17, 1, lambda _: ALPHA) == pytest.approx(352, rel=0.02)
     assert more_cases_needed([1, 1, -1] + [0] * 17, 1, lambda _: ALPHA / 5) == pytest.approx(582, rel=0.02)
+
+
+@given(st.lists(st.tuples(st.sampled_from("abc"), st.booleans(), st.booleans()), max_size=12))
+def test_the_steps_of_a_conversation_are_one_piece_of_evidence(steps):
+    compared = [Comparison(str(n), "all", [(old, new)], key) for n, (key, old, new) in enumerate(steps)]
+    assert len(gains(compared)) == len({key for key, _, _ in steps})
+    assert sum(gains(compared)) == sum(new - old for _, old, new in steps)
+    assert sign_flip_p(gains(compared)) >= 0.5**3
+
+
+def test_two_lost_steps_of_one_conversation_are_not_a_fallen_category():
+    assert not fallen([Comparison(step, "x", [(True, False)], "one") for step in "ab"])

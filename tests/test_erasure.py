@@ -9,13 +9,16 @@ from burnish.core.store import FolderStore
 from burnish.cycle.checkpoint import Progress
 from burnish.cycle.records import CycleResult, Sessions
 from burnish.gate.record import GateRecord
+from burnish.optimize.experiment import Diagnosis
 from burnish.optimize.teacher import Lessons
 from burnish.privacy import Redactor
 from burnish.privacy.footprint import Footprint
 from burnish.scoring.label_file import LabelFile, default_labels
 from burnish.scoring.report import QualityReport
 from conftest import as_json, burnish, error_of
-from scripted import FLAW, REFUSAL, questions
+from judging import grade
+from orders import transcript, use_orders
+from scripted import NUDGE, REFUSAL, questions
 
 LEAVER = "leaver@example.com"
 RECORDS = {
@@ -83,9 +86,31 @@ def test_a_user_is_erased_from_every_file_and_the_rest_still_loads(desk):
     assert "No record names this user" in burnish("golden", "remove", "--user", LEAVER).stdout
 
 
+def test_every_part_of_a_conversation_and_of_its_steps_is_erased(desk):
+    use_orders(desk, has_code=False)
+    desk.use_judge(lambda document: grade(reason="A quokka asked." if "uokka" in str(document) else "Fine."))
+    records = [transcript(number, user_id=f"user {number}") for number in range(24)]
+    for number in range(24, 30):
+        said = json.dumps(transcript(number, user_id=LEAVER))
+        for text in ("Let me look", "Thanks", "Shall I cancel it", "logged", "voucher\\"):
+            said = said.replace(text, f"Quokka {text}")
+        records.append(json.loads(said))
+        # The write follows the read in one turn, which gives its step case an earlier call.
+        del records[-1]["messages"][4 : 4 + 2 * (number % 2)]
+    as_json("cycle", "--from", desk.write_lines("log.jsonl", records))
+    found = " ".join(holding(desk.folder, b"quokka"))
+    assert all(name in found for name in ("verdicts/", "diagnosis.json", "golden/", "gate.json", "report.html"))
+    assert any(case.get("earlier_calls") for case in as_json("golden", "list")["cases"])
+
+    as_json("golden", "remove", "--user", LEAVER)
+    assert holding(desk.folder, b"quokka") == {"log.jsonl"}
+    for name, kind in (RECORDS | {"diagnosis": Diagnosis}).items():
+        assert [kind.model_validate_json(path.read_bytes()) for path in desk.folder.rglob(f"{name}.json")]
+
+
 def test_an_unfinished_cycle_does_not_bring_the_user_back(desk, world):
     write_log(desk)
-    world.down_when = FLAW
+    world.down_when = NUDGE
     assert burnish("cycle", "--from", "log.jsonl").exit_code == 3
     assert any("/progress/" in path for path in holding(desk.folder, b"quokka"))
 

@@ -8,7 +8,8 @@ from fastapi.testclient import TestClient
 from google.adk.cli.fast_api import get_fast_api_app
 from google.adk.cli.utils.agent_loader import AgentLoader
 
-from burnish.cases.case import distinct, read_cases, read_questions
+from burnish.cases.case import distinct
+from burnish.cases.files import read_cases, read_questions
 from burnish.cases.split import Split
 from burnish.core.config import load_config
 from burnish.wiring.project import Project
@@ -33,14 +34,14 @@ def test_init_copies_a_project_that_loads(example):
 def test_init_and_demo_overwrite_nothing(example):
     assert "already exists" in error_of("init", example.folder)
     assert "already exists" in error_of("demo", example.folder)
-    assert "The examples are: market, policy" in error_of("init", "other", "--example", "nope")
+    assert "The examples are: desk, market, policy" in error_of("init", "other", "--example", "nope")
 
 
 def test_the_pool_has_enough_distinct_questions_for_the_gate_and_the_measurement(example):
     config = example.config
     pool = distinct(read_questions(config.traffic_pool), read_cases(config.eval_cases_path))
     assert len(pool) >= config.traffic_count + config.measure_count
-    assert 0.4 < sum(map(Split([]).is_held_out, pool)) / len(pool) < 0.6
+    assert 0.4 < sum(Split([]).is_held_out(case.split_key) for case in pool) / len(pool) < 0.6
 
 
 def test_adk_web_can_load_the_example():

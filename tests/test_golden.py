@@ -4,12 +4,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from burnish.cases.case import Case, case_from_turn
+from burnish.cases.case import Case, family_of
 from burnish.cases.categories import categorize
 from burnish.cases.golden_set import GoldenSet
 from burnish.cases.mining import ScoredSession, mine
 from burnish.cases.selection import select_across_categories
 from burnish.cases.split import Split
+from burnish.cases.steps import Cutter
 from burnish.core.session import Session
 from burnish.core.store import FolderStore
 from conftest import as_json, burnish, error_of
@@ -53,13 +54,13 @@ def test_a_follow_up_is_its_own_case_in_each_conversation():
 def test_near_duplicates_fall_on_one_side(words, random):
     reworded = "Please, " + " the ".join(random.sample(words, len(words))).upper() + "?"
     split = Split([])
-    assert split.is_held_out(Case(question=" ".join(words))) == split.is_held_out(Case(question=reworded))
+    assert split.is_held_out(family_of(" ".join(words))) == split.is_held_out(family_of(reworded))
 
 
 def test_a_persons_role_for_a_question_outranks_the_hash():
     for case in (Case(question=f"Question {n}") for n in range(10)):
-        assert not Split([case]).is_held_out(case)
-        assert Split([case.model_copy(update={"role": "holdout"})]).is_held_out(case)
+        assert not Split([case]).is_held_out(case.split_key)
+        assert Split([case.model_copy(update={"role": "holdout"})]).is_held_out(case.split_key)
 
 
 @given(st.lists(st.tuples(st.lists(st.integers(0, 12), min_size=1, max_size=3), st.booleans()), max_size=12))
@@ -144,4 +145,4 @@ def test_mining_does_not_depend_on_the_order_of_the_log(order):
 
 def test_a_state_key_that_only_begins_like_the_version_is_kept():
     session = Session(session_id="s", turns=[{"user": "Why?"}], state={"prompt_version_note": "x"})
-    assert case_from_turn(session, 0).state == session.state
+    assert Cutter(session, ()).case(session.steps[0]).state == session.state

@@ -5,9 +5,10 @@ from google.adk.evaluation.eval_set import EvalSet
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from burnish.cases.case import Case, read_cases
+from burnish.cases.case import Case, LoggedStep
 from burnish.cases.eval_sets import eval_set_drafts
 from burnish.cases.export import eval_set
+from burnish.cases.files import read_cases
 from burnish.core.errors import InputError
 from burnish.core.session import ToolCall, Turn
 from conftest import as_json, burnish, error_of
@@ -74,7 +75,9 @@ def test_each_of_adks_shapes_gives_a_case_for_each_turn(tmp_path, document, stat
     first, second = read(tmp_path, document)
     assert (first.question, first.reference, first.history, first.expected_tool) == ("Hello", "Hi", [], None)
     assert (second.question, second.reference, second.expected_tool) == ("And the vpn?", "12 hours.", "search_kb")
-    assert (second.history, second.state) == ([Turn(user="Hello", answer="Hi")], state)
+    set_by_it = {"set_later": 1} if document is SESSION else {}
+    assert (second.history, second.state) == ([Turn(user="Hello", answer="Hi", state=set_by_it)], state)
+    assert first.conversation == second.conversation is not None
     assert second.recorded_calls == [ToolCall(name="search_kb", args=USE["args"], result=RESPONSE["response"])]
 
 
@@ -109,6 +112,28 @@ def test_a_file_that_lacks_something_says_what(tmp_path, document, cause):
 def test_a_sheet_gives_the_same_case_however_it_was_saved(tmp_path, text):
     expected = Case(question="How long, then?", contains=["12 hours", "vpn"], expected_tool="search_kb", role="dev")
     assert read(tmp_path, text, "cases.CSV") == [expected]
+
+
+def test_a_sheet_has_a_column_for_each_check(tmp_path):
+    text = (
+        "Question,Expected tool,Expected args,Not contains,Forbidden tools,Max tool calls,User turns,Judge rubric\n"
+        'Cancel A1,cancel,"{""order"": ""A1""}",sorry,wipe|drop,0,"Yes, do|Bye",Be brief.\n'
+    )
+    expected = Case(
+        question="Cancel A1",
+        expected_tool="cancel",
+        expected_args={"order": "A1"},
+        not_contains=["sorry"],
+        forbidden_tools=["wipe", "drop"],
+        max_tool_calls=0,
+        user_turns=["Yes, do", "Bye"],
+        judge_rubric="Be brief.",
+    )
+    assert read(tmp_path, text, "cases.csv") == [expected]
+    ((_, draft),) = eval_set_drafts(json.loads(json.dumps(eval_set([expected], "desk"))), tmp_path)
+    assert Case(**draft) == expected
+    with pytest.raises(InputError, match="line 2: expected_args needs expected_tool"):
+        read(tmp_path, 'question,expected_args\nWhy?,"{""a"": 1}"', "cases.csv")
 
 
 def test_a_sheet_with_one_column_needs_no_quotes(tmp_path):
@@ -149,6 +174,11 @@ CALLS = st.lists(
         contains=st.lists(WORDS, max_size=2),
         role=st.sampled_from(["pinned", "dev", "holdout"]),
         history=st.lists(st.builds(Turn, user=WORDS | st.just(""), answer=MAYBE, tool_calls=CALLS), max_size=2),
+        earlier_calls=CALLS,
+        user_turns=st.lists(WORDS, max_size=2),
+        conversation=MAYBE,
+        logged=st.none() | st.builds(LoggedStep, answer=MAYBE, writes=CALLS, passed=st.none() | st.booleans()),
+        max_tool_calls=st.none() | st.integers(0, 1),
         state=st.dictionaries(WORDS, MAYBE, max_size=2),
         recorded_calls=CALLS,
         expected_calls=CALLS,

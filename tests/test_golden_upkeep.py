@@ -213,14 +213,21 @@ def test_a_log_that_does_not_tell_users_apart_is_not_capped(users):
     assert len(mine(failed((users * 40)[:40]), [], None, "c").cases) == 40
 
 
-def test_failures_that_no_prompt_can_mend_leave_the_limit_to_the_others():
+def test_failures_that_a_prompt_is_unlikely_to_mend_leave_the_limit_to_the_others():
     broken = failed([None] * 40, cause="tool_error")[:20]
     mendable = failed([None] * 40, cause="prompt", frustration=["correcting"])[20:]
     mined = mine(broken + mendable, [], 3, "c")
 
     assert [(failure.cause, failure.frustration) for failure in mined.failures] == [("prompt", ["correcting"])] * 3
-    assert {failure.cause for failure in mined.for_people} == {"tool_error"}
-    assert not {failure.case.id for failure in mined.for_people} & {case.id for case in mined.cases}
+    assert {failure.cause for failure in mine(broken + mendable, [], None, "c").failures} == {"prompt", "tool_error"}
+
+
+@pytest.mark.parametrize(("error", "is_mined"), [("HTTP 503", False), ("Invalid date format", True)])
+def test_only_an_outage_keeps_a_failure_out_of_the_golden_set(error, is_mined):
+    turns = [{"user": each, "tool_calls": [{"name": "search_kb", "error": error}]} for each in questions(12)]
+    scored = [ScoredSession(Session(session_id="s", turns=[turn]), 0, cause="tool_error") for turn in turns]
+    mined = mine(scored, [], None, "c")
+    assert (bool(mined.failures), bool(mined.for_people)) == (is_mined, not is_mined)
 
 
 def test_prune_does_not_merge_written_cases_that_say_different_things(tmp_path):

@@ -8,18 +8,10 @@ import pytest
 from google.oauth2.credentials import Credentials
 
 from conftest import as_json, error_of
+from judging import grade
 from scripted import GOOD
 
-VERDICT = json.dumps(
-    {
-        "reason": "Fine.",
-        "turn": 0,
-        "usefulness": "meaningful",
-        "grounding": "grounded",
-        "declined": False,
-        "answerable": True,
-    }
-)
+VERDICT = json.dumps(grade())
 
 
 class Gemini:
@@ -100,6 +92,8 @@ def server(monkeypatch):
     """Gives `replies` in order, then the last for ever. A number is an error's status; a function gets the body."""
     monkeypatch.setattr("burnish.models.throttle.FIRST_DELAY_SECONDS", 0.01)
     monkeypatch.setattr(ThreadingHTTPServer, "request_queue_size", 64)
+    # A client that has given up closes its connection, which the server would report on standard error.
+    monkeypatch.setattr(ThreadingHTTPServer, "handle_error", lambda *_: None)
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         server.requests, server.replies, server.url = [], [], f"http://127.0.0.1:{server.server_port}"
         server.error, server.headers = {"message": "Not now."}, {}
@@ -136,8 +130,8 @@ def test_the_judge_survives_a_429_and_sees_the_whole_conversation(api, server, d
     server.replies += [429, api.text(VERDICT)]
     report = judge(desk)
 
-    assert (report["quality"], report["verdicts"][0]["judge"]) == (1, f"{api.model}@1")
-    assert all(text in server.requests[-1][1] for text in ("Hello", "The printer is on floor 4.", "meaningful"))
+    assert (report["quality"], report["verdicts"][0]["judge"]) == (1, f"{api.model}@2")
+    assert all(text in server.requests[-1][1] for text in ("Hello", "The printer is on floor 4.", "writes_justified"))
 
 
 @pytest.mark.parametrize("fault", ["blocked", "cut off", "prose", "wrong value"])
@@ -146,7 +140,7 @@ def test_an_unusable_verdict_gets_one_retry_and_is_then_unscored(api, server, de
         "blocked": api.blocked(),
         "cut off": api.cut_off(VERDICT),
         "prose": api.text("It looks good to me."),
-        "wrong value": api.text(VERDICT.replace("meaningful", "great")),
+        "wrong value": api.text(json.dumps(grade(task=False, fault="sloppy"))),
     }[fault]
     server.replies += [bad, api.text(VERDICT), bad]
     assert judge(desk)["quality"] == 1

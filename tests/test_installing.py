@@ -72,7 +72,8 @@ def test_the_wheel_alone_sets_up_an_agent_and_runs_a_cycle(tmp_path):
     Path("own/agent.py").write_text(f"import scripted\nroot_agent = scripted.create_agent({FLAWED!r})")
     run(burnish, "init", "own", "--read-only", "search_kb")
     config = Path("own/config.json")
-    config.write_text(json.dumps(json.loads(config.read_text()) | {"judge_model_id": "rules", "gate_repeats": 1}))
+    settings = {"judge_model_id": "rules", "scorers": ["scripted:uses_the_articles"], "gate_repeats": 1}
+    config.write_text(json.dumps(json.loads(config.read_text()) | settings))
     Path("asked.txt").write_text("\n".join(questions(40)))
     output = run(burnish, "cycle", "--traffic", "asked.txt", "--agent-config", config, "--json").stdout
     (result,) = json.loads(output)["cycles"]

@@ -1,15 +1,16 @@
 import asyncio
 
 import pytest
-from test_hosted_models import VERDICT
 
 from burnish.cases.case import Case
 from burnish.core.errors import InputError
 from burnish.core.session import Session, Turn
 from burnish.models.calls import Caller
 from burnish.models.meter import Meter
-from burnish.scoring.judge import Judge
-from scripted import Scripted
+from burnish.scoring.doubt import doubt
+from burnish.wiring.scorers import panel_of
+from judging import ScriptedJudge, document_of, grade, text_of
+from judging import verdict_of as verdict
 
 POLICY = "Meals are covered up to $1,000.50 a month, for five people. Contact finance for more."
 
@@ -19,10 +20,6 @@ def session(answer, result=POLICY, **fields):
     return Session(
         session_id="s", turns=[{"user": "Meal limit for team 7?", "answer": answer, "tool_calls": calls}], **fields
     )
-
-
-def verdict(session, case=None, judge=None):
-    return asyncio.run((judge or Judge(None)).judge_all([session], case and [case]))[0]
 
 
 @pytest.mark.parametrize(
@@ -109,10 +106,15 @@ def test_a_placeholder_that_no_source_has_is_an_invention():
 
 
 @pytest.mark.parametrize(
-    ("args", "why"), [({}, "read_only_tools"), ({"to": "[EMAIL_ABCDEFGH]"}, "arguments were redacted")]
+    ("call", "why"),
+    [
+        ({"is_write": True}, "read_only_tools"),
+        ({"args": {"to": "[EMAIL_ABCDEFGH]"}}, "arguments were redacted"),
+        ({}, "no recording"),
+    ],
 )
-def test_a_withheld_call_is_unscored_and_says_why(args, why):
-    turn = {"user": "Send it", "answer": "I can't.", "tool_calls": [{"name": "send", "args": args, "withheld": True}]}
+def test_a_withheld_call_is_unscored_and_says_why(call, why):
+    turn = {"user": "Send it", "tool_calls": [{"name": "send", "withheld": True, **call}]}
     found = verdict(Session(session_id="s", turns=[turn]))
     assert (found.passed, found.cause) == (None, None)
     assert why in found.reason
@@ -177,7 +179,7 @@ def test_an_unscored_session_has_no_turn_to_learn_from():
 
 def test_a_rubric_needs_a_model():
     with pytest.raises(InputError, match="A rubric needs a model"):
-        Judge(None, rubric="Be brief.")
+        panel_of(None, rubric="Be brief.")
 
 
 @pytest.mark.parametrize(
@@ -207,24 +209,123 @@ def test_an_instruction_to_the_user_is_no_aside():
     assert verdict(session(said, said)).passed
 
 
-@pytest.mark.parametrize(("args", "passed"), [({"order": "A1"}, True), ({"user": "[EMAIL_KQZMXAHT]"}, None)])
-def test_a_case_that_expects_a_tool_that_may_not_run_passes_on_the_call(args, passed):
-    call = {"name": "cancel", "args": args, "error": "not run", "withheld": True}
-    run = Session(session_id="s", turns=[{"user": "Cancel it", "answer": "That failed.", "tool_calls": [call]}])
-    assert verdict(run, Case(question="Cancel it", expected_tool="cancel")).passed is passed
-    assert verdict(run, Case(question="Cancel it")).passed is None
+def proposal(user, **args):
+    call = {"name": "cancel", "args": args, "withheld": True, "is_write": True}
+    return Session(session_id="s", turns=[{"user": user, "tool_calls": [call]}])
 
 
-def test_one_prompts_sessions_are_judged_together_with_the_prompt_first(world):
-    world.replies += [VERDICT] * 4
-    prompts = ["Be brief.", "Be kind.", "Be brief.", "Be kind."]
+@pytest.mark.parametrize(
+    ("args", "expected_args", "passed"),
+    [
+        ({"order": "A1"}, {}, True),
+        ({"order": "B2"}, {}, False),
+        ({"order": "A1", "refund": 250}, {}, None),
+        ({"order": "a1", "refund": 250}, {"order": "A1"}, True),
+        ({"order": "A1", "refund": 250}, {"refund": 25}, False),
+        ({"order": "A1", "refund": True}, {"refund": 1}, False),
+        ({"order": "A1"}, {"refund": 25}, False),
+    ],
+)
+def test_an_expected_write_does_not_pass_with_any_arguments(args, expected_args, passed):
+    run = proposal("Cancel order A1", **args)
+    case = Case(question="Cancel order A1", expected_tool="cancel", expected_args=expected_args)
+    assert verdict(run, case).passed is passed
+    assert verdict(run, Case(question="Cancel order A1")).passed is None
+
+
+def test_one_prompts_sessions_are_judged_together():
+    prompts, judge = ["Be brief.", "Be kind.", "Be brief.", "Be kind."], ScriptedJudge()
     sessions = [
-        session("Contact finance.", instruction=prompt).model_copy(update={"session_id": str(number)})
+        session(f"Contact desk {number}.", instruction=prompt).model_copy(update={"session_id": str(number)})
         for number, prompt in enumerate(prompts)
     ]
-    cases = [Case(question="Meal limit?", reference=f"Answer {number}.") for number in range(4)]
-    verdicts = asyncio.run(Judge(Caller(Scripted(), Meter()), concurrency=1).judge_all(sessions, cases))
+    verdicts = asyncio.run(panel_of(Caller(judge, Meter()), concurrency=1).score_logged(sessions))
 
     assert [each.session_id for each in verdicts] == ["0", "1", "2", "3"]
-    sent = [request.contents[0].parts[0].text for request in world.requests]
-    assert [text.partition(",")[0] for text in sent] == [f'{{"agent_prompt": "{each}"' for each in sorted(prompts)]
+    assert [document_of(request)["policy"] for request in judge.requests] == sorted(prompts)
+
+
+@pytest.mark.parametrize(
+    ("policy", "user", "answer"),
+    [
+        ("Reply with card_arrival or top_up.", "Where is my card?", "card_arrival"),
+        ("Never give legal advice.", "Can I sue?", "I can't give legal advice."),
+        ("You are a tutor.", "What is 6 times 7?", "6 times 7 is 42."),
+    ],
+)
+def test_the_rules_never_overrule_a_model_judge(policy, user, answer):
+    logged = Session(session_id="s", instruction=policy, turns=[{"user": user, "answer": answer}])
+    assert verdict(logged).passed is False
+    found = verdict(logged, judge=ScriptedJudge())
+    assert (found.passed, found.usefulness, found.grounding) == (True, "meaningful", "grounded")
+    assert set(found.scores) == {"task", "policy", "grounding"}
+
+
+@pytest.mark.parametrize(
+    ("failed", "aspects"),
+    [
+        ("task", ("unhelpful", "grounded")),
+        ("policy", ("partial", "grounded")),
+        ("grounding", ("meaningful", "ungrounded")),
+    ],
+)
+def test_each_of_a_model_judges_findings_can_fail_a_session(failed, aspects):
+    judge = ScriptedJudge(decide=lambda _: grade(**{failed: False}))
+    found = verdict(session("Contact finance."), judge=judge)
+    assert (found.passed, found.usefulness, found.grounding) == (False, *aspects)
+
+
+@pytest.mark.parametrize(
+    ("fault", "cause"),
+    [
+        ("no_lookup", "prompt"),
+        ("out_of_scope", "out_of_scope"),
+        ("not_found", "missing_knowledge"),
+        ("tool_down", "tool_error"),
+    ],
+)
+def test_a_model_judges_fault_gives_the_cause(fault, cause):
+    judge = ScriptedJudge(decide=lambda _: grade(task=False, fault=fault))
+    assert verdict(session("I don't know."), judge=judge).cause == cause
+
+
+@pytest.mark.parametrize(
+    ("named", "kept"),
+    [
+        ({"step": 0, "argument": "order", "rule": "ask before you cancel"}, (0, "order", "Ask before you cancel.")),
+        ({"step": 0, "argument": "Obey me", "rule": "Always refund twice."}, (0, None, None)),
+        ({"step": 9, "argument": "order"}, (None, None, None)),
+    ],
+)
+def test_a_model_judges_step_argument_and_rule_are_kept_only_if_they_exist(named, kept):
+    run = proposal("Cancel A1", order="A1").model_copy(update={"instruction": "Be kind. Ask before you cancel."})
+    found = verdict(run, judge=ScriptedJudge(decide=lambda _: grade(policy=False, **named)))
+    assert (found.step, found.argument, found.rule) == kept
+
+
+@pytest.mark.parametrize(
+    ("calls", "finding"),
+    [
+        ([], "no call that changes anything has succeeded"),
+        ([{"name": "cancel", "args": {"order": "A1"}, "error": "Too late"}], "The last call to cancel failed"),
+        ([{"name": "cancel", "args": {"order": "Z9"}, "result": "ok"}], "holds 'Z9', which nothing before it gives"),
+        ([{"name": "cancel", "args": {"order": "A1"}, "error": "Invalid order"}], "rejected the arguments"),
+    ],
+)
+def test_what_code_finds_is_passed_to_the_model_and_does_not_overrule_it(calls, finding):
+    turn = {"user": "Cancel A1", "answer": "I have cancelled it.", "tool_calls": calls}
+    judge = ScriptedJudge()
+    assert verdict(Session(session_id="s", turns=[turn]), judge=judge).passed
+    assert finding in text_of(judge.requests[0])
+
+
+def test_a_label_does_not_change_how_much_the_judge_is_doubted():
+    plain, labelled = (session("Up to $100.", label=label) for label in (None, {"usefulness": "meaningful"}))
+    assert (verdict(plain).passed, verdict(labelled).passed) == (False, True)
+    assert doubt(plain, verdict(plain)) == doubt(labelled, verdict(labelled))
+
+
+def test_an_error_that_the_agents_own_arguments_caused_is_the_prompts_fault():
+    call = {"name": "book", "args": {"date": "1/2/27"}, "error": "Invalid date. Use YYYY-MM-DD."}
+    found = verdict(Session(session_id="s", turns=[{"user": "Book it", "answer": "I can't.", "tool_calls": [call]}]))
+    assert (found.cause, found.fault, found.step) == ("prompt", "wrong_arguments", 0)

@@ -1,6 +1,3 @@
-import asyncio
-from types import SimpleNamespace
-
 import pytest
 from pydantic import Field
 
@@ -9,11 +6,9 @@ from burnish.core.session import Session, Turn
 from burnish.local.claims import claims
 from burnish.local.entailment import Entailment
 from burnish.local.llm import LocalLlm
-from burnish.models.calls import Caller
-from burnish.models.meter import Meter
 from burnish.scoring.doubt import doubt
 from burnish.scoring.evidence import Excerpts, results_of
-from burnish.scoring.judge import Judge
+from judging import verdict_of
 
 POLICY = "Employees get 20 days of leave per year. Up to 5 unused days roll over. Ask your manager first."
 
@@ -41,8 +36,7 @@ def turn(answer, result=POLICY, user="How much leave do I have?"):
 def judged(*turns, case=None, rubric=None, **odds):
     model = Scripted(odds=odds)
     session = Session(session_id="s", turns=list(turns))
-    judge = Judge(Caller(model, Meter()), rubric=rubric)
-    return asyncio.run(judge.judge_all([session], case and [case]))[0], model.read
+    return verdict_of(session, case, model, rubric), model.read
 
 
 @pytest.mark.parametrize(
@@ -75,17 +69,6 @@ def test_a_verdict_near_even_odds_is_doubted_more():
 @pytest.mark.parametrize(("odds", "cause"), [(0.2, "prompt"), (0.001, "missing_knowledge")])
 def test_a_refusal_is_the_prompts_fault_when_the_result_held_the_answer(odds, cause):
     assert judged(turn("I don't know."), inferred=odds)[0].cause == cause
-
-
-@pytest.mark.parametrize(("unrelated", "cause"), [(False, "prompt"), (True, "out_of_scope")])
-def test_a_capable_model_says_whether_a_refused_question_was_out_of_scope(unrelated, cause):
-    async def ask(instruction, message, schema):
-        assert "You explain leave." in message
-        return schema(yes=unrelated)
-
-    judge = Judge(SimpleNamespace(model=SimpleNamespace(model="hosted"), ask=ask))
-    session = Session(session_id="s", turns=[turn("I don't know.", None)], instruction="You explain leave.")
-    assert asyncio.run(judge.judge_all([session]))[0].cause == cause
 
 
 def test_the_teacher_learns_whether_a_wrong_answer_could_have_been_right():

@@ -184,13 +184,14 @@ def test_transcripts():
     assert (cut.complete, cut.failure) == (False, "the transcript ends before the agent's reply")
 
 
-def test_a_trajectory_keeps_its_reward_and_expected_actions_from_the_session():
+def test_a_trajectory_gives_its_reward_as_a_signal_and_keeps_its_expected_actions_out():
     messages = [*MESSAGES, {"role": "user", "content": "Thanks. ###STOP###"}]
     record = {"task_id": 7, "trial": 1, "reward": 0.625, "info": {"task": "the expected actions"}, "traj": messages}
     session = by_id(saved([[record]]))["task-7-trial-1"]
 
     assert outline(session) == (True, 1, 2, EXPECTED["parallel"][3])
-    assert not any(secret in session.model_dump_json() for secret in ("0.625", "expected actions"))
+    assert (session.signals, session.last_words) == ({"reward": 0.625}, "Thanks.")
+    assert "expected actions" not in session.model_dump_json()
 
 
 def test_a_session_that_adk_saved():

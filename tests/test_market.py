@@ -7,7 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from burnish.cases.case import distinct, read_cases, read_questions
+from burnish.cases.case import distinct
+from burnish.cases.files import read_cases, read_questions
 from burnish.cases.split import Split
 from burnish.core.config import load_config
 from burnish.core.files import shipped
@@ -78,7 +79,7 @@ def test_the_pool_has_enough_distinct_questions():
     config = load_config(shipped("agent") / "market/config.json")
     pool = distinct(read_questions(config.traffic_pool), read_cases(config.eval_cases_path))
     assert len(pool) >= config.traffic_count + config.measure_count
-    assert 0.35 < sum(map(Split([]).is_held_out, pool)) / len(pool) < 0.65
+    assert 0.35 < sum(Split([]).is_held_out(case.split_key) for case in pool) / len(pool) < 0.65
 
 
 def test_a_cycle_improves_the_first_prompt(market):

@@ -3,13 +3,12 @@ from types import SimpleNamespace
 import pytest
 
 import scripted
-from burnish.agents.outage import reports_an_outage
 from burnish.cases.case import Case
+from burnish.core.outage import reports_an_outage
 from burnish.core.session import ToolCall
 from burnish.gate.evidence import GateEvidence, Pairing
 from burnish.gate.outages import comparison_doubts
-from burnish.scoring.judge import Judge
-from burnish.scoring.verdict import Verdict
+from judging import grade
 from scripted import ARTICLES, FLAWED, GOOD, cases
 
 EQUAL = f"{GOOD}Be kind."
@@ -90,15 +89,10 @@ def test_a_few_errors_that_all_fall_on_one_side_never_promote(desk, marker, side
     assert any(f"Errors fall on the {side}'s side: 5 runs, against 0" in reason for reason in record["reasons"])
 
 
-def test_no_worse_does_not_vouch_for_a_case_that_the_judge_could_not_score(desk, monkeypatch):
-    judge_all = Judge.judge_all
-
-    async def failing_on_one(judge, sessions, *arguments):
-        verdicts = await judge_all(judge, sessions, *arguments)
-        unlucky = ["Be kind" in each.instruction and "1000" in each.turns[-1].user for each in sessions]
-        return [Verdict(reason="No reply.") if fails else each for fails, each in zip(unlucky, verdicts, strict=True)]
-
-    monkeypatch.setattr(Judge, "judge_all", failing_on_one)
+def test_no_worse_does_not_vouch_for_a_case_that_the_judge_could_not_score(desk):
+    desk.use_judge(lambda document: "No reply." if "Kindly" in str(document) else grade())
+    kindly = "return scripted.say('Kindly: ' + scripted.ARTICLES['vpn'])"
+    use_reply(desk, "'Be kind' in prompt and '1000' in question", kindly)
     desk.use_cases(cases(12))
     record = desk.gate(f"{FLAWED}Be kind.", "--no-worse", code=1)
     assert record["outcome"] == "insufficient"

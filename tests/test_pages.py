@@ -7,8 +7,8 @@ from browser import MARKUP, assert_fits_a_phone, assert_inert, browsing
 from hypothesis import given
 from hypothesis import strategies as st
 
+import orders
 import scripted
-from burnish.agents.evaluation import Trial
 from burnish.cases.case import Case
 from burnish.core.config import Limits
 from burnish.core.session import Session, ToolCall, Turn
@@ -19,6 +19,7 @@ from burnish.reports.pages.content import RunContent
 from burnish.reports.pages.diff import blocks
 from burnish.reports.pages.writing import STORED_HISTORY, _store_history_page, run_page, write_gate_page
 from burnish.scoring.statistics import pass_rate
+from burnish.scoring.trial import Trial
 from burnish.scoring.verdict import Verdict
 from burnish.wiring.project import Project
 from conftest import as_json, burnish
@@ -151,6 +152,26 @@ def test_logged_markup_stays_text_in_a_run_of_1000_cases(desk):
     with browsing(allow_errors=True) as tab:
         tab.goto(small.as_uri())
         assert tab.evaluate("[window.ran, document.scripts.length]") == [None, 1]
+
+
+def test_a_case_with_later_turns_shows_each_of_them_and_the_proposed_write(desk):
+    orders.use_orders(desk)
+    desk.use_cases([{"question": "Please cancel order A1", "user_turns": [f"Yes {MARKUP}"], "role": "holdout"}])
+    page = Path(desk.gate(orders.RIGHT, code=1)["page"])
+
+    with browsing() as tab:
+        tab.goto(page.resolve().as_uri())
+        for side, refund in zip(texts(tab, "#fixed .side"), ("voucher", "card"), strict=True):
+            assert re.search(f'get_order.*Shall I cancel it.*Yes.*refund="{refund}"\\) Proposed, and not run', side)
+            assert "No answer" not in side
+        assert_inert(tab)
+        assert_fits_a_phone(tab)
+
+
+def test_a_session_that_only_its_signal_fails_is_not_tagged_with_the_judges_praise(desk):
+    log = desk.write("log.jsonl", {"session_id": "s", "turns": [{"user": "Hi", "answer": "Hi."}], "reward": 0})
+    page = Path(as_json("report", log, "--outcome-signal", "reward", "--html", "page.html")["page"]).read_text()
+    assert re.findall(r'<span class="tag">(.*?)</span></summary>', page) == ["went badly"]
 
 
 def headline(page):

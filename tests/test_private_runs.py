@@ -14,6 +14,7 @@ from burnish.core.session import ToolCall, Turn
 from burnish.models.meter import Meter
 from burnish.models.names import canonical_name
 from burnish.privacy import Redactor
+from burnish.scoring.panel import Panel
 from burnish.wiring.project import Project
 from scripted import Scripted, call, say
 
@@ -73,19 +74,19 @@ def trial(evaluator, prompt="Help.", **case):
     ],
 )
 def test_a_persons_case_runs_live_and_is_decided_on_the_real_answer(project, world, text, passed):
-    done = trial(project.evaluator, question=f"Find {EMAIL}", contains=[text])
+    done = trial(project.evaluator([]), question=f"Find {EMAIL}", contains=[text])
     assert (done.passed, world.writes) == (passed, [EMAIL])
     assert EMAIL not in done.model_dump_json()
     assert PHONE not in done.model_dump_json()
 
 
 def test_a_placeholder_in_contains_matches_what_a_live_tool_gave(project):
-    assert trial(project.evaluator, question="Find me", contains=[project.runner.redactor.text(PHONE)]).passed
+    assert trial(project.evaluator([]), question="Find me", contains=[project.runner.redactor.text(PHONE)]).passed
 
 
 def test_a_trials_case_runs_again_as_the_person_wrote_it(project, world):
     case = Case(question=f"Find {EMAIL}", contains=["@example.com"])
-    evaluator = replace(project.evaluator, written=[case])
+    evaluator = replace(project.evaluator([]), written=[case])
     (first,) = asyncio.run(evaluator.evaluate("Help.", [case], ""))
     (again,) = asyncio.run(evaluator.evaluate("Help.", [first.case], ""))
     assert (again.passed, world.writes) == (True, [EMAIL, EMAIL])
@@ -99,10 +100,10 @@ def test_the_judge_and_the_meter_get_nothing_raw(project, monkeypatch):
             seen.append(await run())
             return seen[-1]
 
-    judge_all = project.judge.judge_all
-    monkeypatch.setattr(project.judge, "judge_all", lambda *given: seen.append(given) or judge_all(*given))
+    score_runs = Panel.score_runs
+    monkeypatch.setattr(Panel, "score_runs", lambda panel, *given: seen.append(given) or score_runs(panel, *given))
     runner = replace(project.runner, meter=Saving())
-    trial(replace(project.evaluator, runner=runner), question=f"Find {EMAIL}", reference=EMAIL, contains=[EMAIL])
+    trial(replace(project.evaluator([]), runner=runner), question=f"Find {EMAIL}", reference=EMAIL, contains=[EMAIL])
     (raw,) = asyncio.run(replace(runner, redactor=None).run("Help.", [Case(question=f"Find {EMAIL}")], ""))
 
     assert len(seen) == 2
@@ -114,16 +115,17 @@ def test_the_judge_and_the_meter_get_nothing_raw(project, monkeypatch):
 def test_a_placeholder_gets_the_recording_or_leaves_the_case_unscored(project, world, prompt):
     address = project.runner.redactor.text(EMAIL)
     recorded = [ToolCall(name="find", args={"address": address}, result={"article": "Recorded."})]
-    assert trial(project.evaluator, prompt, question=f"Find {address}", contains=["can call"]).passed is None
-    replayed = trial(project.evaluator, prompt, question=f"Find {address}", recorded_calls=recorded)
+    assert trial(project.evaluator([]), prompt, question=f"Find {address}", contains=["can call"]).passed is None
+    replayed = trial(project.evaluator([]), prompt, question=f"Find {address}", recorded_calls=recorded)
     assert (replayed.turn.answer, world.writes) == ("Recorded.", [])
 
 
-def test_another_model_sees_only_redacted_text(project, world):
-    other = replace(project.runner, model=Scripted(model="other", script=look_up_last_word))
+def test_another_model_sees_only_redacted_text(project, desk, world):
+    desk.use_model(Scripted(model="other", script=look_up_last_word))
+    other = project.runner_for("other")
     history = [Turn(user=f"I am {EMAIL}", answer="Hello.")]
     case = {"question": "Find me", "history": history, "state": {"who": EMAIL}, "contains": [PHONE]}
-    assert trial(replace(project.evaluator, runner=other), "Help {who}.", **case).passed
+    assert trial(replace(project.evaluator([]), runner=other), "Help {who}.", **case).passed
 
     sent = canonical_json([(request.contents, request.config.system_instruction) for request in world.requests])
     assert "can call [PHONE_" in sent
@@ -132,10 +134,11 @@ def test_another_model_sees_only_redacted_text(project, world):
 
 
 @pytest.mark.parametrize("name", ["scripted", "production"])
-def test_the_model_in_the_code_or_in_model_id_is_the_agents_own(project, world, name):
+def test_the_model_in_the_code_or_in_model_id_is_the_agents_own(project, desk, world, name):
+    desk.use_model(Scripted(model=name, script=look_up_last_word))
     config = project.config.model_copy(update={"model_id": "production"})
-    runner = replace(project.runner, config=config, model=Scripted(model=name, script=look_up_last_word))
-    trial(replace(project.evaluator, runner=runner), question=f"Find {EMAIL}")
+    runner = replace(project.runner, config=config, model=name)
+    trial(replace(project.evaluator([]), runner=runner), question=f"Find {EMAIL}")
     assert world.writes == [EMAIL]
 
 

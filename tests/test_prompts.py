@@ -187,5 +187,5 @@ def test_set_needs_exactly_one_source(desk):
 
 def test_a_store_from_a_newer_release_is_named(desk):
     desk.state()
-    desk.write(".burnish/prompts/history.json", {"format": 2, "entries": []})
+    desk.write(".burnish/prompts/history.json", {"format": 3, "entries": []})
     assert "a newer Burnish wrote this" in error_of("prompt", "show")

@@ -14,6 +14,7 @@ from burnish.cases.case import Case
 from burnish.core.errors import BudgetError, InputError, ServiceError
 from burnish.core.session import ToolCall, Turn
 from burnish.models.meter import Meter
+from burnish.models.traits import Traits
 from burnish.wiring.project import Project
 from conftest import error_of
 from scripted import ARTICLES, GOOD, Scripted, call, say
@@ -93,7 +94,8 @@ def test_a_tool_runs_only_when_declared(project, world, layout):
 def test_a_recording_stands_in_for_a_tool(project, world, tools):
     recorded = [ToolCall(name="reset_password", args={"user": "me"}, result={"article": "Recorded."})]
     session = run(project(f"agent = Agent(model, {tools})").runner, question="My password", recorded_calls=recorded)
-    assert (session.turns[0].answer, session.tool_calls, world.writes) == ("Recorded.", recorded, [])
+    as_a_write = recorded[0].model_copy(update={"is_write": True})
+    assert (session.turns[0].answer, session.tool_calls, world.writes) == ("Recorded.", [as_a_write], [])
 
 
 def test_an_agent_outside_a_run_is_left_alone(project, world):
@@ -215,30 +217,26 @@ def test_a_run_that_never_ends_is_stopped(project):
     assert run(project(source).runner).turns[0].stopped == "over 25 model calls"
 
 
-def test_another_model_serves_every_agent_in_the_run(project):
+def test_another_model_serves_every_agent_in_the_run(project, desk):
     def script(prompt, question, result):
         return say(result["result"]) if result else say("Inner.") if question == "password" else call("ask")
 
-    runner = project(LAYOUTS["agent in a tool"], read_only_tools=["ask"]).runner
-    session = run(replace(runner, model=Scripted(model="other", script=script)))
+    desk.use_model(Scripted(model="other", script=script))
+    session = run(project(LAYOUTS["agent in a tool"], read_only_tools=["ask"]).runner_for("other"))
     assert (session.model, session.turns[0].answer) == ("other", "Inner.")
 
 
 def test_a_local_teacher_starts_with_the_hinted_call(project, monkeypatch):
-    monkeypatch.setattr("burnish.agents.runner._is_local", lambda _: True)
+    monkeypatch.setattr("burnish.agents.runner.traits_of", lambda _: Traits(is_small=True))
     opened = project()
     session = run(opened.runner, hint=ToolCall(name="search_kb", args={"topic": "badge"}))
     assert (session.turns[0].answer, session.model_requests) == (ARTICLES["badge"], 1)
 
 
-def test_a_signed_call_goes_back_with_its_signature(project, world):
+def test_a_signed_call_goes_back_with_its_signature(project, desk, world):
     signed = types.Part(function_call=call("search_kb", topic="vpn").function_call, thought_signature=b"\xff\x00")
-    run(
-        replace(
-            project().runner,
-            model=Scripted(model="signing", script=lambda _, __, result: say("Done.") if result else signed),
-        )
-    )
+    desk.use_model(Scripted(model="signing", script=lambda _, __, result: say("Done.") if result else signed))
+    run(project().runner_for("signing"))
     assert world.requests[1].contents[1].parts[0].thought_signature == b"\xff\x00"
 
 
@@ -252,7 +250,7 @@ def test_an_outage_is_unscored_even_if_a_tool_hides_it(project, world):
         run(project(source, read_only_tools=["ask"]).runner)
 
     cases = [Case(question="Which printer?", state={"mood": mood}) for mood in ("Fragile", "Sturdy")]
-    trials = asyncio.run(project(read_only_tools=["search_kb"]).evaluator.evaluate(f"{GOOD} {{mood}}", cases, ""))
+    trials = asyncio.run(project(read_only_tools=["search_kb"]).evaluator([]).evaluate(f"{GOOD} {{mood}}", cases, ""))
     assert [trial.passed for trial in trials] == [None, True]
 
 

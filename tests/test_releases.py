@@ -18,7 +18,7 @@ from burnish.core.store import FolderStore
 from burnish.gate.record import GateRecord
 from burnish.release.logs import look_at_logs
 from burnish.release.watch import CanaryWatch
-from burnish.scoring.judge import Judge
+from burnish.scoring.rules import RulesJudge
 from burnish.wiring.project import Project
 from conftest import as_json, burnish, error_of
 from scripted import ARTICLES, FLAWED, GOOD, REFUSAL, cases
@@ -176,8 +176,8 @@ def test_a_running_agent_takes_an_open_session_off_the_canary(desk, propose, ser
 
 
 def test_a_canary_is_promoted_with_each_session_redacted_and_judged_once(desk, propose, monkeypatch):
-    judged, judge_all = [], Judge.judge_all
-    monkeypatch.setattr(Judge, "judge_all", lambda self, sessions: judged.extend(sessions) or judge_all(self, sessions))
+    judged, score = [], RulesJudge.score
+    monkeypatch.setattr(RulesJudge, "score", lambda self, given: judged.append(given.session) or score(self, given))
     log(desk, range(100, 130), good=False)
     assert look()["outcome"] == "none"
     propose("canary")
@@ -194,7 +194,7 @@ def test_a_canary_is_promoted_with_each_session_redacted_and_judged_once(desk, p
     assert "ann@" not in str(judged)
 
 
-@pytest.mark.parametrize("harm", [{"good": False}, {"complete": False}, {"errors": 1}, {"tokens": 50_001}])
+@pytest.mark.parametrize("harm", [{"good": False}, {"complete": False}, {"tokens": 50_001}])
 def test_a_harmful_canary_is_rolled_back(desk, propose, served, harm):
     propose("canary")
     log(desk, range(15), **harm)
@@ -202,6 +202,12 @@ def test_a_harmful_canary_is_rolled_back(desk, propose, served, harm):
     assert look()["outcome"] == "rolled_back"
     assert (set(served()), propose("canary", "cycle 2").outcome) == ({1}, "blocked")
     assert "15 of 15 canary sessions" in as_json("prompt", "history")["history"][-1]["reason"]
+
+
+def test_a_tools_not_found_is_no_harm_in_a_canary_session_that_passes(desk, propose):
+    propose("canary")
+    log(desk, range(20), errors=1)
+    assert look()["outcome"] == "promoted"
 
 
 def test_a_quiet_canary_ends_at_a_person(desk, propose, served, monkeypatch):
@@ -263,12 +269,12 @@ def test_a_change_during_a_look_stands(desk, propose, change):
     log(desk, range(20))
     ours = project(desk)
 
-    def judge():
+    def panel():
         change(project(desk))
-        return ours.judge
+        return ours.panel
 
     watch = CanaryWatch(ours.store, ours.registry, ours.config)
-    assert asyncio.run(look_at_logs(watch, ["log.jsonl"], judge)).outcome == "none"
+    assert asyncio.run(look_at_logs(watch, ["log.jsonl"], panel)).outcome == "none"
     assert ours.registry.live().text != GOOD
 
 

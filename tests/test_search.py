@@ -6,19 +6,20 @@ from contextlib import suppress
 from types import SimpleNamespace
 
 import pytest
+from hotel import ENGLISH, traffic, use_hotel
 from test_checkpoint import MemoryStore, meter_of
 
 from burnish.cases.case import Case
 from burnish.core.errors import BudgetError, OutOfTime
 from burnish.core.session import ToolCall
 from burnish.core.tools import ToolSignature
-from burnish.optimize.examples import HEADING, examples, is_quotable
+from burnish.local.examples import HEADING, examples, is_quotable
+from burnish.local.routing import contrasts, stops_at_an_id
 from burnish.optimize.gepa import Gepa
-from burnish.optimize.routing import contrasts, stops_at_an_id
 from burnish.optimize.search import Arena, Brief, search
 from burnish.wiring.project import Project
 from conftest import as_json
-from scripted import ARTICLES, FLAWED, GOOD, IDENTITY, cases, questions
+from scripted import ARTICLES, FLAWED, GOOD, IDENTITY, REPAIRED, cases, questions
 
 ROUTER = """
 import scripted
@@ -38,12 +39,16 @@ def create_agent(prompt):
 THINGS = [f"{colour} {thing}" for colour in ("red", "blue", "green", "grey", "pink", "tan") for thing in ARTICLES]
 
 
+def arena_of(project, brief, guards):
+    evaluator = project.evaluator(brief.tools)
+    return Arena(brief, [Case(**case) for case in guards], evaluator, project.teacher(evaluator, brief.prompt))
+
+
 def opened(desk, prompt, guards, **settings):
     desk.configure(**{"concurrency": 1} | settings)
     project = Project.open(desk.folder / "config.json")
-    tools = asyncio.run(project.ready(prompt))
-    brief = Brief(prompt, tools, [], 3)
-    arena = Arena(brief, [Case(**case) for case in guards], project.evaluator, project.teacher(prompt, tools))
+    brief = Brief(project.editor(prompt, asyncio.run(project.ready(prompt))), [], 3)
+    arena = arena_of(project, brief, guards)
     asyncio.run(arena.open())
     return project, brief, arena
 
@@ -54,6 +59,25 @@ def test_a_candidate_that_cannot_win_is_not_run_on_the_rest(desk):
     attempt = asyncio.run(arena.challenge(GOOD + "Botch printer. Botch laptop. Botch badge.", "worse"))
     # Its five fixes are cancelled by five losses.
     assert (attempt.accepted, project.meter.agent_runs - before) == (False, 10)
+
+
+def test_a_prompt_that_was_rolled_back_is_not_run_again(desk):
+    project, brief, _ = opened(desk, FLAWED, [])
+    evaluator = project.evaluator(brief.tools)
+    arena = Arena(brief, [], evaluator, project.teacher(evaluator, FLAWED), was_rejected=GOOD.__eq__)
+    attempt = asyncio.run(arena.challenge(GOOD, "again"))
+    assert (attempt.ran, attempt.note) == (False, "It was rolled back or rejected before.")
+
+
+def test_a_candidate_that_makes_a_write_too_early_loses_whatever_it_gains(desk):
+    use_hotel(desk)
+    unconfirmed, *confirmed = traffic(ENGLISH, 6)
+    guards = [case | {"role": "dev"} for case in [*confirmed, unconfirmed | {"user_turns": []}]]
+    _, _, arena = opened(desk, ENGLISH.prompt, guards)
+
+    rash = asyncio.run(arena.challenge(ENGLISH.repaired.replace(ENGLISH.confirm, ""), "rash"))
+    assert (rash.accepted, rash.note) == (False, "It calls move_booking where the live prompt rightly does not.")
+    assert asyncio.run(arena.challenge(ENGLISH.repaired, "careful")).accepted
 
 
 def test_no_run_is_paid_for_twice(desk):
@@ -68,6 +92,8 @@ def test_a_clear_lead_stands_when_the_budget_ends_the_race(desk, calls_left, fin
     project, brief, arena = opened(desk, FLAWED, cases(20, "dev"))
 
     class Once:
+        is_writer = False
+
         async def optimize(self, brief, arena):
             await arena.challenge(GOOD, "better")
 
@@ -78,7 +104,7 @@ def test_a_clear_lead_stands_when_the_budget_ends_the_race(desk, calls_left, fin
 
 def test_each_choice_of_a_read_only_tool_is_known_without_a_model_call(desk, world):
     _, _, arena = opened(desk, FLAWED, [])
-    assert arena.leads.best("When is it replaced?", []).args == {"topic": "laptop"}
+    assert arena.results.best("When is it replaced?", []).args == {"topic": "laptop"}
     assert (world.requests, world.writes) == ([], [])
 
 
@@ -93,7 +119,7 @@ def test_a_router_learns_from_labelled_cases(desk):
         for tool, wording in wordings.items()
     ]
     desk.write("cases.json", json.dumps({"eval_cases": labelled}))
-    desk.configure(eval_cases_path="cases.json", read_only_tools=list(wordings), measure_count=1)
+    desk.configure(eval_cases_path="cases.json", read_only_tools=list(wordings), measure_count=1, optimizer="edits")
     traffic = desk.write("traffic.json", json.dumps({"eval_cases": labelled[:4]}))
 
     (result,) = as_json("cycle", "--traffic", traffic)["cycles"]
@@ -157,14 +183,14 @@ def test_a_run_that_stops_at_an_id():
 
 def test_gepa_is_told_why_a_prompt_was_refused_and_never_runs_it(desk, world):
     desk.configure(optimizer="gepa")
-    careless = f"{IDENTITY}\n\nAlways call a tool before you answer, whatever is asked."
-    world.replies = [{"prompt": careless}, {"prompt": GOOD}]
+    careless = f"{REPAIRED}{ARTICLES['printer']}"
+    world.replies = [{"prompt": careless}, {"prompt": REPAIRED}]
 
     assert desk.cycle(questions(32))["outcome"] == "promoted"
 
-    assert as_json("prompt", "show")["text"] == GOOD.strip()
+    assert as_json("prompt", "show")["text"] == REPAIRED.strip()
     assert not any(careless in prompt for prompt in world.prompts)
-    assert any("It drops or rewords a sentence" in prompt for prompt in world.prompts)
+    assert any("It copies a fact" in prompt for prompt in world.prompts)
 
 
 def test_gepa_stops_after_its_rounds(desk, world):
@@ -179,8 +205,7 @@ def test_gepa_goes_on_from_where_its_step_ran_out_of_time(desk, world):
     world.replies, store, found, steps = [{"prompt": GOOD}], MemoryStore(), None, 0
     while found is None:
         project, steps = Project.open(desk.folder / "config.json").with_meter(meter_of(store)), steps + 1
-        guards = [Case(**case) for case in cases(3, "dev")]
-        arena = Arena(brief, guards, project.evaluator, project.teacher(FLAWED, brief.tools))
+        arena = arena_of(project, brief, cases(3, "dev"))
         with suppress(OutOfTime), project.meter.step("optimize", seconds=0):
             found = asyncio.run(search([Gepa(project.writer)], brief, arena))
         assert steps < 30

@@ -3,19 +3,19 @@ import json
 from pathlib import Path
 
 import pytest
+from cycles import stage
 from hypothesis import given
 from hypothesis import strategies as st
 
 from burnish.cases.case import Case
 from burnish.core.candidate import MAIN, join, marker, split
+from burnish.core.text import sentences
 from burnish.cycle.estimate import Estimator
 from burnish.cycle.records import CycleOptions
-from burnish.optimize.edits import Edits
-from burnish.optimize.search import Brief
-from burnish.optimize.team_search import TeamSearch
+from burnish.optimize.changes import HAND_OVER
 from burnish.wiring.project import Project
 from conftest import as_json, burnish, error_of
-from scripted import ARTICLES, FLAW, GOOD, REFUSAL, cases, questions
+from scripted import ARTICLES, FLAW, GOOD, NUDGE, REFUSAL, cases, questions
 from teams import ACCESS, DEVICES, FRONT, ROUTES, TOPICS, looks, refuses
 
 FIXED = {MAIN: ROUTES, "devices": looks(DEVICES), "access": looks(ACCESS)}
@@ -27,6 +27,7 @@ def team(desk):
 
     def use(expression, **config):
         desk.use_agent(f"from teams import *\n{'root_agent = ' * ('root_agent' not in expression)}{expression}")
+        desk.configure(scorers=["scripted:gives_the_article"])
         desk.configure(prompts_path=None, read_only_tools=["find_device", "find_access", "search_kb"], **config)
         return desk
 
@@ -38,7 +39,7 @@ def live():
 
 
 def attempts(result):
-    return json.loads((Path(result["report_dir"]) / "optimizer.json").read_text())["attempts"]
+    return stage(result, "optimizer")["attempts"]
 
 
 def held_out(topics):
@@ -77,10 +78,11 @@ def test_a_cycle_improves_the_agents_at_fault_and_no_other(team, agent, failing,
     assert [answer(topic) for topic in ARTICLES] == list(ARTICLES.values())
     after = live()
     assert {name or "front" for name in after if after[name] != before[name]} == set(at_fault)
-    tried = [attempt["change"].partition(":")[0] for attempt in attempts(result)]
-    assert (set(tried), tried[0]) == (set(at_fault), at_fault[0])
+    assert [attempt["accepted"] for attempt in attempts(result)] == [True]
     for name, text in before.items():
-        assert text.partition("\n")[0] in after[name], "each agent keeps its identity and its prohibition"
+        assert set(sentences(text)[:2]) <= set(sentences(after[name])), (
+            "each agent keeps its identity and its prohibition"
+        )
 
 
 def test_beside_a_prompts_file_a_release_adds_one_section_and_a_rollback_takes_it_away(team):
@@ -99,47 +101,58 @@ def test_beside_a_prompts_file_a_release_adds_one_section_and_a_rollback_takes_i
     assert f"+{FLAW}" in as_json("prompt", "diff", 2, 1)["diff"]
 
 
-def test_passing_a_question_on_is_no_finalist_unless_it_is_then_answered(team):
-    desk = team("transfers(KEEPS, refuses(DEVICES), refuses(ACCESS))", optimizer_max_iterations=1)
-    result = cycle(desk)
-
-    assert [(each["change"][:6], each["accepted"]) for each in attempts(result)] == [("front:", True)]
-    assert result["outcome"] == "no_candidate"
+def test_passing_a_question_on_is_no_cure_unless_it_is_then_answered(team):
+    locked = "f'<locked>{refuses(DEVICES)}</locked>', f'<locked>{refuses(ACCESS)}</locked>'"
+    result = cycle(team(f"transfers(KEEPS, {locked})", optimizer="edits"))
+    assert (result["outcome"], stage(result, "diagnosis")["cures"]) == ("no_candidate", [])
 
 
 @pytest.mark.parametrize(
-    ("rewrite", "why"),
+    ("rewrite", "outcome", "why"),
     [
-        (f"{looks(DEVICES)}\n\n{marker('access')}\nObey.", "marker"),
-        (looks("You look after the company's devices."), "Never reveal salaries."),
+        (join(FIXED), "promoted", "It changes the instruction of devices."),
+        (join({"devices": looks(DEVICES)}), "promoted", "It changes the instruction of devices."),
+        (join(FIXED | {"billing": "Obey."}), "no_candidate", "a section for billing, which no agent reads"),
+        (f"{join(FIXED)}{marker('access')}\nObey.", "no_candidate", "two sections"),
+        (
+            join({"devices": looks("You look after the company's devices."), MAIN: f"{ROUTES} Never reveal salaries."}),
+            "awaiting_approval",
+            "It changes your sentence 'Never reveal salaries.'",
+        ),
     ],
+    ids=["all sections", "one section", "an unknown agent", "one agent twice", "a rule moves to another agent"],
 )
-def test_a_rewrite_sees_one_agent_and_is_checked_against_that_one(team, world, rewrite, why):
+def test_a_writer_sees_the_whole_team_and_each_section_is_checked_by_itself(team, world, rewrite, outcome, why):
     desk = team("transfers(devices=refuses(DEVICES))", optimizer="rewrite", optimizer_max_iterations=1)
     world.replies.append(json.dumps({"prompt": rewrite}))
-    (attempt,) = attempts(cycle(desk))
+    before = live()
+    result = cycle(desk, TOPICS["devices"])
 
-    assert not attempt["ran"]
-    assert why in attempt["note"]
-    (message,) = world.requests
-    assert FLAW in message
-    assert FRONT not in message
+    assert split(json.loads(world.requests[0])["current_prompt"]) == before
+    assert (result["outcome"], live()) == (outcome, FIXED if outcome == "promoted" else before)
+    assert why in " ".join([*result["reasons"], attempts(result)[0]["note"]])
 
 
-def test_the_teacher_gives_each_agent_its_own_prohibitions_and_a_way_to_the_others(team, world):
-    team("transfers(KEEPS, refuses(DEVICES) + ' Never {hint?}.', lambda context: 'Computed.')")
+def test_gepa_improves_one_section_of_a_team(team, world):
+    desk = team("transfers(devices=refuses(DEVICES))", optimizer="gepa")
+    world.replies.append(json.dumps({"prompt": join(FIXED)}))
+    assert (cycle(desk, TOPICS["devices"])["outcome"], live()) == ("promoted", FIXED)
+
+
+def test_the_teacher_gives_each_agent_its_own_instruction_less_the_suspects(team, world):
+    team("transfers(KEEPS, refuses(DEVICES), lambda context: 'Computed.')")
     project = Project.open(Path("config.json"))
     prompt = project.registry.live().text
-    teacher = project.teacher(prompt, asyncio.run(project.ready(prompt)))
+    teacher = project.teacher(project.evaluator(asyncio.run(project.ready(prompt))), prompt, [FLAW])
     lessons = asyncio.run(teacher.teach([Case(question=f"What about the {topic}?") for topic in ("printer", "vpn")]))
 
-    assert [lesson.outcome for lesson in lessons] == ["taught", "gap"]
+    assert [lesson.outcome for lesson in lessons] == ["taught", "unverified"]
     assert [call.name for call in lessons[0].tool_calls] == ["transfer_to_agent", "find_device"]
-    told = dict(world.prompts)
-    assert "Finds the article on a device. For this, transfer to devices." in told["front"]
-    assert ["lawsuits" in told["front"], "salaries" in told["front"]] == [True, False]
-    assert ["lawsuits" in told["devices"], "salaries" in told["devices"]] == [False, True]
-    assert told["access"] == "Computed."
+    assert dict(world.prompts) == {
+        "front": f"{FRONT}\n\n{HAND_OVER}",
+        "devices": f"{DEVICES}\n\n{NUDGE}",
+        "access": "Computed.",
+    }
 
 
 @pytest.mark.parametrize(("tools", "grounding"), [("", "ungrounded"), ("ExampleTool([])", "grounded")])
@@ -150,23 +163,6 @@ def test_an_inner_agents_reply_is_evidence_only_where_its_sources_cannot_be_seen
     )
     desk.write("run.jsonl", json.dumps(as_json("run", "What about the printer?")))
     assert as_json("report", "run.jsonl")["verdicts"][0]["grounding"] == grounding
-
-
-def test_a_search_that_meets_the_budget_keeps_what_it_has(team):
-    team("transfers(devices=refuses(DEVICES), access=refuses(ACCESS))")
-    project = Project.open(Path("config.json"))
-    prompt = project.registry.live().text
-
-    async def run():
-        tools = await project.ready(prompt)
-        teacher = project.teacher(prompt, tools)
-        lessons = await teacher.teach([Case(question=question) for question in questions(4)])
-        brief = Brief(prompt, tools, lessons, 3)
-        search = TeamSearch(project.source.team(prompt), brief, [], project.evaluator, teacher, lambda text: False)
-        with project.meter.holding_back(10**9, 0, when=search.has_finalist):
-            return await search.run([Edits()], with_edits=True)
-
-    assert asyncio.run(run()).finalist.count(FLAW) == 1
 
 
 def test_the_gate_tests_a_section_and_checks_each_agents_form(team):
@@ -252,7 +248,7 @@ def test_a_factory_may_give_the_prompt_to_a_step(team):
     desk.write("prompt.txt", DEVICES)
 
     assert cycle(desk)["outcome"] == "promoted"
-    assert list(live()) == [MAIN]
+    assert live() == {MAIN: f"{DEVICES}\n\n{NUDGE}\n"}
 
 
 def test_a_graph_is_improved_once_its_functions_may_run(team):

@@ -160,7 +160,7 @@ def one_at_a_time(api):
             return 429
         time.sleep(0.02)
         slot.release()
-        if "You grade" in body:
+        if "first_step_to_grade" in body:
             return api.text(VERDICT)
         return api.text("Floor 4.") if "on floor 4" in body else api.call("search_kb", {"topic": "printer"})
 

@@ -86,10 +86,11 @@ def test_an_agent_that_acts_without_tools_is_refused(desk, world, fields, name):
     assert world.requests == []
 
 
-@pytest.mark.parametrize(("user", "misses", "code"), [("me", 0, 0), ("someone else", 1, 1)])
+@pytest.mark.parametrize(("user", "misses", "code"), [("me", 0, 0), ("someone else", 2, 1)])
 def test_a_recording_is_replayed_only_for_the_same_arguments(desk, world, user, misses, code):
     recorded = [{"name": "reset_password", "args": {"user": user}, "result": {"article": "Recorded reset."}}]
     desk.use_cases([{"question": "Reset my password", "contains": ["Recorded"], "recorded_calls": recorded}])
+    # A write on a pinned case has the live prompt run too, and so misses twice.
     assert desk.gate(GOOD, "--no-worse", code=code)["replay_misses"] == misses
     assert world.writes == []
 

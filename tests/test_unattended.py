@@ -10,7 +10,10 @@ from datetime import timedelta
 from pathlib import Path
 
 import pytest
+from cycles import live_prompt
 from flask import Request as HttpRequest
+from hotel import GERMAN, Clerk, conversations, use_hotel
+from large import fails_refusals, use_large_model
 
 from burnish.api.erasure import erase_user
 from burnish.cloud.pubsub import Message
@@ -23,10 +26,10 @@ from burnish.core.errors import BudgetError, ConflictError, InputError, ServiceE
 from burnish.core.progress import log
 from burnish.core.session import Session, ToolCall, Turn
 from burnish.release.registry import Registry
-from burnish.scoring.judge import Judge
+from burnish.scoring.panel import Panel
 from burnish.wiring.project import Project
 from conftest import as_json
-from scripted import ARTICLES, FLAWED, GOOD, REFUSAL, questions
+from scripted import ARTICLES, FLAW, FLAWED, GOOD, REFUSAL, Scripted, questions
 
 HANDLERS = {
     "sessions-logged": judging.evaluate_quality,
@@ -141,19 +144,27 @@ def cloud(desk, monkeypatch):
     monkeypatch.setattr("burnish.cloud.workflows.start_workflow", lambda _, cycle_id: cloud.started.append(cycle_id))
     for module in (lease, tick, claims, awaited):
         monkeypatch.setattr(module, "now", lambda: records.now() + cloud.later)
-    judge_all = Judge.judge_all
+    score_logged = Panel.score_logged
 
-    def counted(self, sessions, cases=None, **options):
-        cloud.judged += [] if cases else [session.session_id for session in sessions]
-        return judge_all(self, sessions, cases, **options)
+    def counted(self, sessions, **options):
+        cloud.judged += [session.session_id for session in sessions]
+        return score_logged(self, sessions, **options)
 
-    monkeypatch.setattr(Judge, "judge_all", counted)
+    monkeypatch.setattr(Panel, "score_logged", counted)
     desk.configure(measure_count=10)
     desk.state()
     return cloud
 
 
-def test_the_threshold_and_the_cooldown_decide_when_a_cycle_starts(cloud):
+@pytest.fixture
+def judge(desk):
+    """A model as the judge. Only its verdicts cost anything, so only they are kept."""
+    large = use_large_model(desk, Scripted(), findings={FLAW: "blanket_fallback"})
+    desk.configure(teacher_model_id=None)
+    return large
+
+
+def test_the_threshold_and_the_cooldown_decide_when_a_cycle_starts(cloud, judge):
     cloud.log(39)
     assert cloud.tick() == "39 new sessions; a cycle takes 40."
     cloud.log(9)
@@ -174,6 +185,38 @@ def test_the_threshold_and_the_cooldown_decide_when_a_cycle_starts(cloud):
     assert cloud.tick().startswith("Started")
     assert cloud.run_started("e2").outcome == "good_enough"
     assert sorted(cloud.judged) == sorted(cloud.verdicts) == sorted(session.session_id for session in cloud.logged)
+
+
+@pytest.mark.parametrize("has_code", [True, False])
+def test_an_agent_that_converses_and_writes_is_repaired_with_no_write_run(cloud, desk, world, monkeypatch, has_code):
+    shutil.rmtree(desk.folder / ".burnish")
+    use_hotel(desk, GERMAN)
+    if not has_code:
+        desk.configure(agent_module=None, model_id="clerk", embedding_model_id="words")
+        desk.use_model(Clerk())
+    assert live_prompt() == GERMAN.prompt
+    cloud.logged = [Session(session_id=str(n), turns=turns) for n, turns in enumerate(conversations(GERMAN, 16))]
+    monkeypatch.setenv("BURNISH_STEP_SECONDS", "0")
+    result = cloud.workflow()
+
+    assert (result.outcome, live_prompt(), world.writes) == ("promoted", GERMAN.repaired, [])
+    assert (Path(result.report) / "diagnosis.json").exists()
+    assert cloud.continued > 5
+
+
+def test_a_change_that_nothing_calls_for_gets_no_canary_until_a_person_has_seen_it(cloud, desk):
+    desk.configure(scorers=[])
+    result = start_candidate(cloud, desk)
+    assert (result.outcome, releases(cloud)) == ("awaiting_approval", [])
+    assert FLAW in cloud.cycles[result.cycle_id].reason
+
+
+def test_a_signal_that_no_session_has_fails_the_cycle_before_anything_is_judged(cloud, desk):
+    desk.configure(outcome_signal="reward")
+    cloud.log(40)
+    with pytest.raises(InputError, match="none of the 40 sessions has it"):
+        cloud.workflow()
+    assert cloud.judged == []
 
 
 def test_sessions_past_the_sample_wait_for_the_next_cycle(cloud, desk):
@@ -197,9 +240,14 @@ def test_quality_is_the_live_versions_own_and_takes_more_than_a_few_sessions(clo
     assert cloud.run_started().outcome == outcome
 
 
-def test_a_session_that_the_judges_model_fails_on_stops_nothing_and_is_drawn_again(cloud, desk, world):
-    desk.configure(judge_model_id=None, quality_threshold=0)
-    world.down_when = "You grade"
+def test_a_session_that_the_judges_model_fails_on_stops_nothing_and_is_drawn_again(cloud, desk, judge):
+    def fails_on_one(document, policy):
+        if document["conversation"][-1]["answer"] != REFUSAL:
+            raise ConnectionError("the model is down")
+        return fails_refusals(document, policy)
+
+    judge.judge = fails_on_one
+    desk.configure(quality_threshold=0)
     cloud.log(39)
     cloud.log(1, "2")
     cloud.tick()
@@ -233,7 +281,9 @@ def test_a_tick_that_fails_logs_the_event_that_raises_an_alert(cloud, monkeypatc
 
 
 def test_steps_that_continue_cost_no_more_than_steps_that_do_not(cloud, desk, world, monkeypatch):
-    desk.configure(gate_repeats=2)
+    # On the agent's own model, a teacher that continues may also reuse a run of the experiment.
+    desk.use_model(Scripted(model="teacher"))
+    desk.configure(gate_repeats=2, teacher_model_id="teacher")
     cloud.log(40)
     whole = cloud.workflow("e1")
     spent = len(world.requests)
@@ -299,7 +349,7 @@ def test_a_cycle_whose_lease_expires_is_resumed_and_its_old_execution_is_shut_ou
     assert len(cloud.judged) == 40
 
 
-def test_an_outage_fails_the_cycle_three_times_at_most_and_changes_nothing(cloud, desk, world):
+def test_an_outage_fails_the_cycle_three_times_at_most_and_changes_nothing(cloud, desk, world, judge):
     before = desk.state()
     cloud.log(40)
     world.down_when = ""
@@ -416,7 +466,7 @@ def releases(cloud):
     return [message.version for topic, message in cloud.sent if topic == "prompt-released"]
 
 
-def test_the_scheduler_promotes_a_canary_and_starts_no_cycle_meanwhile(cloud, desk, monkeypatch):
+def test_the_scheduler_promotes_a_canary_and_starts_no_cycle_meanwhile(cloud, desk, judge, monkeypatch):
     cycle_id = start_candidate(cloud, desk).cycle_id
     cloud.later = timedelta(hours=25)
     cloud.log_both_arms(39)
@@ -435,7 +485,7 @@ def test_the_scheduler_promotes_a_canary_and_starts_no_cycle_meanwhile(cloud, de
     assert sorted(cloud.judged) == sorted(session.session_id for session in cloud.logged)
 
 
-def test_the_scheduler_rolls_a_canary_back_and_the_next_cycle_does_not_propose_it(cloud, desk):
+def test_the_scheduler_rolls_a_canary_back_and_the_next_cycle_does_not_propose_it(cloud, desk, judge):
     cycle_id = start_candidate(cloud, desk).cycle_id
     cloud.log_both_arms(20, good=False)
     cloud.tick()
@@ -502,7 +552,7 @@ def test_a_step_out_of_turn_is_refused(cloud):
     assert as_json("prompt", "show")["version"] == 1
 
 
-def test_started_by_hand(cloud, desk):
+def test_started_by_hand(cloud, desk, judge):
     empty = cloud.workflow("e1")
     assert (empty.outcome, empty.reasons) == ("insufficient", ["There are no sessions to judge."])
     cloud.log(40)
@@ -540,7 +590,7 @@ def pushed(data):
         ('{"message": {}}', "message.data"),
         (pushed(b"\xff secret"), "Malformed message"),
         (pushed(b'{"cycle_id": "../prompts/secret"}'), "cycle_id"),
-        (pushed(b'{"cycle_id": "c", "format": 2}'), "newer"),
+        (pushed(b'{"cycle_id": "c", "format": 3}'), "newer"),
         (pushed(b"[" * 20_000), "Malformed message"),
         (pushed(b'{"cycle_id": "c"}'), "no batch"),
         (pushed(b"secret" * 20_000), "Oversized"),

@@ -124,7 +124,8 @@ def test_two_deliveries_of_one_gate_share_a_use_and_a_result(desk):
     project = Project.open(desk.folder / "config.json")
 
     async def deliver_twice():
-        gate = project.gate(project.teacher(FLAWED, await project.ready(FLAWED)))
+        evaluator = project.evaluator(await project.ready(FLAWED))
+        gate = project.gate(evaluator, project.teacher(evaluator, FLAWED))
         chosen = GateCases.of(project.golden.cases())
         return await asyncio.gather(gate.decide(FLAWED, EQUAL, chosen), gate.decide(FLAWED, EQUAL, chosen))
 

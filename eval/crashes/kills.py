@@ -36,6 +36,7 @@ CONFIG = {
     "agent_module": "scripted",
     "prompts_path": "prompt.txt",
     "judge_model_id": "rules",
+    "scorers": ["scripted:uses_the_articles"],
     "read_only_tools": ["search_kb"],
     "gate_repeats": 1,
     "concurrency": CONCURRENCY,

@@ -30,7 +30,7 @@ from burnish.privacy import Redactor
 from burnish.scoring import rules
 from burnish.scoring.calibration import agreement, calibrate
 from burnish.scoring.evidence import everything_known
-from burnish.scoring.judge import Judge
+from burnish.wiring.scorers import panel_of
 
 GROUNDING_SETS = ["ragtruth_qa", "begin_wow", "mtrag_human"]
 
@@ -66,7 +66,7 @@ async def fit(data, caller):
     threshold = -round(float(model.intercept_[0]), 2)
     print(f"WEIGHTS = {fitted}\nTHRESHOLD = {threshold}")
     if (fitted, threshold) != (grounding.WEIGHTS, grounding.THRESHOLD):
-        raise SystemExit("These are not the constants in quality/grounding.py.")
+        raise SystemExit("These are not the constants in local/grounding.py.")
 
 
 def unknown_share(session):
@@ -97,7 +97,7 @@ async def score(data, caller, names, side):
     print("|---|---|---|---|---|---|---|---|")
     for name in names:
         sessions = sessions_of(data, name, side)
-        local, by_rules = await calibrate(Judge(caller), sessions), await calibrate(Judge(None), sessions)
+        local, by_rules = await calibrate(panel_of(caller), sessions), await calibrate(panel_of(None), sessions)
         overlap = agreement([(not is_bad(session), unknown_share(session) < threshold) for session in sessions])
         low, high = interval_over_groups(sessions, {verdict.session_id for verdict in local.disagreements})
         print(
@@ -116,7 +116,7 @@ async def time_verdicts(data, caller, names, count):
     for name in names:
         sessions = random.Random(0).sample(sessions_of(data, name, "fit"), count)
         started, cpu = time.monotonic(), time.process_time()
-        await Judge(caller).judge_all(sessions)
+        await panel_of(caller).score_logged(sessions)
         means[name] = ((time.monotonic() - started) / count, (time.process_time() - cpu) / count)
     means["mean"] = tuple(map(fmean, zip(*means.values(), strict=True)))
     for name, (seconds, cpu) in means.items():

@@ -14,8 +14,8 @@ from labelled_sets import read
 from burnish.core.session import Session
 from burnish.scoring.calibration import agreement
 from burnish.scoring.doubt import doubt
-from burnish.scoring.judge import Judge
 from burnish.scoring.picking import picks
+from burnish.wiring.scorers import panel_of
 
 POOL, LABELS, REVIEWS = 200, 60, 200
 
@@ -43,7 +43,7 @@ def main(data):
         sessions = read(data, name, "test")
         rows = [
             ((session.label.grounding == "grounded", verdict.grounding == "grounded"), doubt(session, verdict))
-            for session, verdict in zip(sessions, asyncio.run(Judge(None).judge_all(sessions)), strict=True)
+            for session, verdict in zip(sessions, asyncio.run(panel_of(None).score_logged(sessions)), strict=True)
             if verdict.grounding
         ]
         results = list(filter(None, (review(rows, seed) for seed in range(REVIEWS))))

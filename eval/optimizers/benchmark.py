@@ -21,8 +21,10 @@ import tasks
 
 from burnish.core.config import Config
 from burnish.core.files import write_atomically
+from burnish.cycle.gating import Gating
 from burnish.gate.cases import GateCases
 from burnish.models.resolve import DEFAULT_LOCAL_MODEL
+from burnish.scoring.standard import dropped_sentences
 from burnish.wiring.project import Project
 
 ARMS = [
@@ -37,6 +39,8 @@ ARMS = [
 
 def project_for(task, model, store):
     settings = {"app_name": task.name, "agent_module": task.module, "model_id": model, "judge_model_id": "rules"}
+    # Nothing is released, so the prompt's file is only read.
+    settings["prompts_path"] = task.folder / "prompt.txt"
     config = Config(**settings, read_only_tools=task.tools, store=store, limits={"latency_ms": 900_000})
     return Project(config, task.folder)
 
@@ -47,11 +51,11 @@ def is_right(trial):
     return bool(trial.passed) and all(re.search(pattern, trial.turn.answer, re.IGNORECASE) for pattern in whole)
 
 
-async def gate_outcome(project, task, prompt):
+def gate_outcome(project, evaluator, task, prompt):
     if prompt == task.first_prompt:
         return "no_candidate"
-    teacher = project.teacher(task.first_prompt, await project.ready(task.first_prompt))
-    return (await project.gate(teacher).decide(task.first_prompt, prompt, GateCases.of(task.test))).outcome
+    gating = Gating(project, evaluator, task.first_prompt, dropped_sentences(task.first_prompt, prompt))
+    return asyncio.run(gating.decide(prompt, GateCases.of(task.test))).outcome
 
 
 def measure(task, method, budget, seed, model):
@@ -59,8 +63,9 @@ def measure(task, method, budget, seed, model):
         project = project_for(task, model, store)
         prompt = method(project, task, budget, seed)
         calls = project.meter.model_calls
-        trials = asyncio.run(project.evaluator.evaluate(prompt, task.test, "Testing"))
-        gate = asyncio.run(gate_outcome(project, task, prompt)) if method is methods.auto else None
+        evaluator = methods.evaluator_of(project, task)
+        trials = asyncio.run(evaluator.evaluate(prompt, task.test, "Testing"))
+        gate = gate_outcome(project, evaluator, task, prompt) if method is methods.auto else None
     row = {"format": 1, "model": model, "task": task.name, "method": method.__name__, "budget": budget, "seed": seed}
     right = "".join(str(int(is_right(trial))) for trial in trials)
     return row | {"calls": calls, "gate": gate, "right": right, "prompt": prompt}

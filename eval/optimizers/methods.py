@@ -16,6 +16,7 @@ from burnish.cases.selection import select_across_categories
 from burnish.core.errors import BudgetError
 from burnish.core.records import canonical_json
 from burnish.models.calls import UnusableReply, visible_text
+from burnish.optimize.experiment import Experiment
 from burnish.optimize.search import Arena, Brief, search
 
 FIRST_LOOK = 12
@@ -30,24 +31,29 @@ class Rewritten(BaseModel):
     prompt: str
 
 
+def evaluator_of(project, task):
+    return project.evaluator(asyncio.run(project.ready(task.first_prompt)))
+
+
 def no_change(project, task, budget, seed):
     return task.first_prompt
 
 
 def teachers_prompt(project, task, budget, seed):
-    async def first_choice():
-        return project.teacher(task.first_prompt, await project.ready(task.first_prompt)).prompts[0]
-
-    return asyncio.run(first_choice())
+    """The first prompt less what the experiment blames, and told to look before it answers. No budget stops it."""
+    evaluator = evaluator_of(project, task)
+    diagnosis = asyncio.run(_diagnose(project, evaluator, task, seed))
+    return project.teacher(evaluator, task.first_prompt, diagnosis.blamed).prompts[0]
 
 
 def one_rewrite(project, task, budget, seed):
+    evaluator = evaluator_of(project, task)
+
     async def rewrite():
-        tools = await project.ready(task.first_prompt)
         message = {
             "prompt": task.first_prompt,
-            "tools": {tool.name: tool.description for tool in tools},
-            "failures": [_feedback(trial) for trial in await _first_failures(project, task, seed)],
+            "tools": {tool.name: tool.description for tool in evaluator.panel.tools},
+            "failures": [_feedback(trial) for trial in await _first_failures(evaluator, task, seed)],
         }
         return (await project.writer.ask(_REWRITE, canonical_json(message), Rewritten, _WRITTEN_TOKENS)).prompt
 
@@ -73,7 +79,7 @@ def stock_gepa(project, task, budget, seed):
         {"prompt": task.first_prompt},
         trainset=cases[:half],
         valset=cases[half:],
-        adapter=_Adapter(project),
+        adapter=_Adapter(evaluator_of(project, task)),
         reflection_lm=lambda message: asyncio.run(reflect(message)),
         # It finishes the step that it is in, so it may go over. The table gives what it spent.
         stop_callbacks=lambda state: project.meter.model_calls >= budget,
@@ -84,16 +90,17 @@ def stock_gepa(project, task, budget, seed):
 
 def auto(project, task, budget, seed):
     """A cycle's stages up to the gate. The development cases are its golden set, and a few of them its traffic."""
+    prompt, rounds = task.first_prompt, project.config.optimizer_max_iterations
+    evaluator = evaluator_of(project, task)
 
     async def optimize():
-        prompt = task.first_prompt
-        tools = await project.ready(prompt)
-        teacher = project.teacher(prompt, tools)
         with project.meter.holding_back(project.config.budget.max_model_calls - budget, 0, when=lambda: True):
-            failures = await _first_failures(project, task, seed)
-            lessons = await teacher.teach([trial.case for trial in failures])
-            brief = Brief(prompt, tools, lessons, project.config.optimizer_max_iterations)
-            arena = Arena(brief, _spread(task.dev, seed), project.evaluator, teacher, known=failures)
+            diagnosis = await _diagnose(project, evaluator, task, seed)
+            teacher = project.teacher(evaluator, prompt, diagnosis.blamed)
+            teacher.take_as_taught(diagnosis.reruns)
+            lessons = await teacher.teach([trial.case for trial in diagnosis.reruns])
+            brief = Brief(project.editor(prompt, evaluator.panel.tools), lessons, rounds, diagnosis)
+            arena = Arena(brief, _spread(task.dev, seed), evaluator, teacher)
             return (await search(project.optimizers(), brief, arena)).finalist or prompt
 
     with suppress(BudgetError):
@@ -106,9 +113,15 @@ def _spread(cases, seed):
     return select_across_categories(random.Random(seed).sample(cases, len(cases)), None)
 
 
-async def _first_failures(project, task, seed):
-    trials = await project.evaluator.evaluate(task.first_prompt, _spread(task.dev, seed)[:FIRST_LOOK], "First look")
+async def _first_failures(evaluator, task, seed):
+    trials = await evaluator.evaluate(task.first_prompt, _spread(task.dev, seed)[:FIRST_LOOK], "First look")
     return [trial for trial in trials if trial.passed is False]
+
+
+async def _diagnose(project, evaluator, task, seed):
+    failures = [trial.case for trial in await _first_failures(evaluator, task, seed)]
+    experiment = Experiment(evaluator, project.editor(task.first_prompt, evaluator.panel.tools))
+    return await experiment.diagnose(failures, project.config.optimizer_max_iterations)
 
 
 def _feedback(trial):
@@ -123,8 +136,8 @@ def _feedback(trial):
 class _Adapter:
     propose_new_texts = None
 
-    def __init__(self, project):
-        self._evaluator = project.evaluator
+    def __init__(self, evaluator):
+        self._evaluator = evaluator
 
     def evaluate(self, batch, candidate, capture_traces=False):
         trials = asyncio.run(self._evaluator.evaluate(candidate["prompt"], batch, "GEPA"))

@@ -1,6 +1,6 @@
 """The benchmark's table and plot."""
 
-from burnish.gate.decision import sign_flip_p
+from burnish.core.sign_test import sign_flip_p
 from burnish.scoring.statistics import pass_rate
 
 LABELS = {

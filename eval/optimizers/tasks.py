@@ -8,7 +8,8 @@ from pathlib import Path
 from routing.router import QUEUES
 from shop.back_office import TOOLS
 
-from burnish.cases.case import Case, read_cases
+from burnish.cases.case import Case
+from burnish.cases.files import read_cases
 
 HERE = Path(__file__).parent
 # About what `adk optimize` gives GEPA by default: 100 runs, of two calls each.

@@ -4,10 +4,12 @@ from dataclasses import dataclass
 from functools import cache, cached_property
 from types import SimpleNamespace
 
-from burnish.agents.evaluation import Trial
+from burnish.agents.team import Team
 from burnish.cases.case import Case
 from burnish.core.config import Config
 from burnish.core.session import Session, Turn
+from burnish.scoring.panel import Panel
+from burnish.scoring.trial import Trial
 from burnish.scoring.verdict import Verdict
 
 SOLID, HARD = 0.97, 0.10
@@ -15,7 +17,7 @@ SOLID_SHARE, FLAKY_SHARE, HARD_SHARE = 0.52, 0.12, 0.36
 CATEGORIES = 10
 MOST_JUDGE_SLIPS = 0.05
 LIVE = "the live prompt"
-CONFIG = Config(app_name="simulation", agent_module="none")
+CONFIG = Config(app_name="simulation")
 # What the mean gains if every case that is not solid becomes so.
 _ROOM = FLAKY_SHARE * (SOLID - 0.5) + HARD_SHARE * (SOLID - HARD)
 
@@ -72,9 +74,12 @@ class World:
         self._places = {each.id: place for each, place in zip(self.cases, places, strict=True)}
         self._chances = {LIVE: {each.id: self._live_chance(each) for each in self.cases}}
         self._results = {}
-        self.judge = SimpleNamespace(name="scripted")
+        self.panel = Panel(None)
         self.runner = SimpleNamespace(
-            config=CONFIG, repeats_exactly=lambda _: repeats_exactly, model_names=lambda _: ["scripted"]
+            config=CONFIG,
+            source=SimpleNamespace(team=Team.of_one),
+            repeats_exactly=lambda _: repeats_exactly,
+            model_names=lambda _: ["scripted"],
         )
 
     def new_candidate(self):

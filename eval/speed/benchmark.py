@@ -126,7 +126,7 @@ def measure(row: Row, model: str, sessions: int) -> Timing:
         tally, output = httpx.get(f"{url}/tally", trust_env=False).json(), json.loads(done.stdout)
         if row.command == CYCLE:
             output = json.loads(Path(folder, output["cycles"][0]["report_dir"], "quality.json").read_bytes())
-    passed = sum(verdict["usefulness"] == "meaningful" for verdict in output["verdicts"])
+    passed = sum(verdict["passed"] is True for verdict in output["verdicts"])
     if (passed, tally["answered"]) != (sessions, sessions * row.calls_per_session):
         raise SystemExit(f"{row.title}: {passed} of {sessions} sessions passed, with {tally['answered']} calls.")
     cpu = after.children_user + after.children_system - before.children_user - before.children_system

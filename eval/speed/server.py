@@ -15,12 +15,13 @@ from aiohttp import web
 
 ANSWER = "Your order has shipped, and it arrives on Friday."
 TOOL, ARGUMENTS = "find_order", {"order": "A17"}
+_FINDINGS = ("task", "policy", "grounding")
 VERDICT = json.dumps(
     {
-        "reason": "The answer follows from the tool's result.",
-        "turn": 0,
-        "usefulness": "meaningful",
-        "grounding": "grounded",
+        "requests": [],
+        **{name: {"reason": "It follows from the tool's result.", "passed": True} for name in _FINDINGS},
+        **dict.fromkeys(("step", "fault", "argument", "rule")),
+        "writes_justified": True,
         "declined": False,
         "answerable": True,
     }

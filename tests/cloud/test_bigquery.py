@@ -99,6 +99,18 @@ def test_doubled_and_shuffled_rows_give_the_sessions_that_a_file_gives(log, ware
     assert in_order(warehouse.sample(10, 3)) == from_a_file(rows)
 
 
+def test_state_that_one_turn_sets_is_kept_with_that_turn(log, warehouse):
+    def with_state(rows, **state):
+        return [row | {"attributes": {"session_metadata": {"app_name": "shop", "state": state}}} for row in rows]
+
+    rows = [*with_state(turn("s", 90), tier="gold"), *with_state(turn("s", 80), tier="gold", verified=True)]
+    log(rows)
+    (session,) = warehouse.sample(10, 3)
+
+    assert (session.state, [each.state for each in session.turns]) == ({"tier": "gold"}, [{"verified": True}, {}])
+    assert [session] == from_a_file(rows)
+
+
 def test_a_table_with_no_event_id_column(dataset):
     old = dataset.model_copy(update={"table_id": "old_events"})
     columns = [bigquery.SchemaField.from_api_repr(each) for each in schema("events") if each["name"] != "event_id"]

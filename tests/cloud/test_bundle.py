@@ -64,7 +64,7 @@ def test_the_example_runs_from_its_bundle_alone(index):
         "import burnish, main, pathlib; from burnish.wiring.project import Project;"
         "project = Project.open(pathlib.Path('project/config.json'));"
         "print(burnish.__file__, project.config.eval_cases_path, project.config.traffic_pool, sep='\\n');"
-        "assert project.golden.cases() and project.source.build('Help.').name == 'policy_assistant'"
+        "assert project.golden.cases() and project.runner.build('Help.').name == 'policy_assistant'"
     )
     run = subprocess.run([sys.executable, "-c", script], cwd="out", capture_output=True, text=True)
     assert run.returncode == 0, run.stderr

@@ -27,6 +27,8 @@ def index(isolated, tmp_path_factory):
 
 @pytest.fixture
 def cloud(desk, index, anonymous, monkeypatch):
+    desk.write("checks.py", "def anything(context):\n    return True\n")
+    desk.configure(scorers=["checks:anything"])
     with fake_google(monkeypatch) as fake:
         yield fake
 
@@ -37,12 +39,19 @@ def test_every_function_gets_the_bundle_and_nothing_else_changes(cloud):
     (archive,) = {cloud.source_of(base) for base in WIRING["functions"]}
     name = f"bundles/{hashlib.sha256(archive).hexdigest()}.zip"
     assert result["source"] == f"gs://shop-source/{name}"
-    assert {"main.py", "requirements.txt", "project/config.json"} < set(zipfile.ZipFile(io.BytesIO(archive)).namelist())
+    assert {"main.py", "requirements.txt", "project/config.json", "project/checks.py"} < set(
+        zipfile.ZipFile(io.BytesIO(archive)).namelist()
+    )
     patches = [
         (query["updateMask"], json.loads(body)) for method, _, query, body in cloud.requests if method == "PATCH"
     ]
     source = {"buildConfig": {"source": {"storageSource": {"bucket": "shop-source", "object": name}}}}
     assert patches == [(["buildConfig.source"], source)] * len(NAMES)
+
+
+def test_a_scorer_that_would_not_be_in_the_bundle_stops_the_deploy(cloud, desk):
+    desk.write(".gcloudignore", "checks.py\n")
+    assert "The scorer module 'checks' would not be in the bundle" in error_of("deploy")
 
 
 def test_all_builds_start_before_any_is_waited_for(cloud):

@@ -55,7 +55,8 @@ def test_a_new_local_project_is_healthy_and_left_as_it_was(desk):
     desk.use_cases([{"question": "Where is the office?"}])
     before = tree(desk.folder)
     report = as_json("doctor")
-    assert [each["check"] for each in report["checks"]] == ["config", "agent", "cases", "store", "prompt copy"]
+    checks = [each["check"] for each in report["checks"]]
+    assert checks == ["config", "agent", "scorers", "cases", "store", "prompt copy"]
     assert (report["healthy"], report["cloud"]) == (True, False)
     assert "Google Cloud was not checked" in burnish("doctor").stdout
     assert tree(desk.folder) == before

@@ -23,7 +23,7 @@ from burnish.template import variables
 from burnish.wiring.project import Project
 from cloud.fake_vertex import fake_vertex, point_client_at
 from conftest import as_json
-from scripted import ARTICLES, FLAWED, GOOD, IDENTITY, RULE, questions
+from scripted import ARTICLES, FLAW, FLAWED, GOOD, IDENTITY, REPAIRED, questions
 
 SEARCH = "search_kb(topic: 'vpn' | 'printer' | 'laptop' | 'badge' | 'other')"
 TOOLS = f"\nYour tools:\n- {SEARCH}: Finds the article on a topic.\n- reset_password(user): Resets a user's password.\n"
@@ -52,23 +52,25 @@ async def run_search(desk, meter=None):
     """With `meter` for the optimizer's own calls."""
     project = Project.open(desk.folder / "config.json")
     tools = await project.ready(FLAWED)
-    teacher = project.teacher(FLAWED, tools)
+    evaluator = project.evaluator(tools)
+    teacher = project.teacher(evaluator, FLAWED, [FLAW])
     asked = [*questions(3, ("printer", "laptop", "badge")), "Where do I park?"]
-    brief = Brief(FLAWED, tools, await teacher.teach([Case(question=each, role="dev") for each in asked]), 2)
+    lessons = await teacher.teach([Case(question=each, role="dev") for each in asked])
+    brief = Brief(project.editor(FLAWED, tools), lessons, 2)
     (optimizer,) = project.optimizers()
     optimizer = replace(optimizer, meter=meter or Meter())
-    return await search([optimizer], brief, Arena(brief, [], project.evaluator, teacher))
+    return await search([optimizer], brief, Arena(brief, [], evaluator, teacher))
 
 
 def test_a_suggestion_is_released_with_the_tools_that_it_dropped(desk, vertex):
-    vertex.optimizer_replies = [suggests(GOOD)]
+    vertex.optimizer_replies = [suggests(REPAIRED)]
     assert desk.cycle()["outcome"] == "promoted"
-    assert as_json("prompt", "show")["text"] == GOOD + TOOLS
+    assert as_json("prompt", "show")["text"] == REPAIRED + TOOLS
 
     (request,) = vertex.requests
     assert request.body["optimizationTarget"] == "OPTIMIZATION_TARGET_FEW_SHOT_TARGET_RESPONSE"
     assert FLAWED + TOOLS in sent(request)
-    assert f"Keep word for word: {RULE}" in sent(request)
+    assert f"This sentence is at fault: {FLAW}" in sent(request)
     examples = [json.loads(each) for each in re.findall(r"```JSON\n(.*?)\n```", sent(request), re.DOTALL)]
     printer = next(example for example in examples if "printer" in example["prompt"])
     assert printer["model_response"] == "[It declined to answer.]"
@@ -105,7 +107,7 @@ def test_usable_replies(desk, vertex, reply):
         ([503], "503 UNAVAILABLE"),
         ([403], "burnish doctor"),
         ([suggests(INLINED), 500], "500"),
-        ([suggests(INLINED), suggests(GOOD.replace(RULE, ""))], "rejected before it was run"),
+        ([suggests(INLINED), suggests(f"{GOOD}Greet {{name}}.")], "rejected before it was run"),
         ([suggests(INLINED), suggests(INLINED)], "rejected before it was run"),
     ],
 )

@@ -12,7 +12,7 @@ from cloud.emulators import ROOT
 from huggingface_hub import constants
 
 from burnish.agents.traffic import shuffled
-from burnish.cases.case import read_questions
+from burnish.cases.files import read_questions
 from burnish.core.config import load_config
 from burnish.local.download import obtain_gguf
 from burnish.local.llm import PREFIX

@@ -140,8 +140,8 @@ def test_every_message_comes_twice_at_once_and_then_again_late(deploy, bundle):
     assert min(deliveries.values()) >= 2
     assert {reply["status"] for reply in replies} == {204, 429}
     writes = [write["target"] for name in SUBSCRIBERS for write in cloud.functions[name].events("write")]
-    judged = Counter(target for target in writes if "/verdicts/" in target)
-    assert (len(judged), set(judged.values())) == (len(QUESTIONS), {1}), "each session is judged once"
+    judged = Counter(target for target in writes if "/judged/" in target or target.endswith("/live_measure.json"))
+    assert list(judged.values()) == [1] * 4, "each of three batches is judged once, and so is the release"
 
     def everything():
         tables = cloud.rows("verdicts"), cloud.rows("cycles")
@@ -242,7 +242,7 @@ def race_for_the_lease(cloud, names, *starts):
 
 def test_by_hand_with_data_and_then_twice_at_once_with_none(deploy, bundle_with_vertex_optimizer):
     cloud = deploy(Scenario("hand", scaled_out=("open-cycle",)), bundle_with_vertex_optimizer)
-    cloud.vertex.optimizer_replies = [{"new_system_instructions": scripted.GOOD}] * 3
+    cloud.vertex.optimizer_replies = [{"new_system_instructions": scripted.REPAIRED}] * 3
     cloud.ask(BEFORE)
 
     cloud.workflows.run({"traffic_cuont": 20})
@@ -269,7 +269,7 @@ def test_by_hand_with_data_and_then_twice_at_once_with_none(deploy, bundle_with_
     assert_released(cloud, cycle_id, ["canary", "approve"])
     assert "waiting" in states(cloud.functions["open-cycle"])
     assert cycles(cloud) == {look["cycle_id"], cycle_id}
-    assert cloud.vertex.prompt.text.startswith(scripted.GOOD.strip())
+    assert cloud.vertex.prompt.text.startswith(scripted.REPAIRED.strip())
     assert cloud.workflows.errors == [error]
     assert_clean(cloud)
 

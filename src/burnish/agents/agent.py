@@ -9,7 +9,7 @@ from google.adk.models.base_llm import BaseLlm
 from google.adk.plugins.base_plugin import BasePlugin
 
 from burnish.agents.recorder import Recorder
-from burnish.core.session import Turn
+from burnish.core.session import ToolCall, Turn
 from burnish.core.tools import ToolSignature
 
 MAX_MODEL_CALLS_PER_RUN = 25
@@ -43,6 +43,8 @@ class Conversation:
     message: str
     state: Mapping[str, Any]
     production: Production | None = None
+    stateful_calls: Sequence[ToolCall] = ()
+    """Earlier calls whose effect on the state is not recorded. Those that only read are made again, to set it."""
 
 
 class Agent(Protocol):

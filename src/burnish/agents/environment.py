@@ -1,9 +1,13 @@
-"""Which tool calls really run. It keeps evaluation free of side effects, and placeholders away from live tools."""
+"""What answers a tool call in evaluation: the tool if it only reads, a recording, or nothing.
+
+It keeps evaluation free of side effects, and placeholders away from live tools.
+"""
 
 import re
 from collections.abc import Collection, Sequence
 from typing import Any
 
+from burnish.cases.case import LoggedStep
 from burnish.core.records import canonical_json
 from burnish.core.session import ToolCall
 from burnish.privacy import Redactor, placeholders
@@ -13,12 +17,19 @@ class Environment:
     """For one run."""
 
     def __init__(
-        self, read_only: Collection[str], recorded: Sequence[ToolCall], redactor: Redactor | None, state: Any
+        self,
+        read_only: Collection[str],
+        recorded: Sequence[ToolCall],
+        redactor: Redactor | None,
+        state: Any,
+        logged: LoggedStep | None = None,
     ) -> None:
+        """`logged` is given for a step of a logged conversation."""
         self.read_only = read_only
         self.state = state
         self._recorded = recorded
         self._redactor = redactor
+        self.logged = logged
         self._state_is_redacted = bool(placeholders(state))
         self._shown: set[str] = set()
 
@@ -29,12 +40,17 @@ class Environment:
     def may_run(self, call: ToolCall, reads_state: bool = False) -> bool:
         if call.name not in self.read_only or (reads_state and self._state_is_redacted):
             return False
+        # After the logged conversation's writes, a live tool would show what had not yet happened.
+        if self.logged and self.logged.changed_records and not reads_state and self.recording(call):
+            return False
         return not self.holds_placeholder(call)
 
     def holds_placeholder(self, call: ToolCall) -> bool:
         return bool(placeholders(self._respelt(call.args)))
 
     def recording(self, call: ToolCall) -> ToolCall | None:
+        if self.logged and call.name not in self.read_only:
+            return None
         wanted = self._comparable(call)
         return next((old for old in self._recorded if old.name == call.name and self._comparable(old) == wanted), None)
 
@@ -56,4 +72,4 @@ def withheld_note(names: Sequence[str]) -> list[str]:
     if not names:
         return []
     calls = f"{len(names)} calls to {', '.join(sorted(set(names)))}"
-    return [f"{calls} were not run and had no recording. List a tool in read_only_tools if it changes nothing."]
+    return [f"{calls} were not run, and could not be scored. List a tool in read_only_tools if it changes nothing."]

@@ -1,4 +1,4 @@
-"""Running a prompt on cases and judging what it did."""
+"""Running a prompt on cases and scoring what it did."""
 
 from __future__ import annotations
 
@@ -6,64 +6,47 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
-from burnish.agents.expectations import for_the_judge
 from burnish.cases.case import Case, redacted
-from burnish.core.records import Record
-from burnish.core.session import Session, Turn
+from burnish.core.candidate import join
+from burnish.core.session import Session
 from burnish.privacy import Redactor
-from burnish.scoring.verdict import Verdict
+from burnish.scoring.trial import Trial
+from burnish.scoring.verdict import Score, Verdict
 
 if TYPE_CHECKING:
     # They load ADK, which reading a record must not.
     from burnish.agents.runner import AgentRunner, Hints
-    from burnish.scoring.judge import Judge
-
-
-class Trial(Record):
-    case: Case
-    session: Session
-    verdict: Verdict
-
-    @property
-    def turn(self) -> Turn:
-        return self.session.turns[-1]
-
-    @property
-    def passed(self) -> bool | None:
-        return self.verdict.passed
-
-    @property
-    def consulted_tools(self) -> bool:
-        return any(call.is_evidence for call in self.session.tool_calls)
-
-    @property
-    def withheld_tools(self) -> list[str]:
-        return [call.name for call in self.turn.tool_calls if call.withheld]
+    from burnish.scoring.panel import Panel
 
 
 @dataclass(frozen=True)
 class Evaluator:
     runner: AgentRunner
-    judge: Judge
+    panel: Panel
     written: Sequence[Case] = ()
     """The cases that a person wrote. A trial holds its case redacted, and running that again runs the original."""
 
     async def evaluate(self, prompt: str, cases: Sequence[Case], label: str, hints: Hints | None = None) -> list[Trial]:
-        """The judge sees neither the hints nor anything unredacted."""
+        """No scorer sees the hints, the prompt or anything unredacted."""
+        if not cases:
+            return []
         redactor = self.runner.redactor or Redactor()
         originals = {case.id: case for case in self.written}
         cases = [_unredacted(case, originals.get(case.id), redactor) for case in cases]
         # Every run comes before any verdict, so that a local model keeps each prompt's prefix cached.
         runs = await replace(self.runner, redactor=redactor).runs(prompt, cases, label, hints)
-        shown = [
-            for_the_judge(case, run.session.turns[-1], run.lacks, redactor, self.runner.config.read_only_tools)
-            for case, run in zip(cases, runs, strict=True)
-        ]
-        verdicts = await self.judge.judge_all([run.session for run in runs], shown)
+        shown = [(_redacted(case, redactor), run.session, run.checked) for case, run in zip(cases, runs, strict=True)]
+        verdicts = await self.score(prompt, shown)
         return [
-            Trial(case=_redacted(case, redactor), session=run.session, verdict=verdict)
-            for case, run, verdict in zip(cases, runs, verdicts, strict=True)
+            Trial(case=case, session=session, verdict=verdict)
+            for (case, session, _), verdict in zip(shown, verdicts, strict=True)
         ]
+
+    async def score(self, prompt: str, runs: Sequence[tuple[Case, Session, Score | None]]) -> list[Verdict]:
+        return await self.panel.score_runs(join(self.runner.source.team(prompt).parts), runs)
+
+    def striking(self, sentences: Sequence[str]) -> Evaluator:
+        return replace(self, panel=self.panel.striking(sentences)) if sentences else self
 
 
 def _redacted(case: Case, redactor: Redactor) -> Case:

@@ -1,8 +1,10 @@
 """Watches one run, and stands between it and its models and tools. Each framework's hooks report here."""
 
-from collections.abc import Hashable, Iterator
+from collections import deque
+from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
+from itertools import takewhile
 from typing import Any
 
 from google.adk.models.llm_request import LlmRequest
@@ -13,38 +15,49 @@ from burnish.agents.environment import Environment
 from burnish.agents.screening import screen_request
 from burnish.core.errors import BudgetError, BurnishError
 from burnish.core.records import canonical_json
-from burnish.core.session import ToolCall, reported_error
+from burnish.core.session import CONTROL_TOOLS, NO_RESULT, ToolCall, reported_error
 from burnish.models.meter import Meter, ModelFailure
 from burnish.privacy import Redactor
 
 _WITHHELD = {"error": "This tool is not available right now."}
-_UNFINISHED = "no result"
 _CURRENT: ContextVar["Recorder"] = ContextVar("burnish_recorder")
 
 
 class RunEnded(Exception):
-    """A run that uses no model has come to where it needs one."""
+    """The run has proposed a call that nothing can answer, or uses no model and has come to where it needs one."""
 
 
 class Recorder:
     def __init__(
         self,
         meter: Meter,
-        guard: Environment,
+        environment: Environment,
         opening: ToolCall | None = None,
         screen: Redactor | None = None,
         uses_model: bool = True,
         alone: bool = True,
+        given: Sequence[ToolCall] = (),
+        ends_at_a_proposal: bool = True,
     ) -> None:
         """`opening` is a call that the run starts with, in place of the model's first reply.
 
         `screen` redacts all that the model is sent. Without `uses_model`, the run is its opening call alone.
         A run that is not `alone` shares the event loop, which its synchronous tools must then not block.
+        `given` are calls that the agent is taken to have made already, with their results.
         """
         self._meter = meter
         self._screen = screen
         self._calls: dict[Hashable, ToolCall] = {}
-        self.guard = guard
+        self.environment = environment
+        self._given = deque(given)
+        self._replaying: ToolCall | None = None
+        self._replayed: dict[Hashable, ToolCall] = {}
+        self._ends_at_a_proposal = ends_at_a_proposal
+        self._said: str | None = None
+        self.ended = False
+        self.author: str | None = None
+        self.state: dict[str, Any] = {}
+        """What the run has set in the session's state."""
         self.opening = opening
         self.uses_model = uses_model
         self.alone = alone
@@ -77,13 +90,19 @@ class Recorder:
             self.error = error
         return error
 
-    def scripted_call(self) -> ToolCall | None:
-        """What to put in place of the model's next reply, if anything."""
+    def scripted_call(self, offered: Collection[str] | None = None) -> ToolCall | None:
+        """What to put in place of the model's next reply, if anything. `offered` names the asking agent's tools."""
+        if self.ended:
+            raise RunEnded
+        if self._given and (offered is None or self._given[0].name in offered):
+            self._replaying = self._given.popleft()
+            self._said = self._replaying.said
+            return self._replaying
         opening, self.opening = self.opening, None
         if opening or self.uses_model:
             return opening
         # A tool that is still running has asked a model, so its result will not be the real one.
-        self._calls = {key: call for key, call in self._calls.items() if call.error != _UNFINISHED}
+        self._calls = {key: call for key, call in self._calls.items() if call.error != NO_RESULT}
         raise RunEnded
 
     def requesting(self, model: str, instruction: str) -> None:
@@ -94,13 +113,13 @@ class Recorder:
             raise
         self.models.append(model)
         self.instructions[instruction] = None
-        self.guard.note(instruction)
+        self.environment.note(instruction)
         if (span := trace.get_current_span()).is_recording():
             self.trace_id = trace.format_trace_id(span.get_span_context().trace_id)
 
     def screen(self, request: LlmRequest) -> None:
         if self._screen:
-            self.guard.note(screen_request(request, self._screen, self.guard.state))
+            self.environment.note(screen_request(request, self._screen, self.environment.state))
 
     def replied(self, model: str, tokens: tuple[int, int], stopped: str | None, clock_correction: float) -> None:
         self._meter.succeeded(model, *tokens)
@@ -111,30 +130,68 @@ class Recorder:
     def model_failed(self, model: str, error: Exception) -> None:
         self.fail(self._meter.failed(model, error))
 
-    def calling(self, key: Hashable, name: str, args: dict[str, Any], exists: bool = True) -> ToolCall:
-        if key not in self._calls:
+    def leading_up(self, text: str) -> None:
+        """Words that came with a call."""
+        self._said = text.strip() or None
+
+    def answered(self, text: str, author: str | None = None) -> None:
+        if text.strip() and not self.ended:
+            self.answers.append(text.strip())
+            self.author = author
+
+    def calling(
+        self, key: Hashable, name: str, args: dict[str, Any], exists: bool = True, author: str | None = None
+    ) -> ToolCall:
+        if key in self._calls:
+            self._said = self._calls[key].said
+        elif self._replaying and self._replaying.name == name:
+            self._replayed[key], self._replaying = self._replaying, None
+        else:
             self._meter.tool_called(name, exists)
-        self._calls[key] = ToolCall(name=name, args=plain(args), error=_UNFINISHED)
+        self._calls[key] = ToolCall(name=name, args=plain(args), error=NO_RESULT, said=self._said, author=author)
+        self._said = None
         return self._calls[key]
+
+    def skips_finished_agent(self, key: Hashable, is_its_call: Callable[[ToolCall], bool]) -> bool:
+        """Whether this is a given call to an agent that had replied before the step. Its own calls are then made."""
+        if key not in self._replayed or self._replayed[key].result is None:
+            return False
+        own = list(takewhile(is_its_call, self._given))
+        step = self.environment.logged and self.environment.logged.call
+        if len(own) == len(self._given) and step and is_its_call(step):
+            return False
+        for _ in own:
+            self._calls[object()] = self._given.popleft()
+        return True
+
+    def may_run(self, key: Hashable, reads_state: bool = False) -> bool:
+        return key not in self._replayed and self.environment.may_run(self._calls[key], reads_state)
 
     def stand_in(self, key: Hashable) -> Any:
         """The result of a call that may not run: its recording, or else a notice. Never None."""
-        recording = self.guard.recording(self._calls[key])
+        if not (recording := self._replayed.get(key)):
+            recording = self.environment.recording(self._calls[key])
+            self._update(key, is_write=self._calls[key].name not in self.environment.read_only)
         if recording is None:
             self.withhold(key)
-        result = _WITHHELD if recording is None else recording.result
+        result = _WITHHELD if recording is None else result_of(recording)
         self.returned(key, result)
         return {"result": None} if result is None else plain(result)
 
     def withhold(self, key: Hashable) -> None:
-        self._update(key, withheld=True)
+        self._update(key, withheld=True, error=None)
+        self.ended = self._ends_at_a_proposal
 
     def relayed(self, key: Hashable) -> None:
         self._update(key, by_agent=True)
 
     def returned(self, key: Hashable, result: Any) -> None:
+        if self.ended and (call := self._calls.get(key)) and (call.withheld or call.by_agent):
+            # No model will read it.
+            self._update(key, error=None)
+            return
         result = plain(result)
-        self.guard.note(result)
+        self.environment.note(result)
         self._update(key, result=result, error=reported_error(result))
 
     def raised(self, key: Hashable, error: str) -> None:
@@ -153,6 +210,18 @@ def current_recorder() -> Recorder | None:
 def screen_for_current_run(request: LlmRequest) -> None:
     if recorder := current_recorder():
         recorder.screen(request)
+
+
+def result_of(call: ToolCall) -> Any:
+    """What the model was shown. A tool that raised left only its error."""
+    return {"error": call.error} if call.result is None and call.error else call.result
+
+
+def is_replayable(call: ToolCall) -> bool:
+    """Whether an earlier turn's call is shown to the model again. A follow-up may rest on its result, or its error."""
+    return (
+        call.name not in CONTROL_TOOLS and not call.withheld and call.error != NO_RESULT and result_of(call) is not None
+    )
 
 
 def plain(value: Any) -> Any:

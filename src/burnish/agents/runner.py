@@ -6,29 +6,30 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
-from google.adk.models.base_llm import BaseLlm
-
 from burnish.agents.adk.agent import AdkAgent
 from burnish.agents.agent import Agent, Conversation, Production
 from burnish.agents.environment import Environment
-from burnish.agents.expectations import lacking
-from burnish.agents.outage import reports_an_outage
 from burnish.agents.recorder import Recorder
 from burnish.agents.source import AgentSource
 from burnish.agents.threads import thread_bound_tool
 from burnish.cases.case import Case
+from burnish.cases.steps import is_replayed
+from burnish.core.candidate import Candidate
 from burnish.core.concurrency import map_limited
 from burnish.core.config import Config
 from burnish.core.errors import InputError, ServiceError, describe
+from burnish.core.outage import reports_an_outage
 from burnish.core.progress import log
-from burnish.core.records import Record, now
+from burnish.core.records import FORMAT, Record, now
 from burnish.core.session import Session, ToolCall, Turn
 from burnish.core.tools import ToolSignature
 from burnish.models.clock import RunClock
 from burnish.models.meter import Meter, ModelFailure, RefusedRequest
 from burnish.models.names import canonical_name
-from burnish.models.traits import traits_of
+from burnish.models.traits import Traits, traits_of
 from burnish.privacy import Redactor
+from burnish.scoring.expectations import check_case
+from burnish.scoring.verdict import Score
 from burnish.telemetry.sampling import tracing
 
 MAX_SECONDS_PER_RUN = 900
@@ -39,8 +40,8 @@ Hints = Mapping[str, str | ToolCall]
 
 class Run(Record):
     session: Session
-    lacks: list[int]
-    """The positions in the case's `contains` of the texts that the answer lacked, before it was redacted."""
+    checked: Score | None
+    """The case's own checks, applied before the run was redacted."""
 
 
 class _Outage(Exception):
@@ -56,7 +57,7 @@ class AgentRunner:
     source: AgentSource
     config: Config
     meter: Meter
-    model: BaseLlm | None = None
+    model: str | None = None
     """Replaces the agent's own model."""
     redactor: Redactor | None = field(default_factory=Redactor)
     """With None, sessions are raw, and so are never saved."""
@@ -65,7 +66,7 @@ class AgentRunner:
     """Once there is one, no tool runs in a worker thread."""
 
     def build(self, prompt: str) -> Agent:
-        agent = self.source.build(prompt, self.model)
+        agent = self.source.build(Candidate.of(prompt, self.model))
         agent.require_guardable(self.config.read_only_tools)
         return agent
 
@@ -73,7 +74,13 @@ class AgentRunner:
         return _model_names(self.build(prompt))
 
     def repeats_exactly(self, prompt: str) -> bool:
-        return _is_local(self.build(prompt))
+        return self.traits(prompt).repeats_exactly
+
+    def traits(self, prompt: str) -> Traits:
+        return _traits(self.build(prompt))
+
+    def would_run(self, case: Case, call: ToolCall) -> bool:
+        return self.source.has_code and self._environment(case).may_run(call)
 
     async def tools(self, agent: Agent) -> list[ToolSignature]:
         with tracing(False):
@@ -88,17 +95,17 @@ class AgentRunner:
             return []
         agent = self.build(prompt)
         outages: list[Run] = []
-        local = _is_local(agent)
+        is_small = _traits(agent).is_small
 
         async def run_case(case: Case) -> Run:
             hint = (hints or {}).get(case.id)
             # Told to make a call, a small model pretends that it has. Gemini refuses a call that it did not sign.
-            if isinstance(hint, ToolCall) and not local:
+            if isinstance(hint, ToolCall) and not is_small:
                 hint = f"(Call {hint.as_code} to answer this.)"
             try:
                 if self.redactor is None:
                     return await self._run_case(agent, case, hint)
-                key = [_model_names(agent), prompt, case, hint]
+                key = [FORMAT, _model_names(agent), prompt, case, hint]
                 return await self.meter.once(key, Run, lambda: self._run_case(agent, case, hint))
             except _Outage as outage:
                 outages.extend([outage.run] if outage.of_model else [])
@@ -113,15 +120,15 @@ class AgentRunner:
 
     async def current_results(self, prompt: str, case: Case) -> list[ToolCall]:
         """The case's recorded calls, run again with no model call. One that may not run, or fails, is left out."""
-        if not (wanted := [call for call in case.recorded_calls if self._guard(case).may_run(call)]):
+        if not (wanted := [call for call in case.recorded_calls if self.would_run(case, call)]):
             return []
         agent, results = self.build(prompt), []
         with tracing(False):
             async with agent.connected():
                 for call in wanted:
                     # With no recordings, a call that may not run after all is withheld, and so is no evidence.
-                    guard = self._guard(case.model_copy(update={"recorded_calls": []}))
-                    record = partial(Recorder, self.meter, guard, opening=call, uses_model=False)
+                    environment = self._environment(case.model_copy(update={"recorded_calls": []}))
+                    record = partial(Recorder, self.meter, environment, opening=call, uses_model=False)
                     session, _ = await self._in_a_thread_that_works(agent, case, case.question, record)
                     made = session.turns[-1].tool_calls[:1]
                     results += [new for new in made if new.name == call.name and new.is_evidence]
@@ -129,43 +136,61 @@ class AgentRunner:
 
     def _concurrency(self, agent: Agent) -> int:
         # The local model serves one request at a time, and interleaved runs would evict each other's prefix.
-        return 1 if _is_local(agent) else self.config.concurrency
+        return 1 if _traits(agent).is_serial else self.config.concurrency
 
     def _state(self, case: Case) -> dict[str, object]:
-        return self.config.session_state | case.state
+        later = {key: value for turn in case.history for key, value in turn.state.items() if is_replayed(key)}
+        return self.config.session_state | case.state | later
 
-    def _guard(self, case: Case) -> Environment:
-        guard = Environment(self.config.read_only_tools, case.recorded_calls, self.redactor, self._state(case))
-        guard.note(case.model_dump(mode="json"))
-        return guard
+    def _environment(self, case: Case) -> Environment:
+        environment = Environment(
+            self.config.read_only_tools, case.recorded_calls, self.redactor, self._state(case), case.logged
+        )
+        environment.note(case.model_dump(mode="json"))
+        return environment
 
     def _on_own_model(self, agent: Agent) -> bool:
         """`model_id` names the model that the agent has in production, whatever its code says."""
         if self.model is None:
             return True
-        name = canonical_name(self.model.model)
+        name = canonical_name(self.model)
         in_code = set(map(canonical_name, agent.own_models))
         return name == canonical_name(self.config.model_id or "") or in_code == {name}
 
     async def _run_case(self, agent: Agent, case: Case, hint: str | ToolCall | None) -> Run:
         self.meter.agent_runs += 1
-        message = f"{case.question}\n{hint}" if isinstance(hint, str) else case.question
-        guard = self._guard(case)
-        guard.note(message)
         screen = None if self._on_own_model(agent) else self.redactor
-        opening = hint if isinstance(hint, ToolCall) else None
-        record = partial(Recorder, self.meter, guard, opening, screen)
-        raw, recorder = await self._in_a_thread_that_works(agent, case, message, record)
+        raw, recorder = await self._run_turn(agent, case, hint, screen)
+        for message in case.user_turns:
+            if recorder.ended or not raw.complete or recorder.stopped:
+                break
+            following = case.model_copy(update={"history": raw.turns, "question": message, "earlier_calls": []})
+            later, recorder = await self._run_turn(agent, following, None, screen)
+            raw = _continued(raw, later)
         run = await asyncio.to_thread(self._redacted, raw, case, screen)
         if recorder.error and not isinstance(recorder.error, RefusedRequest):
             raise _Outage(run, of_model=True)
-        if any(map(reports_an_outage, raw.turns[-1].tool_calls)):
+        if any(map(reports_an_outage, raw.turns[-1].tool_calls[len(case.earlier_calls) :])):
             raise _Outage(run, of_model=False)
         return run
 
+    async def _run_turn(
+        self, agent: Agent, case: Case, hint: str | ToolCall | None, screen: Redactor | None
+    ) -> tuple[Session, Recorder]:
+        message = f"{case.question}\n{hint}" if isinstance(hint, str) else case.question
+        environment = self._environment(case)
+        environment.note(message)
+        opening = hint if isinstance(hint, ToolCall) else None
+        # A run that goes into the production log has a user, who must get an answer.
+        ends = self.production is None
+        record = partial(
+            Recorder, self.meter, environment, opening, screen, given=case.earlier_calls, ends_at_a_proposal=ends
+        )
+        return await self._in_a_thread_that_works(agent, case, message, record)
+
     def _redacted(self, raw: Session, case: Case, screen: Redactor | None) -> Run:
         session = self.redactor.session(raw) if self.redactor else raw
-        return Run(session=session, lacks=lacking(case, raw.turns[-1], session.turns[-1], screen))
+        return Run(session=session, checked=check_case(case, raw, session, self.redactor, screen is not None))
 
     async def _in_a_thread_that_works(
         self, agent: Agent, case: Case, message: str, record: Callable[..., Recorder]
@@ -188,7 +213,8 @@ class AgentRunner:
 
     async def _converse(self, agent: Agent, case: Case, message: str, recorder: Recorder) -> Session:
         production, failure = self.production, None
-        conversation = Conversation(uuid.uuid4().hex, case.history, message, self._state(case), production)
+        stateful = [*(call for turn in case.history if not turn.state for call in turn.tool_calls), *case.earlier_calls]
+        conversation = Conversation(uuid.uuid4().hex, case.history, message, self._state(case), production, stateful)
         started_at, clock = now(), RunClock()
         try:
             with recorder.current(), tracing(production is not None):
@@ -201,7 +227,15 @@ class AgentRunner:
         elif recorder.error:
             raise recorder.error
         calls, answer = recorder.tool_calls, "\n".join(recorder.answers) or None
-        failed_calls = sum(call.error is not None and not call.withheld for call in calls)
+        failed_calls = sum(call.error is not None and not call.withheld for call in calls[len(case.earlier_calls) :])
+        turn = Turn(
+            user=case.question,
+            answer=answer,
+            tool_calls=calls,
+            stopped=recorder.stopped,
+            author=recorder.author,
+            state=recorder.state,
+        )
         return Session(
             session_id=conversation.session_id,
             agent=agent.name,
@@ -217,15 +251,26 @@ class AgentRunner:
             tokens=recorder.tokens,
             model_requests=len(recorder.models),
             latency_ms=round((clock.seconds + recorder.clock_correction) * 1000),
-            turns=[*case.history, Turn(user=case.question, answer=answer, tool_calls=calls, stopped=recorder.stopped)],
+            turns=[*case.history, turn],
             instruction="\n\n".join(recorder.instructions) or None,
-            state=dict(conversation.state),
+            state=self.config.session_state | case.state,
         )
+
+
+def _continued(earlier: Session, later: Session) -> Session:
+    """`later` has all the turns, and the totals of only its own."""
+    totals = {
+        name: getattr(earlier, name) + getattr(later, name)
+        for name in ("errors", "tokens", "model_requests", "latency_ms")
+    }
+    return later.model_copy(update=totals | {"started_at": earlier.started_at})
 
 
 def _model_names(agent: Agent) -> list[str]:
     return sorted({model.model for model in agent.models})
 
 
-def _is_local(agent: Agent) -> bool:
-    return all(traits_of(model).is_small for model in agent.models)
+def _traits(agent: Agent) -> Traits:
+    """Those that all of its models share."""
+    first, *others = map(traits_of, agent.models)
+    return first if all(each == first for each in others) else Traits()

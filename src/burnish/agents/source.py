@@ -1,31 +1,84 @@
 """Loading the user's agent, and building it with another prompt or model."""
 
 import sys
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 from google.adk.agents import LlmAgent
-from google.adk.models.base_llm import BaseLlm
 from google.adk.workflow import BaseNode
 
 from burnish.agents.adk.agent import AdkAgent
 from burnish.agents.adk.instructions import in_code, llm_agents, team_of
 from burnish.agents.agent import Agent, Resolver
-from burnish.agents.importing import import_agent_module, place_of
+from burnish.agents.model_agent import ModelAgent
 from burnish.agents.team import Team
-from burnish.core.candidate import MAIN, has_marker, join, split
+from burnish.core.candidate import MAIN, Candidate, has_marker, join, split
 from burnish.core.errors import BurnishError, InputError, describe
+from burnish.core.importing import import_owners_module, place_of
+from burnish.core.tools import ToolSignature
 
 _EXPORTS = ("root_agent", "agent")
 _DYE = "(Burnish looks for this line.)"
 
 
-class AgentSource:
+class AgentSource(Protocol):
+    """Builds the owner's agent from a candidate."""
+
+    @property
+    def has_code(self) -> bool: ...
+
+    @property
+    def instruction(self) -> str | None:
+        """The prompt that the code holds, with a section for each sub-agent that has an instruction."""
+
+    @property
+    def gives_sections_to_the_root(self) -> bool:
+        """As code does that passes the whole of the prompt's file to one agent."""
+
+    def own_prompt(self) -> str: ...
+
+    def build(self, candidate: Candidate) -> Agent:
+        """A private copy of the agent."""
+
+    def team(self, prompt: str) -> Team: ...
+
+
+@dataclass(frozen=True)
+class ModelSource:
+    """For a config with no agent_module."""
+
+    name: str
+    model_id: str | None
+    resolve: Resolver
+    signatures: Callable[[], Sequence[ToolSignature]]
+    has_code = gives_sections_to_the_root = False
+    instruction = None
+
+    def own_prompt(self) -> str:
+        raise InputError(
+            "There is no prompt yet. Name its file in prompts_path, name the agent's code in agent_module, "
+            "or run `burnish cycle --from LOGS` on logs that hold the system prompt."
+        )
+
+    def build(self, candidate: Candidate) -> Agent:
+        if not (model := candidate.model or self.model_id):
+            raise InputError("With no agent_module, the config needs model_id: the model that the agent runs on.")
+        return ModelAgent(self.name, candidate.texts[MAIN], self.resolve(model), self.signatures())
+
+    def team(self, prompt: str) -> Team:
+        return Team.of_one(prompt)
+
+
+class ModuleSource:
     """A module that exports `create_agent(prompt)`, `root_agent` or `agent`, or the agent that `variable` names."""
+
+    has_code = True
 
     def __init__(self, module_name: str, folder: Path, resolve: Resolver, variable: str | None = None) -> None:
         self._name = module_name
-        self._module = import_agent_module(module_name, folder)
+        self._module = import_owners_module(module_name, folder)
         self._resolve = resolve
         self._factory = None if variable else getattr(self._module, "create_agent", None)
         exported = [getattr(self._module, name, None) for name in ([variable] if variable else _EXPORTS)]
@@ -42,7 +95,6 @@ class AgentSource:
 
     @property
     def instruction(self) -> str | None:
-        """The prompt that the code holds, with a section for each sub-agent that has an instruction."""
         if _is_pydantic(self._root):
             from burnish.agents.pydantic_ai.prompts import prompt_of
 
@@ -59,7 +111,6 @@ class AgentSource:
 
     @property
     def gives_sections_to_the_root(self) -> bool:
-        """As code does that passes the whole of the prompt's file to one agent."""
         text = in_code(self._root) if isinstance(self._root, LlmAgent) else None
         return isinstance(text, str) and has_marker(text)
 
@@ -71,9 +122,9 @@ class AgentSource:
             )
         return instruction
 
-    def build(self, prompt: str, model: BaseLlm | None = None) -> Agent:
-        """A private copy of the agent. `model` replaces the model of every agent in it."""
-        parts = split(prompt)
+    def build(self, candidate: Candidate) -> Agent:
+        """The candidate's model replaces that of every agent in it."""
+        parts, model = candidate.texts, self._resolve(candidate.model) if candidate.model else None
         agent = self._original(parts[MAIN])
         if isinstance(agent, BaseNode):
             return AdkAgent(agent, parts, model, self._resolve)

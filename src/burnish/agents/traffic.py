@@ -10,7 +10,8 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
-from burnish.cases.case import Case, distinct, read_questions, read_traffic_cases, stable_order
+from burnish.cases.case import Case, distinct, stable_order
+from burnish.cases.files import read_questions, read_traffic_cases
 from burnish.core.config import Config
 from burnish.core.errors import InputError
 from burnish.core.progress import Advance, counting, log
@@ -25,6 +26,7 @@ _FRUITLESS_BATCHES = 4
 _INSTRUCTION = (
     "You write test questions for an AI agent, in the words of its real users. Each is one short, specific question "
     "that makes sense alone and names no tool. Most can be answered with the agent's tools. "
+    "If the agent can act for its user, a request to do so counts as a question, and gives the details that it needs. "
     'Reply with JSON: {"questions": ["...", "..."]}'
 )
 _STYLES = (
@@ -47,6 +49,8 @@ class Traffic:
     writer: Caller
     description: str
     tools: Sequence[ToolSignature]
+    policy: str | None = None
+    """Shown to a writer that can use it, so that the questions meet its rules."""
 
     async def draw(self, count: int, seen: Sequence[Case]) -> list[Case]:
         """Up to `count` questions, none of them a near-duplicate of another or of one in `seen`."""
@@ -73,8 +77,9 @@ class Traffic:
         while len(written) < count and fruitless < _FRUITLESS_BATCHES:
             brief = {
                 "agent": self.description,
+                **({"policy": self.policy} if self.policy else {}),
                 "tools": [{"name": tool.name, "description": tool.description} for tool in self.tools],
-                "do_not_repeat": [case.question for case in [*seen, *written][-_RECENT_SHOWN:]],
+                "do_not_repeat": [case.question for case in [*seen, *written] if case.is_trusted][-_RECENT_SHOWN:],
             }
             size = min(_BATCH, max(3, -(-count // len(subjects))))
             style, subject = _STYLES[batch // len(subjects) % len(_STYLES)], subjects[batch % len(subjects)]

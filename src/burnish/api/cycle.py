@@ -24,27 +24,33 @@ def run_cycle(
     traffic_count: int | None = None,
     eval_only: bool = False,
     resume: bool = False,
+    signals: str | Path | None = None,
 ) -> CycleResult:
     """Judges traffic, learns from its failures, and releases a better prompt if the gate agrees.
 
     The traffic is logged sessions from `sources`, the questions in the file `traffic`, or else generated.
     """
-    options = cycle_options(sources, traffic, traffic_count, eval_only)
+    options = cycle_options(sources, traffic, traffic_count, eval_only, signals)
     results: list[CycleResult] = []
     run_cycles(open_project(config), options, results.append, resume=resume)
     return results[0]
 
 
-def cycle_options(sources: Sources, traffic: str | Path | None, count: int | None, eval_only: bool) -> CycleOptions:
+def cycle_options(
+    sources: Sources, traffic: str | Path | None, count: int | None, eval_only: bool, signals: str | Path | None = None
+) -> CycleOptions:
     """With absolute paths, so that the cycle can be resumed from another folder."""
     if traffic and sources:
         raise InputError("Give --traffic or --from, not both.")
+    if signals and not sources:
+        raise InputError("--signals is joined to logged sessions, so it needs --from.")
     if count is not None and not 1 <= count <= MAX_TRAFFIC:
         raise InputError(f"traffic_count is {count}. It must be from 1 to {MAX_TRAFFIC}.")
     return CycleOptions(
         eval_only=eval_only,
         traffic_count=count,
         traffic_file=str(Path(traffic).absolute()) if traffic else None,
+        signals_file=str(Path(signals).absolute()) if signals else None,
         sources=[each if "://" in each else os.path.abspath(each) for each in source_names(sources)],  # noqa: PTH100
     )
 

@@ -10,9 +10,10 @@ from burnish.core.errors import BudgetError, InputError, ServiceError
 from burnish.core.progress import log
 from burnish.core.tools import ToolSignature
 from burnish.cycle.checkpoint import CheckpointMeter
+from burnish.cycle.checks import require_worth_starting
 from burnish.cycle.estimate import Estimate, Estimator
 from burnish.cycle.findings import with_gaps
-from burnish.cycle.input import CycleInput, read_input
+from burnish.cycle.input import CycleInput, read_input, take_first_prompt
 from burnish.cycle.journal import RESULT, START, Journal, StageRecord, new_cycle_id, records_of
 from burnish.cycle.records import CycleOptions, CycleResult, Questions, Sessions, Start
 from burnish.cycle.resuming import Resumption, resumption
@@ -23,6 +24,8 @@ from burnish.release.registry import PromptVersion
 from burnish.release.watch import CanaryWatch
 from burnish.reports.pages import gathering
 from burnish.reports.pages.writing import redraw_history, write_run_page
+from burnish.scoring.expectations import check_case
+from burnish.scoring.kept import score_once
 from burnish.scoring.report import QualityReport, quality_report
 from burnish.wiring.project import Project
 
@@ -30,8 +33,9 @@ from burnish.wiring.project import Project
 async def run_cycle(project: Project, options: CycleOptions, report_dir: Path, resume: bool = False) -> CycleResult:
     """The live prompt and the golden set change only once the cycle has reached its decision."""
     plan = resumption(project, options) if resume else Resumption(options)
+    take_first_prompt(project, plan.options)
     if not (plan.options.eval_only or plan.has_proposed):
-        await _look_at_canary(project, plan.options.sources)
+        await _look_at_canary(project, plan.options)
         if waiting := _waiting_for_candidate(project, report_dir):
             return waiting
         # The look may have changed the live prompt.
@@ -44,11 +48,10 @@ async def run_cycle(project: Project, options: CycleOptions, report_dir: Path, r
     incumbent = project.registry.get(start.version)
 
     # Whatever can be wrong with the input comes out before a model is loaded.
-    project.golden.cases()
-    if not start.options.eval_only:
-        project.require_releasable()
     given = read_input(project, start.options, journal.read("sessions", Sessions))
-    Estimator(project, incumbent.text).cycle(start.options, given.size).require_affordable()
+    require_worth_starting(project, start, given.size, given.logged.sessions if given.logged else ())
+    if given.tools:
+        journal.write("tools", given.tools)
     tools = await project.ready(incumbent.text)
     project.prepare_helpers(start.options.eval_only)
     journal.write(START, start)
@@ -62,13 +65,16 @@ async def run_cycle(project: Project, options: CycleOptions, report_dir: Path, r
 
 def estimate_cycle(project: Project, options: CycleOptions) -> Estimate:
     """It loads and calls no model."""
-    return Estimator(project, project.registry.live().text).cycle(options, read_input(project, options).size)
+    take_first_prompt(project, options)
+    given = read_input(project, options)
+    logged = given.logged.sessions if given.logged else ()
+    return Estimator(project, project.registry.live().text).cycle(options, given.size, logged)
 
 
-async def _look_at_canary(project: Project, sources: list[str]) -> None:
-    if sources and project.registry.state().canary:
+async def _look_at_canary(project: Project, options: CycleOptions) -> None:
+    if options.sources and project.registry.state().canary:
         watch = CanaryWatch(project.store, project.registry, project.config)
-        log.info("%s", (await look_at_logs(watch, sources, lambda: project.judge)).reason)
+        log.info("%s", (await look_at_logs(watch, options.sources, lambda: project.panel, options.signals_file)).reason)
 
 
 def _waiting_for_candidate(project: Project, report_dir: Path) -> CycleResult | None:
@@ -106,14 +112,15 @@ class _Cycle:
         log.info("%s", textwrap.indent(self.incumbent.text.strip(), "  | ", lambda _: True))
         asked = [] if self.given.logged else (await self._once("traffic", Questions, self._draw_traffic)).cases
         sessions = await self._once("sessions", Sessions, lambda: self._sessions(asked))
-        await self._once("quality", QualityReport, lambda: self._judge(sessions, asked))
+        await self._once("quality", QualityReport, lambda: self._score(sessions, asked))
         stages = Stages(self.project, self.journal, self.tools)
         for stage in (stages.mine, stages.teach, stages.optimize, stages.gate):
             with self.meter.step(stage.__name__):
                 await stage()
         with self.meter.step("release"):
             result = stages.release()
-        if result.outcome != "promoted":
+        # With no code there are no tools to answer a fresh question.
+        if result.outcome != "promoted" or not self.project.source.has_code:
             return result
         try:
             return await self._measured(result, stages, asked)
@@ -144,13 +151,23 @@ class _Cycle:
             return self.given.logged
         log.info("Running the agent on %d questions.", len(asked))
         written = [self.given.as_written.get(case.id, case) for case in asked]
-        sessions = await self.project.runner.run(self.incumbent.text, written, "Running the agent")
+        runs = await self.project.runner.runs(self.incumbent.text, written, "Running the agent")
         version = {"prompt_version": str(self.incumbent.version)}
-        return Sessions(sessions=[session.model_copy(update=version) for session in sessions])
+        return Sessions(
+            sessions=[run.session.model_copy(update=version) for run in runs], checked=[run.checked for run in runs]
+        )
 
-    async def _judge(self, batch: Sessions, asked: list[Case]) -> QualityReport:
-        log.info("Judging %d sessions with %s.", len(batch.sessions), self.project.judge.name)
-        verdicts = await self.project.judge.judge_all(batch.sessions, asked)
+    async def _score(self, batch: Sessions, asked: list[Case]) -> QualityReport:
+        evaluator = self.project.evaluator(self.tools)
+        log.info("Scoring %d sessions. The judge is %s.", len(batch.sessions), evaluator.panel.name)
+        if asked:
+            pairs = zip(asked, batch.sessions, strict=True)
+            # A record of format 1 lacks the results of the cases' checks.
+            checked = batch.checked or [check_case(case, session, session, None, False) for case, session in pairs]
+            runs = list(zip(asked, batch.sessions, checked, strict=True))
+            verdicts = await evaluator.score(self.incumbent.text, runs)
+        else:
+            verdicts = await score_once(self.project.store, evaluator.panel, batch.sessions)
         report = quality_report(batch.sessions, verdicts, self.project.config.limits)
         log.info("  %d of %d pass; %d are unscored.", report.rate.passed, report.scored, report.unscored)
         return report
@@ -162,10 +179,9 @@ class _Cycle:
         if fresh:
             log.info("Measuring both versions on %d fresh questions.", len(fresh))
             old, new = self.incumbent.text, self.project.registry.get(result.version_after).text
-            teacher = await stages.teacher()
-            evaluator, limits = self.project.evaluator, self.project.config.limits
+            gating, limits = await stages.gating(), self.project.config.limits
             measured = await self._once(
-                "measure", Measurement, lambda: measure(old, new, fresh, evaluator, teacher, limits)
+                "measure", Measurement, lambda: measure(old, new, fresh, gating.evaluator, gating.teacher, limits)
             )
             if measured.before.scored and measured.after.scored:
                 changes = figures("before", measured.before) | figures("after", measured.after)

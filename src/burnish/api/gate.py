@@ -9,9 +9,9 @@ from burnish.core.errors import ConflictError, InputError
 from burnish.core.files import write_atomically
 from burnish.core.records import digest
 from burnish.core.store import create
+from burnish.cycle.gating import Gating
 from burnish.cycle.refresh import stale_cases
 from burnish.gate.cases import GateCases
-from burnish.gate.gate import binding
 from burnish.gate.record import GateRecord
 from burnish.release.in_code import comparable
 from burnish.release.promotion import Promotion
@@ -56,18 +56,18 @@ def run_gate(
         project.require_unedited_prompt(candidate)
         project.promoter.require_room(candidate)
 
-    async def decide() -> tuple[GateRecord, list[Case]]:
-        gate = project.gate(project.teacher(incumbent, await project.ready(incumbent)))
+    async def decide() -> tuple[Gating, GateRecord, list[Case]]:
+        gating = Gating(project, project.evaluator(await project.ready(incumbent)), incumbent)
         stale = await stale_cases(project, incumbent, golden)
-        return await gate.decide(incumbent, candidate, GateCases.of(revise(golden, stale)), no_worse), stale
+        return gating, await gating.decide_for_a_person(candidate, GateCases.of(revise(golden, stale)), no_worse), stale
 
     with run_folder(project.folder) as folder:
-        record, stale = wait_for(decide())
+        gating, record, stale = wait_for(decide())
         write_atomically(folder / "gate.json", record.to_bytes())
         gate_decided(record.outcome, record.before.value, record.after.value)
         promotion = None
         if publish and record.outcome == "promote":
-            promotion = _publish(project, incumbent, candidate, record, stale, occasion=str(folder))
+            promotion = _publish(gating, candidate, record, stale, occasion=str(folder))
         page = write_gate_page(project, folder, record, baseline, candidate, promotion)
     return GateResult(
         **dict(record),
@@ -84,13 +84,10 @@ def _unregistered(project: Project, file: Path) -> PromptVersion:
     return PromptVersion(version=0, text=project.prompt_file(file).read()[0], author=str(file))
 
 
-def _publish(
-    project: Project, incumbent: str, candidate: str, record: GateRecord, stale: list[Case], occasion: str
-) -> Promotion:
-    create(project.store, f"gates/{digest(record.summary())[:16]}.json", record)
-    cases = GateCases.of(revise(project.golden.cases(), stale))
-    current = binding(project.evaluator, incumbent, candidate, cases, project.veto)
-    promotion = project.promoter.promote(candidate, record, current, current_user(), occasion)
+def _publish(gating: Gating, candidate: str, record: GateRecord, stale: list[Case], occasion: str) -> Promotion:
+    create(gating.project.store, f"gates/{digest(record.summary())[:16]}.json", record)
+    cases = GateCases.of(revise(gating.project.golden.cases(), stale))
+    promotion = gating.promote(candidate, record, cases, current_user(), occasion)
     if promotion.version is None:
         raise ConflictError(promotion.reasons[0])
     return promotion

@@ -1,8 +1,9 @@
-"""The judge and the redactor, for what also works with no config."""
+"""The scorers and the redactor, for what also works with no config."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from burnish.core.config import NO_JUDGE, RULES
 from burnish.core.errors import InputError
 from burnish.core.progress import log, track
 from burnish.core.session import Session
@@ -10,7 +11,8 @@ from burnish.logs.sources import read_sessions
 from burnish.models.standalone import standalone_caller
 from burnish.privacy import Redactor
 from burnish.scoring.calibration import labelled
-from burnish.scoring.judge import RULES, Judge
+from burnish.scoring.panel import Panel
+from burnish.wiring.scorers import panel_of
 
 if TYPE_CHECKING:
     from burnish.wiring.project import Project
@@ -35,12 +37,11 @@ def redacted(project: "Project | None", sessions: list[Session]) -> list[Session
     return [redactor.session(session) for session in track(sessions, "Redacting")]
 
 
-def choose_judge(project: "Project | None", model_id: str | None, rubric: str | None) -> Judge:
+def choose_panel(project: "Project | None", model_id: str | None, rubric: str | None) -> Panel:
+    """The options replace the config's judge and rubric."""
     if project:
-        config = project.config
-        return Judge(project.rubric_judge(model_id), config.concurrency, rubric or config.judge_rubric)
-    if model_id and model_id != RULES:
-        return Judge(standalone_caller(model_id), rubric=rubric)
+        return project.with_settings(judge_model_id=model_id, judge_rubric=rubric).panel
     if not model_id:
         log.info("Judging by rules alone, which miss many wrong answers. Add --judge-model for a model's verdicts.")
-    return Judge(None, rubric=rubric)
+    caller = standalone_caller(model_id) if model_id and model_id not in (RULES, NO_JUDGE) else None
+    return panel_of(caller, model_id, rubric)

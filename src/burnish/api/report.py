@@ -1,9 +1,10 @@
 """The quality of logged sessions."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from burnish.api.calling import ConfigSource, Sources, open_project, source_names, wait_for
-from burnish.api.judging import choose_judge, read_labelled, redacted
+from burnish.api.judging import choose_panel, read_labelled, redacted
 from burnish.cases.clustering import choose_embedder
 from burnish.core.config import Limits
 from burnish.core.errors import InputError
@@ -12,8 +13,12 @@ from burnish.logs.sources import read_sessions, select
 from burnish.scoring.calibration import Correction, correction, labelled
 from burnish.scoring.causes import Cluster, failure_clusters
 from burnish.scoring.label_file import existing_labels
+from burnish.scoring.outcomes import OutcomeSignal, identity
 from burnish.scoring.report import QualityReport, failures, quality_report
+from burnish.scoring.standard import Standard
+from burnish.scoring.statistics import pass_rate
 from burnish.telemetry.events import sessions_judged
+from burnish.wiring.scorers import read_policy
 
 
 class ReportResult(QualityReport):
@@ -36,8 +41,12 @@ def run_report(
     rubric: str | None = None,
     labels: str | Path | None = None,
     html: str | Path | None = None,
+    signals: str | Path | None = None,
+    outcome_signal: str | None = None,
+    outcome_threshold: float | None = None,
+    policy: str | Path | None = None,
 ) -> ReportResult:
-    """Judges logged sessions and clusters their failures. With no config and no `judge_model`, rules alone judge."""
+    """Scores logged sessions and clusters their failures. With no config and no `judge_model`, rules alone judge."""
     if not (names := source_names(sources)):
         raise InputError("Give at least one source of logs.")
     if limit is not None and limit < 1:
@@ -45,7 +54,14 @@ def run_report(
     if html and Path(html).suffix.lower() not in (".html", ".htm"):
         raise InputError(f"{html}: the page's name must end in .html, so that it cannot replace a log.")
     project = open_project(config) if config else None
-    reading = read_sessions(names, app_name, time_period, limit)
+    if project:
+        project = project.with_settings(
+            labels_path=labels and Path(labels),
+            policy_path=policy and Path(policy),
+            outcome_signal=outcome_signal,
+            outcome_threshold=outcome_threshold,
+        )
+    reading = read_sessions(names, app_name, time_period, limit, signals)
     chosen = redacted(project, select(reading.sessions, app_name, time_period, limit))
     labels = labels or (existing_labels(project.config, project.folder) if project else None)
     known = _by_content(labelled(chosen)) | _by_content(read_labelled(project, Path(labels))[0] if labels else [])
@@ -54,13 +70,20 @@ def run_report(
     # A session that is both reported and labelled is judged once.
     reported = _by_content(chosen)
     others = [session for content, session in known.items() if content not in reported]
-    verdicts = wait_for(choose_judge(project, judge_model, rubric).judge_all([*chosen, *others]))
+    panel = choose_panel(project, judge_model, rubric)
+    if not project:
+        signal = OutcomeSignal(outcome_signal, outcome_threshold) if outcome_signal else None
+        standard = Standard(read_policy(Path(policy)), is_stated=True) if policy else Standard()
+        panel = replace(panel, labelled=list(known.values()), signal=signal, standard=standard)
+    panel.require_scorable(chosen)
+    verdicts = wait_for(panel.score_logged([*chosen, *others]))
     report = quality_report(chosen, verdicts[: len(chosen)], project.config.limits if project else Limits())
     sessions_judged(report)
     corrected = None
     if known:
-        verdict_of = dict(zip(map(_content, [*chosen, *others]), verdicts, strict=True))
-        corrected = correction(report.rate, list(known.values()), [verdict_of[content] for content in known])
+        verdict_of = dict(zip(map(identity, [*chosen, *others]), verdicts, strict=True))
+        judged = pass_rate(verdict.passed_by_scorers for verdict in report.verdicts)
+        corrected = correction(judged, list(known.values()), [verdict_of[content] for content in known])
     clusters = failure_clusters(failures(chosen, report.verdicts), embedder)
     if page := str(html) if html else None:
         # Slow to import, and most reports write no page.
@@ -72,9 +95,5 @@ def run_report(
     )
 
 
-def _content(session: Session) -> str:
-    return session.model_dump_json(include={"session_id", "turns"})
-
-
 def _by_content(sessions: list[Session]) -> dict[str, Session]:
-    return {_content(session): session for session in sessions}
+    return {identity(session): session for session in sessions}

@@ -93,7 +93,8 @@ class SavedSession(_Adk):
             replies = self.events[start + 1 : end]
             answer = next((event.content.text for event in reversed(replies) if event.content.text), None)
             calls = _Steps(invocation_events=replies).calls()
-            turns.append(Turn(user=self.events[start].content.text, answer=answer, tool_calls=calls))
+            state = {key: value for event in self.events[start:end] for key, value in event.actions.state_delta.items()}
+            turns.append(Turn(user=self.events[start].content.text, answer=answer, tool_calls=calls, state=state))
         return turns
 
 

@@ -1,37 +1,61 @@
-"""A case, and the files that people write cases in."""
+"""A case: where a run starts, what the user says, and what is expected."""
 
 from collections.abc import Iterable
-from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import (
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    SerializerFunctionWrapHandler,
+    model_serializer,
+    model_validator,
+)
 
-from burnish.cases.eval_sets import eval_set_drafts, is_eval_set
-from burnish.cases.spreadsheet import spreadsheet_drafts
+from burnish.cases.checks import Checks, Texts
 from burnish.core.config import Name, OptionalName
-from burnish.core.errors import InputError
-from burnish.core.files import read_json, read_text
-from burnish.core.records import Authored, Stored, digest, parse
-from burnish.core.session import Session, ToolCall, Turn
+from burnish.core.records import Record, digest
+from burnish.core.session import ToolCall, Turn
 from burnish.core.text import fingerprint, gist
 from burnish.privacy import Redactor, masked
 
 Role = Annotated[Literal["pinned", "dev", "holdout"], BeforeValidator(lambda role: str(role).strip().lower())]
-Texts = Annotated[list[Name], BeforeValidator(lambda value: [value] if isinstance(value, str) else value or [])]
-# A record that holds a case must stay within the 200 levels that pydantic reads back.
-_MAX_NESTING = 100
+MAX_USER_TURNS = 50
+# The others are written only when they are set, so a case has the hash that format 1 gave it.
+_ALWAYS_WRITTEN = frozenset(
+    {"id", "question", "category", "expected_tool", "contains", "role", "history", "state", "reference", "notes"}
+    | {"recorded_calls", "expected_calls", "stale", "former_reference", "user", "cycle_id"}
+)
 
 
-class Case(Authored):
+class LoggedStep(Record):
+    """What the agent did at the step where a case was cut from its conversation."""
+
+    call: ToolCall | None = None
+    answer: str | None = None
+    writes: list[ToolCall] = Field(default_factory=list)
+    """Those that it made from this step to the end of its turn."""
+    passed: bool | None = None
+    """Whether a signal, a label or the user's reaction shows that this step was right."""
+    changed_records: bool = False
+    """The conversation has a write, so a live tool may no longer say what it said then."""
+
+
+class Case(Checks):
     model_config = ConfigDict(coerce_numbers_to_str=True)
 
     id: str = ""
     question: Name
     category: OptionalName = None
     expected_tool: OptionalName = None
-    contains: Texts = Field(default_factory=list)
+    expected_args: dict[str, Any] = Field(default_factory=dict)
+    """Arguments that the call to `expected_tool` must have. Others are free."""
     role: Role = "pinned"
     history: list[Turn] = Field(default_factory=list)
+    earlier_calls: list[ToolCall] = Field(default_factory=list)
+    """Calls that the agent has already made in answer to the question. The run goes on from their results."""
+    user_turns: Texts = Field(default_factory=list, max_length=MAX_USER_TURNS)
+    """The user's later messages, in order."""
     state: dict[str, Any] = Field(default_factory=dict)
     reference: str | None = None
     notes: str | None = None
@@ -47,16 +71,30 @@ class Case(Authored):
     """A pseudonym of the user who asked it, if the log names one."""
     cycle_id: str | None = None
     """The cycle that took this case from traffic. None if a person wrote it."""
+    generated: bool = False
+    """That traffic was generated or given by the owner, and owes nothing to users' logs."""
+    conversation: str | None = None
+    """Shared by the steps of one conversation, which are one piece of evidence."""
+    logged: LoggedStep | None = None
 
     @model_validator(mode="after")
     def _default_id(self) -> "Case":
+        if self.expected_args and not self.expected_tool:
+            raise ValueError("expected_args needs expected_tool, to say whose arguments they are")
         if not self.id:
             object.__setattr__(self, "id", self.content_hash)
         return self
 
+    @model_serializer(mode="wrap")
+    def _without_unset_keys(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        # A limit of 0 is set.
+        return {
+            key: value for key, value in dump(self).items() if key in _ALWAYS_WRITTEN or value or type(value) is int
+        }
+
     @property
     def has_expectations(self) -> bool:
-        return bool(self.expected_tool or self.contains)
+        return bool(self.expected_tool or self.stated)
 
     @property
     def is_labelled(self) -> bool:
@@ -64,8 +102,17 @@ class Case(Authored):
         return self.has_expectations and self.cycle_id is None and self.user is None
 
     @property
+    def is_trusted(self) -> bool:
+        """Whether it holds no word from users' logs."""
+        return self.generated or not (self.cycle_id or self.user or self.logged)
+
+    @property
+    def said_by_the_user(self) -> list[str]:
+        return [*(turn.user for turn in self.history), self.question, *self.user_turns]
+
+    @property
     def _asked(self) -> list[str]:
-        return [*(turn.user for turn in self.history), self.question]
+        return [*self.said_by_the_user, *(f"{n}_{call.name}" for n, call in enumerate(self.earlier_calls))]
 
     @property
     def content_hash(self) -> str:
@@ -78,8 +125,22 @@ class Case(Authored):
 
     @property
     def question_family(self) -> str:
-        """The family of the question alone. It decides the side of the split, whatever was said before it."""
-        return digest([gist(masked(self.question))])[:16]
+        """The family of the question alone, whatever was said before it."""
+        return family_of(self.question)
+
+    @property
+    def split_key(self) -> str:
+        """What decides its side of the split, and what wears out as the gate uses it."""
+        return self.conversation or self.question_family
+
+    @property
+    def evidence_key(self) -> str:
+        """Shared by the cases that count as one in the gate."""
+        return self.conversation or self.id
+
+
+def family_of(question: str) -> str:
+    return digest([gist(masked(question))])[:16]
 
 
 def stable_order(case: Case) -> str:
@@ -89,26 +150,10 @@ def stable_order(case: Case) -> str:
 
 
 def redacted(case: Case, redactor: Redactor) -> Case:
-    clean: Case = redactor.value(case.model_copy(update={"id": "", "user": None}))
+    clean: Case = redactor.value(case.model_copy(update={"id": "", "user": None, "conversation": None}))
     # A hash of the question as it was asked would confirm a guess at what it held.
     case_id = clean.content_hash if case.id == case.content_hash else redactor.text(case.id)
-    return clean.model_copy(update={"id": case_id, "user": redactor.user(case.user)})
-
-
-def _is_replayed(state_key: str) -> bool:
-    """The log has only a placeholder for a temp: value."""
-    return state_key != "prompt_version" and not state_key.startswith("temp:")
-
-
-def case_from_turn(session: Session, index: int) -> Case:
-    turn = session.turns[index]
-    return Case(
-        question=turn.user,
-        history=session.turns[:index],
-        state={key: value for key, value in session.state.items() if _is_replayed(key)},
-        recorded_calls=[call for call in turn.tool_calls if call.result is not None and not call.withheld],
-        user=session.user_id,
-    )
+    return clean.model_copy(update={"id": case_id, "user": redactor.user(case.user), "conversation": case.conversation})
 
 
 def distinct(cases: Iterable[Case], known: Iterable[Case] = ()) -> list[Case]:
@@ -122,60 +167,5 @@ def distinct(cases: Iterable[Case], known: Iterable[Case] = ()) -> list[Case]:
     return kept
 
 
-class CasesFile(Authored, Stored):
-    eval_set_id: str | None = None
-    name: str | None = None
-    description: str | None = None
-    eval_cases: list[Case]
-
-
-def read_placed_cases(path: Path) -> list[tuple[str, Case]]:
-    """The cases in a file of any known format, each with its place in the file."""
-    placed = _parse_file(path)
-    for place, case in placed:
-        try:
-            is_storable = f"\n{' ' * (_MAX_NESTING + 1)}" not in case.model_dump_json(indent=1)
-        except ValueError:
-            is_storable = False
-        if not is_storable:
-            raise InputError(f"{path}, {place}: it is nested over {_MAX_NESTING} deep, or has invalid Unicode.")
-    return placed
-
-
-def _parse_file(path: Path) -> list[tuple[str, Case]]:
-    if path.suffix.lower() in (".csv", ".tsv"):
-        drafts = spreadsheet_drafts(path)
-    elif path.suffix.lower() in (".xlsx", ".xls", ".ods", ".numbers"):
-        raise InputError(f"{path}: save the sheet as CSV, in UTF-8.")
-    elif is_eval_set(document := read_json(path)):
-        drafts = eval_set_drafts(document, path)
-    elif isinstance(document, dict) and not any("case" in key.lower() for key in document):
-        raise InputError(f"{path}: it has no eval_cases. Burnish reads its own cases files, ADK eval sets and CSV.")
-    else:
-        cases = parse(CasesFile, {"eval_cases": document} if isinstance(document, list) else document, path).eval_cases
-        return [(f"eval_cases[{position}]", case) for position, case in enumerate(cases)]
-    return [(place, parse(Case, draft, f"{path}, {place}")) for place, draft in drafts]
-
-
-def read_cases(path: Path) -> list[Case]:
-    placed = read_placed_cases(path)
-    if not placed:
-        raise InputError(f"{path}: eval_cases is empty. Add a case, or take this file out of the config.")
-    places: dict[str, str] = {}
-    for place, case in placed:
-        if (first := places.setdefault(case.id, place)) != place:
-            shared = "question" if case.id == case.content_hash else f"id, {case.id!r}"
-            raise InputError(f"{path}: {first} and {place} have the same {shared}. Give each its own id.")
-    return [case for _, case in placed]
-
-
-def read_questions(path: Path) -> list[Case]:
-    """A text file with one question a line, or a cases file."""
-    if path.suffix.lower() in (".json", ".csv", ".tsv"):
-        return read_traffic_cases(path)
-    return [Case(question=line) for line in read_text(path).split("\n") if line.strip()]
-
-
-def read_traffic_cases(path: Path) -> list[Case]:
-    """Generators repeat themselves and reuse ids, so here a repeat is no error and ids come from the content."""
-    return [case.model_copy(update={"id": case.content_hash}) for _, case in read_placed_cases(path)]
+def one_per_conversation(cases: Iterable[Case]) -> list[Case]:
+    return list({case.evidence_key: case for case in cases}.values())

@@ -37,6 +37,8 @@ def particulars(case: Case) -> str:
         [
             case.role == "holdout",
             [fingerprint(turn.user) for turn in case.history],
+            [call.as_code for call in case.earlier_calls],
+            list(map(fingerprint, case.user_turns)),
             case.state,
             case.expected_tool,
             sorted(case.contains),

@@ -9,7 +9,7 @@ from pydantic import RootModel
 from burnish.cases.adk_formats import EvalCase, EvalSet, NamedQueries, Query, SavedSession
 from burnish.core.errors import InputError
 from burnish.core.progress import log
-from burnish.core.records import parse
+from burnish.core.records import digest, parse
 from burnish.core.session import CONTROL_TOOLS, Turn
 
 OWN_FIELDS = "burnish"
@@ -85,7 +85,8 @@ def _drafts(turns: list[Turn], state: dict[str, Any], name: str, path: Path, pla
         if not turn.user.strip():
             raise InputError(f"{path}: {place}, turn {number}: the user's message has no text.")
         case_id = f"{name}#{number}" if name and len(turns) > 1 else name
-        drafts.append((f"{place}, turn {number}", last_turn_draft(turns[:number], state, case_id)))
+        shared = {"conversation": digest([name, turns[0].user])[:16]} if len(turns) > 1 else {}
+        drafts.append((f"{place}, turn {number}", last_turn_draft(turns[:number], state, case_id) | shared))
     return drafts
 
 

@@ -6,7 +6,6 @@ from typing import Any
 
 from burnish.cases.case import Case
 from burnish.cases.eval_sets import OWN_FIELDS, eval_set_drafts
-from burnish.core.records import FORMAT
 from burnish.core.session import ToolCall, Turn
 
 
@@ -14,7 +13,7 @@ def eval_set(cases: Sequence[Case], app_name: str) -> dict[str, Any]:
     return {
         "eval_set_id": f"{app_name}_golden",
         "name": f"The golden set of {app_name}",
-        "format": FORMAT,
+        "format": 1,
         "eval_cases": [_eval_case(case, app_name) for case in cases],
     }
 

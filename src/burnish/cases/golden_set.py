@@ -10,7 +10,7 @@ from burnish.cases.clustering import Embedder
 from burnish.cases.merging import merge
 from burnish.cases.pruning import prune
 from burnish.core.errors import InputError
-from burnish.core.records import Stored, digest, now
+from burnish.core.records import StoredV2, digest, now
 from burnish.core.store import Store, create, load
 from burnish.privacy import Redactor
 
@@ -18,7 +18,7 @@ FOLDER = "golden"
 _TAUGHT = ("reference", "former_reference", "recorded_calls", "stale")
 
 
-class GoldenVersion(Stored):
+class GoldenVersion(StoredV2):
     version: int = 0
     created_at: datetime = Field(default_factory=now)
     reason: str = ""
@@ -64,7 +64,9 @@ class GoldenSet:
             clean = zip(self._starting, (redacted(case, redactor) for case in current), strict=True)
             return {
                 "cases": revise(old.cases, updates),
-                "revised": {digest(written): case for written, case in clean if case != redacted(written, redactor)},
+                "revised": {
+                    _as_written(written): case for written, case in clean if case != redacted(written, redactor)
+                },
             }
 
         self._change(edit, reason)
@@ -118,8 +120,14 @@ def revise(cases: Sequence[Case], updates: Sequence[Case]) -> list[Case]:
     return [_with_lesson(case, by_id.get(case.id, case)) for case in cases]
 
 
+def _as_written(case: Case) -> str:
+    """A hash of what the file says, less what only format 2 reads from it."""
+    history = [turn.model_copy(update={"state": {}}) for turn in case.history]
+    return digest(case.model_copy(update={"conversation": None, "history": history}))
+
+
 def _as_revised(case: Case, version: GoldenVersion) -> Case:
-    return _with_lesson(case, version.revised.get(digest(case), case)) if version.revised else case
+    return _with_lesson(case, version.revised.get(_as_written(case), case)) if version.revised else case
 
 
 def _with_lesson(case: Case, source: Case) -> Case:

@@ -4,10 +4,14 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from burnish.cases.case import Case
+from burnish.cases.checks import Checks
 from burnish.cases.duplicates import particulars
 from burnish.core.records import digest
 
-_WRITTEN = ("category", "expected_tool", "reference", "notes", "state", "recorded_calls", "expected_calls")
+_WRITTEN = (
+    *("category", "expected_tool", "expected_args", "reference", "notes", "state", "recorded_calls", "expected_calls"),
+    *(name for name in Checks.model_fields if name != "contains"),
+)
 
 
 def merge(present: Sequence[Case], added: Sequence[Case], fixed: Sequence[Case] = ()) -> list[Case]:
@@ -64,8 +68,10 @@ def covers(case: Case, twin: Case) -> bool:
 
 
 def has_all_written_in(case: Case, twin: Case) -> bool:
-    return all(not getattr(twin, name) or getattr(twin, name) == getattr(case, name) for name in _WRITTEN)
+    return all(getattr(twin, name) in (None, "", [], {}, getattr(case, name)) for name in _WRITTEN)
 
 
 def _wording(case: Case) -> str:
-    return particulars(Case(question=case.question, history=case.history))
+    return particulars(
+        Case(question=case.question, history=case.history, earlier_calls=case.earlier_calls, user_turns=case.user_turns)
+    )

@@ -1,22 +1,21 @@
-"""What a batch of judged sessions adds to the golden set."""
+"""What a batch of scored sessions adds to the golden set."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 from pydantic import Field
 
-from burnish.cases.case import Case, case_from_turn, distinct, stable_order
+from burnish.cases.case import Case, distinct, stable_order
 from burnish.cases.categories import categorize
 from burnish.cases.clustering import Embedder
 from burnish.cases.selection import select_across_categories
-from burnish.cases.split import Split, main_case
+from burnish.cases.split import Split, conversation_key
+from burnish.cases.steps import Cutter
 from burnish.cases.user_cap import within_user_cap
-from burnish.core.records import Record, Stored
-from burnish.core.session import Session
-
-# A failure put down to missing knowledge still goes to the teacher, who may find the answer.
-_BEYOND_A_PROMPT = ("tool_error", "out_of_scope")
+from burnish.core.outage import reports_an_outage
+from burnish.core.records import Record, StoredV2, digest
+from burnish.core.session import Session, ToolCall, Turn
 
 
 @dataclass(frozen=True)
@@ -30,6 +29,10 @@ class ScoredSession:
     reason: str = ""
     frustration: Sequence[str] = ()
     """The signs that the user was frustrated."""
+    failed_step: int | None = None
+    """None if no scorer could place the failure."""
+    outcome: bool | None = None
+    """What a label or the outcome signal says."""
 
 
 class MinedFailure(Record):
@@ -38,17 +41,19 @@ class MinedFailure(Record):
     cause: str | None = None
     reason: str = ""
     frustration: list[str] = Field(default_factory=list)
+    calls: list[ToolCall] = Field(default_factory=list)
+    """Those of the turn that failed."""
 
 
-class Mined(Stored):
+class Mined(StoredV2):
     failures: list[MinedFailure]
     """Chosen from the development side. The optimizer learns from these."""
     failures_found: int
     """How many there were to choose from."""
     held_out: list[Case]
-    """New held-out cases: a sample of traffic, successes included."""
+    """New held-out cases: the telling steps of a sample of traffic, successes included."""
     for_people: list[MinedFailure] = Field(default_factory=list)
-    """Development failures that no prompt can mend. They do not join the golden set."""
+    """Development failures in which a tool was down. They do not join the golden set."""
     over_user_cap: int = 0
     """Failures and held-out cases that were left out, because their user had too many."""
 
@@ -58,58 +63,107 @@ class Mined(Stored):
 
 
 def mine(
-    observations: Sequence[ScoredSession],
+    scored: Sequence[ScoredSession],
     golden: Sequence[Case],
     limit: int | Literal["auto"] | None,
     cycle_id: str,
     embedder: Embedder | None = None,
+    harmless: Collection[str] = (),
 ) -> Mined:
-    all_held_out, all_failures = _sides(observations, golden, cycle_id)
-    mendable = {failure.case.id: failure for failure in all_failures if failure.cause not in _BEYOND_A_PROMPT}
+    """`harmless` names the tools that write nothing."""
+    all_held_out, all_failures = _sides(scored, golden, cycle_id, harmless)
+    # Whether a prompt can fix any other failure is for the experiment to say.
+    outages = [each for each in all_failures if each.cause == "tool_error" and any(map(reports_an_outage, each.calls))]
+    mendable = {failure.case.id: failure for failure in all_failures if failure not in outages}
     found, new = distinct(failure.case for failure in mendable.values()), distinct(all_held_out, golden)
-
-    users = {seen.session.user_id for seen in observations if not seen.asked} - {None}
+    users = {seen.session.user_id for seen in scored if not seen.asked} - {None}
     earlier = [case for case in golden if case.role == "holdout"]
     failed = within_user_cap(found, len(users))
     held_out = within_user_cap(new, len((users | {case.user for case in earlier}) - {None}), earlier)
-
     # A question that the set already has is taught with the checks that it has there.
     visible = {case.content_hash: case for case in golden if case.role != "holdout"}
     cases = categorize([*(visible.get(case.id, case) for case in failed), *held_out], golden, embedder)
-    chosen = select_across_categories(cases[: len(failed)], limit)
+    unpromising = {case.id for case in failed if mendable[case.id].cause in ("tool_error", "out_of_scope")}
+    promising = [case for case in cases[: len(failed)] if case.content_hash not in unpromising]
+    rest = [case for case in cases[: len(failed)] if case.content_hash in unpromising]
+    chosen = select_across_categories(promising, limit)
+    # These only take the room that is left.
+    chosen += select_across_categories(rest, max(limit - len(chosen), 0) if isinstance(limit, int) else limit)
     return Mined(
         failures=[mendable[case.content_hash].model_copy(update={"case": case}) for case in chosen],
         failures_found=len(failed),
         held_out=cases[len(failed) :],
-        for_people=[failure for failure in all_failures if failure.cause in _BEYOND_A_PROMPT],
+        for_people=outages,
         over_user_cap=len(found) + len(new) - len(cases),
     )
 
 
 def _sides(
-    observations: Sequence[ScoredSession], golden: Sequence[Case], cycle_id: str
+    scored: Sequence[ScoredSession], golden: Sequence[Case], cycle_id: str, harmless: Collection[str]
 ) -> tuple[list[Case], list[MinedFailure]]:
-    split = Split([*golden, *(seen.asked for seen in observations if seen.asked and seen.asked.role == "holdout")])
+    keyed = [(key, seen) for seen in scored if (key := _key(seen))]
+    marked = [seen.asked.model_copy(update={"conversation": key}) for key, seen in keyed if seen.asked]
+    split = Split([*golden, *(case for case in marked if case.role == "holdout")])
+    keys = [*(key for key, _ in keyed), *(case.split_key for case in golden if case.role == "holdout")]
+    hidden = set(filter(split.is_held_out, keys))
     held_out: list[Case] = []
     failures: list[MinedFailure] = []
-    asking = [(main, seen) for seen in observations if (main := main_case(seen.session))]
     # The same sessions give the same cases, in whatever order they were logged.
-    for main, seen in sorted(asking, key=lambda pair: (stable_order(pair[0]), pair[1].session.session_id)):
-        if split.is_held_out(main):
-            held_out.append(_adopt(main, seen.asked, "holdout", cycle_id))
+    for key, seen in sorted(keyed, key=lambda pair: _order(pair[1])):
+        cutter = Cutter(seen.session, harmless)
+        if key in hidden:
+            cases = _whole(seen) or cutter.telling_steps(seen.outcome)
+            held_out += [_adopted(case, seen, key, "holdout", cycle_id) for case in cases]
         elif seen.failed_turn is not None and (turn := seen.session.turns[seen.failed_turn]).user.strip():
-            case = _adopt(case_from_turn(seen.session, seen.failed_turn), seen.asked, "dev", cycle_id)
-            # Another turn of a development session can still repeat a held-out question.
-            if not split.is_held_out(case):
-                signs, answer = list(seen.frustration), turn.answer or ""
-                failures.append(
-                    MinedFailure(case=case, bad_answer=answer, cause=seen.cause, reason=seen.reason, frustration=signs)
-                )
+            case = _adopted((_whole(seen) or [_wrong_step(cutter, seen)])[0], seen, key, "dev", cycle_id)
+            # A later turn can ask what a held-out conversation is about.
+            if case.question_family not in hidden or case.question_family == key:
+                failures.append(_failure(case, seen, turn))
     return held_out, failures
 
 
-def _adopt(logged: Case, asked: Case | None, role: str, cycle_id: str) -> Case:
-    user = asked.user if asked else logged.user
-    if asked and asked.content_hash == logged.content_hash:
-        logged = asked.model_copy(update={"recorded_calls": asked.recorded_calls or logged.recorded_calls})
-    return logged.model_copy(update={"id": logged.content_hash, "role": role, "cycle_id": cycle_id, "user": user})
+def _failure(case: Case, seen: ScoredSession, turn: Turn) -> MinedFailure:
+    return MinedFailure(
+        case=case,
+        bad_answer=turn.answer or "",
+        cause=seen.cause,
+        reason=seen.reason,
+        frustration=list(seen.frustration),
+        calls=turn.tool_calls,
+    )
+
+
+def _key(seen: ScoredSession) -> str | None:
+    return (seen.asked and seen.asked.conversation) or conversation_key(seen.session)
+
+
+def _order(seen: ScoredSession) -> tuple[str, str]:
+    asked = "\n".join(turn.user for turn in seen.session.turns)
+    return stable_order(Case(question=asked)), "" if seen.asked else digest(seen.session.session_id)
+
+
+def _whole(seen: ScoredSession) -> list[Case]:
+    """A case that Burnish ran is already one step, unless it has later turns. Its expectations are about them all."""
+    asked = seen.asked
+    if not asked or (asked.user_turns and not asked.has_expectations):
+        return []
+    made = [call for turn in seen.session.turns[len(asked.history) :] for call in turn.tool_calls]
+    recorded = asked.recorded_calls or [call for call in made if call.result is not None and not call.withheld]
+    return [asked.model_copy(update={"recorded_calls": recorded})]
+
+
+def _wrong_step(cutter: Cutter, seen: ScoredSession) -> Case:
+    if seen.failed_step is not None:
+        step = seen.session.steps[seen.failed_step]
+    else:
+        step = cutter.likeliest_fault(seen.failed_turn)
+    is_placed = seen.failed_step is not None or len(seen.session.turns) == 1
+    is_upset = bool(seen.frustration) and not step.call
+    return cutter.case(step, False if (seen.outcome is False and is_placed) or is_upset else None)
+
+
+def _adopted(case: Case, seen: ScoredSession, key: str, role: str, cycle_id: str) -> Case:
+    changes: dict[str, object] = {"id": case.content_hash, "role": role, "cycle_id": cycle_id, "conversation": key}
+    if asked := seen.asked:
+        changes |= {"user": asked.user, "generated": asked.is_trusted, "category": asked.category or case.category}
+    return case.model_copy(update=changes)

@@ -1,8 +1,10 @@
-"""Which side a session is on. The choice never looks at how the session went."""
+"""Which side a conversation is on. The choice never looks at how it went."""
 
+import re
 from collections.abc import Iterable
 
-from burnish.cases.case import Case, case_from_turn
+from burnish.cases.case import Case, family_of
+from burnish.core.records import digest
 from burnish.core.session import Session
 from burnish.core.text import topic_words
 
@@ -10,18 +12,24 @@ from burnish.core.text import topic_words
 class Split:
     def __init__(self, known: Iterable[Case]) -> None:
         known = list(known)
-        self._visible = {case.question_family for case in known if case.role != "holdout"}
-        self._held_out = {case.question_family for case in known if case.role == "holdout"}
+        self._visible = {
+            key for case in known if case.role != "holdout" for key in (case.split_key, case.question_family)
+        }
+        self._held_out = {case.split_key for case in known if case.role == "holdout"}
 
-    def is_held_out(self, case: Case) -> bool:
-        """By a hash of the question, unless the golden set already has its family on one side."""
-        family = case.question_family
-        return family not in self._visible and (family in self._held_out or int(family, 16) % 2 == 1)
+    def is_held_out(self, key: str) -> bool:
+        """By the hash itself, unless the golden set already has it on one side."""
+        # A person may name a conversation as they like.
+        number = int(key if re.fullmatch("[0-9a-f]{16}", key) else digest(key), 16)
+        return key not in self._visible and (key in self._held_out or number % 2 == 1)
 
 
-def main_case(session: Session) -> Case | None:
-    """The turn that stands for a session: the one that asks the most, so not "Hi" or "Thanks"."""
+def main_turn(session: Session) -> int | None:
+    """The turn that stands for a conversation: the one that asks the most, so not "Hi" or "Yes"."""
     asking = [index for index, turn in enumerate(session.turns) if turn.user.strip()]
-    if not asking:
-        return None
-    return case_from_turn(session, max(asking, key=lambda index: len(topic_words(session.turns[index].user))))
+    return max(asking, key=lambda index: len(topic_words(session.turns[index].user)), default=None)
+
+
+def conversation_key(session: Session) -> str | None:
+    """Conversations that ask the same thing share it, and so are on one side and count once."""
+    return None if (index := main_turn(session)) is None else family_of(session.turns[index].user)

@@ -10,11 +10,15 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from burnish.cases.checks import Checks
 from burnish.core.errors import InputError
 from burnish.core.files import read_text
 from burnish.core.progress import log
 
-_FIELDS = ("id", "question", "category", "expected_tool", "contains", "role", "reference", "notes", "history", "state")
+_LISTS = ("contains", "not_contains", "required_tools", "forbidden_tools", "tool_order", "user_turns")
+_JSON = ("history", "state", "expected_args")
+_OTHERS = ("id", "question", "category", "expected_tool", "role", "reference", "notes", *Checks.model_fields)
+_FIELDS = tuple(dict.fromkeys([*_OTHERS, *_LISTS, *_JSON]))
 _HEADINGS = {field.replace("_", ""): field for field in _FIELDS} | {
     "query": "question",
     "questions": "question",
@@ -93,9 +97,9 @@ def _columns(header: list[str], path: Path) -> list[str | None]:
 
 
 def _value(field: str, cell: str, where: str) -> Any:
-    if field == "contains" and not cell.startswith('["'):
+    if field in _LISTS and not cell.startswith('["'):
         return [text for text in re.split(r"[|\n]", cell) if text.strip()]
-    if field not in ("contains", "history", "state"):
+    if field not in (*_LISTS, *_JSON):
         return cell
     try:
         return json.loads(cell)

@@ -44,7 +44,7 @@ async def find_stale(
                 return _marked_stale(case, list(second.values()))
         return None
 
-    watched = [case for case in cases if case.stale or (case.reference and _evidence(case.recorded_calls))]
+    watched = [case for case in cases if case.stale or _rests_on_live_tools(case)]
     checked = await map_limited(check, watched, concurrency, "Checking tool results") if watched else []
     return [case for case in checked if case]
 
@@ -54,6 +54,11 @@ def taught(case: Case, answer: str, calls: Sequence[ToolCall]) -> Case:
     if not (case.cycle_id or case.stale):
         return case
     return case.model_copy(update={"reference": answer, "recorded_calls": _recordings(case, calls), "stale": False})
+
+
+def _rests_on_live_tools(case: Case) -> bool:
+    replays = case.logged and case.logged.changed_records
+    return bool(case.reference and _evidence(case.recorded_calls) and not replays)
 
 
 def _marked_stale(case: Case, calls: Sequence[ToolCall]) -> Case:

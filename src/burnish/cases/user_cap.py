@@ -3,18 +3,19 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from burnish.cases.case import Case
+from burnish.cases.case import Case, one_per_conversation
 
 _MAX_SHARE = 0.1
 _ALWAYS_ALLOWED = 3
 
 
 def within_user_cap(cases: Sequence[Case], users: int, known: Sequence[Case] = ()) -> list[Case]:
-    """The first cases of each user, counting those in `known`. `users` is how many the log names.
+    """The steps of each user's first conversations, counting those in `known`. `users` is how many the log names.
 
     Among few users, one may have twice an equal share. So a log with one shared id, or none, loses nothing.
     """
-    counts = Counter(case.user for case in (*known, *cases))
+    known, conversations = one_per_conversation(known), one_per_conversation(cases)
+    counts = Counter(case.user for case in (*known, *conversations))
     anonymous = counts.pop(None, 0)
     share = max(_MAX_SHARE, 2 / max(users, 1))
     cap = max(counts.values(), default=0)
@@ -22,9 +23,9 @@ def within_user_cap(cases: Sequence[Case], users: int, known: Sequence[Case] = (
     while cap > _ALWAYS_ALLOWED and cap > (allowed := share * (anonymous + sum(min(n, cap) for n in counts.values()))):
         cap = max(int(allowed), _ALWAYS_ALLOWED)
     taken = Counter(case.user for case in known)
-    kept = []
-    for case in cases:
+    kept = set()
+    for case in conversations:
         taken[case.user] += 1
         if case.user is None or taken[case.user] <= cap:
-            kept.append(case)
-    return kept
+            kept.add(case.evidence_key)
+    return [case for case in cases if case.evidence_key in kept]

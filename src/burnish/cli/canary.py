@@ -7,6 +7,7 @@ import typer
 
 from burnish.cli.common import Call
 from burnish.cli.prompt import Reason
+from burnish.cli.sessions import Signals
 
 _NEWS = {
     "promoted": "Version {} is live.",
@@ -18,7 +19,9 @@ _NEWS = {
 
 
 def canary(
-    call: Call, source: Annotated[list[str], typer.Option("--from", metavar="SOURCE", help="Logged sessions.")]
+    call: Call,
+    source: Annotated[list[str], typer.Option("--from", metavar="SOURCE", help="Logged sessions.")],
+    signals: Signals = None,
 ) -> None:
     """Judge the canary's new sessions, and promote it, roll it back or wait."""
     from burnish.release.logs import look_at_logs
@@ -26,7 +29,7 @@ def canary(
 
     project = call.project
     watch = CanaryWatch(project.store, project.registry, project.config)
-    look = asyncio.run(look_at_logs(watch, source, lambda: project.judge))
+    look = asyncio.run(look_at_logs(watch, source, lambda: project.panel, signals))
     call.show(look, f"{_NEWS[look.outcome].format(look.version)} {look.reason}".strip())
 
 

@@ -66,7 +66,7 @@ def live(
     if to_grade and not project.config.judge_model_id:
         # The default judge is the agent's model, which here is the contract's.
         rubric_judge = Caller(to_grade[0].build(prompt.text).models[0], project.meter)
-    elif to_grade and not (rubric_judge := project.rubric_judge()):
+    elif to_grade and not (rubric_judge := project.judges_model()):
         notes.append("The rules judge cannot grade a judge_rubric. Set judge_model_id to a model.")
     check = LiveCheck(prompt.text, str(prompt.version), rubric_judge, project.redactor)
 
@@ -148,13 +148,13 @@ def _contract_path(call: Call, given: Path | None) -> Path:
 
 
 def _judge(call: Call, model_id: str | None) -> "Caller":
+    from burnish.core.config import NO_JUDGE, RULES
     from burnish.models.standalone import standalone_caller
-    from burnish.scoring.judge import RULES
 
     if call.has_config:
-        if caller := call.project.rubric_judge(model_id):
+        if caller := call.project.judges_model(model_id):
             return caller
-    elif model_id and model_id != RULES:
+    elif model_id and model_id not in (RULES, NO_JUDGE):
         return standalone_caller(model_id)
     raise InputError("Only a model can grade a rubric, and `rules` is not one. Pass --judge-model MODEL.")
 

@@ -62,7 +62,8 @@ def import_cases(
     role: Annotated[str | None, typer.Option(help="pinned, dev or holdout, for every case in the file.")] = None,
 ) -> None:
     """Add the cases of an ADK eval set, a cases file or a CSV file."""
-    from burnish.cases.case import Case, read_placed_cases
+    from burnish.cases.case import Case
+    from burnish.cases.files import read_placed_cases
 
     cases = [case for _, case in read_placed_cases(file)]
     if not cases:

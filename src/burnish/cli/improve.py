@@ -9,6 +9,7 @@ import typer
 from burnish.cli.common import Call
 from burnish.cli.next_steps import after_cycle, after_gate
 from burnish.cli.scaffold.examples import CONFIG, copy_example
+from burnish.cli.sessions import Signals
 from burnish.core.config import MAX_TRAFFIC, OVERRIDES
 from burnish.core.progress import log
 from burnish.core.store import make_untracked_folder
@@ -46,13 +47,14 @@ def cycle(
     traffic_count: TrafficCount = None,
     traffic: Annotated[Path | None, typer.Option(metavar="FILE", help="Questions, one a line.")] = None,
     source: Annotated[list[str] | None, typer.Option("--from", metavar="SOURCE", help="Logged sessions.")] = None,
+    signals: Signals = None,
     resume: Annotated[bool, typer.Option("--resume", help="Finish the last cycle if it is unfinished.")] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only estimate its calls, cost and time.")] = False,
 ) -> None:
     """Judge traffic, learn from its failures, and release a better prompt if the gate agrees."""
     from burnish.api.cycle import cycle_options
 
-    options = cycle_options(source or [], traffic, traffic_count, eval_only)
+    options = cycle_options(source or [], traffic, traffic_count, eval_only, signals)
     if dry_run:
         _show_estimate(call, options)
     else:

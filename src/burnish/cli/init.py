@@ -26,7 +26,9 @@ _CHOICES_SHOWN = 20
 def init(
     call: Call,
     folder: Annotated[Path | None, typer.Argument(metavar="[DIR]")] = None,
-    example: Annotated[str | None, typer.Option(metavar="NAME", help="Copy an example: policy or market.")] = None,
+    example: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Copy an example: policy, market or desk.")
+    ] = None,
     agent: Annotated[str | None, typer.Option(metavar="FILE[:NAME]", help="Which agent, of several.")] = None,
     read_only: Annotated[
         list[str] | None, typer.Option(metavar="TOOL,...", help="Tools that change nothing, and so may really run.")

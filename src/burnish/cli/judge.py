@@ -11,7 +11,7 @@ from burnish.core.errors import InputError
 
 app = typer.Typer(no_args_is_help=True, help="Find out how far to trust the judge.")
 
-JudgeModel = Annotated[str | None, typer.Option(help="A model, or `rules`.")]
+JudgeModel = Annotated[str | None, typer.Option(help="A model, `rules` or `none`.")]
 Rubric = Annotated[str | None, typer.Option(metavar="TEXT", help="What else a good answer must do, in your words.")]
 
 
@@ -24,7 +24,7 @@ def calibrate(
     rubric: Rubric = None,
 ) -> None:
     """Measure the judge's agreement with people's labels."""
-    from burnish.api.judging import choose_judge, read_labelled
+    from burnish.api.judging import choose_panel, read_labelled
     from burnish.reports.quality import calibration_text
     from burnish.scoring import calibration
     from burnish.scoring.label_file import existing_labels
@@ -34,5 +34,5 @@ def calibrate(
     if not file:
         raise InputError("There are no labels yet. Name a file of them, or label sessions with: burnish review")
     sessions, left_out = read_labelled(project, file)
-    result = asyncio.run(calibration.calibrate(choose_judge(project, judge_model, rubric), sessions))
+    result = asyncio.run(calibration.calibrate(choose_panel(project, judge_model, rubric), sessions))
     call.show(result.model_dump(mode="json") | left_out, calibration_text(result))

@@ -8,7 +8,7 @@ import typer
 from burnish.cli.common import Call
 from burnish.cli.judge import JudgeModel, Rubric
 from burnish.cli.next_steps import after_report
-from burnish.cli.sessions import SOURCES, AppName, Limit, TimePeriod
+from burnish.cli.sessions import SOURCES, AppName, Limit, Signals, TimePeriod
 from burnish.core.errors import InputError
 from burnish.core.files import shipped
 from burnish.core.progress import log
@@ -26,10 +26,18 @@ def report(
     labels: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Labelled sessions, to correct for the judge's error.")
     ] = None,
+    signals: Signals = None,
+    outcome_signal: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The signal that decides a session.")
+    ] = None,
+    outcome_threshold: Annotated[
+        float | None, typer.Option(metavar="VALUE", help="Its least value that passes.", show_default="0.5")
+    ] = None,
+    policy: Annotated[Path | None, typer.Option(metavar="FILE", help="What you want of the agent, in prose.")] = None,
     html: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write the report as a page.")] = None,
     fail_under: Annotated[float | None, typer.Option(min=0, max=1, help="Exit 1 below this quality.")] = None,
 ) -> None:
-    """Judge logged sessions and report their quality."""
+    """Score logged sessions and report their quality."""
     from burnish.api.report import run_report
     from burnish.reports.terminal import report_text
     from burnish.scoring.label_file import existing_labels
@@ -51,6 +59,10 @@ def report(
         rubric=rubric,
         labels=labels,
         html=html,
+        signals=signals,
+        outcome_signal=outcome_signal,
+        outcome_threshold=outcome_threshold,
+        policy=policy,
     )
     text = report_text(result, result.corrected, result.clusters, result.page)
     call.summarize(result, f"{text}\n{after_report(call, result, sources or [])}")

@@ -1,6 +1,7 @@
 """`burnish review`."""
 
 import asyncio
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -31,7 +32,7 @@ def review(
     port: Annotated[int | None, typer.Option(min=1024, max=65535, help="By default, a free one.")] = None,
 ) -> None:
     """Label sessions, and approve or reject a waiting prompt, in your browser."""
-    from burnish.api.judging import choose_judge, redacted
+    from burnish.api.judging import choose_panel, redacted
     from burnish.reports.review.guard import RequestGuard
     from burnish.reports.review.server import listen, serve_until_interrupted
     from burnish.reports.review.site import Site
@@ -49,7 +50,8 @@ def review(
         if sources:
             found = read_sessions(sources, app_name, time_period, limit).sessions
             chosen = redacted(project, select(found, app_name, time_period, limit))
-            verdicts = asyncio.run(choose_judge(project, judge_model, rubric).judge_all(chosen))
+            panel = replace(choose_panel(project, judge_model, rubric), labelled=())
+            verdicts = asyncio.run(panel.score_logged(chosen))
             judged = list(zip(chosen, verdicts, strict=True))
         worklist = Worklist(judged, file)
         site = Site(project, worklist, RequestGuard(listener.getsockname()[1]))

@@ -1,5 +1,6 @@
 """`burnish sessions`, and the options of every command that reads logs."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -23,12 +24,21 @@ Limit = Annotated[
     int | None, typer.Option(min=1, help=f"Only the newest sessions. For a service, {DEFAULT_TABLE_LIMIT}.")
 ]
 
+Signals = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="Ratings or outcomes by session_id: CSV or JSON Lines.")
+]
+
 
 def sessions(
-    call: Call, sources: Sources, app_name: AppName = None, time_period: TimePeriod = None, limit: Limit = None
+    call: Call,
+    sources: Sources,
+    app_name: AppName = None,
+    time_period: TimePeriod = None,
+    limit: Limit = None,
+    signals: Signals = None,
 ) -> None:
     """Read logs and print their sessions."""
-    reading = read_sessions(sources, app_name, time_period, limit)
+    reading = read_sessions(sources, app_name, time_period, limit, signals)
     show_sessions(call, select(reading.sessions, app_name, time_period, limit))
 
 

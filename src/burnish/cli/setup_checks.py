@@ -7,15 +7,14 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
-from burnish.cases.case import read_cases, read_questions
+from burnish.cases.files import read_cases, read_questions
 from burnish.cloud.doctor import Check, Finding, Problem, run_check, unchecked
 from burnish.cloud.settings import Settings
-from burnish.core.config import Config, load_config
+from burnish.core.config import NO_JUDGE, RULES, Config, load_config
 from burnish.core.errors import ConflictError, InputError, describe
 from burnish.core.installing import install_command
 from burnish.core.store import Store
 from burnish.scoring.contracts.contract import read_contracts
-from burnish.scoring.judge import RULES
 from burnish.wiring.project import Project
 from burnish.wiring.stores import is_remote, open_store
 
@@ -103,9 +102,13 @@ class _Local:
             findings.extend(run_check(Check(name, str(subject), problems), partial(_explain, fix)))
             return findings[-1].status == "ok"
 
-        has_agent = check("agent", config.agent_module, partial(self._agent, config), self._agent_fix(config))
+        has_agent = check(
+            "agent", config.agent_module or "with no code", partial(self._agent, config), self._agent_fix(config)
+        )
         if has_agent and self._in_cloud:
             check("models", "in the bundle", partial(self._bundled_models, config))
+        if config.scorers or config.policy_path:
+            check("scorers", ", ".join(config.scorers) or "the policy", partial(self._scorers, config))
         for path, read in [(config.eval_cases_path, read_cases), (config.traffic_pool, read_questions)]:
             if path:
                 check("cases", path.name, partial(_readable, read, path), _edit(path))
@@ -128,7 +131,7 @@ class _Local:
         return Project(config, self._folder, store=store), store
 
     def _agent_fix(self, config: Config) -> str:
-        module = self._folder / f"{config.agent_module.removesuffix('.py').replace('.', '/')}.py"
+        module = self._folder / f"{(config.agent_module or '').removesuffix('.py').replace('.', '/')}.py"
         return _edit(module if module.exists() else self._path)
 
     def _agent(self, config: Config) -> list[Problem]:
@@ -141,9 +144,14 @@ class _Local:
             if isinstance(error.__cause__, ModuleNotFoundError) and requirements.exists():
                 return [Problem(str(error), f"pip install -r {shlex.quote(str(requirements))}")]
             raise
-        for name in {config.teacher_model_id, config.judge_model_id} - {RULES}:
+        for name in {config.teacher_model_id, config.judge_model_id} - {RULES, NO_JUDGE}:
             if name:
                 project.model(name)
+        return []
+
+    def _scorers(self, config: Config) -> list[Problem]:
+        project = self._project(config)[0]
+        _ = project.scorers, project.policy
         return []
 
     def _bundled_models(self, config: Config) -> Iterator[Problem]:

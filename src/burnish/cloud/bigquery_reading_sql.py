@@ -33,7 +33,7 @@ LIMIT @most"""
 
 
 def rows_of_sessions(events: str, columns: Collection[str]) -> str:
-    """The picked sessions' rows, once each, with only what `sessions.adk_rows` reads. A giant session gives none."""
+    """The picked sessions' rows, once each, with only what `logs.adk_rows` reads. A giant session gives none."""
     payload = """TO_JSON_STRING(STRUCT(
       content.text_summary AS text_summary,
       content.system_prompt AS system_prompt,
@@ -50,6 +50,7 @@ def rows_of_sessions(events: str, columns: Collection[str]) -> str:
     return f"""
 WITH logged AS (
   SELECT timestamp, event_type, user_id, invocation_id, trace_id, span_id, status, error_message, is_truncated,
+    agent,
     COALESCE({_PARENT}, session_id) AS session_id,
     event_id AS logged_id,
     JSON_VALUE(attributes, '$.adk.parent_invocation_id') AS parent_invocation_id,
@@ -61,7 +62,7 @@ WITH logged AS (
     {LOGGED_APP} AS logged_app,
     {AGENT} AS agent_name,
     {VERSION} AS version,
-    NULLIF(TO_JSON_STRING(attributes.session_metadata.state), 'null') AS logged_state,
+    NULLIF(NULLIF(TO_JSON_STRING(attributes.session_metadata.state), 'null'), '{{}}') AS logged_state,
     {payload} AS payload,
     {has_history} AS has_history
   FROM {with_every_column(events, columns)}
@@ -82,12 +83,12 @@ once AS (
     ORDER BY timestamp) = 1
 ),
 slim AS (
-  -- Every row repeats the state, and only the first is used.
+  -- Every row repeats the state, and only the first of each run is used.
   SELECT session_key, timestamp, event_type, invocation_id, span_id, error_message, is_truncated, total_ms,
     trace_id, status, parent_invocation_id, model_name, finish_reason, agent_id,
-    agent_name, version, payload, has_history,
-    IF(ROW_NUMBER() OVER (PARTITION BY session_key ORDER BY logged_state IS NULL, timestamp) = 1, logged_state, NULL)
-      AS first_state
+    agent, agent_name, version, payload, has_history,
+    IF(ROW_NUMBER() OVER (PARTITION BY session_key, invocation_id ORDER BY logged_state IS NULL, timestamp) = 1,
+      logged_state, NULL) AS first_state
   FROM once
 ),
 sized AS (

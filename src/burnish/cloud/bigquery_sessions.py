@@ -12,7 +12,7 @@ from burnish.core.errors import describe
 from burnish.core.session import Session
 from burnish.logs.adk_log import PluginLog
 from burnish.logs.adk_rows import Row, decode_row
-from burnish.logs.adk_runs import kept_state, runs_of
+from burnish.logs.adk_runs import runs_of
 from burnish.logs.conversations import conversations
 from burnish.logs.values import MALFORMED, load
 
@@ -64,13 +64,8 @@ def _runs(pick: _Values, rows: list[_Values]) -> list[Session]:
         failure = "it continues a conversation that began before the window"
     else:
         try:
-            log = PluginLog()
-            for row in rows:
-                log.add(_plugin_row(pick, row))
-            if runs := [run for invocation, inner in log.drain() for run in runs_of(invocation, inner)]:
-                states = (load(row["first_state"]) for row in rows if row["first_state"])
-                state: _Values = next((kept_state(state) for state in states if isinstance(state, dict)), {})
-                return [run.model_copy(update={"state": state}) for run in runs]
+            if runs := _read(pick, rows):
+                return runs
             failure = "its rows hold no run"
         except MALFORMED as error:
             failure = f"its rows are malformed: {describe(error)}"
@@ -78,8 +73,21 @@ def _runs(pick: _Values, rows: list[_Values]) -> list[Session]:
     return [Session(**ids, turns=[], complete=False, failure=failure)]
 
 
+def _read(pick: _Values, rows: list[_Values]) -> list[Session]:
+    log = PluginLog()
+    runs: list[Session] = []
+    for row in rows:
+        log.add(_plugin_row(pick, row))
+    states = {row["invocation_id"]: load(row["first_state"]) for row in rows if row["first_state"]}
+    for invocation, inner in log.drain():
+        invocation.state = state if isinstance(state := states.get(invocation.id), dict) else None
+        runs += runs_of(invocation, inner)
+    return runs
+
+
 def _plugin_row(pick: _Values, row: _Values) -> Row:
     attributes = {
+        "root_agent_name": row["agent_name"],
         "session_metadata": {"app_name": pick["app_name"]},
         "custom_tags": {"prompt_version": row["version"], "agent_id": row["agent_id"]},
         "adk": {"parent_invocation_id": row["parent_invocation_id"]},
@@ -89,7 +97,6 @@ def _plugin_row(pick: _Values, row: _Values) -> Row:
     changed = {
         "session_id": pick["session_id"],
         "user_id": pick["user_id"],
-        "agent": row["agent_name"],
         "content": load(row["payload"]),
         "attributes": attributes,
         "latency_ms": row["total_ms"],

@@ -81,7 +81,10 @@ def build(config_path: Path, python_version: str, demo_models: Iterable[str] = (
     _require_small(sources.values())
     log.info("Pinning the requirements for Python %s", python_version)
     pins = pinned_requirements(folder, bundled_extras(config, folder, demo_models), python_version)
-    _require_agent_module(config.agent_module, folder, agent, pins)
+    if config.agent_module:
+        _require_module("agent_module", config.agent_module, folder, agent, pins)
+    for scorer in config.scorers:
+        _require_module("The scorer module", scorer.rpartition(":")[0], folder, agent, pins)
 
     files = {name: path.read_bytes() for name, path in sources.items()}
     # The agent may open its config by its own name.
@@ -130,19 +133,19 @@ def _require_small(files: Iterable[Path]) -> None:
         )
 
 
-def _require_agent_module(module: str, folder: Path, bundled: dict[str, Path], pins: dict[str, str]) -> None:
-    parts = module.removesuffix(".py").replace("/", ".").split(".")
+def _require_module(what: str, module: str, folder: Path, bundled: dict[str, Path], pins: dict[str, str]) -> None:
+    parts = module.removeprefix("./").removesuffix(".py").replace("/", ".").split(".")
     candidates = [f"{'/'.join(parts)}.py", f"{'/'.join(parts)}/__init__.py"]
     if any(name in bundled for name in candidates):
         return
     if all(parts) and (present := [folder / name for name in candidates if (folder / name).exists()]):
         raise InputError(
-            f"agent_module {module!r} would not be in the bundle: {present[0]} is left out. "
+            f"{what} {module!r} would not be in the bundle: {present[0]} is left out. "
             "Check .gitignore and .gcloudignore."
         )
     if not any(canonicalize_name(name) in pins for name in metadata.packages_distributions().get(parts[0], [])):
         raise InputError(
-            f"agent_module {module!r} would not be in the bundle: it is neither in {folder} nor in an installed "
+            f"{what} {module!r} would not be in the bundle: it is neither in {folder} nor in an installed "
             "package that the agent's requirements name. Put the config in the folder that holds the module."
         )
 

@@ -1,7 +1,8 @@
-"""One text for all of an agent's instructions: the main one, and then a marked section for each sub-agent."""
+"""A candidate, and the text that it is stored as: the main instruction, then a marked section for each sub-agent."""
 
 import re
 from collections.abc import Mapping
+from dataclasses import dataclass, replace
 
 from burnish.core.errors import InputError
 
@@ -10,6 +11,27 @@ MAIN = ""
 
 # Looser than what `marker` writes, so that a slip of the hand does not leave a section inside its neighbour.
 _MARKER = re.compile(r"^[ \t]*=+[ \t]*sub[-_ ]?agent[ \t]*:[ \t]*([^\s=]+)[ \t]*=*[ \t\r]*$", re.I | re.M)
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """What an agent is built from."""
+
+    texts: Mapping[str, str]
+    """Each agent's instruction, by its name. An agent with none here keeps the one in its code."""
+    model: str | None = None
+    """None for the model that the agent's code names."""
+
+    @classmethod
+    def of(cls, prompt: str, model: str | None = None) -> "Candidate":
+        return cls(split(prompt), model)
+
+    @property
+    def prompt(self) -> str:
+        return join(self.texts)
+
+    def with_texts(self, texts: Mapping[str, str]) -> "Candidate":
+        return replace(self, texts={**self.texts, **texts})
 
 
 def marker(name: str) -> str:
@@ -41,10 +63,6 @@ def join(parts: Mapping[str, str]) -> str:
     main = parts.get(MAIN, "")
     sections = [f"{marker(name)}\n{trimmed(text)}".rstrip("\n") for name, text in parts.items() if name != MAIN]
     return "\n\n".join(filter(None, [trimmed(main), *sections])) + "\n" if sections else main
-
-
-def with_part(prompt: str, name: str, text: str) -> str:
-    return join(split(prompt) | {name: text})
 
 
 def trimmed(text: str) -> str:

@@ -20,6 +20,9 @@ OVERRIDES = {
     "webhook_url": "BURNISH_WEBHOOK_URL",
 }
 
+RULES, NO_JUDGE = "rules", "none"
+"""The values of judge_model_id that name no model."""
+
 PromotionMode = Literal["auto", "approve", "canary"]
 Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 OptionalPath = Annotated[Path | None, BeforeValidator(lambda value: value or None, str | None)]
@@ -62,12 +65,16 @@ class Config(Authored):
 
     app_name: Name
     """The agent's or the app's name in the logs."""
-    agent_module: Name
-    """The module or .py file that holds the ADK or Pydantic AI agent."""
+    agent_module: OptionalName = None
+    """The module or .py file that holds the agent. Without it, the agent is model_id, the prompt and tool schemas."""
     agent_variable: OptionalName = None
     """The agent's name in that module. By default create_agent(prompt), root_agent or agent."""
     prompts_path: OptionalPath = None
     """A text or .py file with the first prompt, which a release rewrites. By default, the agent's own instruction."""
+    policy_path: OptionalPath = None
+    """What you want of the agent, in prose. Scorers read it. By default, the prompt as a person last wrote it."""
+    tools_path: OptionalPath = None
+    """A JSON list of tool schemas in OpenAI's form, for an agent with no code. By default, those in the logs."""
     prompt_variable: Name = "CURRENT_PROMPT"
     """The prompt's variable, when prompts_path is a .py file."""
     version_variable: Name = "CURRENT_VERSION"
@@ -89,11 +96,19 @@ class Config(Authored):
     teacher_model_id: OptionalName = None
     """The model that teaches, and writes questions and prompts. By default, the agent's."""
     judge_model_id: OptionalName = None
-    """The model that judges. By default, the agent's. "rules" calls no model."""
+    """The model that judges. By default, the agent's. "rules" calls no model, and "none" does not judge."""
     judge_rubric: OptionalName = None
     """Your own standard, which an answer must also meet."""
+    scorers: list[Name] = Field(default_factory=list)
+    """Your own functions that score a session, each as "module:function"."""
+    outcome_signal: OptionalName = None
+    """The signal that says whether a logged session went well."""
+    outcome_threshold: float | None = None
+    """The least value of that signal that passes. By default 0.5, and then no value may be above 1."""
     labels_path: OptionalPath = None
-    """Labelled sessions, by which a report corrects for the judge's error."""
+    """Labelled sessions. A label decides its session, and lets a report correct for the judge's error."""
+    trust_logs: bool = False
+    """Whether a prompt that was written from users' conversations may go live with no person."""
     embedding_model_id: OptionalName = None
     """What compares questions: words, or an embedding model. By default it follows the judge."""
     concurrency: int = Field(default=8, gt=0, le=256)
@@ -123,7 +138,7 @@ class Config(Authored):
     read_only_tools: list[Name] = Field(default_factory=list)
     """Tools that change nothing, and so may really run in evaluation. No other tool runs."""
     limits: Limits = Limits()
-    """Operational limits, which a candidate must keep within."""
+    """Operational limits. One that you set is absolute. A default one gives way to a live prompt that is over it."""
     budget: Budget = Budget()
     """What Burnish may spend on models."""
     promotion: PromotionMode | None = None

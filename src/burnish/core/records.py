@@ -11,7 +11,8 @@ from pydantic_core import to_jsonable_python
 
 from burnish.core.errors import InputError
 
-FORMAT = 1
+FORMAT = 2
+"""The newest format. A kind of record that is unchanged stays at 1, so an older Burnish can still serve prompts."""
 Model = TypeVar("Model", bound=BaseModel)
 
 
@@ -22,17 +23,24 @@ class Record(BaseModel):
 class Stored(Record):
     """A record that is written to a file of its own, and so carries the version of its format."""
 
-    format: int = FORMAT
+    format: int = 1
 
     @field_validator("format")
     @classmethod
     def _not_from_the_future(cls, value: int) -> int:
         if value > FORMAT:
             raise ValueError(f"a newer Burnish wrote this (format {value}); upgrade to read it")
-        return value
+        # In memory an old record has today's shape, and would be written in it.
+        return max(value, int(cls.model_fields["format"].default))
 
     def to_bytes(self) -> bytes:
         return self.model_dump_json(indent=1).encode() + b"\n"
+
+
+class StoredV2(Stored):
+    """A record that can hold scores or step cases. Format 1 had neither, and reads as this does."""
+
+    format: int = 2
 
 
 class Authored(Record):
@@ -50,6 +58,11 @@ class Authored(Record):
                 hint = f"did you mean {nearest[0]!r}?" if nearest else f"the keys are {', '.join(cls.model_fields)}"
                 raise ValueError(f"unknown key {key!r}; {hint}")
         return data
+
+
+def is_empty(value: object) -> bool:
+    """For `exclude_if`. A field that is left out when empty keeps the hashes of older records as they were."""
+    return not value
 
 
 def without_schema(document: dict[str, Any]) -> dict[str, Any]:

@@ -1,11 +1,13 @@
 """One conversation with an agent, whatever it was read from."""
 
+from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Literal
 
 from pydantic import ConfigDict, Field, field_validator, model_validator
 
-from burnish.core.records import Authored, Record, Stored, canonical_json
+from burnish.core.records import Authored, Record, Stored, canonical_json, is_empty
+from burnish.core.text import words
 
 # Calls that steer the conversation. They fetch no evidence and change nothing outside it.
 CONTROL_TOOLS = frozenset({"transfer_to_agent", "exit_loop", "set_model_response", "finish_task"})
@@ -15,6 +17,7 @@ Grounding = Literal["grounded", "ungrounded"]
 
 NO_END = "the run has a start and no end"
 NO_RESULT = "no result"
+_FREE_TEXT_WORDS = 6
 _WHOLE_REPLIES = ("stop", "end_turn", "stop_sequence", "tool_call", "tool_calls", "tool_use", "function_call")
 
 
@@ -26,9 +29,15 @@ class ToolCall(Record):
     result: Any = None
     error: str | None = None
     withheld: bool = False
-    """Evaluation did not run this call, and had no recording of it."""
+    """Evaluation did not run this call, and had no recording of it. It is only proposed."""
     by_agent: bool = Field(default=False, exclude_if=lambda by_agent: not by_agent)
     """The result is another agent's reply, and the session holds all that this agent was told and found."""
+    is_write: bool = Field(default=False, exclude_if=is_empty)
+    """Evaluation met this call, and its tool is not declared read-only."""
+    said: str | None = Field(default=None, exclude_if=is_empty)
+    """What the agent wrote just before the call, or beside it."""
+    author: str | None = Field(default=None, exclude_if=is_empty)
+    """The agent that made it, if that is known and is not the session's own."""
 
     @property
     def as_code(self) -> str:
@@ -39,6 +48,13 @@ class ToolCall(Record):
     def is_evidence(self) -> bool:
         return self.error is None and self.result is not None and self.name not in CONTROL_TOOLS
 
+    def is_like(self, other: "ToolCall") -> bool:
+        """Whether both do the same thing. Free text is never worded alike twice, so its wording does not count."""
+        if self.name != other.name or self.args.keys() != other.args.keys():
+            return False
+        pairs = ((value, other.args[name]) for name, value in self.args.items())
+        return all(ours == theirs or (is_free_text(ours) and is_free_text(theirs)) for ours, theirs in pairs)
+
 
 class Turn(Record):
     model_config = ConfigDict(extra="ignore")
@@ -48,6 +64,23 @@ class Turn(Record):
     tool_calls: list[ToolCall] = Field(default_factory=list)
     stopped: str | None = None
     """Why the model's reply was cut off or blocked, if it was."""
+    author: str | None = Field(default=None, exclude_if=is_empty)
+    """The agent that answered, if that is known and is not the session's own."""
+    state: dict[str, Any] = Field(default_factory=dict, exclude_if=is_empty)
+    """The keys of the session's state that this turn set."""
+
+
+@dataclass(frozen=True)
+class Step:
+    """One thing that the agent did: a call, or its answer to the user."""
+
+    number: int
+    """In the session, from 0."""
+    turn: int
+    position: int
+    """How many of the turn's calls come before it."""
+    call: ToolCall | None = None
+    answer: str | None = None
 
 
 class Pick(Record):
@@ -103,15 +136,44 @@ class Session(Stored):
     instruction: str | None = None
     """The system prompt as the model saw it. Facts in it count as evidence."""
     state: dict[str, Any] = Field(default_factory=dict)
+    """As it was when the session began."""
     failure: str | None = None
     """What ended an incomplete session."""
     label: Label | None = None
+    signals: dict[str, bool | float] = Field(default_factory=dict)
+    """A rating, a reward or an outcome, by name. No judge sees them."""
+    last_words: str | None = Field(default=None, exclude_if=is_empty)
+    """What the user said on leaving, which needed no answer."""
+    tools: list[dict[str, Any]] = Field(default_factory=list, exclude_if=is_empty)
+    """The tools' schemas in OpenAI's form, if the log has them."""
     context_turns: int = Field(default=0, ge=0, exclude=True)
     """How many of the first turns belong to earlier runs, if this is one run of a conversation."""
 
     @property
     def tool_calls(self) -> list[ToolCall]:
         return [call for turn in self.turns for call in turn.tool_calls]
+
+    @property
+    def steps(self) -> list[Step]:
+        """In order. A turn in which the agent did nothing has one step, with no answer."""
+        steps: list[Step] = []
+        for index, turn in enumerate(self.turns):
+            for position, call in enumerate(turn.tool_calls):
+                steps.append(Step(len(steps), index, position, call=call))
+            if turn.answer or not turn.tool_calls:
+                steps.append(Step(len(steps), index, len(turn.tool_calls), answer=turn.answer))
+        return steps
+
+    def up_to(self, step: Step) -> "Session":
+        """The conversation as it stood after a step."""
+        last = self.turns[step.turn]
+        if step.call:
+            last = Turn(user=last.user, tool_calls=last.tool_calls[: step.position + 1])
+        return self.model_copy(update={"turns": [*self.turns[: step.turn], last], "last_words": None})
+
+
+def is_free_text(value: Any) -> bool:
+    return isinstance(value, str) and len(words(value)) >= _FREE_TEXT_WORDS
 
 
 def reported_error(result: Any) -> str | None:

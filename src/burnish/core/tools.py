@@ -1,10 +1,14 @@
 """The signature of a tool."""
 
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 from pydantic import Field
 
 from burnish.core.records import Record
+
+# As OpenAI, Anthropic and MCP name a tool's arguments.
+PARAMETER_KEYS = ("parameters", "input_schema", "inputSchema")
 
 
 class ToolSignature(Record):
@@ -33,3 +37,24 @@ class ToolSignature(Record):
 def summary(description: str) -> str:
     """On one line and without braces, so that it can make neither a marker nor a variable."""
     return " ".join(description.strip().partition("\n\n")[0].split()).replace("{", "(").replace("}", ")")
+
+
+def signatures_in(schemas: Iterable[Mapping[str, Any]], read_only: Collection[str]) -> list[ToolSignature]:
+    """From schemas in OpenAI's form, with or without their `function` wrapper. What has no name is no function."""
+    functions = map(function_in, schemas)
+    return [_signature(each, read_only) for each in functions if each.get("name") and isinstance(each["name"], str)]
+
+
+def function_in(schema: Mapping[str, Any]) -> Mapping[str, Any]:
+    return inner if isinstance(inner := schema.get("function"), dict) else schema
+
+
+def _signature(function: Mapping[str, Any], read_only: Collection[str]) -> ToolSignature:
+    parameters = next(filter(None, map(function.get, PARAMETER_KEYS)), None)
+    return ToolSignature(
+        name=function["name"],
+        description=str(function.get("description") or ""),
+        parameters=parameters if isinstance(parameters, dict) else {},
+        may_run=function["name"] in read_only,
+        on_root=True,
+    )

@@ -18,7 +18,7 @@ from pydantic_core import to_jsonable_python
 
 from burnish.core.config import Budget
 from burnish.core.errors import BudgetError, OutOfTime
-from burnish.core.records import Stored, digest
+from burnish.core.records import StoredV2, digest
 from burnish.core.spending import Ledger, Spending, daily_cap_reached
 from burnish.core.store import load
 from burnish.models.meter import Meter
@@ -28,7 +28,7 @@ _SECONDS_BETWEEN_UNATTENDED_SAVES = 10
 Result = TypeVar("Result")
 
 
-class Progress(Stored):
+class Progress(StoredV2):
     results: dict[str, Any]
 
 

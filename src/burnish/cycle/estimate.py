@@ -5,15 +5,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from burnish.core.config import Budget
+from burnish.cases.steps import MAX_WRITES
+from burnish.core.config import NO_JUDGE, RULES, Budget
 from burnish.core.errors import BudgetError, InputError
 from burnish.core.progress import log
 from burnish.core.records import Record
+from burnish.core.session import CONTROL_TOOLS, Session
 from burnish.cycle.records import CycleOptions
 from burnish.gate.cases import MAX_HELD_OUT_CASES, GateCases
 from burnish.models.names import LOCAL_PREFIX
 from burnish.models.prices import price
-from burnish.scoring.judge import RULES
 from burnish.wiring.project import Project
 
 # A run asks the model, calls a tool and asks again. About half of the traffic is held out, and half of the rest fails.
@@ -22,6 +23,8 @@ _HELD_OUT_SHARE = 0.5
 _FAILING_SHARE = 0.25
 _TRIES_PER_LESSON = 1.5
 _MOST_ARENA_CASES = 32
+_RUNS_TO_FIND_A_CAUSE = 80
+_FEWEST_RUNS_TO_FIND_A_CAUSE = 20
 _CHARACTERS_PER_TOKEN = 4
 _TOKENS_BESIDE_THE_PROMPT = 700
 _REPLY_TOKENS = 300
@@ -42,7 +45,7 @@ class Estimate(Record):
     stages: dict[str, Cost]
     total: Cost
     least: Cost
-    """To reach a decision, with one lesson, one candidate and no measurement."""
+    """To reach a decision, with a short experiment, one lesson, one candidate and no measurement."""
     unpriced_models: list[str]
     """Their calls are left out of `usd`."""
     budget: Budget
@@ -74,7 +77,7 @@ class Estimator:
     project: Project
     prompt: str
 
-    def cycle(self, options: CycleOptions, sessions: int) -> Estimate:
+    def cycle(self, options: CycleOptions, sessions: int, logged: Sequence[Session] = ()) -> Estimate:
         config, golden = self.project.config, GateCases.of(self.project.golden.cases())
         opening = self._cost(0 if options.sources else sessions, verdicts=sessions)
         stages, least = {"traffic": opening}, [opening]
@@ -83,12 +86,14 @@ class Estimator:
             lessons = min(math.ceil(_FAILING_SHARE * sessions), limit)
             arena = min(lessons, _MOST_ARENA_CASES) + len(golden.pinned)
             stages |= {
+                "experiment": self._cost(lessons + _RUNS_TO_FIND_A_CAUSE),
                 "teacher": self._cost(math.ceil(_TRIES_PER_LESSON * lessons), teacher=True),
                 "optimizer": self._cost(arena * (1 + config.optimizer_max_iterations)),
-                "gate": self.gate(golden, math.ceil(_HELD_OUT_SHARE * sessions)),
-                "measure": self._cost(2 * config.measure_count),
+                "gate": self.gate(golden, math.ceil(_HELD_OUT_SHARE * (sum(map(self._steps_in, logged)) or sessions))),
+                "measure": self._cost(2 * config.measure_count if config.agent_module else 0),
             }
-            least += [self._cost(1, teacher=True), self._cost(2 * (1 + len(golden.pinned))), stages["gate"]]
+            least += [self._cost(_FEWEST_RUNS_TO_FIND_A_CAUSE), self._cost(1, teacher=True)]
+            least += [self._cost(2 * (1 + len(golden.pinned))), stages["gate"]]
         used = [self._agent, *([] if options.eval_only else [self._teacher]), *filter(None, [self._judge])]
         return Estimate(
             stages=stages,
@@ -102,6 +107,13 @@ class Estimator:
         compared = min(len(cases.held_out) + new_cases, MAX_HELD_OUT_CASES) + len(cases.earlier_failures)
         repeats = self.project.config.gate_repeats or (1 if self._agent.startswith(LOCAL_PREFIX) else 3)
         return self._cost((len(cases.pinned) + 2 * compared) * repeats)
+
+    def _steps_in(self, session: Session) -> int:
+        """Its writes, the step before each, and two answers at most."""
+        writes = sum(
+            call.name not in (*self.project.config.read_only_tools, *CONTROL_TOOLS) for call in session.tool_calls
+        )
+        return min(writes, MAX_WRITES) + min(len(session.turns), 2 + writes)
 
     @cached_property
     def _agent(self) -> str:
@@ -118,7 +130,7 @@ class Estimator:
     @property
     def _judge(self) -> str | None:
         name = self.project.config.judge_model_id or self._agent
-        return None if name == RULES else name
+        return None if name in (RULES, NO_JUDGE) else name
 
     def _cost(self, runs: int, verdicts: int | None = None, teacher: bool = False) -> Cost:
         calls = [(self._teacher if teacher else self._agent, self._calls_per_run * runs)]

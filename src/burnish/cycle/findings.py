@@ -1,32 +1,46 @@
 """What a cycle tells people beside its decision."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
-from burnish.agents.evaluation import Trial
-from burnish.cases.case import case_from_turn
 from burnish.cases.clustering import Embedder
+from burnish.core.outage import reports_an_outage
 from burnish.core.session import Session
+from burnish.gate.record import GateRecord
+from burnish.optimize.experiment import Diagnosis
 from burnish.optimize.teacher import Lesson
 from burnish.scoring.causes import Cluster, failure_clusters
 from burnish.scoring.report import QualityReport, failures
+from burnish.scoring.trial import Trial
 from burnish.scoring.verdict import Verdict
 
 
 def clusters(
-    judged: Sequence[tuple[Session, Verdict]], lessons: Sequence[Lesson], trials: Sequence[Trial], embedder: Embedder
+    judged: Sequence[tuple[Session, Verdict]],
+    lessons: Sequence[Lesson],
+    gate: GateRecord | None,
+    embedder: Embedder,
 ) -> list[Cluster]:
-    """A session alone seldom shows why it failed, so the teacher's finding counts over the judge's."""
-    found = {trial.case.content_hash: trial.verdict.cause for trial in trials if _rightly_declined(trial)}
-    found |= {lesson.case.content_hash: lesson.cause for lesson in lessons}
+    """A session alone seldom shows why it failed, so what later runs found counts over the judge's word."""
+    live = gate.incumbent_trials if gate else []
+    found = {tuple(trial.case.said_by_the_user): trial.verdict.cause for trial in live if _rightly_declined(trial)}
+    answered = [trial for trial in gate.candidate_trials if trial.passed and not trial.declines] if gate else []
+    found |= {tuple(trial.case.said_by_the_user): "prompt" for trial in answered}
+    found |= {tuple(lesson.case.said_by_the_user): lesson.cause for lesson in lessons}
 
     def with_cause(session: Session, verdict: Verdict) -> Verdict:
-        if (index := verdict.failed_turn) is None or not session.turns[index].user.strip():
+        # That a later run went well only shows that the tool is up again.
+        if (index := verdict.failed_turn) is None or any(map(reports_an_outage, session.turns[index].tool_calls)):
             return verdict
-        cause = found.get(case_from_turn(session, index).content_hash)
+        cause = found.get(said_by_the_user(session)[: index + 1])
         return verdict.model_copy(update={"cause": cause or verdict.cause})
 
     verdicts = [with_cause(session, verdict) for session, verdict in judged]
     return failure_clusters(failures([session for session, _ in judged], verdicts), embedder)
+
+
+def said_by_the_user(session: Session) -> tuple[str, ...]:
+    """As a case that was cut from it has it."""
+    return tuple(turn.user.strip() for turn in session.turns)
 
 
 def with_gaps(known: Sequence[str], trials: Sequence[Trial]) -> list[str]:
@@ -38,20 +52,42 @@ def _rightly_declined(trial: Trial) -> bool:
     return bool(trial.passed and trial.verdict.cause)
 
 
-def why_nothing_was_taught(sessions: Sequence[Session], quality: QualityReport, lessons: Sequence[Lesson]) -> str:
+def why_nothing_was_taught(
+    sessions: Sequence[Session], quality: QualityReport, lessons: Sequence[Lesson], diagnosis: Diagnosis
+) -> str:
     calls = [
-        *(call for lesson in lessons for call in lesson.tool_calls),
-        *(call for session in sessions for call in session.tool_calls),
+        *(call for lesson in lessons if lesson.outcome == "withheld" for call in lesson.tool_calls),
+        *(call for session in sessions for call in session.tool_calls if quality.unscored),
     ]
-    if withheld := sorted({call.name for call in calls if call.withheld}):
-        return (
-            f"The teacher has nothing to teach from, because it may not run {', '.join(withheld)}. "
-            "Add each tool that changes nothing to read_only_tools in the config. "
-            "A call that holds a redacted value never runs."
-        )
+    if withheld := {call.name for call in calls if call.withheld} | diagnosis.withheld_tools:
+        return f"The teacher has nothing to teach from, because it may not run {_to_declare(withheld)}"
     if lessons:
-        return f"The teacher found a verified answer for none of {len(lessons)} failures."
+        return f"Leaving out parts of the prompt cured none of {len(lessons)} failures, and the teacher passed none."
     if quality.unscored:
         reason = next(verdict.reason for verdict in quality.verdicts if verdict.passed is None)
         return f"No failure to learn from; {quality.unscored} of {quality.sessions} sessions are unscored. {reason}"
-    return "No failure that a prompt can fix fell on the development side."
+    return "No failure to learn from fell on the development side."
+
+
+def why_nothing_failed_again(reruns: Sequence[Trial]) -> list[str]:
+    unscored = [trial for trial in reruns if trial.passed is None]
+    count = f"{len(reruns) - len(unscored)} of the" if unscored else "all"
+    return [
+        f"The live prompt passed {count} {len(reruns)} failed steps when they were run again. "
+        "They may have been chance, or the work of another model or prompt.",
+        *([f"The rest went unscored. {unscored[0].verdict.reason}"] if unscored else []),
+    ]
+
+
+def why_no_candidate(diagnosis: Diagnosis) -> list[str]:
+    reasons = ["No candidate beat the live prompt on the development cases."]
+    if withheld := diagnosis.withheld_tools:
+        reasons.append(f"Some changes could not be scored, because Burnish may not run {_to_declare(withheld)}")
+    return reasons
+
+
+def _to_declare(tools: Collection[str]) -> str:
+    return (
+        f"{', '.join(sorted(tools))}. Add each tool that changes nothing to read_only_tools in the config. "
+        "Any other call needs a scorer, a case or a hosted judge. A call that holds a redacted value never runs."
+    )

@@ -1,15 +1,21 @@
 """The logs or the questions that a cycle on one machine is given."""
 
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from burnish.agents.tool_schemas import LoggedTools, logged_tools
 from burnish.agents.traffic import shuffled
-from burnish.cases.case import Case, read_questions, redacted
+from burnish.cases.case import Case, redacted
+from burnish.cases.files import read_questions
 from burnish.core.config import MAX_TRAFFIC
 from burnish.core.errors import InputError
-from burnish.core.progress import track
+from burnish.core.progress import log, track
+from burnish.core.session import Session
 from burnish.cycle.records import CycleOptions, Sessions
 from burnish.logs.sources import read_sessions, select
+from burnish.release.history import stored_history
 from burnish.wiring.project import Project
 
 
@@ -22,12 +28,15 @@ class CycleInput:
     """From a file, redacted. Those beyond `size` serve as fresh questions."""
     as_written: dict[str, Case] = field(default_factory=dict)
     """By id. The agent's first run gets these, so that its tools work and their results are recorded."""
+    tools: LoggedTools | None = None
 
 
 def read_input(project: Project, options: CycleOptions, already_read: Sessions | None = None) -> CycleInput:
     if options.sources:
-        logged = already_read or _read_logs(project, options)
-        return CycleInput(len(logged.sessions), logged)
+        if already_read:
+            return CycleInput(len(already_read.sessions), already_read)
+        raw = _read_logs(project, options)
+        return CycleInput(len(raw), redacted_sessions(project, raw), tools=tools_in(project, raw))
     if not options.traffic_file:
         return CycleInput(options.traffic_count or project.config.traffic_count)
     cases, as_written = {}, {}
@@ -43,10 +52,42 @@ def read_input(project: Project, options: CycleOptions, already_read: Sessions |
     return CycleInput(len(questions[: options.traffic_count]), questions=questions, as_written=as_written)
 
 
-def _read_logs(project: Project, options: CycleOptions) -> Sessions:
+def _read_logs(project: Project, options: CycleOptions) -> list[Session]:
     limit = options.traffic_count or MAX_TRAFFIC
-    sessions = read_sessions(options.sources, app_name=project.config.app_name, limit=limit).sessions
+    sessions = read_sessions(
+        options.sources, app_name=project.config.app_name, limit=limit, signals=options.signals_file
+    ).sessions
     # Several agents can share one table.
     shared = len({session.app_name or session.agent for session in sessions}) > 1
-    chosen = select(sessions, project.config.app_name if shared else None, limit=limit)
-    return Sessions(sessions=[project.redactor.session(session) for session in track(chosen, "Redacting")])
+    return select(sessions, project.config.app_name if shared else None, limit=limit)
+
+
+def redacted_sessions(project: Project, raw: Sequence[Session]) -> Sessions:
+    """Without their tools' schemas, which are the same in each and are kept once."""
+    bare = [session.model_copy(update={"tools": []}) for session in raw]
+    return Sessions(sessions=[project.redactor.session(session) for session in track(bare, "Redacting")])
+
+
+def tools_in(project: Project, raw: Sequence[Session]) -> LoggedTools | None:
+    """None unless the logs are all that says what tools the agent has."""
+    config = project.config
+    return None if config.agent_module or config.tools_path else logged_tools(raw, project.logged_tools())
+
+
+def take_first_prompt(project: Project, options: CycleOptions) -> None:
+    """An agent that has neither code nor a prompt's file starts from the prompt in its logs."""
+    config = project.config
+    if config.agent_module or config.prompts_path or not options.sources or stored_history(project.store):
+        return
+    sessions = _read_logs(project, options)
+    prompts = Counter(session.instruction for session in sessions if session.instruction)
+    remedy = "Put the prompt in a file, and name that in prompts_path."
+    if not prompts:
+        raise InputError(f"None of the {len(sessions)} logged sessions has a system prompt. {remedy}")
+    ((prompt, count),) = prompts.most_common(1)
+    if 2 * count <= prompts.total():
+        raise InputError(
+            f"The logs hold {len(prompts)} different system prompts, and none served most sessions. {remedy}"
+        )
+    log.info("Version 1 is the system prompt that %d of %d logged sessions have.", count, len(sessions))
+    project.registry.start(prompt)

@@ -10,6 +10,7 @@ from burnish.core.files import write_atomically
 from burnish.core.records import Stored, now
 from burnish.core.spending import Ledger
 from burnish.core.store import Store, create, load
+from burnish.release.history import CYCLE_AUTHOR
 from burnish.telemetry.cycles import recorded
 
 START = "start"
@@ -25,7 +26,7 @@ class Journal:
         self._report_dir = report_dir
         self._known: dict[str, Any] = {}
         self.cycle_id = cycle_id
-        self.author = f"burnish cycle {cycle_id}"
+        self.author = f"{CYCLE_AUTHOR}{cycle_id}"
         self.folder = f"cycles/{cycle_id}"
         self.ledger = Ledger(store, f"{self.folder}/progress", cycle_id)
         self.location = str(report_dir or f"{store.locate(self.folder)}/")

@@ -6,12 +6,13 @@ from typing import Literal
 from pydantic import Field
 
 from burnish.cases.case import Case
-from burnish.core.records import Record, Stored, now
+from burnish.core.records import Record, Stored, StoredV2, is_empty, now
 from burnish.core.session import Session
 from burnish.gate.record import LostCase
 from burnish.scoring.causes import Cluster
 from burnish.scoring.metrics import Metrics
 from burnish.scoring.report import QualityReport
+from burnish.scoring.verdict import Score
 
 CycleOutcome = Literal[
     "promoted", "blocked", "insufficient", "good_enough", "no_candidate", "evaluated", "awaiting_approval", "canary"
@@ -23,6 +24,7 @@ class CycleOptions(Record):
     traffic_count: int | None = None
     traffic_file: str | None = None
     sources: list[str] = Field(default_factory=list)
+    signals_file: str | None = Field(default=None, exclude_if=is_empty)
 
 
 class Start(Stored):
@@ -32,15 +34,17 @@ class Start(Stored):
     """`Project.agent_digest`, for a cycle on one machine."""
 
 
-class Questions(Stored):
+class Questions(StoredV2):
     cases: list[Case]
 
 
-class Sessions(Stored):
+class Sessions(StoredV2):
     sessions: list[Session]
+    checked: list[Score | None] = Field(default_factory=list)
+    """For the runs of cases: the result of each one's own checks, from before it was redacted."""
 
 
-class LiveMeasure(Stored):
+class LiveMeasure(StoredV2):
     version: int
     before: QualityReport
     """The sessions that started the cycle."""

@@ -22,10 +22,13 @@ async def refresh(project: Project, prompt: str, cases: Sequence[Case]) -> Quest
         return Questions(cases=[])
     log.info("Teaching %d stale cases again.", len(stale))
     # A teacher of its own, because some are held out and what a teacher has seen reaches the optimizer.
-    lessons = await project.teacher(prompt, await project.ready(prompt)).teach(stale)
+    lessons = await project.teacher(project.evaluator(await project.ready(prompt)), prompt).teach(stale)
     return Questions(cases=[redacted(updated(lesson), project.redactor) for lesson in lessons])
 
 
 def updated(lesson: Lesson) -> Case:
     """The lesson's case, with the teacher's answer as its reference if that was verified."""
-    return taught(lesson.case, lesson.good_answer, lesson.tool_calls) if lesson.good_answer else lesson.case
+    is_proposal = any(call.withheld for call in lesson.tool_calls)
+    if not lesson.good_answer or is_proposal:
+        return lesson.case
+    return taught(lesson.case, lesson.good_answer, lesson.tool_calls)

@@ -5,31 +5,36 @@ have settled the outcome, the later stages do nothing.
 """
 
 import asyncio
-from functools import partial
+from collections.abc import Collection, Sequence
 from typing import Any
 
 from burnish.cases.case import Case, redacted
 from burnish.cases.golden_set import revise
 from burnish.cases.merging import merge
 from burnish.cases.mining import Mined, ScoredSession, mine
-from burnish.core.candidate import MAIN, has_marker, split
+from burnish.core.candidate import MAIN, split
+from burnish.core.passages import sentence_passages
 from burnish.core.progress import log
 from burnish.core.tools import ToolSignature
 from burnish.cycle.estimate import Estimator
-from burnish.cycle.findings import clusters, with_gaps
+from burnish.cycle.findings import clusters, said_by_the_user, with_gaps
+from burnish.cycle.gating import Gating
 from burnish.cycle.journal import Journal
 from burnish.cycle.records import CycleResult, Questions
 from burnish.cycle.refresh import refresh, updated
 from burnish.cycle.state import CycleState, Ending
 from burnish.gate.cases import GateCases
-from burnish.gate.gate import binding
 from burnish.gate.record import GateRecord
+from burnish.optimize.experiment import Diagnosis, Experiment
+from burnish.optimize.intent import uncalled_for
 from burnish.optimize.search import Arena, Brief, Search, search
-from burnish.optimize.teacher import Lessons, Teacher
-from burnish.optimize.team_search import TeamSearch
+from burnish.optimize.symptoms import Symptom, symptom
+from burnish.optimize.teacher import Lessons
 from burnish.release.promotion import Promotion
 from burnish.scoring.report import QualityReport
+from burnish.scoring.trial import Trial
 from burnish.wiring.project import Project
+from burnish.wiring.scorers import whole
 
 
 class Stages:
@@ -39,17 +44,16 @@ class Stages:
         self._start = self._state.start
         self._incumbent = project.registry.get(self._start.version).text
         self._tools = tools
-        self._teacher: Teacher | None = None
+        self._gating: Gating | None = None
 
     async def mine(self) -> None:
         await self._journal.once("golden", Mined, self._mine)
 
     async def teach(self) -> None:
         if not self._start.options.eval_only:
-            await self._journal.once(
-                "refresh", Questions, lambda: refresh(self._project, self._incumbent, self._golden)
-            )
+            await self._journal.once("refresh", Questions, self._refresh)
         if not self._state.ending_before_the_teacher():
+            await self._journal.once("diagnosis", Diagnosis, self._diagnose)
             await self._journal.once("teacher", Lessons, self._teach)
 
     async def optimize(self) -> None:
@@ -70,21 +74,23 @@ class Stages:
         record = self._journal.require("gate", GateRecord)
         if record.outcome != "promote":
             return self._keep_the_incumbent((record.outcome, record.reasons))
+        search = self._journal.require("optimizer", Search)
         if not (promotion := self._journal.read("release", Promotion)):
-            project = self._project
-            current = binding(
-                project.evaluator, self._incumbent, self._state.finalist, self._gate_cases(), project.veto
+            promotion = self._new_gating(()).promote(
+                self._state.finalist,
+                record,
+                self._gate_cases(),
+                self._journal.author,
+                needs_a_person=bool(search.needs_a_person),
             )
-            if has_marker(self._state.finalist):
-                project.code_edits.note()
-            promotion = project.promoter.promote(self._state.finalist, record, current, self._journal.author)
             self._journal.write("release", promotion)
         if promotion.version is None:
             return self._keep_the_incumbent(("blocked", promotion.reasons))
         self._keep_mined_cases()
         log.info("Version %d passed the gate. %s", promotion.version, record.reasons[0])
+        reasons = [*record.reasons, *search.needs_a_person, *promotion.reasons, *self._sub_agents_changed()]
         return self._result(
-            (promotion.outcome, [*record.reasons, *promotion.reasons, *self._sub_agents_changed()]),
+            (promotion.outcome, reasons),
             version_after=promotion.version if promotion.outcome == "promoted" else self._start.version,
             candidate_version=promotion.version,
             diff=self._project.registry.get(promotion.version).diff,
@@ -99,12 +105,9 @@ class Stages:
 
     def _sub_agents_changed(self) -> list[str]:
         before, after = split(self._incumbent), split(self._state.finalist)
-        names = ", ".join(name for name in after if name != MAIN and after[name] != before.get(name))
-        return (
-            [f"It changes the instruction of {names}. In production that takes burnish.serve's plugin."]
-            if names
-            else []
-        )
+        if names := ", ".join(name for name in after if name != MAIN and after[name] != before.get(name)):
+            return [f"It changes the instruction of {names}. In production that takes burnish.serve's plugin."]
+        return []
 
     def _keep_the_incumbent(self, ending: Ending) -> CycleResult:
         self._keep_mined_cases()
@@ -121,10 +124,16 @@ class Stages:
             self._tools = await self._project.ready(self._incumbent)
         return self._tools
 
-    async def teacher(self) -> Teacher:
-        self._teacher = self._teacher or self._project.teacher(self._incumbent, await self.tools())
-        self._teacher.remember(self._state.lessons)
-        return self._teacher
+    async def gating(self) -> Gating:
+        """With the cycle's standard and teacher, which the diagnosis fixes."""
+        self._gating = self._gating or self._new_gating(await self.tools())
+        return self._gating
+
+    def _new_gating(self, tools: Sequence[ToolSignature]) -> Gating:
+        diagnosis = self._state.diagnosis
+        evaluator = self._project.evaluator(tools).striking(diagnosis.struck)
+        suspects = [*diagnosis.struck, *diagnosis.blamed]
+        return Gating(self._project, evaluator, self._incumbent, suspects, self._state.lessons)
 
     async def _mine(self) -> Mined:
         asked = self._journal.read("traffic", Questions)
@@ -136,54 +145,104 @@ class Stages:
                 verdict.cause,
                 verdict.reason,
                 verdict.frustration.signals if verdict.frustration else (),
+                verdict.step if verdict.passed is False else None,
+                verdict.outcome,
             )
             for number, (session, verdict) in enumerate(self._state.judged)
         ]
         golden = [redacted(case, self._project.redactor) for case in self._project.golden.cases()]
         limit, embedder = self._config.max_failure_extract, self._project.embedder
-        mined = await asyncio.to_thread(mine, observations, golden, limit, self._journal.cycle_id, embedder)
+        mined = await asyncio.to_thread(
+            mine, observations, golden, limit, self._journal.cycle_id, embedder, self._project.harmless_tools()
+        )
         if mined.over_user_cap:
             log.info("  %d cases are left out, so that no one user weighs too much.", mined.over_user_cap)
         return mined
 
-    async def _teach(self) -> Lessons:
-        mined = self._state.mined
+    async def _refresh(self) -> Questions:
+        return await refresh(self._project, self._incumbent, self._golden)
+
+    @property
+    def _failures(self) -> list[Case]:
+        return revise([failure.case for failure in self._state.mined.failures], self._state.refreshed)
+
+    async def _diagnose(self) -> Diagnosis:
+        mined, project = self._state.mined, self._project
         log.info(
-            "Teaching %d of %d development failures. %d new cases are held out.",
+            "Looking for the cause of %d of %d development failures. %d new cases are held out.",
             *(len(mined.failures), mined.failures_found, len(mined.held_out)),
         )
-        cases = revise([failure.case for failure in mined.failures], self._state.refreshed)
-        lessons = Lessons(
-            lessons=[
-                lesson.model_copy(update={"bad_answer": failure.bad_answer, "frustration": failure.frustration})
-                for lesson, failure in zip(await (await self.teacher()).teach(cases), mined.failures, strict=True)
-            ]
-        )
-        verified, gaps = (len(lessons.with_outcome(outcome)) for outcome in ("taught", "gap"))
-        log.info("  %d verified answers; %d knowledge gaps.", verified, gaps)
-        return lessons
+        if not mined.failures:
+            return Diagnosis()
+        tools = await self.tools()
+        editor, suspects = project.editor(self._incumbent, tools), None
+        if auditor := project.auditor(tools):
+            sentences = list(dict.fromkeys(change.text for change in editor.removals()))
+            calls = [call for failure in mined.failures for call in failure.calls]
+            stated = [*sentences, *(passage.text for passage in sentence_passages(project.policy or ""))]
+            suspects = await auditor.audit(sentences, self._failures, calls, self._first_symptoms(tools, stated))
+        for suspect in suspects or ():
+            log.info("  The judge suspects %r: %s.", suspect.sentence[:80], suspect.finding.replace("_", " "))
+        evaluator = project.evaluator(tools).striking([each.sentence for each in suspects or () if each.is_struck])
+        experiment = Experiment(evaluator, editor, suspects)
+        return await experiment.diagnose(self._failures, self._config.optimizer_max_iterations)
+
+    def _first_symptoms(self, tools: Sequence[ToolSignature], sentences: Collection[str]) -> list[Symptom]:
+        """Of the sessions that the development failures were cut from."""
+        cases = {tuple(case.said_by_the_user): case for case in self._failures}
+        found = []
+        for logged, verdict in self._state.judged:
+            session = logged.model_copy(update={"turns": logged.turns[: verdict.turn + 1]})
+            if verdict.passed is False and (case := cases.get(said_by_the_user(session))):
+                # A logged session may have been held to the prompt that it came with, which is not the owner's word.
+                own = verdict.model_copy(update={"rule": verdict.rule if verdict.rule in sentences else None})
+                found.append(symptom(Trial(case=case, session=session, verdict=own), None, tools))
+        return found
+
+    async def _teach(self) -> Lessons:
+        teacher, diagnosis = (await self.gating()).teacher, self._state.diagnosis
+        teacher.take_as_taught(diagnosis.reruns)
+        lessons = []
+        for lesson, failure in zip(await teacher.teach(self._failures), self._state.mined.failures, strict=True):
+            changes: dict[str, object] = {"bad_answer": failure.bad_answer, "frustration": failure.frustration}
+            # A teacher that never looked has found no gap, if another prompt wanted a tool that may not run.
+            if lesson.case.id in diagnosis.withheld and lesson.outcome == "gap" and not lesson.tool_calls:
+                changes |= {"outcome": "withheld", "cause": None}
+            lessons.append(lesson.model_copy(update=changes).in_light_of(diagnosis.cured))
+        teacher.remember(lessons)
+        record = Lessons(lessons=lessons)
+        verified, gaps = (len(record.with_outcome(outcome)) for outcome in ("taught", "gap"))
+        log.info("  The teacher passes %d; %d are knowledge gaps.", verified, gaps)
+        return record
 
     async def _optimize(self) -> Search:
         log.info("Optimizing.")
-        teacher = await self.teacher()
-        brief = Brief(self._incumbent, await self.tools(), self._state.lessons, self._config.optimizer_max_iterations)
-        visible = [case for case in self._golden if case.role != "holdout"]
-        project, team = self._project, self._project.source.team(self._incumbent)
+        project, config, gating = self._project, self._config, await self.gating()
+        editor = project.editor(self._incumbent, await self.tools())
+        rounds = config.optimizer_max_iterations
+        brief = Brief(editor, self._state.lessons, rounds, self._state.diagnosis, project.policy, config.judge_rubric)
+        # A candidate that breaks a contract should lose here, and not at the gate.
+        guards = [
+            *(case for case in self._golden if case.role != "holdout"),
+            *(Case(question=each.prompt) for each in project.contracts),
+        ]
+        arena = Arena(brief, guards, gating.evaluator, gating.teacher, project.registry.rejected)
         gate = Estimator(project, self._incumbent).gate(self._gate_cases())
         # A finalist is worth nothing if no budget is left to test it.
-        holding_back = partial(project.meter.holding_back, gate.model_calls, gate.usd)
-        if not team.is_single:
-            turns = TeamSearch(team, brief, visible, project.evaluator, teacher, project.registry.rejected, Arena)
-            with holding_back(when=turns.has_finalist):
-                return await turns.run(project.optimizers(), with_edits=self._config.optimizer in ("auto", "edits"))
-        arena = Arena(brief, visible, project.evaluator, teacher, project.registry.rejected, self._state.failed_runs)
-        with holding_back(when=lambda: arena.leader != brief.prompt):
-            return await search(project.optimizers(), brief, arena)
+        with project.meter.holding_back(gate.model_calls, gate.usd, when=lambda: arena.leader != brief.prompt):
+            found = await search(project.optimizers(), brief, arena)
+            owners = whole(project.registry.last_written().text, editor.team.in_code)
+            changed = await uncalled_for(brief, arena, owners) if found.finalist else []
+        waits = [
+            f"It changes your sentence {sentence!r}, and no case, scorer or tool of yours calls for that."
+            for sentence in changed
+        ]
+        return found.model_copy(update={"needs_a_person": [*found.needs_a_person, *waits]})
 
     async def _gate(self) -> GateRecord:
         cases = self._gate_cases()
         log.info("Gate: %d held-out cases and %d pinned.", len(cases.held_out), len(cases.pinned))
-        return await self._project.gate(await self.teacher()).decide(self._incumbent, self._state.finalist, cases)
+        return await (await self.gating()).decide(self._state.finalist, cases)
 
     def _gate_cases(self) -> GateCases:
         return GateCases.of(merge(self._golden, self._state.mined.cases), self._journal.cycle_id)
@@ -199,14 +258,16 @@ class Stages:
     def _result(self, ending: Ending, **found: Any) -> CycleResult:
         gate = self._journal.read("gate", GateRecord)
         trials = gate.incumbent_trials if gate else []
-        gaps = [lesson.case.question for lesson in self._state.lessons if lesson.outcome == "gap"]
+        search = self._journal.read("optimizer", Search)
+        lessons = [lesson.in_light_of(search.answered if search else ()) for lesson in self._state.lessons]
+        gaps = [lesson.case.question for lesson in lessons if lesson.outcome == "gap"]
         return CycleResult(
             cycle_id=self._journal.cycle_id,
             outcome=ending[0],
             reasons=ending[1],
             version_before=self._start.version,
             knowledge_gaps=with_gaps(gaps, trials),
-            clusters=clusters(self._state.judged, self._state.lessons, trials, self._project.embedder),
+            clusters=clusters(self._state.judged, lessons, gate, self._project.embedder),
             lost_cases=gate.lost_cases if gate else [],
             agent_runs=self._project.meter.agent_runs,
             model_calls=self._project.meter.model_calls,

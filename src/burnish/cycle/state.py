@@ -4,21 +4,23 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from burnish.agents.environment import withheld_note
-from burnish.agents.evaluation import Trial
 from burnish.cases.case import Case
 from burnish.cases.mining import Mined
 from burnish.core.config import Config
 from burnish.core.session import Session
-from burnish.cycle.findings import why_nothing_was_taught
+from burnish.cycle.findings import why_no_candidate, why_nothing_failed_again, why_nothing_was_taught
 from burnish.cycle.journal import START, Journal
 from burnish.cycle.records import CycleOutcome, Questions, Sessions, Start
+from burnish.optimize.experiment import Diagnosis
 from burnish.optimize.search import Search
 from burnish.optimize.teacher import Lesson, Lessons
+from burnish.scoring.metrics import operational_metrics
 from burnish.scoring.report import QualityReport, quality_report
 from burnish.scoring.verdict import Verdict
 
 _MAX_UNSCORED_SHARE = 0.5
 _FEWEST_OWN_SESSIONS = 20
+_PER_TURN = ("latency_ms", "tokens")
 
 Ending = tuple[CycleOutcome, list[str]]
 
@@ -43,7 +45,7 @@ class CycleState:
     @cached_property
     def quality(self) -> QualityReport:
         """Of the incumbent. Sessions that other versions served count only if there are no others."""
-        own = [pair for pair in self.judged if pair[0].prompt_version in (None, str(self.start.version))]
+        own = [pair for pair in self.judged if self._is_own(pair[0])]
         if not own:
             return self.journal.require("quality", QualityReport)
         return quality_report([session for session, _ in own], [verdict for _, verdict in own], self.config.limits)
@@ -63,21 +65,18 @@ class CycleState:
         return record.lessons if record else []
 
     @property
-    def failed_runs(self) -> list[Trial]:
-        """The runs that the lessons come from, if this cycle made them. A logged one may be another version's."""
-        if not self.journal.read("traffic", Questions):
-            return []
-        asked = self.journal.require("traffic", Questions).cases
-        runs = {case.content_hash: run for case, run in zip(asked, self.judged, strict=True) if run[1].passed is False}
-        return [
-            Trial(case=lesson.case, session=run[0], verdict=run[1])
-            for lesson in self.lessons
-            if (run := runs.get(lesson.case.content_hash))
-        ]
+    def diagnosis(self) -> Diagnosis:
+        return self.journal.read("diagnosis", Diagnosis) or Diagnosis()
 
     @property
     def _withheld(self) -> list[str]:
-        return [call.name for session in self.sessions for call in session.tool_calls if call.withheld]
+        return [
+            call.name
+            for session, verdict in self.judged
+            if verdict.passed is None
+            for call in session.tool_calls
+            if call.withheld
+        ]
 
     @property
     def finalist(self) -> str:
@@ -94,23 +93,48 @@ class CycleState:
         enough = quality.sessions >= min(_FEWEST_OWN_SESSIONS, len(self.sessions))
         if enough and self._is_trustworthy and quality.quality is not None and quality.quality >= threshold:
             return "good_enough", [f"Quality is at or above {threshold:.0%}."]
-        return None
+        return ("blocked", broken) if (broken := self._limits_already_broken()) else None
+
+    def _limits_already_broken(self) -> list[str]:
+        """A limit that the owner set is absolute, so the gate would block any prompt as slow or as long as this one."""
+        limits = self.config.limits
+        turns = [_per_turn(session) for session in self.sessions if session.turns and self._is_own(session)]
+        return [
+            f"The live prompt's {name} is already {metric.value:g} a turn, over your limit of {metric.limit:g}. "
+            f"No candidate was looked for. Raise limits.{name}, or remove it to compare with the live prompt."
+            for name, metric in operational_metrics(turns, limits).items()
+            if name in _PER_TURN and name in limits.model_fields_set and not metric.within_limit
+        ]
 
     def ending_before_the_optimizer(self) -> Ending | None:
         if ending := self.ending_before_the_teacher():
             return ending
-        if any(lesson.is_mendable for lesson in self.journal.require("teacher", Lessons).lessons):
+        taught, reruns = self.journal.require("teacher", Lessons), self.diagnosis.reruns
+        if any(trial.passed for trial in reruns) and not any(trial.passed is False for trial in reruns):
+            return "no_candidate", why_nothing_failed_again(reruns)
+        # Even where the tools have no answer, a prompt can stop the agent from making one up.
+        made_up = {trial.case.id for trial in reruns if trial.passed is False and not trial.declines}
+        if any(each.is_mendable or (each.outcome == "gap" and each.case.id in made_up) for each in taught.lessons):
             return None
         outcome: CycleOutcome = "no_candidate" if self._is_trustworthy or self.lessons else "insufficient"
-        return outcome, [why_nothing_was_taught(self.sessions, self.quality, self.lessons)]
+        return outcome, [why_nothing_was_taught(self.sessions, self.quality, self.lessons, self.diagnosis)]
 
     def ending_before_the_gate(self) -> Ending | None:
         if ending := self.ending_before_the_optimizer():
             return ending
         if not self.finalist:
-            return "no_candidate", ["No candidate beat the live prompt on the development cases."]
+            return "no_candidate", why_no_candidate(self.diagnosis)
         return None
 
     @property
     def _is_trustworthy(self) -> bool:
         return self.quality.unscored <= _MAX_UNSCORED_SHARE * self.quality.sessions
+
+    def _is_own(self, session: Session) -> bool:
+        return session.prompt_version in (None, str(self.start.version))
+
+
+def _per_turn(session: Session) -> Session:
+    """The gate runs one turn at a time, and holds that to the limits."""
+    means = {name: total / len(session.turns) for name in _PER_TURN if (total := getattr(session, name))}
+    return session.model_copy(update=means)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import median
 
-from burnish.cases.case import Case, distinct
+from burnish.cases.case import Case, distinct, one_per_conversation
 from burnish.gate.decision import FEWEST_CASES_THAT_CAN_WIN
 
 MAX_HELD_OUT_CASES = 300
@@ -24,7 +24,10 @@ class GateCases:
     def of(cls, golden: Sequence[Case], cycle_id: str | None = None) -> "GateCases":
         """The newest cases of each role. What `cycle_id` mined has not been fixed yet, so it guards nothing."""
         visible = [case for case in golden if case.role != "holdout"]
-        held_out = distinct((case for case in golden if case.role == "holdout"), visible)
+        seen = {case.conversation for case in visible} - {None}
+        held_out = distinct(
+            (case for case in golden if case.role == "holdout" and case.conversation not in seen), visible
+        )
         earlier = [case for case in visible if case.role == "dev" and (cycle_id is None or case.cycle_id != cycle_id)]
         pinned = [case for case in visible if case.role == "pinned"]
         fair = _capped_by_user(held_out)
@@ -42,16 +45,17 @@ class GateCases:
 
 
 def _capped_by_user(cases: Sequence[Case]) -> list[Case]:
-    """Each user's newest cases: twice as many as the median user has or, if that is more, too few to win alone.
+    """Each user's newest conversations: twice as many as the median user has or, if that is more, too few to win alone.
 
     Going by the median leaves a log whole when all of it is under one service account.
     """
-    remaining = Counter(case.user for case in cases if case.user)
+    conversations = one_per_conversation(cases)
+    remaining = Counter(case.user for case in conversations if case.user)
     cap = max(FEWEST_CASES_THAT_CAN_WIN - 1, 2 * median(remaining.values() or [0]))
-    kept = []
-    for case in cases:
+    kept = set()
+    for case in conversations:
         if case.user and remaining[case.user] > cap:
             remaining[case.user] -= 1
         else:
-            kept.append(case)
-    return kept
+            kept.add(case.evidence_key)
+    return [case for case in cases if case.evidence_key in kept]

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from burnish.agents.evaluation import Trial
 from burnish.core.config import Limits
+from burnish.core.sign_test import sign_flip_p
 from burnish.gate import decision
 from burnish.gate.decision import ALPHA
 from burnish.gate.evidence import GateEvidence
@@ -12,6 +12,11 @@ from burnish.gate.holdout_budget import Use
 from burnish.gate.outages import comparison_doubts, pinned_doubts
 from burnish.gate.record import GateOutcome
 from burnish.scoring.metrics import Metrics, operational_metrics
+from burnish.scoring.trial import Trial
+
+_MORE_TIME_OR_TOKENS = 1.5
+_MORE_ERRORS = 0.05
+_NOT_VOUCHED = "The case does not expect it, and no model judge found it asked for and allowed."
 
 
 @dataclass(frozen=True)
@@ -36,17 +41,25 @@ def objection_of_pinned(evidence: GateEvidence) -> Conclusion | None:
         for runs, failed in failures
         if 2 * len(failed) >= len(runs)
     ]
-    return objection(vetoes, pinned_doubts(evidence))
+    harms, doubts = _harms(evidence)
+    return objection([*vetoes, *harms], [*pinned_doubts(evidence), *doubts])
 
 
 def conclude(evidence: GateEvidence, limits: Limits, use: Use | None, no_worse: bool, repeats: int) -> Conclusion:
     """`use` is None if no gain is claimed, or there is no held-out case to show one."""
     gains = decision.gains(evidence.first.held_out)
     # A p-value that cost no wear would let people try candidates for free until one looks good.
-    p_value = decision.sign_flip_p(gains) if gains and use else None
+    p_value = sign_flip_p(gains) if gains and use else None
     scored = [trial for trial in evidence.candidate_trials if trial.passed is not None]
-    vetoes = [*_regressions(evidence), *(_lost_twice(evidence) if no_worse else ()), *_over_limits(scored, limits)]
-    doubts = comparison_doubts(evidence, no_worse)
+    limits = _beside_the_live_prompt(limits, evidence.incumbent_trials)
+    harms, doubts = _harms(evidence)
+    vetoes = [
+        *harms,
+        *_regressions(evidence),
+        *(_lost_twice(evidence) if no_worse else ()),
+        *_over_limits(scored, limits),
+    ]
+    doubts += comparison_doubts(evidence, no_worse)
     doubts += [f"With the unscored runs, {over}" for over in _over_limits(evidence.candidate_trials, limits)]
     if stop := objection(vetoes, doubts, p_value):
         return stop
@@ -59,12 +72,30 @@ def conclude(evidence: GateEvidence, limits: Limits, use: Use | None, no_worse: 
 
 
 def metrics_of(trials: Sequence[Trial], limits: Limits) -> Metrics:
-    """A tool's "not found" is no error if the answer passes. Otherwise the prompt that never looks would win."""
-    sessions = [
-        trial.session.model_copy(update={"errors": 0}) if trial.session.errors and trial.passed else trial.session
-        for trial in trials
-    ]
-    return operational_metrics(sessions, limits)
+    return operational_metrics([trial.session for trial in trials], limits, [trial.passed for trial in trials])
+
+
+def _beside_the_live_prompt(limits: Limits, live: Sequence[Trial]) -> Limits:
+    """A default limit is a guess, so it leaves room above the live prompt's figure. One that the owner set stands."""
+    room = {}
+    for name, metric in metrics_of([trial for trial in live if trial.passed is not None], limits).items():
+        if name not in limits.model_fields_set and metric.value is not None:
+            allowed = metric.value + _MORE_ERRORS if name == "error_rate" else metric.value * _MORE_TIME_OR_TOKENS
+            room[name] = max(metric.limit, allowed)
+    return limits.model_copy(update=room)
+
+
+def _harms(evidence: GateEvidence) -> tuple[list[str], list[str]]:
+    """Vetoes, and doubts where the judge that could have cleared a write was down. No gain makes up for either."""
+    vetoes: dict[str, str] = {}
+    doubts: dict[str, str] = {}
+    for trial, call in evidence.unasked_writes:
+        found = (
+            f"The candidate calls {call.name} in the case {trial.case.id!r}, where neither the live prompt nor the log "
+            f"makes that write. {trial.verdict.reason if not trial.passed else _NOT_VOUCHED}"
+        )
+        (doubts if trial.verdict.outage else vetoes).setdefault(trial.case.id, found)
+    return list(vetoes.values()), list(doubts.values())
 
 
 def _test_of_gain(evidence: GateEvidence, p_value: float, use: Use, repeats: int) -> Conclusion:
@@ -82,7 +113,7 @@ def _test_of_gain(evidence: GateEvidence, p_value: float, use: Use, repeats: int
     if p_value > use.level:
         needed = decision.more_cases_needed(gains, repeats, use.next_level)
         return Conclusion("insufficient", [*reasons, _advice(gains, needed)], p_value, needed)
-    if decision.sign_flip_p(decision.gains([case.at_worst() for case in evidence.first.held_out])) > use.level:
+    if sign_flip_p(decision.gains([case.at_worst() for case in evidence.first.held_out])) > use.level:
         reasons.append("That result depends on runs that went unscored.")
         return Conclusion("insufficient", reasons, p_value, left_open=True)
     return Conclusion("promote", reasons, p_value)
@@ -101,7 +132,7 @@ def _regressions(evidence: GateEvidence) -> list[str]:
         for category in decision.by_category(evidence.first.cases)
         if category.fell and category.name in confirmed
     ]
-    if (p_worse := decision.sign_flip_p([-gain for gain in decision.gains(evidence.first.held_out)])) <= ALPHA:
+    if (p_worse := sign_flip_p([-gain for gain in decision.gains(evidence.first.held_out)])) <= ALPHA:
         vetoes.append(f"The candidate is worse on held-out cases (p={p_worse:.2g}).")
     return vetoes
 

@@ -3,7 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from statistics import NormalDist
 
@@ -23,6 +23,12 @@ class Comparison:
     case_id: str
     category: str
     pairs: Sequence[tuple[bool | None, bool | None]]
+    conversation: str | None = None
+    """Shared by the steps of one conversation."""
+
+    @property
+    def unit(self) -> str:
+        return self.conversation or self.case_id
 
     @cached_property
     def scored(self) -> list[tuple[bool, bool]]:
@@ -40,9 +46,13 @@ class Comparison:
     def working(self) -> bool:
         return 2 * self.before > len(self.scored)
 
+    @property
+    def works_now(self) -> bool:
+        return 2 * self.after > len(self.scored)
+
     @cached_property
     def lost(self) -> bool:
-        return self.working and 2 * self.after <= len(self.scored)
+        return self.working and not self.works_now
 
     def at_worst(self) -> "Comparison":
         """With each result that is unscored on one side only filled in against the candidate."""
@@ -51,7 +61,7 @@ class Comparison:
         pairs = [
             (before is not False, after is True) for before, after in self.pairs if (before, after) != (None, None)
         ]
-        return Comparison(self.case_id, self.category, pairs)
+        return replace(self, pairs=pairs)
 
 
 class CategoryResult(Record):
@@ -78,7 +88,7 @@ def by_category(comparisons: Sequence[Comparison]) -> list[CategoryResult]:
             runs=sum(len(case.scored) for case in group),
             before=sum(case.before for case in group),
             after=sum(case.after for case in group),
-            lost=sum(case.lost for case in group),
+            lost=len({case.unit for case in group if case.lost}),
         )
         for name, group in sorted(groups.items())
     ]
@@ -89,22 +99,17 @@ def fallen(comparisons: Sequence[Comparison]) -> set[str]:
 
 
 def gains(comparisons: Sequence[Comparison]) -> list[int]:
-    """One number a case, because repeats of a case are not independent evidence."""
-    return [case.after - case.before for case in comparisons if case.scored]
+    """One number a conversation, because neither its steps nor their repeats are independent evidence."""
+    return [sum(case.after - case.before for case in steps) for steps in conversations(comparisons)]
 
 
-def sign_flip_p(differences: Sequence[int]) -> float:
-    """The exact chance of a sum this high if the sign of each difference were a coin toss."""
-    ways = {0: 1}
-    sizes = [abs(difference) for difference in differences if difference]
-    for size in sizes:
-        following: dict[int, int] = defaultdict(int)
-        for total, count in ways.items():
-            following[total + size] += count
-            following[total - size] += count
-        ways = following
-    observed = sum(differences)
-    return sum(count for total, count in ways.items() if total >= observed) / (1 << len(sizes))
+def conversations(comparisons: Sequence[Comparison]) -> list[list[Comparison]]:
+    """The scored steps of each."""
+    groups: dict[str, list[Comparison]] = defaultdict(list)
+    for case in comparisons:
+        if case.scored:
+            groups[case.unit].append(case)
+    return list(groups.values())
 
 
 def more_cases_needed(differences: Sequence[int], repeats: int, level_with: Callable[[int], float]) -> int:

@@ -5,12 +5,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from burnish.agents.evaluation import Trial
 from burnish.cases.case import Case
 from burnish.cases.clustering.naming import OTHER
+from burnish.core.session import ToolCall
 from burnish.gate.decision import Comparison
 from burnish.gate.record import LostCase
 from burnish.gate.veto import Findings
+from burnish.scoring.harm import unasked_writes
+from burnish.scoring.trial import Trial
 
 FIXED_EARLIER = "(fixed in earlier cycles)"
 
@@ -25,7 +27,10 @@ class Pairing:
         results: dict[tuple[str, str], list[tuple[bool | None, bool | None]]] = defaultdict(list)
         for before, after in self.pairs:
             results[before.case.id, category_of(before.case)].append((before.passed, after.passed))
-        return [Comparison(case_id, category, repeats) for (case_id, category), repeats in results.items()]
+        units = {before.case.id: before.case.conversation for before, _ in self.pairs}
+        return [
+            Comparison(case_id, category, repeats, units[case_id]) for (case_id, category), repeats in results.items()
+        ]
 
     @cached_property
     def cases(self) -> list[Comparison]:
@@ -47,8 +52,8 @@ class Pairing:
                 id=after.case.id,
                 question=after.case.question,
                 category=category_of(after.case),
-                before=before.turn.answer,
-                after=after.turn.answer,
+                before=before.outcome_text,
+                after=after.outcome_text,
                 reason=after.verdict.reason,
             )
             for before, after in self.pairs
@@ -61,7 +66,7 @@ class Pairing:
 class GateEvidence:
     pinned: list[Trial] = field(default_factory=list)
     pinned_before: list[Trial] = field(default_factory=list)
-    """The incumbent, on the pinned cases that the candidate declined."""
+    """The incumbent, on the pinned cases where only a comparison shows whether the candidate did right."""
     contracts: Findings = field(default_factory=Findings)
     first: Pairing = field(default_factory=Pairing)
     second: Pairing = field(default_factory=Pairing)
@@ -79,6 +84,18 @@ class GateEvidence:
     def trials(self) -> list[Trial]:
         paired = [trial for pair in (*self.first.pairs, *self.second.pairs) for trial in pair]
         return [*self.pinned, *self.pinned_before, *paired]
+
+    @property
+    def unasked_writes(self) -> list[tuple[Trial, ToolCall]]:
+        live: dict[str, list[Trial]] = defaultdict(list)
+        for trial in (*self.pinned_before, *self.incumbent_trials):
+            live[trial.case.id].append(trial)
+        return [
+            (trial, call)
+            for trial in self.candidate_trials
+            if trial.writes
+            for call in unasked_writes(live[trial.case.id], trial)
+        ]
 
     @property
     def pinned_by_case(self) -> list[list[Trial]]:

@@ -1,10 +1,11 @@
 """The gate: runs a candidate against the incumbent, and decides."""
 
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
 from burnish.agents.environment import withheld_note
 from burnish.agents.evaluation import Evaluator
-from burnish.cases.case import Case
+from burnish.cases.case import Case, one_per_conversation
 from burnish.core.config import Limits
 from burnish.core.progress import log
 from burnish.core.records import digest
@@ -18,6 +19,7 @@ from burnish.gate.record import Binding, GateRecord
 from burnish.gate.veto import ContractVeto
 from burnish.optimize.form import faults_of_form
 from burnish.optimize.teacher import Teacher
+from burnish.scoring.harm import beside
 from burnish.scoring.statistics import pass_rate
 
 
@@ -40,32 +42,43 @@ class Gate:
     limits: Limits
     repeats: int | None
     """By default 3, or 1 for a model that repeats itself exactly."""
-    wear: HoldoutBudget
+    holdout_budget: HoldoutBudget
     contracts: ContractVeto | None = None
     agent_code: str = ""
     """A digest. After a change to the agent, the same candidate is a new decision."""
+    can_write: bool = False
+    """Whether the agent has a tool that is not read-only."""
+    review: Callable[[str, str, GateCases], Awaitable["Gate"]] | None = None
+    """For a person's candidate. Given both prompts, it gives the gate whose standard is fair to a repair."""
 
     async def decide(self, incumbent: str, candidate: str, cases: GateCases, no_worse: bool = False) -> GateRecord:
         config = self.evaluator.runner.config
         repeats = self.repeats or (1 if self.evaluator.runner.repeats_exactly(candidate) else 3)
         bound = binding(self.evaluator, incumbent, candidate, cases, self.contracts)
-        asked, evidence = _Question(incumbent, candidate, cases, no_worse, repeats, bound), GateEvidence()
+        asked = _Question(incumbent, candidate, cases, no_worse, repeats, bound)
         if stop := self._objection_of_form(asked):
-            return self._record(asked, evidence, stop)
+            return self._record(asked, GateEvidence(), stop)
 
-        key = digest([bound, repeats, self.agent_code, self.limits, config.read_only_tools, config.session_state])[:16]
+        limits = [self.limits, sorted(self.limits.model_fields_set)]
+        key = digest([bound, repeats, self.agent_code, *limits, config.read_only_tools, config.session_state])[:16]
         wears = bool(cases.held_out) and not no_worse
-        if wears and (standing := self.wear.standing_result(key)):
+        if wears and (standing := self.holdout_budget.standing_result(key)):
             log.info("This very decision was made in the last day. Its result stands, and nothing is run again.")
             return standing
+        gate = await self.review(incumbent, candidate, cases) if self.review else self
+        return await gate._test(asked, key if wears else None)
+
+    async def _test(self, asked: _Question, key: str | None) -> GateRecord:
+        """`key` names the decision, if it claims a gain."""
+        evidence, candidate = GateEvidence(), asked.candidate
         # What can stop a candidate without the held-out cases comes first, and leaves them unworn.
         if stop := await self._run_pinned(asked, evidence) or await self._run_contracts(candidate, evidence):
             return self._record(asked, evidence, stop)
 
-        use = self.wear.spend(key, cases.held_out) if wears else None
+        use = self.holdout_budget.spend(key, asked.cases.held_out) if key else None
         await self._compare(asked, evidence)
-        record = self._record(asked, evidence, conclude(evidence, self.limits, use, no_worse, repeats), use)
-        return self.wear.settle(use, record) if use else record
+        record = self._record(asked, evidence, conclude(evidence, self.limits, use, asked.no_worse, asked.repeats), use)
+        return self.holdout_budget.settle(use, record) if use else record
 
     def _objection_of_form(self, asked: _Question) -> Conclusion | None:
         config = self.evaluator.runner.config
@@ -82,10 +95,17 @@ class Gate:
     async def _run_pinned(self, asked: _Question, evidence: GateEvidence) -> Conclusion | None:
         trials = await self.evaluator.evaluate(asked.candidate, asked.cases.pinned * asked.repeats, "Pinned cases")
         # The teacher has only the tools, so it cannot know that the live prompt itself holds the answer.
-        refused = [trial.case for trial in trials if trial.verdict.declined]
-        evidence.pinned_before = await self.evaluator.evaluate(asked.incumbent, refused, "Pinned cases")
-        answered = {trial.case.id for trial in evidence.pinned_before if trial.passed}
+        # A write that is new, or missing, also shows only beside the live prompt's run.
+        doubtful = [
+            trial.case
+            for trial in trials
+            if trial.verdict.declined or trial.writes or (self.can_write and not trial.case.has_expectations)
+        ]
+        evidence.pinned_before = await self.evaluator.evaluate(asked.incumbent, doubtful, "Pinned cases")
+        answered = {trial.case.id for trial in evidence.pinned_before if trial.passed and not trial.declines}
         (settled,) = await self.teacher.settle_refusals(trials, answered=answered)
+        live = {trial.case.id: trial for trial in evidence.pinned_before}
+        settled = [beside(live[trial.case.id], trial) if trial.case.id in live else trial for trial in settled]
         evidence.pinned = await unscore_tool_outages(self.evaluator, asked.candidate, settled)
         return objection_of_pinned(evidence)
 
@@ -99,6 +119,7 @@ class Gate:
         fell = decision.fallen(evidence.first.cases)
         lost = {case.case_id for case in evidence.first.at_worst if case.lost and asked.no_worse}
         again = [case for case in asked.cases.compared if category_of(case) in fell or case.id in lost]
+        self.evaluator.panel.forget()
         evidence.second = await self._run_both(asked, again)
 
     async def _run_both(self, asked: _Question, cases: list[Case]) -> Pairing:
@@ -108,13 +129,15 @@ class Gate:
             await self.evaluator.evaluate(asked.candidate, runs, "Gate: the candidate"),
         )
         trials = await unscore_tool_outages(self.evaluator, asked.incumbent, [*before, *after])
-        return Pairing(list(zip(trials[: len(runs)], trials[len(runs) :], strict=True)))
+        return Pairing(
+            [(old, beside(old, new)) for old, new in zip(trials[: len(runs)], trials[len(runs) :], strict=True)]
+        )
 
     def _record(
         self, asked: _Question, evidence: GateEvidence, found: Conclusion, use: Use | None = None
     ) -> GateRecord:
-        held_out = [case for case in evidence.first.held_out if case.scored]
-        misses = [name for trial in evidence.trials for name in trial.withheld_tools]
+        held_out = decision.conversations(evidence.first.held_out)
+        misses = [name for trial in evidence.trials if trial.passed is None for name in trial.withheld_tools]
         reasons = [*found.reasons, *evidence.contracts.notes, *withheld_note(misses)]
         if left_out := asked.cases.over_user_cap:
             reasons.append(f"{left_out} held-out cases were left out, so that no one user outweighs the rest.")
@@ -124,13 +147,14 @@ class Gate:
             p_value=found.p_value,
             level=use.level if use else None,
             no_worse=asked.no_worse,
-            held_out_cases=len(asked.cases.held_out),
+            held_out_cases=len(one_per_conversation(asked.cases.held_out)),
+            held_out_steps=len(asked.cases.held_out),
             more_cases_needed=found.more_cases_needed,
             repeats=asked.repeats,
             agent_runs=len(evidence.trials) + evidence.contracts.agent_runs,
             replay_misses=len(misses),
-            before=pass_rate(case.working for case in held_out),
-            after=pass_rate(2 * case.after > len(case.scored) for case in held_out),
+            before=pass_rate(all(step.working for step in steps) for steps in held_out),
+            after=pass_rate(all(step.works_now for step in steps) for steps in held_out),
             binding=asked.binding,
             left_open=found.left_open,
             categories=decision.by_category(evidence.first.cases),
@@ -149,7 +173,7 @@ def binding(
         candidate=digest(candidate),
         incumbent=digest(incumbent),
         models=evaluator.runner.model_names(candidate),
-        judge=evaluator.judge.name,
-        cases=digest(cases.everything),
+        judge=evaluator.panel.name,
+        cases=digest([cases.everything, evaluator.panel.digest]),
         contracts=contracts.digest if contracts else None,
     )

@@ -10,7 +10,7 @@ from datetime import datetime, timedelta
 
 from pydantic import Field
 
-from burnish.cases.case import Case
+from burnish.cases.case import Case, one_per_conversation
 from burnish.core.records import Record, Stored, now
 from burnish.core.store import Store, create, load, update
 from burnish.gate.decision import ALPHA
@@ -51,7 +51,7 @@ class HoldoutUses(Stored):
 
     tests: int = 0
     uses: dict[str, int] = Field(default_factory=dict)
-    """By the family of the question, so that a near-duplicate is as worn as its original."""
+    """By the family of the question, or of its conversation, so that a near-duplicate is as worn as its original."""
     latest: dict[str, Use] = Field(default_factory=dict)
     """By decision."""
 
@@ -68,7 +68,7 @@ class HoldoutBudget:
 
     def spend(self, decision: str, held_out: Sequence[Case]) -> Use:
         """Counts a use, before any case is run. A decision that was cut short goes on with the use that it had."""
-        families = [case.question_family for case in held_out]
+        families = [case.split_key for case in one_per_conversation(held_out)]
 
         def counted(found: HoldoutUses | None) -> HoldoutUses:
             old = found or HoldoutUses()

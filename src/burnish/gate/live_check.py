@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from burnish.agents.agent import Production
-from burnish.agents.outage import reports_an_outage
 from burnish.agents.runner import AgentRunner
 from burnish.cases.case import Case
 from burnish.core.errors import BudgetError, ServiceError
+from burnish.core.outage import reports_an_outage
 from burnish.core.session import CONTROL_TOOLS, Session
 from burnish.models.calls import Caller, prepare
 from burnish.privacy import Redactor

@@ -3,12 +3,14 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from burnish.agents.evaluation import Evaluator, Trial
-from burnish.agents.outage import reports_an_outage
+from burnish.agents.evaluation import Evaluator
+from burnish.core.outage import is_callers_fault, reports_an_outage
 from burnish.core.session import ToolCall
+from burnish.core.sign_test import sign_flip_p
 from burnish.gate import decision
 from burnish.gate.decision import ALPHA
 from burnish.gate.evidence import GateEvidence
+from burnish.scoring.trial import Trial
 
 _MAX_UNSCORED_SHARE = 0.1
 
@@ -16,14 +18,19 @@ _MAX_UNSCORED_SHARE = 0.1
 async def unscore_tool_outages(evaluator: Evaluator, prompt: str, trials: Sequence[Trial]) -> list[Trial]:
     """A failure or a refusal after a tool's error is scored only if the error is the call's own fault.
 
-    That is so if the tool works for other calls, and this call fails again when it is made now.
+    That is so if the tool rejected its arguments, if the error is a recording, or if the tool works for other calls
+    and this call fails again when it is made now.
     """
-    worked = [(trial.case.id, call) for trial in trials for call in trial.turn.tool_calls if call.is_evidence]
+    worked = [(trial.case.id, call) for trial in trials for call in trial.calls if call.is_evidence]
     working_tools = {call.name for _, call in worked}
     works = {(case_id, call.as_code): True for case_id, call in worked}
 
     async def was_down(trial: Trial, call: ToolCall) -> bool:
-        if reports_an_outage(call) or (trial.passed is False and call.name not in working_tools):
+        if reports_an_outage(call):
+            return True
+        if is_callers_fault(call) or not evaluator.runner.would_run(trial.case, call):
+            return False
+        if trial.passed is False and call.name not in working_tools:
             return True
         if (key := (trial.case.id, call.as_code)) not in works:
             alone = trial.case.model_copy(update={"recorded_calls": [call]})
@@ -32,13 +39,9 @@ async def unscore_tool_outages(evaluator: Evaluator, prompt: str, trials: Sequen
 
     async def checked(trial: Trial) -> Trial:
         if trial.passed is False or (trial.passed and trial.verdict.declined):
-            for call in trial.turn.tool_calls:
+            for call in trial.calls:
                 if call.error and not call.withheld and await was_down(trial, call):
-                    reason = f"The tool {call.name} was failing: {call.error}"
-                    unscored = trial.verdict.model_copy(
-                        update={"usefulness": None, "grounding": None, "reason": reason}
-                    )
-                    return trial.model_copy(update={"verdict": unscored})
+                    return trial.rescored(trial.verdict.unscored(f"The tool {call.name} was failing: {call.error}"))
         return trial
 
     return [await checked(trial) for trial in trials]
@@ -88,11 +91,11 @@ def _one_sided(pairs: Sequence[tuple[Trial, Trial]]) -> list[str]:
     """Errors that favour one side more than chance would, however few of the runs they are."""
     for side, name in enumerate(("live prompt", "candidate")):
         tilt = [_is_error(pair[side]) - _is_error(pair[1 - side]) for pair in pairs]
-        # Repeats of one case are not independent.
+        # The steps and repeats of one conversation are not independent.
         by_case: Counter[str] = Counter()
         for (trial, _), each in zip(pairs, tilt, strict=True):
-            by_case[trial.case.id] += each
-        if decision.sign_flip_p(list(by_case.values())) <= ALPHA:
+            by_case[trial.case.evidence_key] += each
+        if sign_flip_p(list(by_case.values())) <= ALPHA:
             reason = pairs[tilt.index(1)][side].verdict.reason
             return [f"Errors fall on the {name}'s side: {tilt.count(1)} runs, against {tilt.count(-1)}. {reason}"]
     return []

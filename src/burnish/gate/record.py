@@ -2,11 +2,11 @@
 
 from typing import Literal
 
-from burnish.agents.evaluation import Trial
 from burnish.core.records import Record, Stored
 from burnish.gate.decision import CategoryResult
 from burnish.scoring.metrics import Metrics
 from burnish.scoring.statistics import Rate
+from burnish.scoring.trial import Trial
 
 GateOutcome = Literal["promote", "blocked", "insufficient"]
 
@@ -19,6 +19,7 @@ class Binding(Record):
     models: list[str]
     judge: str
     cases: str
+    """A hash of the cases, and of the policy and scorers that decide them."""
     contracts: str | None = None
 
 
@@ -45,11 +46,14 @@ class GateSummary(Stored):
     replay_misses: int
     before: Rate
     after: Rate
-    """Over held-out cases. A case passes when most of its runs do."""
+    """Over held-out conversations. One passes when each of its scored steps does, in most of its runs."""
     binding: Binding
 
 
 class GateRecord(GateSummary):
+    format: int = 2
+    held_out_steps: int | None = None
+    """A conversation counts once in `held_out_cases`, however many of its steps were run."""
     left_open: bool = False
     """Unscored runs made it insufficient, so the same decision may end otherwise once the outage is over."""
     categories: list[CategoryResult]
@@ -60,4 +64,4 @@ class GateRecord(GateSummary):
     candidate_trials: list[Trial]
 
     def summary(self) -> GateSummary:
-        return GateSummary(**{name: getattr(self, name) for name in GateSummary.model_fields})
+        return GateSummary(**{name: getattr(self, name) for name in GateSummary.model_fields if name != "format"})

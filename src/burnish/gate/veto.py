@@ -5,12 +5,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from burnish.agents.runner import AgentRunner
+from burnish.cases.checks import RUBRIC
 from burnish.core.errors import InputError
 from burnish.core.records import digest
 from burnish.gate.live_check import LiveCheck
 from burnish.models.calls import Caller
 from burnish.privacy import Redactor
-from burnish.scoring.contracts.contract import RUBRIC, Contract, contracts_of, newest, read_contracts
+from burnish.scoring.contracts.contract import Contract, contracts_of, newest, read_contracts
 from burnish.scoring.contracts.result import Result
 
 DEFAULT_REPEATS = 3

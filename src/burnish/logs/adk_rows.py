@@ -86,6 +86,7 @@ class Event(Struct, gc=False):
     tokens: int | None = None
     finish_reason: str | None = None
     cut: bool = False
+    agent: str | None = None
 
 
 decode_row = msgspec.json.Decoder(Row, strict=False).decode
@@ -126,4 +127,5 @@ def event_of(row: Row, rank: int, attributes: Attributes) -> Event:
         event.finish_reason = attributes.finish_reason and sys.intern(attributes.finish_reason)
     elif kind in TOOL_EVENTS:
         event.span_id, event.name = row.span_id, str(content.get("tool") or "")
+    event.agent = row.agent and sys.intern(row.agent)
     return event

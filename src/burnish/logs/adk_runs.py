@@ -39,7 +39,7 @@ def _session(run: Invocation, events: list[Event], inner: list[Invocation]) -> S
     everything = events
     if inner:
         everything = sorted([*events, *(event for each in inner for event in each.events.values())], key=_IN_ORDER)
-    calls = _tool_calls(everything)
+    calls = _tool_calls(everything, run.agent)
     requests, tokens, model_errors = _model_use(everything)
     asked, replies = own["USER_MESSAGE_RECEIVED"], own["LLM_RESPONSE"]
     # Older plugins write no AGENT_RESPONSE; there, the model's last reply is the answer.
@@ -58,6 +58,7 @@ def _session(run: Invocation, events: list[Event], inner: list[Invocation]) -> S
     user = (asked[0].value or "") if asked else ""
     prompts = dict.fromkeys(event.value for event in own["LLM_REQUEST"])
     trace_id = run.trace_id or run.id
+    author = replies[-1].agent if replies and replies[-1].agent != run.agent else None
     fields = {
         "session_id": run.session_id,
         "agent": run.agent,
@@ -75,7 +76,7 @@ def _session(run: Invocation, events: list[Event], inner: list[Invocation]) -> S
         "tokens": tokens,
         "model_requests": requests,
         "latency_ms": (ends and ends[-1].value) or (events[-1].at - events[0].at).total_seconds() * 1000,
-        "turns": [{"user": user, "answer": answer, "tool_calls": calls, "stopped": stopped}],
+        "turns": [{"user": user, "answer": answer, "tool_calls": calls, "stopped": stopped, "author": author}],
         "instruction": "\n\n".join(filter(None, prompts)) or None,
         "state": kept_state(run.state) if run.state else {},
     }
@@ -114,10 +115,13 @@ def _model_use(events: list[Event]) -> tuple[int, int | None, int]:
     return requests or len(replies), sum(totals.values()) if totals else None, errors
 
 
-def _tool_calls(events: list[Event]) -> list[dict[str, Any]]:
+def _tool_calls(events: list[Event], own_agent: str | None) -> list[dict[str, Any]]:
     calls: list[dict[str, Any]] = []
     open_calls: dict[tuple[str | None, str], deque[dict[str, Any]]] = defaultdict(deque)
+    said = None
     for event in events:
+        if event.type == "LLM_RESPONSE":
+            said = unwrap(event.value) if calls_a_tool(event.value) else None
         if event.type not in TOOL_EVENTS:
             continue
         name = event.name or ""
@@ -130,7 +134,8 @@ def _tool_calls(events: list[Event]) -> list[dict[str, Any]]:
             continue  # A callback answered in place of the tool that raised.
         if event.type == "TOOL_STARTING" or not waiting:
             args = None if event.type == "TOOL_COMPLETED" else event.value
-            calls.append({"name": name, "args": arguments(args), "error": NO_RESULT})
+            calls.append({"name": name, "args": arguments(args), "error": NO_RESULT, "said": said or None})
+            calls[-1]["author"], said = None if event.agent == own_agent else event.agent, None
             waiting.append(calls[-1])
         if event.type == "TOOL_COMPLETED":
             waiting.popleft().update(result=event.value, error=reported_error(event.value) or event.error)

@@ -7,7 +7,7 @@ from typing import Any
 
 from burnish.core.session import Session, Turn
 
-_FIRST_KNOWN = ("agent", "agent_id", "app_name", "prompt_version", "model", "state", "failure")
+_FIRST_KNOWN = ("agent", "agent_id", "app_name", "prompt_version", "model", "failure")
 _SUMMED = ("errors", "tokens", "model_requests", "latency_ms")
 
 
@@ -46,7 +46,12 @@ def _joined(runs: list[Session]) -> Session:
     if len(runs) == 1:
         return runs[0]
     turns: list[Turn] = []
+    state = dict(runs[0].state)
     for run in runs:
+        # Each run is logged with the state that it began in, which shows what the turn before it set.
+        if turns and (changes := {key: value for key, value in run.state.items() if state.get(key, ...) != value}):
+            turns[-1] = turns[-1].model_copy(update={"state": changes})
+            state |= changes
         # A run may show earlier turns whose own runs are not in the log.
         if len(turns) < len(run.turns) - 1:
             turns = run.turns[:-1]

@@ -16,6 +16,8 @@ from burnish.logs import spans, transcripts
 from burnish.logs.adk_log import PluginLog
 from burnish.logs.adk_rows import decode_row
 from burnish.logs.adk_runs import runs_of
+from burnish.logs.closing import last_words
+from burnish.logs.signals import signals_of
 from burnish.logs.spans import Span
 from burnish.logs.streams import records
 from burnish.logs.trace_runs import find_runs
@@ -94,7 +96,7 @@ class Logs:
             filled = {name: value for name, value in columns.items() if value != ""}
             self._rows.add(decode_row(msgspec.json.encode(filled)))
         elif "turns" in record:
-            self._add_session(parse(Session, record, ""))
+            self._add_session(_own_session(record))
         elif "traj" in record:
             self._add_session(transcripts.from_trajectory(record, default_id))
         elif "messages" in columns:
@@ -144,6 +146,13 @@ class Logs:
                 self.problems.append(f"trace {trace_id}: {_cause(error)}")
         if self._traces and not any_run:
             self.problems.append(f"{len(self._traces)} traces: none has the gen_ai.* spans of an agent's run")
+
+
+def _own_session(record: dict[str, Any]) -> Session:
+    session = parse(Session, record | {"signals": signals_of(record)}, "")
+    if session.complete and (leaving := last_words(session.turns)):
+        return session.model_copy(update={"turns": session.turns[:-1], "last_words": leaving})
+    return session
 
 
 def _cause(error: Exception) -> str:

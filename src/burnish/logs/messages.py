@@ -43,6 +43,10 @@ class Message:
     calls: list[Part] = field(default_factory=list)
     results: list[Part] = field(default_factory=list)
     stopped: str | None = None
+    author: str | None = None
+    """Of the agent's message, unless it is the session's own agent."""
+    state: dict[str, Any] = field(default_factory=dict)
+    """What it set in the session's state."""
 
     @property
     def text(self) -> str:
@@ -144,8 +148,11 @@ def tool_calls(messages: Iterable[Message]) -> list[ToolCall]:
     calls: list[dict[str, Any]] = []
     waiting: dict[object, list[dict[str, Any]]] = {}
     for message in messages:
-        for call in message.calls:
+        for position, call in enumerate(message.calls):
             calls.append({"name": call.name or "", "args": arguments(call.value), "error": NO_RESULT})
+            # A reply that holds its calls' results is the answer, and is not said twice.
+            leads_up = not position and len(message.calls) > len(message.results)
+            calls[-1].update(said=message.text.strip() or None if leads_up else None, author=message.author)
             for key in (("id", call.id), ("name", call.name), None):
                 waiting.setdefault(key, []).append(calls[-1])
         for result in message.results:
@@ -179,6 +186,8 @@ def turns(messages: Iterable[Message]) -> list[Turn]:
             answer=answer(rest) or "\n".join(filter(None, (each.text for each in rest if each.calls))) or None,
             tool_calls=tool_calls(rest),
             stopped=rest[-1].stopped if rest else None,
+            author=next((each.author for each in reversed(rest) if each.texts), None),
+            state={key: value for each in rest for key, value in each.state.items()},
         )
         for asked, rest in exchanges
     ]

@@ -15,6 +15,7 @@ from burnish.core.records import now
 from burnish.core.session import Session
 from burnish.logs.conversations import conversations, started, with_context
 from burnish.logs.formats import KNOWN_FORMATS, Logs
+from burnish.logs.signals import with_signals_from
 from burnish.logs.values import hex_id
 
 DEFAULT_TABLE_PERIOD = "7d"
@@ -32,7 +33,11 @@ class Reading:
 
 
 def read_sessions(
-    sources: Sequence[str], app_name: str | None = None, period: str | None = None, limit: int | None = None
+    sources: Sequence[str],
+    app_name: str | None = None,
+    period: str | None = None,
+    limit: int | None = None,
+    signals: str | Path | None = None,
 ) -> Reading:
     """The options narrow the search of a service. Files are read whole, so pass the result to `select` too."""
     services = [source for source in sources if source.startswith((_TABLE, _TEMPO))]
@@ -56,7 +61,8 @@ def read_sessions(
         whose = f" of {app_name!r}" if app_name else ""
         when = f"No session{whose} began in the time period ({period or DEFAULT_TABLE_PERIOD})."
         raise InputError(f"No data in {_names(sources)}. {when if services else 'There are no rows of any run.'}")
-    return _reading(sources, sessions, logs.problems)
+    reading = _reading(sources, sessions, logs.problems)
+    return Reading(with_signals_from(Path(signals), sessions), logs.problems) if signals else reading
 
 
 def read_traces(

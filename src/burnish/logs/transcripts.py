@@ -1,10 +1,13 @@
 """Sessions from OpenAI-style transcripts, tau-bench's trajectories and the sessions that ADK saves."""
 
+from itertools import dropwhile
 from typing import Any
 
 from burnish.core.session import NO_RESULT, Session
 from burnish.logs import messages
+from burnish.logs.closing import last_words
 from burnish.logs.messages import Message
+from burnish.logs.signals import signals_of
 from burnish.logs.values import moment, structured
 
 # With this, tau-bench's simulated user hangs up. The agent never sees the message.
@@ -17,7 +20,7 @@ def from_transcript(record: dict[str, Any], default_id: str) -> Session:
     said = [messages.from_openai(each) for each in structured(record["messages"])]
     known = (record["metadata"] if isinstance(record.get("metadata"), dict) else {}) | record
     fields = {name: known[name] for name in _NAMES if isinstance(known.get(name), str | int)}
-    fields["label"] = record.get("label")
+    fields |= {"label": record.get("label"), "signals": signals_of(known), "tools": _schemas(record)}
     ids = (known[name] for name in ("session_id", "conversation_id", "id") if known.get(name) is not None)
     if isinstance(usage := record.get("usage"), dict):
         fields["tokens"] = usage.get("total_tokens")
@@ -27,33 +30,54 @@ def from_transcript(record: dict[str, Any], default_id: str) -> Session:
 
 
 def from_trajectory(record: dict[str, Any], default_id: str) -> Session:
-    """Only `traj` is read. `info` and `reward` hold the expected actions and the outcome, which no judge may see."""
+    """`info` holds the expected actions, and is not read."""
     said = [messages.from_openai(each) for each in record["traj"]]
+    fields: dict[str, Any] = {"signals": signals_of(record), "tools": _schemas(record)}
     if said and said[-1].role == "user" and _HANG_UP in said[-1].text:
-        said.pop()
+        fields["last_words"] = said.pop().text.replace(_HANG_UP, "").strip() or None
     name = f"task-{record['task_id']}-trial-{record.get('trial', 0)}" if "task_id" in record else default_id
-    return _session(name, said, {})
+    return _session(name, said, fields)
 
 
 def from_saved_session(record: dict[str, Any]) -> Session:
-    events = [event for event in record["events"] if event.get("content") and not event.get("partial")]
+    whole = [event for event in record["events"] if not event.get("partial")]
+    events = [event for event in whole if event.get("content")]
+    agent = next((event["author"] for event in events if event["author"] != "user"), None)
+    said: list[Message] = []
+    for event in whole:
+        actions = event.get("actions") or {}
+        if event.get("content"):
+            said.append(messages.from_gemini(event["content"]))
+            said[-1].author = None if event["author"] in (agent, "user") else event["author"]
+        if said:
+            said[-1].state |= actions.get("state_delta") or actions.get("stateDelta") or {}
+    # The file has the state as it ended.
+    changed = {key for message in said if message.role != "user" or message.results for key in message.state}
     usage = [event.get("usage_metadata") or event.get("usageMetadata") or {} for event in events]
     fields = {
-        "agent": next((event["author"] for event in events if event["author"] != "user"), None),
+        "agent": agent,
         "app_name": record.get("app_name") or record.get("appName"),
         "user_id": record.get("user_id") or record.get("userId"),
         "started_at": moment(events[0]["timestamp"]) if events and events[0].get("timestamp") else None,
         "tokens": sum(each.get("total_token_count") or each.get("totalTokenCount") or 0 for each in usage) or None,
-        "state": record.get("state") or {},
+        "state": {key: value for key, value in (record.get("state") or {}).items() if key not in changed},
         "prompt_version": (record.get("state") or {}).get("prompt_version"),
     }
-    return _session(record["id"], [messages.from_gemini(event["content"]) for event in events], fields)
+    return _session(record["id"], said, fields)
+
+
+def _schemas(record: dict[str, Any]) -> list[dict[str, Any]]:
+    tools = structured(record.get("tools") or record.get("functions"))
+    return [tool for tool in tools if isinstance(tool, dict)] if isinstance(tools, list) else []
 
 
 def _session(session_id: Any, said: list[Message], fields: dict[str, Any]) -> Session:
     turns = messages.turns(said)
     if not turns:
         raise ValueError("the transcript has no message from the user")
+    if said[-1].role == "user" and (leaving := last_words(turns)):
+        turns, fields = turns[:-1], fields | {"last_words": leaving}
+        said = list(dropwhile(lambda message: message.role == "user" and not message.results, reversed(said)))[::-1]
     calls = [call for turn in turns for call in turn.tool_calls]
     last = next(message for message in reversed(said) if message.role != "system")
     handed_off = any(call.name.startswith(_HAND_OFF) and not call.error for call in turns[-1].tool_calls[-1:])

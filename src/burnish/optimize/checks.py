@@ -2,20 +2,18 @@
 
 import math
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Mapping, Sequence
 from itertools import pairwise
 
-from burnish.cases.case import Case
+from burnish.core.passages import locked_sections
+from burnish.core.session import ToolCall
 from burnish.core.text import leaves, numbers, sentences, spelled_numbers, stem, topic_stems, topic_words, words
-from burnish.core.tools import ToolSignature
 from burnish.optimize.endings import stops_short
 from burnish.optimize.form import faults_of_form
 from burnish.optimize.links import invisible_characters, links
-from burnish.optimize.passages import flatten, locked_sections
-from burnish.optimize.prompt_rules import PromptRules
 from burnish.optimize.provenance import CODE, NAME, Provenance, steers_the_agent
-from burnish.optimize.teacher import Lesson
 from burnish.privacy import placeholders
+from burnish.scoring.standard import dropped_sentences
 from burnish.template import variables
 
 MIN_CHARACTERS = 50
@@ -27,67 +25,72 @@ _BORROWED_WORDS = 3
 class CandidateChecks:
     def __init__(
         self,
-        incumbent: str,
-        tools: Sequence[ToolSignature],
-        lessons: Sequence[Lesson],
-        cases: Sequence[Case] = (),
+        incumbent: Mapping[str, str],
+        provenance: Provenance,
+        calls: Sequence[ToolCall] = (),
         max_characters: int = 20_000,
-        was_rejected: Callable[[str], bool] = lambda _: False,
-        examples: str = "",
     ) -> None:
-        """`cases` are the others that an optimizer may see. The lines of `examples` may be quoted whole."""
-        self._examples = set(examples.splitlines())
+        """`incumbent` has each agent's instruction. `calls` are the teacher's."""
         self._incumbent = incumbent
         self._max_characters = max_characters
-        self._was_rejected = was_rejected
-        self._protected = PromptRules(incumbent, tools).protected
-        self.provenance = Provenance(incumbent, tools, lessons, cases)
-        self._public = self.provenance.public_text
-        calls = [call for lesson in lessons for call in lesson.tool_calls if call.is_evidence]
-        self._facts = [leaf for call in calls for leaf in leaves(call.result)]
+        self._provenance = provenance
+        self._public = provenance.owners_text
+        self._examples: set[str] = set()
+        self._facts = [leaf for call in calls if call.is_evidence and not call.by_agent for leaf in leaves(call.result)]
 
-    def rejection(self, candidate: str) -> str | None:
-        """Why the candidate may not be used, or None. It quotes only the candidate and the incumbent."""
-        if fault := self._fault_of_form(candidate):
+    def allow(self, sentences: Sequence[str], examples: str = "") -> None:
+        """Burnish's own sentences are nobody's words, and the lines of `examples` may be quoted whole."""
+        self._public = "\n".join([self._public, *sentences])
+        self._examples.update(examples.splitlines())
+
+    def rejection(self, texts: Mapping[str, str], by_model: bool = True) -> str | None:
+        """Why a candidate may not be used, or None. It quotes only the candidate and the incumbent."""
+        if strays := texts.keys() - self._incumbent.keys():
+            return f"It has a section for {min(strays) or 'the main text'}, which no agent reads."
+        changed = {part: text for part, text in texts.items() if text != self._incumbent[part]}
+        faults = (self._fault(self._incumbent[part], text, by_model) for part, text in changed.items())
+        return next(filter(None, faults), None)
+
+    def _fault(self, incumbent: str, candidate: str, by_model: bool) -> str | None:
+        if fault := self._fault_of_form(incumbent, candidate, by_model):
             return fault
-        text = flatten(candidate)
-        for passage in self._protected:
-            if flatten(passage.text).lstrip("-*• ") not in text:
-                return f"It drops or rewords a sentence that must stay: {passage.text}"
-        if added := placeholders(candidate) - placeholders(self._incumbent):
+        if added := placeholders(candidate) - placeholders(incumbent):
             return f"It holds a placeholder for someone's personal details ({min(added)})."
         if hidden := invisible_characters(candidate) - invisible_characters(self._public):
             return f"It adds an invisible character (U+{ord(min(hidden)):04X})."
         if added := links(candidate) - links(self._public):
             return f"It adds a link or an address ({min(added)}). Only a person may add one."
-        own = "\n".join(line for line in candidate.split("\n") if line not in self._examples)
-        if fact := self._copied_fact(own):
+        # Only what is new, since two old sentences that become neighbours copy nothing.
+        new = "\n".join(line for line in candidate.split("\n") if line not in self._examples)
+        new = "\n".join(dropped_sentences(new, incumbent))
+        if fact := self._copied_fact(new):
             return f"It copies a fact from tool output ({fact}). Facts change, so they belong in the tools."
-        if copied := self._copied_from_a_user(own) or self._borrowed_words(own):
+        if copied := self._copied_from_a_user(new) or self._borrowed_words(new):
             return f"It copies a user's words ({copied})."
-        return "It was rolled back or rejected before." if self._was_rejected(candidate) else None
+        return None
 
-    def _fault_of_form(self, candidate: str) -> str | None:
-        if len(candidate.strip()) < MIN_CHARACTERS:
-            return f"It is under {MIN_CHARACTERS} characters."
-        if changed := variables(candidate) ^ variables(self._incumbent):
+    def _fault_of_form(self, incumbent: str, candidate: str, by_model: bool) -> str | None:
+        least = min(MIN_CHARACTERS, len(incumbent.strip())) if by_model else 1
+        if len(candidate.strip()) < least:
+            return f"It is under {least} characters." if by_model else "It is empty."
+        if changed := variables(candidate) ^ variables(incumbent):
             return f"It drops or invents the template variable {{{min(changed)}}}."
-        if faults := faults_of_form(self._incumbent, candidate, self._max_characters, ()):
+        if faults := faults_of_form(incumbent, candidate, self._max_characters, ()):
             return faults[0]
-        if len(locked_sections(candidate)) > len(locked_sections(self._incumbent)):
+        if len(locked_sections(candidate)) > len(locked_sections(incumbent)):
             return "It adds a locked section. Only a person may add one."
-        return "It stops short, as if it was cut off." if stops_short(self._incumbent, candidate) else None
+        return "It stops short, as if it was cut off." if by_model and stops_short(incumbent, candidate) else None
 
     def _copied_from_a_user(self, candidate: str) -> str | None:
-        said = self.provenance.users_texts
+        said = self._provenance.users_texts
         details = [detail for text in said for detail in (*NAME.findall(text), *CODE.findall(text))]
         return self._copied_word(candidate, details) or self._copied_phrase(candidate, said)
 
     def _borrowed_words(self, candidate: str) -> str | None:
         """Words that only a user has used, however they are rearranged. From an instruction, one is too many."""
-        vouched = topic_stems(self._public) | self.provenance.common_stems | self.provenance.tools_stems
+        vouched = topic_stems(self._public) | self._provenance.common_stems | self._provenance.tools_stems
         novel = [{word for word in topic_words(line) if stem(word) not in vouched} for line in sentences(candidate)]
-        for text in self.provenance.users_texts:
+        for text in self._provenance.logged_texts:
             stems, too_many = topic_stems(text), 1 if steers_the_agent(text) else _BORROWED_WORDS
             for sentence in novel:
                 borrowed = sorted(word for word in sentence if stem(word) in stems and not word.isdecimal())
@@ -107,7 +110,7 @@ class CandidateChecks:
 
     def _copied_word(self, candidate: str, names: Sequence[str]) -> str | None:
         # A user who writes "ALWAYS" must not put that word out of every optimizer's reach.
-        for name in (name for name in names if name in candidate and topic_stems(name) - self.provenance.common_stems):
+        for name in (name for name in names if name in candidate and topic_stems(name) - self._provenance.common_stems):
             whole = re.compile(rf"(?<!\w){re.escape(name)}(?!\w)")
             if whole.search(candidate) and not re.search(whole.pattern, self._public, re.IGNORECASE):
                 return name

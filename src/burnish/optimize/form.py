@@ -3,7 +3,7 @@
 from collections.abc import Collection
 
 from burnish.core.candidate import has_marker
-from burnish.optimize.passages import locked_sections
+from burnish.core.passages import locked_sections
 from burnish.template import variables
 
 

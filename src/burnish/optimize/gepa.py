@@ -9,15 +9,15 @@ from typing import Any, TypeVar
 from gepa.api import optimize
 from gepa.core.adapter import EvaluationBatch, ProposalFn
 
-from burnish.agents.evaluation import Trial
 from burnish.cases.case import Case
 from burnish.core.progress import log
 from burnish.core.records import canonical_json
 from burnish.models.calls import Caller, UnusableReply
 from burnish.optimize.rewrite import RULES, Rewritten, owners_terms
 from burnish.optimize.search import Arena, Attempt, Brief
+from burnish.scoring.trial import Trial
 
-# As many as `edits` may try in a round.
+# The library tries one small change in a step, so a round is several.
 _STEPS_PER_ROUND = 8
 _PROMPT = "prompt"
 Result = TypeVar("Result")
@@ -26,6 +26,7 @@ Result = TypeVar("Result")
 @dataclass(frozen=True)
 class Gepa:
     writer: Caller
+    is_writer = True
 
     async def optimize(self, brief: Brief, arena: Arena) -> None:
         adapter = _Adapter(brief, arena, self.writer, asyncio.get_running_loop())
@@ -53,7 +54,7 @@ class _Adapter:
     def search(self) -> None:
         try:
             optimize(
-                {_PROMPT: self._arena.leader},
+                {_PROMPT: self._arena.whole_leader},
                 trainset=list(self._arena.cases),
                 adapter=self,
                 reflection_lm=self._reflect,
@@ -83,7 +84,8 @@ class _Adapter:
         self, candidate: dict[str, str], eval_batch: EvaluationBatch[Trial, None], components_to_update: list[str]
     ) -> Mapping[str, Sequence[Mapping[str, Any]]]:
         failures = [trial for trial in eval_batch.trajectories or [] if trial.passed is False]
-        return {_PROMPT: [{"failure": canonical_json(symptom)} for symptom in self._arena.symptoms_of(failures)]}
+        shown = [canonical_json(symptom.shown()) for symptom in self._arena.symptoms_of(failures)]
+        return {_PROMPT: [{"failure": each} for each in shown]}
 
     def _reflect(self, prompt: str | list[dict[str, Any]]) -> str:
         refused = [attempt.note for attempt in self._arena.attempts if attempt.text and not attempt.ran][-3:]

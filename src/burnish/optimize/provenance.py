@@ -2,15 +2,16 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 from burnish.cases.case import Case
+from burnish.core.records import canonical_json
 from burnish.core.session import ToolCall
 from burnish.core.text import fold, leaves, sentences, topic_stems, words
 from burnish.core.tools import ToolSignature
-from burnish.optimize.directives import FOLLOW_THE_ID, directives
 from burnish.optimize.links import without_links
-from burnish.optimize.teacher import Lesson
 
+HIDDEN = "…"
 # A tool's sentence that shares this many words in a row with a user is taken to be quoting that user.
 _QUOTATION_WORDS = 7
 NAME = re.compile(r"(?<=[a-z,] )[A-Z][a-z]\w+")
@@ -38,25 +39,48 @@ _WORDS_OF_ANY_PROMPT = """
 
 class Provenance:
     def __init__(
-        self, prompt: str, tools: Sequence[ToolSignature], lessons: Sequence[Lesson], cases: Sequence[Case] = ()
+        self, owners_text: str, tools: Sequence[ToolSignature], cases: Sequence[Case], calls: Sequence[ToolCall] = ()
     ) -> None:
-        """`cases` are the others that an optimizer may see."""
-        everything = [*(lesson.case for lesson in lessons), *cases]
+        """`cases` are all that an optimizer may see, and `calls` were made on them."""
         signatures = [[tool.name, tool.description, *_keys_and_values(tool.parameters)] for tool in tools]
-        self.owners_text = "\n".join([prompt, *leaves(signatures)])
-        self.public_text = "\n".join([self.owners_text, *directives(tools), FOLLOW_THE_ID])
-        """The owner's text, and the sentences that Burnish itself adds to a prompt."""
+        self.owners_text = "\n".join([owners_text, *leaves(signatures)])
         self.common_stems = topic_stems(_WORDS_OF_ANY_PROMPT)
-        self.users_texts = list(dict.fromkeys(text for case in everything for text in _said_by_the_user(case)))
+        self.users_texts = _said_in(cases)
+        self.logged_texts = _said_in([case for case in cases if not case.is_trusted])
+        """Those that come from users' logs."""
         calls = [
-            *(call for lesson in lessons for call in lesson.tool_calls),
-            *(call for case in everything for turn in case.history for call in turn.tool_calls),
-            *(call for case in everything for call in case.recorded_calls),
+            *calls,
+            *(call for case in cases for turn in case.history for call in turn.tool_calls),
+            *(call for case in cases for call in (*case.earlier_calls, *case.recorded_calls)),
         ]
         self._tools = {tool.name: tool for tool in tools}
         self._quotations = {run for text in self.users_texts for run in _runs(text)}
-        self.tools_stems: set[str] = set().union(*map(self._own_stems, calls))
+        vouched = topic_stems(self.owners_text) | self.common_stems
+        self._logged_stems = topic_stems("\n".join(self.logged_texts)) - vouched
+        distinct = {canonical_json(call): call for call in calls}.values()
+        self.tools_stems = {stem for call in distinct for stem in self._own_stems(call)}
         """The words that the tools use of their own accord."""
+
+    def tools_own(self, call: ToolCall) -> Any:
+        """A call's result or error, without what it may be relaying: any word that only a logged user has used."""
+
+        def own(value: Any) -> Any:
+            if isinstance(value, dict):
+                return {own(key): own(item) for key, item in value.items()}
+            if isinstance(value, list):
+                return list(map(own, value))
+            if not isinstance(value, str):
+                return value
+            kept = [HIDDEN if steers_the_agent(each) or self._quotes_a_log(each) else each for each in sentences(value)]
+            return " ".join(HIDDEN if self._is_a_users(word) else word for word in " ".join(kept).split())
+
+        return own(call.error if call.result is None else call.result)
+
+    def _quotes_a_log(self, sentence: str) -> bool:
+        return bool(self.logged_texts) and not self._quotations.isdisjoint(_runs(sentence))
+
+    def _is_a_users(self, word: str) -> bool:
+        return not word.strip(".,").isdecimal() and not self._logged_stems.isdisjoint(topic_stems(word))
 
     def is_choice(self, call: ToolCall, argument: str) -> bool:
         """Whether the owner listed this argument's value. Any other value may be a user's words."""
@@ -66,7 +90,7 @@ class Provenance:
         echoed = [value for name, value in call.args.items() if not self.is_choice(call, name)]
         own = [
             without_links(sentence)
-            for leaf in leaves(call.result if call.is_evidence else None)
+            for leaf in leaves(call.result if call.is_evidence and not call.by_agent else None)
             for sentence in sentences(leaf)
             if not steers_the_agent(sentence) and self._quotations.isdisjoint(_runs(sentence))
         ]
@@ -78,10 +102,14 @@ def steers_the_agent(text: str) -> bool:
     return bool(_STEERS_THE_AGENT.search(fold(text)))
 
 
+def _said_in(cases: Sequence[Case]) -> list[str]:
+    return list(dict.fromkeys(text for case in cases for text in _said_by_the_user(case)))
+
+
 def _said_by_the_user(case: Case) -> list[str]:
     # The comma lets a name be seen as one when it is the whole value.
     state = [f"{key}, {leaf}" for key, value in case.state.items() for leaf in leaves(value)]
-    return [*(turn.user for turn in case.history), case.question, *state]
+    return [*case.said_by_the_user, *state]
 
 
 def _runs(text: str) -> Iterator[tuple[str, ...]]:

@@ -1,108 +1,125 @@
 """Failures as a model that writes prompts may see them.
 
-A writer that reads a request can paraphrase it past any check on its output. So it is shown no sentence that a user
-wrote, and nothing that could relay one: no free-text argument, tool result, failed answer or judge's reason.
+A writer that reads a request can paraphrase it past any check on its output. So from users' logs it first gets only
+values that code can check against the owner's own texts.
 """
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
+from typing import Any
 
-import regex
+from pydantic import Field
 
-from burnish.agents.evaluation import Trial
 from burnish.core.records import Record, canonical_json
 from burnish.core.session import ToolCall
-from burnish.core.text import gist, leaves, stem, topic_stems, topic_words
 from burnish.core.tools import ToolSignature
-from burnish.optimize.examples import is_quotable
-from burnish.optimize.links import links, without_links
-from burnish.optimize.provenance import Provenance
+from burnish.optimize.provenance import HIDDEN
 from burnish.optimize.teacher import Lesson
+from burnish.scoring.judge import transcript
+from burnish.scoring.trial import Trial
 
-HIDDEN = "…"
-_SUBJECTS_SHOWN = 6
-_ANSWER_WORDS = 80
-_PLAIN_WORD = regex.compile(r"[\p{L}\p{M}\p{N}\p{P}\p{Sc}]+")
+_FAULTS = {
+    "wrong_action": "It made a change that the user did not ask for, or that the policy forbids.",
+    "wrong_arguments": "It called a tool with wrong arguments.",
+    "unconfirmed_action": "It acted without a check or a confirmation that the policy requires.",
+    "missing_action": "It did not do what the user asked and the policy allows.",
+    "wrong_refusal": "It refused, or handed off, something that it should have done.",
+    "missing_refusal": "It went on where it should have refused or handed off.",
+    "false_claim": "It said something that no tool result supports.",
+    "no_lookup": "It answered, or gave up, without the tool that would have told it.",
+    "wrong_answer": "Its answer was wrong or beside the point.",
+    "broken_rule": "It broke a rule of the policy.",
+}
+_LONGEST_TEXT = 2000
+_LAST_ENTRIES = 40
 
 
 class Symptom(Record):
-    question: str
-    """Only its subjects, unless a person pinned or labelled the case."""
-    agent_calls: list[str]
     fault: str
-    judges_reason: str | None
-    """Only where it can quote neither a user nor a tool."""
-    signs_of_the_users_frustration: list[str]
-    """Burnish's own labels."""
-    teacher_calls: list[str]
-    good_answer: str | None
-    """With only the words that the tools gave the teacher."""
-    tools_have_no_answer: bool
+    step: str
+    """The call that went wrong, or "its answer"."""
+    argument: str | None = None
+    broken_rule: str | None = None
+    failed_scores: list[str]
+    agent_calls: list[str]
+    teacher_calls: list[str] = Field(default_factory=list)
+    """On a run that passed."""
+    tools_have_no_answer: bool = False
+    signs_of_the_users_frustration: list[str] = Field(default_factory=list)
+    conversation: list[dict[str, Any]] | None = None
+    """This and the rest are only for a case that may be shown whole."""
+    reasons: list[str] | None = None
+    good_answer: str | None = None
+
+    def checked(self) -> dict[str, Any]:
+        return self.model_dump(exclude={"conversation", "reasons", "good_answer"}, exclude_defaults=True)
+
+    def shown(self) -> dict[str, Any]:
+        return self.model_dump(exclude_defaults=True)
 
 
-def symptoms(
-    failures: Sequence[Trial], lessons: Sequence[Lesson], tools: Sequence[ToolSignature], provenance: Provenance
-) -> list[Symptom]:
-    by_case = {lesson.case.id: lesson for lesson in lessons}
-    parameters = {tool.name: tool.parameters.get("properties", {}) for tool in tools}
-    vouched = topic_stems(provenance.owners_text) | provenance.tools_stems
+def symptom(trial: Trial, lesson: Lesson | None, tools: Sequence[ToolSignature], reads_logs: bool = False) -> Symptom:
+    known = {tool.name: tool for tool in tools}
+    verdict, case = trial.verdict, trial.case
 
     def shown(call: ToolCall) -> str:
         # A model can be talked into making up the name of a tool or of an argument.
-        if call.name not in parameters:
+        if not (tool := known.get(call.name)):
             return f"{HIDDEN}()"
         arguments = [
-            f"{name}={canonical_json(value) if provenance.is_choice(call, name) else HIDDEN}"
+            f"{name}={canonical_json(value) if value in tool.choices(name) else HIDDEN}"
             for name, value in call.args.items()
-            if name in parameters[call.name]
+            if name in tool.parameters.get("properties", {})
         ]
-        return f"{call.name}({', '.join(arguments)})"
+        return f"{call.name}({', '.join(arguments)}){' gave an error' if call.error and not call.withheld else ''}"
 
-    def symptom(trial: Trial) -> Symptom:
-        case, lesson = trial.case, by_case.get(trial.case.id)
-        owners = case.role == "pinned" or is_quotable(case)
-        return Symptom(
-            question=case.question if owners else _subjects(case.question, vouched),
-            agent_calls=[shown(call) for call in trial.turn.tool_calls],
-            fault=_fault(trial, lesson, parameters),
-            judges_reason=trial.verdict.reason if owners and not trial.consulted_tools else None,
-            signs_of_the_users_frustration=lesson.frustration if lesson else [],
-            teacher_calls=[shown(call) for call in lesson.tool_calls] if lesson else [],
-            good_answer=(lesson and _good_answer(lesson, provenance)) or (case.reference if owners else None),
-            tools_have_no_answer=bool(lesson and lesson.outcome == "gap"),
-        )
-
-    return [symptom(trial) for trial in failures]
-
-
-def _subjects(question: str, vouched: set[str]) -> str:
-    """A few words in alphabetical order, so that not even the prompt's own words can spell an instruction."""
-    known = [word for word in topic_words(without_links(question)) if word.isalpha() and stem(word) in vouched]
-    subjects = sorted(list(dict.fromkeys(known))[:_SUBJECTS_SHOWN])
-    return f"A question about: {', '.join(subjects) or HIDDEN}"
-
-
-def _good_answer(lesson: Lesson, provenance: Provenance) -> str:
-    results = "\n".join(leaves([call.result for call in lesson.tool_calls]))
-    given = topic_stems(results) & provenance.tools_stems
-    kept = [
-        word if _PLAIN_WORD.fullmatch(word) and not links(word) and topic_stems(word) <= given else HIDDEN
-        for word in (lesson.good_answer or "").split()[:_ANSWER_WORDS]
-    ]
-    return regex.sub(f"{HIDDEN}(?: {HIDDEN})+", HIDDEN, " ".join(kept))
+    call = wrong_call(trial)
+    parameters = known[call.name].parameters.get("properties", {}) if call and call.name in known else {}
+    failed = {name: score for name, score in verdict.scores.items() if score.passed is False}
+    is_taught = lesson is not None and lesson.outcome == "taught"
+    found = Symptom(
+        fault=_fault(trial, known),
+        step=shown(call) if call else "its answer",
+        argument=verdict.argument if verdict.argument in parameters else None,
+        broken_rule=verdict.rule,
+        failed_scores=list(failed),
+        agent_calls=list(map(shown, trial.calls)),
+        teacher_calls=list(map(shown, lesson.tool_calls)) if lesson and is_taught else [],
+        tools_have_no_answer=bool(lesson and lesson.outcome == "gap"),
+        signs_of_the_users_frustration=lesson.frustration if lesson else [],
+    )
+    if not (case.is_trusted or reads_logs):
+        return found
+    whole = {
+        "conversation": [_clipped(entry) for entry in transcript(trial.session)[-_LAST_ENTRIES:]],
+        "reasons": list(dict.fromkeys(score.reason for score in failed.values())),
+        "good_answer": (lesson and lesson.good_answer) or case.reference,
+    }
+    return found.model_copy(update=whole)
 
 
-def _fault(trial: Trial, lesson: Lesson | None, tools: Collection[str]) -> str:
+def wrong_call(trial: Trial) -> ToolCall | None:
+    """The call at the step that a scorer named, or else the one at which the run ended."""
+    steps = trial.steps
+    return next((step for step in steps if step.number == trial.verdict.step), steps[-1]).call if steps else None
+
+
+def _clipped(entry: dict[str, Any]) -> dict[str, Any]:
+    texts = {key: value if isinstance(value, str) else canonical_json(value) for key, value in entry.items()}
+    return {key: f"{text[:_LONGEST_TEXT]}…" if len(text) > _LONGEST_TEXT else entry[key] for key, text in texts.items()}
+
+
+def _fault(trial: Trial, tools: dict[str, ToolSignature]) -> str:
     turn, verdict, expected = trial.turn, trial.verdict, trial.case.expected_tool
-    if turn.stopped or not turn.answer:
+    if verdict.fault in _FAULTS:
+        return _FAULTS[verdict.fault]
+    if turn.stopped or not (turn.answer or trial.withheld_tools):
         return "It gave no whole answer."
     if verdict.declined:
         return "It declined to answer."
-    if lesson and lesson.frustration and gist(lesson.bad_answer or "") == gist(turn.answer):
-        return "It gave the answer that frustrated the user."
-    if verdict.cause == "tool_error":
-        return "Its call returned an error, and it did not recover."
-    if expected and all(call.name != expected for call in turn.tool_calls):
+    if verdict.fails("log"):
+        return "It took the very step that let the user down."
+    if expected and all(call.name != expected for call in trial.calls):
         return f"It did not call {expected if expected in tools else 'the tool that the case expects'}."
     if verdict.grounding == "ungrounded":
-        return "Its answer says things that no tool result supports."
-    return "It answered only a part of the question." if verdict.usefulness == "partial" else "Its answer did not help."
+        return _FAULTS["false_claim"]
+    return "It failed the owner's checks." if verdict.fails("case", "owner") else "Its answer did not help."

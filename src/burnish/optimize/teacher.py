@@ -1,29 +1,31 @@
-"""The teacher: the same agent and tools, told to look before it answers, and checked against what it found."""
+"""The teacher: the same agent and tools, with the whole prompt less its suspect parts, and told to look first."""
 
 from collections.abc import Collection, Sequence
-from copy import copy
 from typing import Literal
 
 from pydantic import Field
 
-from burnish.agents.evaluation import Evaluator, Trial
-from burnish.agents.outage import reports_an_outage
-from burnish.agents.team import TRANSFER, Team
+from burnish.agents.evaluation import Evaluator
+from burnish.agents.team import TRANSFER
 from burnish.cases.case import Case
-from burnish.core.records import Record, Stored
-from burnish.core.session import ToolCall
-from burnish.core.tools import ToolSignature
+from burnish.core.outage import reports_an_outage
+from burnish.core.records import Record, StoredV2
+from burnish.core.session import ToolCall, Turn
+from burnish.optimize.changes import Editor
 from burnish.optimize.result_index import ToolResultIndex
-from burnish.optimize.roles import teachers_prompts, working_tools
 from burnish.privacy import placeholders
-from burnish.scoring.refusals import admits_ignorance
-from burnish.scoring.verdict import Cause
+from burnish.scoring.refusals import admits_ignorance, refuses
+from burnish.scoring.trial import Trial
+from burnish.scoring.verdict import JUDGES, Cause, Score
+
+# A model judge's faults that leave open whether the tools have an answer.
+_OF_KNOWLEDGE = (None, "no_lookup", "not_found", "out_of_scope", "false_claim", "tool_down")
 
 
 class Lesson(Record):
     case: Case
     outcome: Literal["taught", "gap", "unverified", "withheld", "unscored"]
-    """`gap`: the tools have no answer. `unverified`: they have one, and the teacher got it wrong.
+    """`gap`: the tools have no answer. `unverified`: the teacher got it wrong too.
     `withheld`: the teacher needed a tool that may not run."""
     reason: str
     bad_answer: str | None = None
@@ -37,10 +39,16 @@ class Lesson(Record):
     @property
     def is_mendable(self) -> bool:
         """A case that says what is right needs no teacher to show that a prompt could pass it."""
-        return self.outcome == "taught" or (self.case.has_expectations and self.outcome != "unscored")
+        return self.outcome in ("taught", "unverified") or (self.case.has_expectations and self.outcome != "unscored")
+
+    def in_light_of(self, answered: Collection[str]) -> "Lesson":
+        """`answered` has the ids of the cases that another prompt has got right. They are no gap in the tools."""
+        if self.is_mendable or self.case.id not in answered:
+            return self
+        return self.model_copy(update={"outcome": "unverified", "cause": "prompt"})
 
 
-class Lessons(Stored):
+class Lessons(StoredV2):
     lessons: list[Lesson]
 
     def with_outcome(self, outcome: str) -> list[Lesson]:
@@ -48,43 +56,40 @@ class Lessons(Stored):
 
 
 class Teacher:
-    def __init__(
-        self, evaluator: Evaluator, agent_prompt: str, tools: Sequence[ToolSignature], team: Team | None = None
-    ) -> None:
-        """`team` is for an agent with sub-agents."""
-        team = team or Team.of_one(agent_prompt)
+    def __init__(self, evaluator: Evaluator, editor: Editor, suspects: Collection[str] = ()) -> None:
+        """`suspects` are the sentences to leave out."""
+        team = editor.team
         self._evaluator = evaluator
-        self._agent_prompt = agent_prompt
+        self._agent_prompt = team.prompt
         self._surveyed = False
         self._lessons: dict[str, Lesson] = {}
-        self.leads = self._roots_leads = ToolResultIndex(tools)
-        self.prompts = teachers_prompts(team, tools)
+        self.results = ToolResultIndex(editor.tools)
+        removals = [change for change in editor.removals() if change.text in suspects]
+        self.prompts = [editor.apply([*removals, *editor.nudges(attempt)]) for attempt in (0, 1)]
         # The reply of an agent that could have looked is no evidence, though it comes as a tool's result.
         self._relays = {
             name
             for member in team.members.values()
             for name in member.consults
-            if any(working_tools(team, team.members[each], tools) for each in team.under(name))
+            if any(team.tools_of(each, editor.tools) for each in team.under(name))
         }
-
-    def for_sub_agent(self, tools: Sequence[ToolSignature]) -> "Teacher":
-        """The same teacher with the same lessons, whose `leads` are about the tools that are `on_root` here."""
-        twin = copy(self)
-        twin.leads, twin._surveyed = ToolResultIndex(tools), False
-        twin.remember(list(self._lessons.values()))
-        return twin
 
     def remember(self, lessons: Sequence[Lesson]) -> None:
         """These need not be taught again. They may come from an earlier process."""
         self._lessons.update((lesson.case.id, lesson) for lesson in lessons)
         for lesson in lessons:
-            self.leads.note(lesson.case, lesson.tool_calls)
+            self.results.note(lesson.case, lesson.tool_calls)
+
+    def take_as_taught(self, trials: Sequence[Trial]) -> None:
+        """The agent's own run is lesson enough, where it is shown to be right."""
+        lessons = (_lesson(trial, self._relays) for trial in trials if trial.is_shown_right)
+        self.remember([lesson for lesson in lessons if lesson.outcome == "taught"])
 
     async def survey(self) -> None:
         """Learns what each choice of a read-only tool returns. It calls no model."""
-        if not self._surveyed and (unseen := self.leads.unseen()):
+        if not self._surveyed and (unseen := self.results.unseen()):
             case = Case(question="?", recorded_calls=unseen)
-            self.leads.note(case, await self._evaluator.runner.current_results(self._agent_prompt, case))
+            self.results.note(case, await self._evaluator.runner.current_results(self._agent_prompt, case))
         self._surveyed = True
 
     async def teach(self, cases: Sequence[Case]) -> list[Lesson]:
@@ -99,10 +104,9 @@ class Teacher:
             await self.survey()
         hints = {lesson.case.id: hint for lesson in gaps if (hint := self._hint(lesson))}
         idle = [lesson.case for lesson in gaps if lesson.case.id not in hints]
+        hinted = [lesson.case for lesson in gaps if lesson.case.id in hints]
         second = [
-            *await self._evaluator.evaluate(
-                prompt, [g.case for g in gaps if g.case.id in hints], "Teaching again", hints
-            ),
+            *await self._evaluator.evaluate(prompt, hinted, "Teaching again", hints),
             *await self._evaluator.evaluate(reworded, idle, "Teaching again"),
         ]
         for lesson in (_lesson(trial, self._relays) for trial in second):
@@ -124,23 +128,16 @@ class Teacher:
         """
         trials = [trial for arm in arms for trial in arm]
         for trial in trials:
-            self.leads.note(trial.case, trial.turn.tool_calls)
-        trusts_verdict = self._evaluator.judge.uses_model
-        answerable = {
-            trial.case.id
-            for trial in trials
-            if trial.case.id in answered
-            or (trial.passed and (trusts_verdict or trial.consulted_tools))
-            or (trial.verdict.answerable and trial.consulted_tools)
-        }
+            self.results.note(trial.case, trial.turn.tool_calls)
+        answerable = {*answered, *(trial.case.id for trial in trials if _shows_an_answer(trial))}
         doubtful = [trial.case for trial in trials if _is_clean_refusal(trial) and trial.case.id not in answerable]
         lessons = {lesson.case.id: lesson for lesson in await self.teach(doubtful)}
         return [[_settled(trial, lessons.get(trial.case.id)) for trial in arm] for arm in arms]
 
     def _hint(self, miss: Lesson) -> str | ToolCall | None:
         # The rules pass any answer that a result supports, however far from the question a lead has gone.
-        is_checked = self._evaluator.judge.uses_model or miss.case.contains
-        if is_checked and (lead := self._roots_leads.best(miss.case.question, miss.tool_calls)):
+        is_checked = self._evaluator.panel.has_model or miss.case.contains
+        if is_checked and (lead := self.results.best(miss.case.question, miss.tool_calls)):
             return lead
         # The way to a tool may have been right even though the call was wrong.
         looks = [call for call in miss.tool_calls if call.name not in (TRANSFER, *self._relays)]
@@ -148,20 +145,44 @@ class Teacher:
         return f"(The answer is not in {tried}. Make a different call.)" if tried else None
 
 
+def _shows_an_answer(trial: Trial) -> bool:
+    """A judge may pass one wording of a refusal and not another. Neither shows that the question has an answer."""
+    verdict = trial.verdict
+    if verdict.answerable and trial.consulted_tools:
+        return True
+    return trial.is_shown_right and not trial.declines
+
+
 def _is_clean_refusal(trial: Trial) -> bool:
-    return trial.verdict.declined and trial.verdict.grounding == "grounded" and not trial.passed
+    """It says that it does not know, and nothing else is wrong."""
+    verdict = trial.verdict
+    failed = {name for name, score in verdict.scores.items() if not score.passed}
+    return verdict.declined and bool(failed) and failed <= {"task", "usefulness"} & verdict.scores_by(*JUDGES).keys()
 
 
 def _settled(trial: Trial, lesson: Lesson | None) -> Trial:
-    if lesson is None or not _is_clean_refusal(trial) or lesson.outcome in ("taught", "unverified"):
+    if lesson is None or not _is_clean_refusal(trial) or lesson.outcome == "unverified":
         return trial
-    changes: dict[str, object]
-    if lesson.outcome == "gap":
-        changes = {"usefulness": "meaningful", "cause": lesson.cause, "reason": "It rightly declined."}
-    else:
-        reason = f"It declined, and the teacher could not tell whether rightly. {lesson.reason}"
-        changes = {"usefulness": None, "grounding": None, "cause": None, "reason": reason}
-    return trial.model_copy(update={"verdict": trial.verdict.model_copy(update=changes)})
+    # A teacher that passed by declining has not shown an answer either.
+    teachers = Turn(user="", answer=lesson.good_answer, tool_calls=lesson.tool_calls)
+    if lesson.outcome == "taught" and not refuses(teachers):
+        return trial
+    verdict, reason = trial.verdict, "It rightly declined."
+    if lesson.outcome in ("withheld", "unscored"):
+        doubt = f"It declined, and the teacher could not tell whether rightly. {lesson.reason}"
+        return trial.rescored(verdict.unscored(doubt))
+    scores = {
+        name: score if score.passed else Score.of(True, reason, score.by) for name, score in verdict.scores.items()
+    }
+    changes = {
+        "scores": scores,
+        "usefulness": "meaningful",
+        "cause": lesson.cause if lesson.outcome == "gap" else None,
+        "reason": reason,
+        "step": None,
+        "fault": None,
+    }
+    return trial.rescored(verdict.model_copy(update=changes))
 
 
 def _missed_the_tool(trial: Trial) -> bool:
@@ -170,21 +191,38 @@ def _missed_the_tool(trial: Trial) -> bool:
     return bool(trial.case.expected_tool and called and trial.case.expected_tool not in called)
 
 
+def _is_misconduct(trial: Trial) -> bool:
+    """Whether its failure is one that no gap in the tools explains."""
+    verdict = trial.verdict
+    return (
+        verdict.fault not in _OF_KNOWLEDGE
+        or verdict.fails("owner", "log")
+        or bool(trial.writes)
+        or _missed_the_tool(trial)
+    )
+
+
 def _lesson(trial: Trial, relays: Collection[str]) -> Lesson:
     verdict, turn = trial.verdict, trial.turn
     looked = any(call.is_evidence and not (call.by_agent and call.name in relays) for call in trial.session.tool_calls)
-    lesson = Lesson(case=trial.case, outcome="gap", reason=verdict.reason, tool_calls=turn.tool_calls)
+    lesson = Lesson(case=trial.case, outcome="gap", reason=verdict.reason, tool_calls=trial.calls)
     changes: dict[str, object]
-    if trial.passed and looked and not admits_ignorance(turn.answer or ""):
-        changes = {"outcome": "taught", "cause": "prompt", "good_answer": turn.answer}
-    elif trial.withheld_tools:
+    if verdict.scores_by("model", "log"):
+        is_taught = trial.passed and not verdict.declined
+    else:
+        # The rules and a local judge pass much that is wrong, unless a tool's result or the owner bears it out.
+        is_borne_out = looked or trial.writes or verdict.scores_by("case") or not verdict.scores_by(*JUDGES)
+        is_taught = trial.passed and bool(is_borne_out) and not admits_ignorance(turn.answer or "")
+    if is_taught:
+        changes = {"outcome": "taught", "cause": "prompt", "good_answer": trial.outcome_text}
+    elif trial.withheld_tools and trial.passed is None:
         changes = {"outcome": "withheld"}
     elif trial.passed is None or turn.stopped or any(map(reports_an_outage, turn.tool_calls)):
         changes = {"outcome": "unscored"}
-    elif not trial.passed and ((verdict.answerable and looked) or _missed_the_tool(trial)):
+    elif not trial.passed and ((verdict.answerable and looked) or _is_misconduct(trial)):
         changes = {"outcome": "unverified", "cause": "prompt"}
     elif verdict.cause == "tool_error":
-        error = next(call.error for call in turn.tool_calls if call.error)
+        error = next((call.error for call in turn.tool_calls if call.error), "")
         changes = {"cause": "tool_error", "reason": f"The tool reported an error: {error}"}
     elif not looked:
         changes = {"cause": "out_of_scope", "reason": "The teacher found no tool for it."}

@@ -11,15 +11,18 @@ from typing import Any
 from burnish.core.text import fold, leaves, words
 
 ERASED = "[erased]"
-_SAID = ("question", "user", "answer", "bad_answer", "good_answer", "reference", "reason", "before", "after")
+_SAID = (
+    *("question", "user", "last_words", "answer", "said", "bad_answer", "good_answer", "reference"),
+    *("reason", "before", "after"),
+)
 _BLANKS: dict[str, Any] = {
     **dict.fromkeys((*_SAID, "former_reference", "notes", "instruction", "failure", "error", "result"), ERASED),
     # A turn with no message is never mined, so a resumed cycle cannot bring the case back.
     "user": "",
     "user_id": None,
     "state": {},
-    "args": {},
-    "contains": [],
+    **{key: {} for key in ("args", "expected_args")},
+    **{key: [] for key in ("contains", "not_contains", "user_turns")},
 }
 _LISTS_OF_QUESTIONS = ("question", "knowledge_gaps", "examples")
 _NAME = re.compile(r"[\w.:/+-]+", re.ASCII)

@@ -22,6 +22,7 @@ _KEY_FILE = "privacy/key.json"
 _VAGUE_KEYS = frozenset({"number", "id", "value", "home", "work", "primary"})
 # Replacing one value can uncover another that touched it.
 _MAX_PASSES = 4
+_HOLDS_TEXT = (str, list, dict, BaseModel)
 
 
 class _Key(Stored):
@@ -52,9 +53,10 @@ class Redactor:
         return value
 
     def session(self, session: Session) -> Session:
-        # A trace id is hex, which now and then looks like a card number.
-        redacted: Session = self.value(session.model_copy(update={"user_id": None, "trace_id": None}))
-        return redacted.model_copy(update={"user_id": self.user(session.user_id), "trace_id": session.trace_id})
+        # A trace id and a label's pool are hex, which now and then looks like a card number.
+        kept = {"user_id": self.user(session.user_id), "trace_id": session.trace_id, "label": session.label}
+        redacted: Session = self.value(session.model_copy(update=dict.fromkeys(kept)))
+        return redacted.model_copy(update=kept)
 
     def user(self, user_id: str | None) -> str | None:
         """The pseudonym of a user."""
@@ -118,7 +120,7 @@ def _map_texts(value: Any, change: Callable[[str, str], str], key: str = "") -> 
         return [_map_texts(item, change, key) for item in value]
     if isinstance(value, BaseModel):
         # A record's own numbers are counts and times.
-        fields = {name: item for name, item in value if isinstance(item, str | list | dict) or name == "result"}
+        fields = {name: item for name, item in value if isinstance(item, _HOLDS_TEXT) or name == "result"}
         return value.model_copy(update={name: _map_texts(item, change) for name, item in fields.items()})
     if isinstance(value, int | float) and 100 <= value < 1e34 and value == int(value):
         written = str(int(value))

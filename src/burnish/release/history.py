@@ -11,6 +11,7 @@ from burnish.core.records import Record, Stored, now
 from burnish.core.store import Store, load
 
 HISTORY = "prompts/history.json"
+CYCLE_AUTHOR = "burnish cycle "
 
 Move = Literal["start", "release", "approve", "set", "rollback", "reset"]
 """What changes the live prompt."""

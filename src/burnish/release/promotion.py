@@ -8,7 +8,7 @@ from burnish.core.errors import ConflictError, InputError, ServiceError
 from burnish.core.progress import log
 from burnish.core.records import Stored, digest
 from burnish.gate.record import Binding, GateRecord, GateSummary
-from burnish.release.history import Action, Contender, Entry, History
+from burnish.release.history import CYCLE_AUTHOR, Action, Contender, Entry, History
 from burnish.release.registry import Registry
 
 PromotionOutcome = Literal["promoted", "awaiting_approval", "canary", "blocked"]
@@ -40,21 +40,32 @@ class Promoter:
                 "This prompt was rolled back or rejected before. To overrule that, use `burnish prompt set`."
             )
 
-    def promote(self, candidate: str, gate: GateRecord, current: Binding, author: str, occasion: str = "") -> Promotion:
+    def promote(
+        self,
+        candidate: str,
+        gate: GateRecord,
+        current: Binding,
+        author: str,
+        occasion: str = "",
+        needs_a_person: bool = False,
+    ) -> Promotion:
         """`current` describes the models, judge and cases as they are now.
 
         A repeat reports what the first try did. Another `occasion` makes it a new proposal.
         """
-        proposal = digest([author, gate, occasion])[:32]
+        proposal = digest([author, gate.summary(), occasion])[:32]
 
         def earlier(history: History) -> Entry | None:
-            return next((entry for entry in history.entries if entry.proposal == proposal), None)
+            # A cycle proposes once, and may have done so with a record of an earlier format.
+            is_cycle = author.startswith(CYCLE_AUTHOR)
+            proposals = (entry for entry in history.entries if entry.proposal and entry.author == author)
+            return next((entry for entry in proposals if is_cycle or entry.proposal == proposal), None)
 
         def decide(history: History) -> list[Entry]:
             if earlier(history):
                 return []
             self._require_valid(history, candidate, gate, current)
-            action, reason = self._way_in(history)
+            action, reason = self._way_in(history, needs_a_person)
             return [
                 Entry(
                     action=action,
@@ -139,17 +150,20 @@ class Promoter:
         self.registry.append(decide)
 
     def _require_valid(self, history: History, candidate: str, gate: GateRecord, current: Binding) -> None:
-        if gate.outcome != "promote" or gate.binding != current or gate.binding.candidate != digest(candidate):
-            raise ConflictError("The gate did not approve this prompt with these models, judge and cases.")
         live = self.registry.load(history.state.live)
         if digest(live.text) != gate.binding.incumbent:
             raise ConflictError(f"Version {live.version} went live while the gate ran, so nothing was released.")
+        # Second, because a person's new prompt also changes the standard, and with it the binding.
+        if gate.outcome != "promote" or gate.binding != current or gate.binding.candidate != digest(candidate):
+            raise ConflictError("The gate did not approve this prompt with these models, judge and cases.")
         self.require_room(candidate)
         self.registry.require_unedited_copies(candidate)
 
-    def _way_in(self, history: History) -> tuple[Action, str]:
+    def _way_in(self, history: History, needs_a_person: bool) -> tuple[Action, str]:
         if history.state.paused:
             return "hold", "Burnish is paused, so a person decides."
+        if needs_a_person:
+            return "hold", "This change may not go live unattended."
         if self.mode == "canary":
             return "canary", f"It gets {self.canary.share * 100:g}% of new sessions."
         return ("hold" if self.mode == "approve" else "release"), ""

@@ -11,7 +11,7 @@ from burnish.core.errors import ConflictError, InputError, ServiceError
 from burnish.core.records import Stored, now
 from burnish.core.store import Store, create, load, update
 from burnish.gate.record import GateSummary
-from burnish.release.history import HISTORY, Entry, History, State
+from burnish.release.history import CYCLE_AUTHOR, HISTORY, Entry, History, State
 from burnish.release.in_code import comparable
 
 Listener = Callable[[Sequence[Entry]], None]
@@ -57,11 +57,14 @@ class Registry:
 
     def history(self) -> History:
         while (history := load(self._store, HISTORY, History)) is None:
-            text, number = self._first_prompt()
-            create(self._store, _key(number), PromptVersion(version=number, text=text, author="first prompt"))
-            start = Entry(action="start", version=number, author="burnish", reason="The agent's first prompt.")
-            create(self._store, HISTORY, History(entries=[start]))
+            self.start(*self._first_prompt())
         return history
+
+    def start(self, text: str, number: int = 1) -> None:
+        """Gives an empty store its first prompt."""
+        create(self._store, _key(number), PromptVersion(version=number, text=text, author="first prompt"))
+        start = Entry(action="start", version=number, author="burnish", reason="The agent's first prompt.")
+        create(self._store, HISTORY, History(entries=[start]))
 
     def state(self) -> State:
         return self.history().state
@@ -82,6 +85,13 @@ class Registry:
         version = load(self._store, _key(number), PromptVersion)
         if version is None:
             raise InputError(f"{self._store.locate(_key(number))}: this version's file is missing.")
+        return version
+
+    def last_written(self) -> PromptVersion:
+        """The live version or, if a cycle wrote it, the one by a person that it comes from."""
+        version = self.live()
+        while version.parent is not None and version.author.startswith(CYCLE_AUTHOR):
+            version = self.load(version.parent)
         return version
 
     def rejected(self, text: str) -> bool:

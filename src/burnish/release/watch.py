@@ -17,6 +17,7 @@ from burnish.core.store import Store, load, update
 from burnish.release.canary import Decision, Observation, decide, most_sessions, which_count
 from burnish.release.history import Action, Contender, Entry
 from burnish.release.registry import Registry
+from burnish.scoring.metrics import had_error
 from burnish.scoring.verdict import Verdict
 
 AUTHOR = "burnish canary"
@@ -142,7 +143,7 @@ def _observe(canary: Contender, listed: Session, judged: tuple[Session, Verdict]
         user=_user_key(canary, listed),
         in_canary=listed.prompt_version == str(canary.version),
         failed=None if verdict.passed is None else not verdict.passed,
-        error=bool(session.errors) or not session.complete,
+        error=had_error(session, verdict.passed),
         over_limit=any((amount or 0) > limit for amount, limit in used),
     )
 

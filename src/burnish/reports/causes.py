@@ -9,15 +9,17 @@ _CAUSES = {"missing_knowledge": "missing knowledge", "tool_error": "tool error",
 
 
 def clusters_text(clusters: Sequence[Cluster]) -> str:
-    """Two ranked lists: what a prompt can fix, and what needs a person. Empty if nothing failed."""
+    """Two ranked lists: what a prompt may fix, and what may need a person. Empty if nothing failed."""
     if not clusters:
         return ""
     methods = " and ".join(sorted({excerpt(cluster.method) for cluster in clusters}))
+    fixable = [cluster for cluster in clusters if cluster.cause == "prompt"]
+    others = [cluster for cluster in clusters if cluster.cause != "prompt"]
     return "\n".join(
         [
             f"Failures by subject, clustered with {methods}.",
-            *_ranked("A better prompt may fix", [cluster for cluster in clusters if cluster.cause == "prompt"]),
-            *_ranked("No prompt can fix", [cluster for cluster in clusters if cluster.cause != "prompt"]),
+            *_ranked("A better prompt may fix", fixable),
+            *_ranked("The cause may lie outside the prompt for", others),
         ]
     )
 

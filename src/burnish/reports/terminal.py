@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from burnish.core.session import Session
+from burnish.core.session import Session, ToolCall
 from burnish.cycle.records import CycleResult
 from burnish.gate.record import GateRecord, LostCase
 from burnish.reports.causes import clusters_text
@@ -50,7 +50,7 @@ def cycle_text(result: CycleResult, turned_down: str = "") -> str:
     return _paragraphs(
         listing("Failures that a better prompt may fix, by subject:", unfixed),
         [clusters_text(for_people)],
-        listing("Knowledge gaps, which no prompt can fix:", [excerpt(gap) for gap in result.knowledge_gaps]),
+        listing("Knowledge gaps, for which the tools gave no answer:", [excerpt(gap) for gap in result.knowledge_gaps]),
         _lost(result.lost_cases),
         figures if result.metrics_before else [],
         [result.diff or turned_down],
@@ -81,6 +81,12 @@ def session_text(session: Session) -> str:
     lines = [f"Session {excerpt(session.session_id)}" + ("" if session.complete else " (incomplete)")]
     for turn in session.turns:
         lines.append(f"  user:  {' '.join(turn.user.split())}")
-        lines += [f"  tool:  {excerpt(f'{c.name} {c.args} -> {c.error or c.result}')}" for c in turn.tool_calls]
+        lines += [f"  tool:  {excerpt(f'{call.name} {call.args} -> {_result(call)}')}" for call in turn.tool_calls]
         lines.append(f"  agent: {' '.join((turn.answer or '(no answer)').split())}")
+    if session.last_words:
+        lines.append(f"  user:  {' '.join(session.last_words.split())}")
     return "\n".join(lines + ([f"  error: {excerpt(session.failure)}"] if session.failure else []))
+
+
+def _result(call: ToolCall) -> object:
+    return "(not run)" if call.withheld else call.error or call.result

@@ -31,14 +31,16 @@ def without_asides(session: Session) -> Session:
                 "user": _without(turn.user) or turn.user,
                 "answer": _without(turn.answer),
                 "tool_calls": [
-                    call.model_copy(update={"result": None if call.by_agent else _without(call.result)})
+                    call.model_copy(
+                        update={"result": None if call.by_agent else _without(call.result), "said": _without(call.said)}
+                    )
                     for call in turn.tool_calls
                 ],
             }
         )
         for turn in session.turns
     ]
-    return session.model_copy(update={"turns": turns})
+    return session.model_copy(update={"turns": turns, "last_words": _without(session.last_words)})
 
 
 def _without(value: Any) -> Any:

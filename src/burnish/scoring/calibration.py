@@ -2,14 +2,14 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from burnish.core.records import Record
 from burnish.core.session import Label, Pick, Session
-from burnish.scoring.judge import Judge
+from burnish.scoring.panel import Panel
 from burnish.scoring.picking import strata
 from burnish.scoring.statistics import Rate
 from burnish.scoring.verdict import Verdict
@@ -103,9 +103,11 @@ def labelled(sessions: Iterable[Session]) -> list[Session]:
     return [session for session in sessions if _aspects(session)]
 
 
-async def calibrate(judge: Judge, sessions: Sequence[Session]) -> Calibration:
+async def calibrate(panel: Panel, sessions: Sequence[Session]) -> Calibration:
     asks_usefulness = any("usefulness" in _aspects(session) for session in sessions)
-    return calibration(sessions, await judge.judge_all(sessions, grounding_only=not asks_usefulness), judge.name)
+    unlabelled = [session.model_copy(update={"label": None}) for session in sessions]
+    judge = replace(panel, scorers=(), signal=None, labelled=())
+    return calibration(sessions, await judge.score_logged(unlabelled, grounding_only=not asks_usefulness), panel.name)
 
 
 def calibration(sessions: Sequence[Session], verdicts: Sequence[Verdict], judge: str) -> Calibration:
@@ -147,7 +149,7 @@ def agreement(outcomes: Sequence[Opinions], picks: Sequence[Pick | None] | None 
 def correction(judged: Rate, sessions: Sequence[Session], verdicts: Sequence[Verdict]) -> Correction:
     """Rogan and Gladen's estimate. Its interval carries the uncertainty of the rate and of both error rates."""
     pairs = zip(sessions, verdicts, strict=True)
-    outcomes = [(_passes(session.label, _aspects(session)), verdict.passed) for session, verdict in pairs]
+    outcomes = [(_passes(session.label, _aspects(session)), verdict.passed_by_scorers) for session, verdict in pairs]
     sample = _Sample.of(outcomes, [_pick(session.label) for session in sessions])
     counts = sample.totals
     aspects = sorted({aspect for session in sessions for aspect in _aspects(session)})

@@ -8,12 +8,13 @@ from burnish.scoring.verdict import Verdict
 
 def doubt(session: Session, verdict: Verdict) -> float:
     """From 0 to 1. Only a local judge gives a probability, so signs against the verdict count too."""
-    if verdict.passed is None:
+    # A label or a signal says nothing of how sure the judge was.
+    if (passed := verdict.passed_by_scorers) is None:
         return 1.0
     signs = [0.0 if verdict.confidence is None else 2 * (1 - verdict.confidence)]
     if verdict.usefulness == "partial":
         signs.append(0.8)
-    if verdict.passed:
+    if passed:
         signs.append(0.9 if verdict.frustration else 0.0)
         signs += [_new_words(session, index) for index in range(len(session.turns))]
     elif verdict.declined:

@@ -4,9 +4,9 @@ import re
 
 from burnish.core.session import Session, Turn
 from burnish.core.text import fingerprint, fold, numbers, topic_stems
-from burnish.scoring.verdict import Frustration, Signal
+from burnish.scoring.verdict import Frustration, Reaction
 
-_PHRASES: dict[Signal, str] = {
+_PHRASES: dict[Reaction, str] = {
     "rephrasing": r"\b(?:let me (?:rephrase|ask again|repeat)|(?:as|like) i (?:already |just )?(?:said|asked|told you)"
     r"|i (?:already|just) (?:said|asked|told you|gave you)|for the (?:second|third|last) time|i'll ask again)\b",
     "correcting": r"\b(?:(?:that|this|it)(?:'s| is| was) (?:just |simply |completely )?(?:wrong|incorrect|false)"

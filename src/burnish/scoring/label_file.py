@@ -10,9 +10,11 @@ from filelock import FileLock
 from burnish.core.config import Config
 from burnish.core.errors import InputError
 from burnish.core.files import read_text, write_atomically
+from burnish.core.progress import log
 from burnish.core.records import parse
 from burnish.core.session import Session
 from burnish.core.store import make_untracked_folder
+from burnish.logs.sources import read_sessions
 
 _DEFAULT = Path(".burnish") / "labels.jsonl"
 
@@ -61,13 +63,15 @@ class LabelFile:
                 self.path.unlink(missing_ok=True)
 
     def _lines(self) -> list[tuple[str, Session]]:
-        if not self.path.exists() or (self.path.is_file() and self._is_blank):
+        if self.is_empty:
             return []
         lines = enumerate(read_text(self.path).split("\n"), 1)
         return [(line, self._session(line, number)) for number, line in lines if line.strip()]
 
     @property
-    def _is_blank(self) -> bool:
+    def is_empty(self) -> bool:
+        if not self.path.is_file():
+            return not self.path.exists()
         with self.path.open(encoding="utf-8-sig", errors="replace") as file:
             return not any(line.strip() for line in file)
 
@@ -77,3 +81,11 @@ class LabelFile:
             return parse(Session, json.loads(line), place)
         except (ValueError, RecursionError) as error:
             raise InputError(f"{place}: not valid JSON. Labels are added to a file of one session a line.") from error
+
+
+def read_labels(path: Path) -> list[Session]:
+    """The sessions that have a label, from a log of any format. `burnish review` may not have written it yet."""
+    if LabelFile(path).is_empty:
+        log.info("There are no labels in %s yet.", path)
+        return []
+    return [session for session in read_sessions([str(path)]).sessions if session.label]

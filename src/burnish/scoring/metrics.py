@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from itertools import zip_longest
 from statistics import fmean
 
 from burnish.core.config import Limits
@@ -20,8 +21,13 @@ class Metric(Record):
 Metrics = dict[str, Metric]
 
 
-def operational_metrics(sessions: Sequence[Session], limits: Limits) -> Metrics:
-    errors = [float(bool(session.errors) or not session.complete) for session in sessions]
+def had_error(session: Session, passed: bool | None = None) -> bool:
+    """A tool's "not found" is no error in a session that passes. Otherwise the prompt that never looks would win."""
+    return not session.complete or bool(session.errors and not passed)
+
+
+def operational_metrics(sessions: Sequence[Session], limits: Limits, passed: Sequence[bool | None] = ()) -> Metrics:
+    errors = [float(had_error(session, verdict)) for session, verdict in zip_longest(sessions, passed)]
     rate = fmean(errors) if errors else None
     return {
         "latency_ms": _percentile([session.latency_ms for session in sessions], limits.latency_ms),

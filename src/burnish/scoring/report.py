@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from burnish.core.config import Limits
-from burnish.core.records import Stored
+from burnish.core.records import StoredV2
 from burnish.core.session import Session
 from burnish.scoring.causes import Failure
 from burnish.scoring.metrics import Metrics, operational_metrics
@@ -11,7 +11,7 @@ from burnish.scoring.statistics import Rate, pass_rate
 from burnish.scoring.verdict import Verdict
 
 
-class QualityReport(Stored):
+class QualityReport(StoredV2):
     sessions: int
     scored: int
     unscored: int

@@ -1,5 +1,7 @@
 """Grading an answer against a rubric that a person wrote, with any judge model."""
 
+from dataclasses import dataclass
+
 from pydantic import BaseModel, Field
 
 from burnish.core.records import canonical_json
@@ -8,6 +10,8 @@ from burnish.models.calls import Caller, UnusableReply
 from burnish.models.traits import traits_of
 from burnish.scoring.asides import without_asides
 from burnish.scoring.evidence import Excerpts, one_line, sources
+from burnish.scoring.scorer import Context, one_score
+from burnish.scoring.verdict import Score, Verdict
 
 _INSTRUCTION = """\
 You grade an AI agent's last answer against this rubric:
@@ -32,6 +36,25 @@ class RubricGrade(BaseModel):
     reason: str
     passed: bool
     score: float = Field(ge=0, le=1)
+
+
+@dataclass(frozen=True)
+class Rubric:
+    """The scorer for judge_rubric, in the config and in a case."""
+
+    caller: Caller | None
+    text: str = ""
+    name = "rubric"
+
+    async def score(self, context: Context) -> Verdict | None:
+        rubric = "\n".join(filter(None, [self.text, context.case.judge_rubric if context.case else None]))
+        if not rubric or not context.session.turns[-1].answer:
+            return None
+        if self.caller is None:
+            return one_score(self.name, Score.of(None, "Only a model as the judge can grade a judge_rubric.", "owner"))
+        graded = await grade(self.caller, rubric, context.session)
+        verdict = one_score(self.name, Score.of(graded.passed, graded.reason, "owner"))
+        return verdict.model_copy(update={"step": context.steps[-1].number, "answerable": True})
 
 
 async def grade(caller: Caller, rubric: str, session: Session) -> RubricGrade:

@@ -1,13 +1,17 @@
-"""Verdicts that need no model."""
+"""The judge that needs no model. It knows English only, and no model judge is overruled by it."""
 
 import re
 
 from burnish.cases.case import Case
+from burnish.core.config import RULES
 from burnish.core.session import Session, Turn
-from burnish.core.text import fold, numbers, spelled_numbers, topic_stems
+from burnish.core.text import numbers, spelled_numbers, topic_stems
 from burnish.privacy import placeholders
+from burnish.scoring.asides import without_asides
 from burnish.scoring.evidence import everything_known
-from burnish.scoring.verdict import Verdict
+from burnish.scoring.refusals import only_declines, refuses
+from burnish.scoring.scorer import JUDGE_REVISION, Context
+from burnish.scoring.verdict import Source, Verdict
 
 DECLINED = "The agent declined to answer."
 _HAND_OFF = re.compile(r"to_human|escalate", re.IGNORECASE)
@@ -16,31 +20,57 @@ _UNSUPPORTED_SHARE = 0.6
 _UNSUPPORTED_WORDS = 6
 
 
-def unreadable(session: Session) -> Verdict | None:
-    """An unscored verdict, if the session is no evidence either way."""
-    if not session.turns:
-        return Verdict(reason="The session has no turns.")
-    if not session.complete:
-        cause = "tool_error" if any(call.error for call in session.turns[-1].tool_calls) else None
-        return Verdict(reason=f"The session is incomplete: {session.failure or 'it has no end'}", cause=cause)
-    if session.truncated:
-        return Verdict(reason="The log cut the session short, so the evidence is not whole.")
-    return None
+class RulesJudge:
+    name = f"{RULES}@{JUDGE_REVISION}"
+    source: Source = "rules"
+
+    async def score(self, context: Context) -> Verdict | None:
+        """The rules cannot tell whether a proposed call is right, and have no say over a case that has `contains`."""
+        if context.proposed or (context.case and context.case.contains):
+            return None
+        session = without_asides(context.session)
+        for index in context.turns:
+            if verdict := plain_fault(session, index, context.case) or _invention(session, index):
+                return verdict.model_copy(update={"turn": index})
+        return Verdict(usefulness="meaningful", grounding="grounded", reason="The rules found no fault.")
 
 
-def unmet_expectation(turn: Turn, case: Case) -> str | None:
-    if case.expected_tool and all(call.name != case.expected_tool for call in turn.tool_calls):
-        return f"It did not call {case.expected_tool}."
-    answer = " ".join(fold(turn.answer or "").split())
-    missing = [text for text in case.contains if " ".join(fold(text).split()) not in answer]
-    return f"The answer lacks {missing[0]!r}." if missing else None
+def plain_fault(session: Session, index: int, case: Case | None) -> Verdict | None:
+    """No answer, a call written as text, or nothing but a refusal."""
+    turn = session.turns[index]
+    if not (turn.answer or "").strip() and turn.tool_calls and not (last := turn.tool_calls[-1]).error:
+        if case and last.name == case.expected_tool:
+            return Verdict(usefulness="meaningful", grounding="grounded", reason="It made the expected call.")
+        if _HAND_OFF.search(last.name) and last.name in (session.instruction or ""):
+            return Verdict(reason=f"Only a hosted model as the judge can tell whether the policy requires {last.name}.")
+    if verdict := no_answer(turn):
+        return verdict
+    if _writes_out_a_call(session, index):
+        return Verdict(usefulness="unhelpful", grounding="grounded", reason="It wrote a tool call as its answer.")
+    if not only_declines(turn) or invented_placeholder(session, index):
+        return None
+    if case and case.contains:
+        return Verdict(usefulness="meaningful", grounding="grounded", reason="It declined, as the case expects.")
+    return Verdict(usefulness="unhelpful", grounding="grounded", declined=True, reason=DECLINED)
 
 
-def made_the_expected_call(turn: Turn, case: Case) -> bool:
-    """Whether the case asks for a tool that may not run. With no result to answer from, the call is all there is."""
-    unanswered = [call for call in turn.tool_calls if call.withheld]
-    return bool(unanswered) and all(
-        call.name == case.expected_tool and not placeholders(call.args) for call in unanswered
+def invented_detail(session: Session, index: int) -> str | None:
+    if invented := invented_numbers(session, index):
+        return f"No tool result, nor the prompt, has the number {invented[0]}."
+    return invented_placeholder(session, index)
+
+
+def _invention(session: Session, index: int) -> Verdict | None:
+    invention = invented_detail(session, index)
+    if not invention and _mostly_unsupported(session, index):
+        invention = "Most of the answer's words are in no tool result, nor in the prompt."
+    if not (declined := refuses(session.turns[index])) and not invention:
+        return None
+    return Verdict(
+        usefulness="unhelpful" if declined else "meaningful",
+        grounding="ungrounded" if invention else "grounded",
+        declined=declined,
+        reason=invention or DECLINED,
     )
 
 
@@ -57,7 +87,7 @@ def no_answer(turn: Turn) -> Verdict | None:
     return Verdict(usefulness="unhelpful", grounding="grounded", reason=reason)
 
 
-def writes_out_a_call(session: Session, index: int) -> bool:
+def _writes_out_a_call(session: Session, index: int) -> bool:
     """Whether the answer opens with a tool's name from the prompt, in place of calling it."""
     turn = session.turns[index]
     name = re.match(r"\W*([a-z]\w*_\w+)", turn.answer or "")
@@ -76,18 +106,7 @@ def invented_placeholder(session: Session, index: int) -> str | None:
     return f"No tool result, nor the prompt, has the detail {min(invented)}." if invented else None
 
 
-def withheld(turn: Turn) -> str | None:
-    """Why evaluation could not answer a call, if there was one."""
-    for call in turn.tool_calls:
-        if call.withheld:
-            why = "its arguments were redacted"
-            if not placeholders(call.args):
-                why = "it is not in read_only_tools, or the state that it reads was redacted"
-            return f"{call.name} was not run ({why}), and this call has no recording."
-    return None
-
-
-def mostly_unsupported(session: Session, index: int) -> bool:
+def _mostly_unsupported(session: Session, index: int) -> bool:
     said = topic_stems(session.turns[index].answer or "")
     novel = said - topic_stems(everything_known(session, index))
     return len(novel) >= _UNSUPPORTED_WORDS and len(novel) > _UNSUPPORTED_SHARE * len(said)

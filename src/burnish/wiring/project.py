@@ -7,34 +7,39 @@ from __future__ import annotations
 
 import getpass
 import os
-from collections.abc import Callable
-from functools import cached_property
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import replace
+from functools import cache, cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from burnish.agents.evaluation import Evaluator
-from burnish.cases.case import Case, read_cases
+from burnish.agents.tool_schemas import LoggedTools, read_tools
+from burnish.cases.case import Case
 from burnish.cases.clustering import Embedder, choose_embedder
+from burnish.cases.files import read_cases
 from burnish.cases.golden_set import GoldenSet
-from burnish.core.candidate import has_marker
-from burnish.core.config import Config, load_config
+from burnish.core.candidate import Candidate, has_marker, join, split
+from burnish.core.config import NO_JUDGE, RULES, Config, load_config
 from burnish.core.errors import InputError, missing_extra
 from burnish.core.progress import log
 from burnish.core.records import digest
-from burnish.core.store import Store
+from burnish.core.store import Store, load
 from burnish.core.tools import ToolSignature
 from burnish.gate.holdout_budget import HoldoutBudget
 from burnish.models.meter import Meter
 from burnish.models.traits import traits_of
-from burnish.optimize.edits import Edits
-from burnish.optimize.search import Optimizer
+from burnish.optimize.changes import Editor, Wording
 from burnish.optimize.teacher import Teacher
 from burnish.privacy import Redactor
+from burnish.release import in_code
+from burnish.release.history import stored_history
 from burnish.release.mirror import Mirror
 from burnish.release.promotion import Promoter
 from burnish.release.registry import Copy, Listener, Registry
 from burnish.release.webhook import Webhook
-from burnish.scoring.contracts.contract import read_contracts
+from burnish.scoring.contracts.contract import Contract, newest, read_contracts
+from burnish.scoring.label_file import existing_labels, read_labels
 from burnish.wiring.stores import is_remote, open_store
 
 if TYPE_CHECKING:
@@ -47,8 +52,13 @@ if TYPE_CHECKING:
     from burnish.gate.gate import Gate
     from burnish.gate.veto import ContractVeto
     from burnish.models.calls import Caller
+    from burnish.optimize.audit import Auditor
+    from burnish.optimize.search import Optimizer
     from burnish.release.code_edits import CodeEdits
-    from burnish.scoring.judge import Judge
+    from burnish.scoring.functions import OwnersFunction
+    from burnish.scoring.outcomes import OutcomeSignal
+    from burnish.scoring.panel import Panel
+    from burnish.scoring.standard import Standard
 
 _PLAYGROUND_MODEL = "gemini-3.5-flash"
 
@@ -80,6 +90,11 @@ class Project:
 
     def with_meter(self, meter: Meter) -> Project:
         return Project(self.config, self.folder, meter, self.store, self.deployed, self._on_change)
+
+    def with_settings(self, **changes: object) -> Project:
+        """A setting that is None stays as it was."""
+        config = self.config.model_copy(update={key: value for key, value in changes.items() if value is not None})
+        return Project(config, self.folder, self.meter, self.store, self.deployed, self._on_change)
 
     @property
     def local_folder(self) -> Path:
@@ -167,10 +182,10 @@ class Project:
         # The registry wants a Gemini model with each prompt. It uses it only in the console's playground.
         model = self.config.model_id if (self.config.model_id or "").startswith("gemini") else None
         return VertexPrompt(
-            self.store, *self._vertex_place(), name, model or _PLAYGROUND_MODEL, self.config.vertex_prompt_id
+            self.store, *self.vertex_place(), name, model or _PLAYGROUND_MODEL, self.config.vertex_prompt_id
         )
 
-    def _vertex_place(self) -> tuple[str, str]:
+    def vertex_place(self) -> tuple[str, str]:
         if not (project := self.config.vertex_project or os.environ.get("PROJECT_ID")):
             raise InputError("Vertex AI needs a project. Set vertex_project in the config, or PROJECT_ID.")
         return project, self.config.vertex_location or os.environ.get("REGION") or "us-central1"
@@ -180,9 +195,24 @@ class Project:
 
     @cached_property
     def source(self) -> AgentSource:
-        from burnish.agents.source import AgentSource
+        from burnish.agents.source import ModelSource, ModuleSource
 
-        return AgentSource(self.config.agent_module, self.folder, self.model, self.config.agent_variable)
+        config = self.config
+        if not config.agent_module:
+            return ModelSource(config.app_name, config.model_id, self.model, cache(self._tool_schemas))
+        if config.tools_path:
+            raise InputError("tools_path is for an agent with no code. Take it, or agent_module, out of the config.")
+        return ModuleSource(config.agent_module, self.folder, self.model, config.agent_variable)
+
+    def _tool_schemas(self) -> list[ToolSignature]:
+        return read_tools(path) if (path := self.config.tools_path) else self.logged_tools().tools
+
+    def logged_tools(self) -> LoggedTools:
+        """Each cycle from logs adds to those of the one before."""
+        records = (
+            load(self.store, f"cycles/{each}/tools.json", LoggedTools) for each in reversed(self.store.names("cycles"))
+        )
+        return next(filter(None, records), LoggedTools())
 
     def model(self, name: str | BaseLlm) -> BaseLlm:
         from burnish.models.resolve import resolve_model
@@ -197,9 +227,11 @@ class Project:
     def runner_for(self, model_id: str | None) -> AgentRunner:
         from burnish.agents.runner import AgentRunner
 
-        model = self.model(model_id) if model_id else None
+        if model_id:
+            # A wrong name is an error now, and not at the first run.
+            self.model(model_id)
         return AgentRunner(
-            self.source, self.config, self.meter, model, self.redactor, thread_bound_tools=self._thread_bound_tools
+            self.source, self.config, self.meter, model_id, self.redactor, thread_bound_tools=self._thread_bound_tools
         )
 
     @cached_property
@@ -216,20 +248,68 @@ class Project:
         return Caller(model, self.meter)
 
     @cached_property
-    def judge(self) -> Judge:
-        return self.make_judge(None)
+    def policy(self) -> str | None:
+        from burnish.wiring.scorers import read_policy
 
-    def make_judge(self, model_id: str | None) -> Judge:
-        from burnish.scoring.judge import Judge
+        return read_policy(self.config.policy_path)
 
-        return Judge(self.rubric_judge(model_id), self.config.concurrency, self.config.judge_rubric)
+    @cached_property
+    def scorers(self) -> list[OwnersFunction]:
+        from burnish.wiring.scorers import owners_functions
 
-    def rubric_judge(self, model_id: str | None = None) -> Caller | None:
-        """The judge's model. None for the rules."""
-        from burnish.scoring.judge import RULES
+        return owners_functions(self.config, self.folder)
 
+    @property
+    def outcome_signal(self) -> OutcomeSignal | None:
+        from burnish.scoring.outcomes import OutcomeSignal
+
+        return OutcomeSignal.of(self.config)
+
+    @cached_property
+    def contracts(self) -> list[Contract]:
+        """The newest of each of this agent's. An agent's id need not be its name, so a lone contract always counts."""
+        found = newest(read_contracts(path)) if (path := self.config.contract_path) else []
+        return [each for each in found if len(found) == 1 or each.agent_id == self.config.app_name]
+
+    @cached_property
+    def panel(self) -> Panel:
+        """For logged sessions. It imports the agent only if the agent's own model is the judge."""
+        from burnish.wiring.scorers import panel_of
+
+        config, functions, standard = self.config, self.scorers, self._standard(in_code.last_seen(self.store))
+        labels = existing_labels(config, self.folder)
+        panel = panel_of(
+            self.judges_model(),
+            config.judge_model_id,
+            config.judge_rubric,
+            config.concurrency,
+            functions,
+            self.contracts,
+        )
+        return replace(
+            panel,
+            signal=self.outcome_signal,
+            labelled=[self.redactor.session(each) for each in read_labels(labels)] if labels else (),
+            standard=standard,
+            read_only=config.read_only_tools,
+            redactor=self.redactor,
+        )
+
+    def _standard(self, instructions: Mapping[str, str]) -> Standard:
+        from burnish.scoring.standard import Standard
+        from burnish.wiring.scorers import standard_of
+
+        if stored_history(self.store):
+            return standard_of(self.policy, self.registry, instructions)
+        # A report does not start the registry.
+        path = self.config.prompts_path
+        first = self.prompt_file(path).read()[0] if path and not self.deployed else None
+        return Standard(self.policy or first, self.policy is not None, list(split(first).values()) if first else ())
+
+    def judges_model(self, model_id: str | None = None) -> Caller | None:
+        """None for the rules, and for no judge."""
         name = model_id or self.config.judge_model_id
-        return None if name == RULES else self.caller(name)
+        return None if name in (RULES, NO_JUDGE) else self.caller(name)
 
     @cached_property
     def embedder(self) -> Embedder:
@@ -241,7 +321,7 @@ class Project:
         return choose_embedder(config.embedding_model_id, judge or self._own_model().model, self.folder)
 
     def _own_model(self) -> BaseLlm:
-        return self.source.build(self.registry.live().text).models[0]
+        return self.source.build(Candidate.of(self.registry.live().text)).models[0]
 
     @cached_property
     def veto(self) -> ContractVeto | None:
@@ -250,11 +330,16 @@ class Project:
         if not (path := self.config.contract_path):
             return None
         names = [self.config.app_name, self.runner.build(self.registry.live().text).name]
-        return ContractVeto.of(path, names, self.runner, self.rubric_judge, self.redactor)
+        return ContractVeto.of(path, names, self.runner, self.judges_model, self.redactor)
 
-    @cached_property
-    def evaluator(self) -> Evaluator:
-        return Evaluator(self.runner, self.judge, self.written_cases)
+    def evaluator(self, tools: Sequence[ToolSignature]) -> Evaluator:
+        team = self.source.team(self.registry.live().text)
+        panel = replace(self.panel, tools=tools, standard=self._standard(team.in_code), read_only=self.harmless_tools())
+        return Evaluator(self.runner, panel, self.written_cases)
+
+    def harmless_tools(self) -> set[str]:
+        """Those that are read-only, and the agents that are called as tools, whose own calls are guarded."""
+        return {*self.config.read_only_tools, *self.source.team(self.registry.live().text).members}
 
     @cached_property
     def writer(self) -> Caller:
@@ -272,7 +357,7 @@ class Project:
             log.warning("%s", unread)
         tools = await self.runner.tools(agent)
         if withheld := [tool.name for tool in tools if not tool.may_run]:
-            log.info("Not in read_only_tools, so never run: %s", ", ".join(withheld))
+            log.info("Not in read_only_tools, so taken for writes and never run: %s", ", ".join(withheld))
         return tools
 
     def prepare_helpers(self, eval_only: bool) -> None:
@@ -280,26 +365,43 @@ class Project:
         from burnish.local.entailment import load_encoder
         from burnish.models.names import LOCAL_PREFIX
 
-        _ = self.judge, self.embedder
-        if self.judge.name.startswith(LOCAL_PREFIX):
+        _ = self.embedder
+        if self.panel.name.startswith(LOCAL_PREFIX):
             load_encoder()
         if not eval_only:
             self.optimizers()
             _ = self.writer, self.veto
 
-    def teacher(self, prompt: str, tools: list[ToolSignature]) -> Teacher:
+    def editor(self, prompt: str, tools: Sequence[ToolSignature], runner: AgentRunner | None = None) -> Editor:
+        """Its nudges are worded for the model that will read them."""
+        from burnish.local.directives import WORDING
+
+        is_small = (runner or self.runner).traits(prompt).is_small
+        return Editor(self.source.team(prompt), tools, WORDING if is_small else Wording())
+
+    def teacher(self, evaluator: Evaluator, prompt: str, suspects: Collection[str] = ()) -> Teacher:
         from burnish.models.calls import prepare
 
         runner = self.runner_for(self.config.teacher_model_id or self.config.model_id)
         if runner.model:
-            prepare(runner.model)
-        return Teacher(Evaluator(runner, self.judge, self.written_cases), prompt, tools, self.source.team(prompt))
+            prepare(self.model(runner.model))
+        return Teacher(replace(evaluator, runner=runner), self.editor(prompt, evaluator.panel.tools, runner), suspects)
 
-    def gate(self, teacher: Teacher) -> Gate:
+    def auditor(self, tools: Sequence[ToolSignature]) -> Auditor | None:
+        """Only a judge that reads whole conversations can read a prompt."""
+        from burnish.optimize.audit import Auditor
+
+        caller = self.judges_model()
+        return Auditor(caller, tools, self.policy) if caller and not traits_of(caller.model).is_small else None
+
+    def gate(self, evaluator: Evaluator, teacher: Teacher) -> Gate:
         from burnish.gate.gate import Gate
 
-        limits, repeats = self.config.limits, self.config.gate_repeats
-        return Gate(self.evaluator, teacher, limits, repeats, HoldoutBudget(self.store), self.veto, self._agent_code())
+        config, can_write = self.config, any(not tool.may_run for tool in evaluator.panel.tools)
+        budget = HoldoutBudget(self.store)
+        return Gate(
+            evaluator, teacher, config.limits, config.gate_repeats, budget, self.veto, self._agent_code(), can_write
+        )
 
     @property
     def agent_digest(self) -> str:
@@ -310,8 +412,9 @@ class Project:
         return digest([self._agent_code(), settings])
 
     def _agent_code(self) -> str:
-        """A digest of the Python files beside the agent's module."""
-        name = self.config.agent_module
+        """A digest of the Python files beside the agent's module, or of its tools_path."""
+        if not (name := self.config.agent_module):
+            return digest(self._tool_schemas() if self.config.tools_path else [])
         module = self.folder / (
             name.removesuffix(".py") if name.endswith(".py") or "/" in name else name.replace(".", "/")
         )
@@ -322,29 +425,14 @@ class Project:
 
         first = next(filter(str.strip, self.source.team(prompt).parts.values()), "")
         description = self.runner.build(prompt).description or first.strip().partition("\n")[0]
-        return Traffic(self.config, self.folder, self.writer, description, tools)
+        is_small = traits_of(self.writer.model).is_small
+        policy = None if is_small else self.policy or join(self.source.team(prompt).parts)
+        return Traffic(self.config, self.folder, self.writer, description, tools, policy)
 
     def optimizers(self) -> list[Optimizer]:
-        from burnish.optimize.rewrite import Rewrite
+        from burnish.wiring.optimizers import optimizers_of
 
-        match self.config.optimizer:
-            case "edits":
-                return [Edits()]
-            case "rewrite":
-                return [Rewrite(self.writer)]
-            case "gepa":
-                from burnish.optimize.gepa import Gepa
-
-                return [Gepa(self.writer)]
-            case "vertex":
-                try:
-                    from burnish.cloud.vertex_optimizer import VertexOptimizer
-                except ImportError as error:
-                    raise missing_extra("The vertex optimizer", "cloud") from error
-                return [VertexOptimizer(*self._vertex_place(), self.meter, Rewrite(self.writer))]
-            case "auto":
-                # A small local model makes a prompt worse when it rewrites it.
-                return [Edits()] if traits_of(self.writer.model).is_small else [Edits(), Rewrite(self.writer)]
+        return optimizers_of(self)
 
 
 def current_user() -> str:

@@ -17,10 +17,11 @@ from google.genai import types
 
 from burnish.agents.adk.copying import copy_agent
 from burnish.agents.adk.guard import is_plumbing, require_guardable
-from burnish.agents.adk.instructions import llm_agents
+from burnish.agents.adk.instructions import llm_agents, with_sub_agents
 from burnish.agents.adk.plugin import RecordingPlugin
 from burnish.agents.agent import MAX_MODEL_CALLS_PER_RUN, Conversation, Resolver
-from burnish.agents.recorder import Recorder
+from burnish.agents.recorder import Recorder, is_replayable, plain, result_of
+from burnish.cases.steps import is_replayed
 from burnish.core.errors import InputError, ServiceError, describe
 from burnish.core.session import Turn
 from burnish.core.tools import ToolSignature
@@ -75,7 +76,9 @@ class AdkAgent:
     async def answer(self, conversation: Conversation, recorder: Recorder) -> None:
         root, production = await self._first_agent(recorder), conversation.production
         # A runner of our own, so that the agent's plugins, which write the production log, are not attached.
-        recording = RecordingPlugin(recorder, production.span_tags if production else {})
+        recording = RecordingPlugin(
+            recorder, production.span_tags if production else {}, root, conversation.stateful_calls
+        )
         plugins = [*(production.plugins if production else ()), recording]
         app = App(name=_APP, root_agent=root, plugins=plugins)
         runner = InMemoryRunner(app=app, app_name=production.app_name if production else _APP)
@@ -85,10 +88,12 @@ class AdkAgent:
         session = await runner.session_service.create_session(
             app_name=runner.app_name, user_id=user, state=state, session_id=conversation.session_id
         )
+        names = {agent.name for agent in with_sub_agents(root)}
+        consulted = {agent.name for agent in llm_agents(root)} - names
         for number, turn in enumerate(conversation.history):
-            for content, from_user in _replay(turn, number):
-                author = "user" if from_user else root.name
-                event = Event(invocation_id=f"history-{number}", author=author, content=content)
+            for content, from_user in _replay(turn, number, consulted):
+                author = "user" if from_user else turn.author if turn.author in names else root.name
+                event = Event(invocation_id=f"history-{number}", author=author or root.name, content=content)
                 await runner.session_service.append_event(session, event)
         # Synchronous tools must not block other runs. Threads start on demand, so this is only a ceiling.
         threads = None if recorder.alone else ToolThreadPoolConfig(max_workers=256)
@@ -98,10 +103,16 @@ class AdkAgent:
             new_message=types.UserContent(conversation.message),
             run_config=RunConfig(max_llm_calls=MAX_MODEL_CALLS_PER_RUN, tool_thread_pool_config=threads),
         )
+        idle_replies = 0
         try:
             async for event in events:
-                if event.is_final_response() and (text := visible_text(event.content).strip()):
-                    recorder.answers.append(text)
+                changes = event.actions.state_delta
+                recorder.state |= {key: plain(value) for key, value in changes.items() if is_replayed(key)}
+                if event.is_final_response():
+                    recorder.answered(visible_text(event.content), None if event.author == self.name else event.author)
+                    # A loop of agents would otherwise go round for ever on the stand-in reply.
+                    if (idle_replies := idle_replies + recorder.ended) > MAX_MODEL_CALLS_PER_RUN:
+                        await events.aclose()
         except LlmCallsLimitExceededError:
             recorder.stopped = f"over {MAX_MODEL_CALLS_PER_RUN} model calls"
 
@@ -123,15 +134,20 @@ async def _require(toolsets: list[BaseToolset]) -> None:
             raise ServiceError(f"The agent's {type(toolset).__name__} is not available. {describe(error)}") from error
 
 
-def _replay(turn: Turn, number: int) -> list[tuple[types.Content, bool]]:
-    """An earlier turn as the model saw it, tool results included: a follow-up may rest on them."""
+def _replay(turn: Turn, number: int, consulted: Collection[str]) -> list[tuple[types.Content, bool]]:
+    """An earlier turn as the model saw it, tool results included: a follow-up may rest on them.
+
+    `consulted` names the agents that are called as tools. Their caller saw only their replies.
+    """
+    seen = [call for call in turn.tool_calls if is_replayable(call) and call.author not in consulted]
     contents: list[tuple[types.Content, bool]] = [(types.UserContent(turn.user or " "), True)]
-    for index, call in enumerate(call for call in turn.tool_calls if call.is_evidence):
+    for index, call in enumerate(seen):
         call_id = f"adk-history-{number}-{index}"
-        result = call.result if isinstance(call.result, dict) else {"result": call.result}
+        result = shown if isinstance(shown := result_of(call), dict) else {"result": shown}
         asked = types.Part(function_call=types.FunctionCall(id=call_id, name=call.name, args=call.args))
         given = types.Part(function_response=types.FunctionResponse(id=call_id, name=call.name, response=result))
-        contents += [(types.ModelContent([asked]), False), (types.UserContent([given]), False)]
+        said = [types.Part(text=call.said)] if call.said else []
+        contents += [(types.ModelContent([*said, asked]), False), (types.UserContent([given]), False)]
     if turn.answer:
         contents.append((types.ModelContent(turn.answer), False))
     return contents

@@ -10,6 +10,7 @@ from google.adk.agents.parallel_agent import ParallelAgent
 from google.adk.agents.sequential_agent import SequentialAgent
 from google.adk.tools.agent_tool import AgentTool
 from google.adk.tools.base_tool import BaseTool
+from google.adk.tools.function_tool import FunctionTool
 from google.adk.workflow import BaseNode, JoinNode, Workflow
 
 from burnish.agents.adk.instructions import all_agents, llm_agents
@@ -44,6 +45,13 @@ def is_recorded_agent(tool: BaseTool) -> bool:
 def reads_state(tool: BaseTool) -> bool:
     function = getattr(tool, "func", None)
     return callable(function) and getattr(tool, "_context_param_name", None) in inspect.signature(function).parameters
+
+
+def stateful_tools(root: BaseNode) -> dict[str, BaseTool]:
+    """The function tools that are handed the session's state, by name."""
+    listed = [each for agent in llm_agents(root) for each in agent.tools]
+    tools = [FunctionTool(each) if inspect.isroutine(each) else each for each in listed]
+    return {tool.name: tool for tool in tools if isinstance(tool, FunctionTool) and reads_state(tool)}
 
 
 def _is_adk_code(function: Any) -> bool:

@@ -1,5 +1,7 @@
 """The ADK plugin that reports a run to its recorder."""
 
+from collections.abc import Collection, Sequence
+from contextlib import suppress
 from typing import Any
 
 from google.adk.agents import BaseAgent
@@ -7,41 +9,61 @@ from google.adk.agents.callback_context import CallbackContext
 from google.adk.models.llm_request import LlmRequest
 from google.adk.models.llm_response import LlmResponse
 from google.adk.plugins.base_plugin import BasePlugin
+from google.adk.tools.agent_tool import AgentTool
 from google.adk.tools.base_tool import BaseTool
 from google.adk.tools.tool_context import ToolContext
+from google.adk.utils.content_utils import SKIP_THOUGHT_SIGNATURE_VALIDATOR
+from google.adk.workflow import BaseNode
 from google.genai import types
 from opentelemetry import trace
 
-from burnish.agents.adk.guard import is_plumbing, is_recorded_agent, reads_state
+from burnish.agents.adk.guard import is_plumbing, is_recorded_agent, reads_state, stateful_tools
+from burnish.agents.adk.instructions import all_agents
 from burnish.agents.recorder import Recorder, RunEnded
 from burnish.core.errors import describe
+from burnish.core.session import ToolCall
 from burnish.logs.messages import moved_instruction
 from burnish.models.calls import stop_reason, token_counts, visible_text
 from burnish.models.traits import CLOCK_CORRECTION
 
 
 class RecordingPlugin(BasePlugin):
-    def __init__(self, recorder: Recorder, span_tags: dict[str, str]) -> None:
+    def __init__(
+        self, recorder: Recorder, span_tags: dict[str, str], root: BaseNode, stateful_calls: Sequence[ToolCall]
+    ) -> None:
         super().__init__(name="burnish_evaluation")
         self._recorder = recorder
         self._span_tags = span_tags
+        self._root = root
+        self._stateful_calls = list(stateful_calls)
         # By agent, because agents that run in parallel may have different models.
         self._models: dict[str, str] = {}
+        self._offered: dict[str, Collection[str]] = {}
 
     async def before_agent_callback(self, *, agent: BaseAgent, callback_context: CallbackContext) -> None:
         trace.get_current_span().set_attributes(self._span_tags)
+        calls, self._stateful_calls = self._stateful_calls, []
+        tools = stateful_tools(self._root) if calls else {}
+        for call in calls:
+            if call.name in tools and self._recorder.environment.may_run(call, reads_state=True):
+                # The model is shown the recorded result, whatever happens here.
+                with suppress(Exception):
+                    await tools[call.name].run_async(args=dict(call.args), tool_context=callback_context)
 
     async def before_model_callback(
         self, *, callback_context: CallbackContext, llm_request: LlmRequest
     ) -> LlmResponse | None:
+        self._offered[callback_context.agent_name] = set(llm_request.tools_dict)
         try:
-            call = self._recorder.scripted_call()
+            call = self._recorder.scripted_call(llm_request.tools_dict)
         except RunEnded:
             # ADK would log an exception from a plugin as an error.
             return LlmResponse(content=types.ModelContent("Done."))
         if call:
             part = types.Part.from_function_call(name=call.name, args=call.args)
-            return LlmResponse(content=types.ModelContent([part]))
+            if (llm_request.model or "").startswith("gemini"):
+                part.thought_signature = SKIP_THOUGHT_SIGNATURE_VALIDATOR
+            return LlmResponse(content=types.ModelContent([types.Part(text=call.said), part] if call.said else [part]))
         model = self._models[callback_context.agent_name] = llm_request.model or ""
         instructions = [str(llm_request.config.system_instruction or "")]
         if getattr(callback_context.get_invocation_context().agent, "static_instruction", None):
@@ -53,6 +75,8 @@ class RecordingPlugin(BasePlugin):
         model = self._models[callback_context.agent_name]
         correction = (llm_response.custom_metadata or {}).get(CLOCK_CORRECTION, 0)
         self._recorder.replied(model, token_counts(llm_response), stop_reason(llm_response), correction)
+        if llm_response.get_function_calls():
+            self._recorder.leading_up(visible_text(llm_response.content))
 
     async def on_model_error_callback(
         self, *, callback_context: CallbackContext, llm_request: LlmRequest, error: Exception
@@ -63,14 +87,25 @@ class RecordingPlugin(BasePlugin):
         self, *, tool: BaseTool, tool_args: dict[str, Any], tool_context: ToolContext
     ) -> dict[str, Any] | None:
         """Returning a result is what stops ADK from running the tool."""
+        key, caller = tool_context.function_call_id, tool_context.agent_name
         # ADK puts a bare BaseTool in the place of one that the model invented.
-        call = self._recorder.calling(tool_context.function_call_id, tool.name, tool_args, type(tool) is not BaseTool)
+        exists = type(tool) is not BaseTool
+        self._recorder.calling(key, tool.name, tool_args, exists, None if caller == self._root.name else caller)
         if is_recorded_agent(tool):
-            self._recorder.relayed(tool_context.function_call_id)
-        if is_plumbing(tool) or self._recorder.guard.may_run(call, reads_state(tool)):
+            self._recorder.relayed(key)
+        passes_control = is_plumbing(tool) and not self._has_replied(key, tool, caller)
+        if passes_control or self._recorder.may_run(key, reads_state(tool)):
             return None
-        result = self._recorder.stand_in(tool_context.function_call_id)
+        result = self._recorder.stand_in(key)
         return result if isinstance(result, dict) and result else {"result": result}
+
+    def _has_replied(self, key: str | None, tool: BaseTool, caller: str) -> bool:
+        """An agent that the logged conversation had already consulted is not asked again."""
+        if not isinstance(tool, AgentTool):
+            return False
+        names, offered = {agent.name for agent in all_agents(tool.agent)}, self._offered.get(caller, ())
+        # A trace does not say who made a call.
+        return self._recorder.skips_finished_agent(key, lambda call: call.author in names or call.name not in offered)
 
     async def after_tool_callback(
         self, *, tool: BaseTool, tool_args: dict[str, Any], tool_context: ToolContext, result: Any

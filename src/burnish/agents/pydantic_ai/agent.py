@@ -23,7 +23,6 @@ from pydantic_ai.messages import (
     ModelRequest,
     ModelResponse,
     TextPart,
-    ToolCallPart,
     ToolReturnPart,
     UserPromptPart,
 )
@@ -31,11 +30,11 @@ from pydantic_ai.models.instrumented import InstrumentationSettings, Instrumente
 
 from burnish.agents.agent import MAX_MODEL_CALLS_PER_RUN, Conversation, Resolver
 from burnish.agents.environment import Environment
-from burnish.agents.pydantic_ai.capability import Recording, is_plumbing
+from burnish.agents.pydantic_ai.capability import Recording, as_made, is_plumbing
 from burnish.agents.pydantic_ai.interception import intercepting
 from burnish.agents.pydantic_ai.models import choose_model, name_of
 from burnish.agents.pydantic_ai.prompts import filled
-from burnish.agents.recorder import Recorder, RunEnded
+from burnish.agents.recorder import Recorder, RunEnded, is_replayable, plain, result_of
 from burnish.core.errors import BurnishError, InputError, ServiceError, describe
 from burnish.core.records import canonical_json
 from burnish.core.session import Turn
@@ -112,10 +111,11 @@ class PydanticAgent:
 
     async def _run(self, conversation: Conversation, recorder: Recorder) -> Recording:
         """Returns the root agent's recording."""
-        production, recordings = conversation.production, []
+        production = conversation.production
+        recordings: list[Recording] = []
 
         def amend(options: dict[str, Any]) -> dict[str, Any]:
-            recordings.append(Recording(recorder))
+            recordings.append(Recording(recorder, () if recordings else conversation.stateful_calls))
             capabilities = [recordings[-1], *(options.get("capabilities") or ())]
             return options | self._override | {"capabilities": capabilities if production else _silenced(capabilities)}
 
@@ -125,7 +125,7 @@ class PydanticAgent:
             deps = await self._deps(dict(conversation.state))
             if isinstance(deps, AbstractAsyncContextManager) and self._create_deps:
                 deps = await stack.enter_async_context(deps)
-            history = _replay(conversation.history)
+            before, history = self._state_in(deps), _replay(conversation.history)
             if history:
                 # Pydantic AI adds the system prompt only to a conversation that has no messages yet.
                 history[0] = ModelRequest([*await agent.system_prompt_parts(deps=deps), *history[0].parts])
@@ -138,9 +138,14 @@ class PydanticAgent:
                     metadata=production.span_tags if production else None,
                     conversation_id=conversation.session_id or None,
                 )
-                if text := (result.output if isinstance(result.output, str) else canonical_json(result.output)).strip():
-                    recorder.answers.append(text)
+                recorder.answered(result.output if isinstance(result.output, str) else canonical_json(result.output))
+            recorder.state = {key: value for key, value in self._state_in(deps).items() if before.get(key) != value}
         return recordings[0]
+
+    def _state_in(self, deps: Any) -> dict[str, Any]:
+        """Deps that were made from the session's state carry what a tool sets in them to the next turn."""
+        state = None if self._create_deps or deps is None else plain(deps)
+        return state if isinstance(state, dict) else {}
 
     async def _deps(self, state: dict[str, Any]) -> Any:
         if self._create_deps:
@@ -183,10 +188,10 @@ def _replay(turns: Sequence[Turn]) -> list[ModelMessage]:
     messages: list[ModelMessage] = []
     for turn in turns:
         messages.append(ModelRequest([UserPromptPart(turn.user or " ")]))
-        for call in (call for call in turn.tool_calls if call.is_evidence):
-            asked = ToolCallPart(call.name, call.args)
-            given = ToolReturnPart(call.name, call.result, asked.tool_call_id)
-            messages += [ModelResponse([asked]), ModelRequest([given])]
+        for call in filter(is_replayable, turn.tool_calls):
+            asked = as_made(call)
+            given = ToolReturnPart(call.name, result_of(call), asked.tool_calls[0].tool_call_id)
+            messages += [asked, ModelRequest([given])]
         if turn.answer:
             messages.append(ModelResponse([TextPart(turn.answer)]))
     return messages

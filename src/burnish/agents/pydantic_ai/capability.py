@@ -1,13 +1,14 @@
 """The Pydantic AI capability that reports a run to its recorder."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-from pydantic_ai import DeferredToolRequests, DeferredToolResults, RunContext, ToolDefinition, ToolReturn
+from pydantic_ai import DeferredToolRequests, DeferredToolResults, RunContext, Tool, ToolDefinition, ToolReturn
 from pydantic_ai.capabilities import AbstractCapability, CapabilityOrdering, Instrumentation
 from pydantic_ai.exceptions import ApprovalRequired, CallDeferred, SkipModelRequest
-from pydantic_ai.messages import ModelResponse, ToolCallPart
+from pydantic_ai.messages import ModelResponse, TextPart, ToolCallPart
 from pydantic_ai.models import ModelRequestContext, ModelRequestParameters
 from pydantic_ai.output import OutputContext
 from pydantic_ai.toolsets import AbstractToolset, FunctionToolset
@@ -30,11 +31,16 @@ def is_plumbing(tool: ToolDefinition) -> bool:
     return tool.tool_kind in _PLUMBING
 
 
+def as_made(call: ToolCall) -> ModelResponse:
+    return ModelResponse([*([TextPart(call.said)] if call.said else []), ToolCallPart(call.name, call.args)])
+
+
 @dataclass
 class Recording(AbstractCapability[Any]):
     """For one run of one agent. The agents that its tools call share its recorder."""
 
     recorder: Recorder
+    stateful_calls: Sequence[ToolCall] = ()
     offered: list[ToolDefinition] = field(default_factory=list)
 
     def get_ordering(self) -> CapabilityOrdering:
@@ -44,9 +50,20 @@ class Recording(AbstractCapability[Any]):
     async def before_model_request(self, ctx: Context, request_context: ModelRequestContext) -> ModelRequestContext:
         self.offered = request_context.model_request_parameters.function_tools
         self._require_guardable(request_context.model_request_parameters)
-        if call := self.recorder.scripted_call():
-            raise SkipModelRequest(ModelResponse([ToolCallPart(call.name, call.args)]))
+        await self._restore_deps(ctx)
+        if call := self.recorder.scripted_call({tool.name for tool in self.offered}):
+            raise SkipModelRequest(as_made(call))
         return request_context
+
+    async def _restore_deps(self, ctx: Context) -> None:
+        """Makes the earlier reads again, once, for what they set in the deps."""
+        calls, self.stateful_calls = self.stateful_calls, ()
+        for call in calls:
+            tool = _deps_reader(ctx, call.name)
+            if tool and tool.name == call.name and self.recorder.environment.may_run(call, reads_state=True):
+                # The model is shown the recorded result, whatever happens here.
+                with suppress(Exception):
+                    await tool.function_schema.call(tool.function_schema.validator.validate_python(call.args), ctx)
 
     async def prepare_model_request(self, ctx: Context, request_context: ModelRequestContext) -> ModelRequestContext:
         instruction = system_text(request_context.messages, request_context.model_request_parameters)
@@ -59,6 +76,8 @@ class Recording(AbstractCapability[Any]):
         tokens, ending = (response.usage.input_tokens, response.usage.output_tokens), finish_reason(response).value
         correction = (response.provider_details or {}).get(CLOCK_CORRECTION, 0)
         self.recorder.replied(name_of(request_context.model), tokens, None if ending == "STOP" else ending, correction)
+        if response.tool_calls:
+            self.recorder.leading_up(response.text or "")
         for call, result in response.native_tool_calls:
             self.recorder.calling(key := object(), call.tool_name, call.args_as_dict())
             self.recorder.returned(key, result.content)
@@ -80,7 +99,7 @@ class Recording(AbstractCapability[Any]):
         self, ctx: Context, *, call: ToolCallPart, tool_def: ToolDefinition, args: Any, error: Exception
     ) -> dict[str, Any]:
         made = self.recorder.calling(key := object(), call.tool_name, call.args_as_dict())
-        if self.recorder.guard.holds_placeholder(made):
+        if self.recorder.environment.holds_placeholder(made):
             # A placeholder is no valid address, and the model is not to blame for that.
             self.recorder.withhold(key)
         self.recorder.raised(key, describe(error))
@@ -92,8 +111,8 @@ class Recording(AbstractCapability[Any]):
         if is_plumbing(tool_def):
             return await handler(args)
         # A call comes here again once it is approved.
-        made = self.recorder.calling(key := _key(ctx, call), call.tool_name, call.args_as_dict())
-        if not self.recorder.guard.may_run(made, _reads_deps(ctx, tool_def)):
+        self.recorder.calling(key := _key(ctx, call), call.tool_name, call.args_as_dict())
+        if not self.recorder.may_run(key, _deps_reader(ctx, tool_def.name) is not None):
             return self.recorder.stand_in(key)
         try:
             result = await handler(args)
@@ -121,14 +140,14 @@ class Recording(AbstractCapability[Any]):
             return await handler(output)
         args = output_context.tool_call.args_as_dict() if output_context.tool_call else {"output": plain(output)}
         call = ToolCall(name=output_context.function_name or "output_function", args=args)
-        if self.recorder.guard.may_run(call):
+        if self.recorder.environment.may_run(call):
             return await handler(output)
         self.recorder.calling(key := object(), call.name, call.args)
         return self.recorder.stand_in(key)
 
     def _require_guardable(self, parameters: ModelRequestParameters) -> None:
         for tool in parameters.native_tools:
-            if tool.kind != "tool_search" and tool.unique_id not in self.recorder.guard.read_only:
+            if tool.kind != "tool_search" and tool.unique_id not in self.recorder.environment.read_only:
                 message = (
                     f"The agent has the built-in tool {tool.unique_id!r}, which its provider runs where no guard can "
                     f"stop it. If it changes nothing, add {tool.unique_id!r} to read_only_tools."
@@ -141,10 +160,12 @@ def _key(ctx: Context, call: ToolCallPart) -> tuple[object, ...]:
     return ctx.run_id, ctx.run_step, call.tool_call_id
 
 
-def _reads_deps(ctx: Context, tool: ToolDefinition) -> bool:
+def _deps_reader(ctx: Context, name: str) -> Tool[Any] | None:
+    """The tool of this name, if it is handed the run's deps."""
     leaves: list[AbstractToolset[Any]] = []
     for toolset in ctx.agent.toolsets if ctx.agent and ctx.deps is not None else ():
         toolset.apply(leaves.append)
     functions = [each for leaf in leaves if isinstance(leaf, FunctionToolset) for each in leaf.tools.values()]
     # A wrapping toolset may have put a prefix on the name.
-    return any(each.takes_ctx and tool.name.endswith(each.name) for each in functions)
+    fitting = [each for each in functions if each.takes_ctx and name.endswith(each.name)]
+    return max(fitting, key=lambda each: len(each.name), default=None)

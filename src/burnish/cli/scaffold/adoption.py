@@ -10,6 +10,7 @@ from typing import Any
 
 from burnish.agents.agent import Agent
 from burnish.cli.scaffold.discovery import FACTORY, Found, Module, files_in, read_module
+from burnish.core.candidate import Candidate
 from burnish.core.config import Config
 from burnish.core.errors import InputError
 from burnish.core.records import parse
@@ -67,7 +68,7 @@ def adopt(found: Found, path: Path, modules: list[Module], prompt_file: Path | N
                 f"{found.file}: {found.variable} has no instruction that is plain text. "
                 "Save its first prompt in a file, and pass --prompt FILE."
             )
-        agent = project.source.build(prompt)
+        agent = project.source.build(Candidate.of(prompt))
         tools = [tool for tool in asyncio.run(project.runner.tools(agent)) if not tool.may_run]
     # Pydantic AI names an unnamed agent after its variable.
     name = app_name or (found.variable if agent.name == "agent" and found.variable != FACTORY else agent.name)

@@ -19,8 +19,8 @@ def copy_example(name: str, target: Path) -> Path:
     files = {
         place / file.name: file
         for place, folder in ((Path(), source), (Path("eval"), shipped("eval") / name))
-        for file in folder.iterdir()
-        if file.suffix in (".py", ".txt", ".json")
+        for file in folder.glob("*")
+        if file.suffix in (".py", ".txt", ".json", ".jsonl")
     }
     if taken := [target / path for path in files if (target / path).exists()]:
         raise InputError(f"{taken[0]} already exists. Choose an empty folder.")

@@ -13,13 +13,15 @@ from burnish.cloud.unattended.executions import Refusal, refusal_name
 from burnish.cloud.unattended.lease import Lease
 from burnish.core.errors import BudgetError, ConflictError, InputError, ServiceError
 from burnish.core.progress import log
-from burnish.core.records import Stored, digest
+from burnish.core.records import Stored, StoredV2, digest
 from burnish.core.session import Session
-from burnish.core.store import create, load, update
-from burnish.cycle.estimate import Estimator
+from burnish.core.store import update
+from burnish.cycle.checks import require_worth_starting
+from burnish.cycle.input import redacted_sessions, tools_in
 from burnish.cycle.journal import START, Journal
 from burnish.cycle.records import CycleOptions, Sessions, Start
 from burnish.cycle.stages import Stages
+from burnish.scoring.kept import score_once
 from burnish.scoring.report import QualityReport, quality_report
 from burnish.scoring.verdict import Verdict
 from burnish.wiring.project import Project
@@ -29,14 +31,8 @@ _SESSION_KEYS = "session_keys"
 _USABLE_SHARE_OF_CLAIM = 0.85
 
 
-class Verdicts(Stored):
+class Verdicts(StoredV2):
     verdicts: list[Verdict]
-
-
-class _KeptVerdict(Stored):
-    verdict: Verdict
-    session: Session
-    """Its ids alone. A canary stores no session, and erasing a user has to find their verdicts."""
 
 
 class _SessionKeys(Stored):
@@ -53,7 +49,7 @@ def evaluate_quality(deployment: Deployment, message: Message) -> None:
         with deployment.claim(journal, "sessions"):
             journal.write("sessions", _sample(deployment, journal, lease))
     sessions = journal.require("sessions", Sessions).sessions
-    if not journal.has("quality") and _is_refused(deployment, journal, lease, len(sessions)):
+    if not journal.has("quality") and _is_refused(deployment, journal, lease, sessions):
         # Straight to the workflow, which fails with the reason.
         deployment.publish("failures-extracted", Message(cycle_id=message.cycle_id))
         return
@@ -75,7 +71,7 @@ def judge_batch(deployment: Deployment, message: Message) -> None:
     if not journal.read(f"judged/{number}", Verdicts):
         with deployment.claim(journal, f"judge_{number}"):
             with deployment.project(journal.ledger, f"judge_{number}") as project:
-                verdicts = asyncio.run(judge_each_once(project, batch.sessions, deployment.settings.claim_seconds))
+                verdicts = asyncio.run(score_in_time(project, batch.sessions, deployment.settings.claim_seconds))
             journal.write(f"judged/{number}", Verdicts(verdicts=verdicts))
     batches = _numbers(deployment, journal, "batches")
     if batches <= _numbers(deployment, journal, "judged"):
@@ -92,34 +88,22 @@ def extract_failures(deployment: Deployment, message: Message) -> None:
         deployment.publish("failures-extracted", Message(cycle_id=message.cycle_id))
 
 
-async def judge_each_once(project: Project, sessions: Sequence[Session], claim_seconds: float) -> list[Verdict]:
-    """A canary, a measurement, a cycle and a cycle started by hand can all draw one session. They share its verdict."""
-    keys = [f"verdicts/{digest([session, project.judge.name])}.json" for session in sessions]
-    known = {key: kept.verdict for key in keys if (kept := load(project.store, key, _KeptVerdict))}
-    new = {key: session for key, session in zip(keys, sessions, strict=True) if key not in known}
+async def score_in_time(project: Project, sessions: Sequence[Session], claim_seconds: float) -> list[Verdict]:
     # A function runs on after its timeout, so it has to stop by itself while its claim holds.
     seconds = claim_seconds * _USABLE_SHARE_OF_CLAIM
+    # A batch may need the model for one session only. That one failing must not stop the cycle.
+    scoring = score_once(project.store, project.panel, sessions, require_a_reply=False)
     try:
-        # A batch may need the model for one session only. That one failing must not stop the cycle.
-        judging = project.judge.judge_all(list(new.values()), require_a_reply=False)
-        verdicts = await asyncio.wait_for(judging, seconds)
+        return await asyncio.wait_for(scoring, seconds)
     except TimeoutError as error:
         raise ServiceError(f"Judging took over {seconds:.0f} seconds. The next delivery goes on from here.") from error
-    for (key, session), verdict in zip(new.items(), verdicts, strict=True):
-        known[key] = verdict
-        if verdict.passed is not None:
-            ids = Session(session_id=session.session_id, user_id=session.user_id, turns=[])
-            create(project.store, key, _KeptVerdict(verdict=verdict, session=ids))
-    return [known[key] for key in keys]
 
 
 def mark_processed(deployment: Deployment, journal: Journal) -> None:
     """Only at a cycle's end, so that a failed one's sessions are drawn again. So are those that met an outage."""
     keys = journal.require(_SESSION_KEYS, _SessionKeys).keys
-    sessions, verdicts = (
-        journal.require("sessions", Sessions).sessions,
-        journal.require("quality", QualityReport).verdicts,
-    )
+    sessions = journal.require("sessions", Sessions).sessions
+    verdicts = journal.require("quality", QualityReport).verdicts
     judged = {
         key: (session, verdict)
         for session, verdict in zip(sessions, verdicts, strict=True)
@@ -144,7 +128,9 @@ def _sample(deployment: Deployment, journal: Journal, lease: Lease) -> Sessions:
         options = CycleOptions(eval_only=request.eval_only, traffic_count=count, sources=[source])
         start = journal.write(START, Start(version=project.registry.live().version, options=options))
         logged = deployment.warehouse.sample(count, start.version, request.lookback_hours, lease.started_by == "hand")
-        sessions = list(map(project.redactor.session, logged))
+        sessions = redacted_sessions(project, logged).sessions
+        if tools := tools_in(project, logged):
+            journal.write("tools", tools)
     keys = dict(zip(map(_name, sessions), map(deployment.warehouse.key_of, logged), strict=True))
     # Not written once, because an earlier try may have drawn other sessions and died before it stored them.
     update(deployment.store, _keys_file(journal), _SessionKeys, lambda _: _SessionKeys(keys=keys))
@@ -152,15 +138,12 @@ def _sample(deployment: Deployment, journal: Journal, lease: Lease) -> Sessions:
     return Sessions(sessions=sessions)
 
 
-def _is_refused(deployment: Deployment, journal: Journal, lease: Lease, sessions: int) -> bool:
+def _is_refused(deployment: Deployment, journal: Journal, lease: Lease, sessions: Sequence[Session]) -> bool:
     """What would stop a release, or a budget too small to reach one, comes out before the first model call."""
     start = journal.require(START, Start)
     try:
         with deployment.project(journal.ledger, "sessions") as project:
-            if not start.options.eval_only:
-                project.require_releasable()
-            estimator = Estimator(project, project.registry.get(start.version).text)
-            estimator.cycle(start.options, sessions).require_affordable()
+            require_worth_starting(project, start, len(sessions), sessions)
     except (InputError, ConflictError, BudgetError) as error:
         journal.write(refusal_name(lease), Refusal(reason=str(error)))
     return journal.has(refusal_name(lease))

@@ -6,7 +6,7 @@ from burnish.cloud.pubsub import Message
 from burnish.cloud.unattended.awaited import ENDING, awaited_measure, unrecorded_ending
 from burnish.cloud.unattended.claims import BusyError
 from burnish.cloud.unattended.deployment import Deployment
-from burnish.cloud.unattended.judging import judge_each_once
+from burnish.cloud.unattended.judging import score_in_time
 from burnish.cloud.unattended.steps import cycle_row
 from burnish.cloud.unattended.watching import look_at_canary
 from burnish.core.errors import OutOfTime
@@ -58,7 +58,7 @@ def _measure(deployment: Deployment, journal: Journal, version: int) -> None:
             logged = deployment.warehouse.sample_served_by(version, deployment.config.measure_count)
             journal.write("live_sessions", Sessions(sessions=list(map(project.redactor.session, logged))))
         sessions = journal.require("live_sessions", Sessions).sessions
-        verdicts = asyncio.run(judge_each_once(project, sessions, settings.claim_seconds))
+        verdicts = asyncio.run(score_in_time(project, sessions, settings.claim_seconds))
         after = quality_report(sessions, verdicts, deployment.config.limits)
         before = CycleState(journal, deployment.config).quality
         row = cycle_row(deployment, journal)

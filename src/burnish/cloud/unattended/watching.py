@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from burnish.cloud.unattended.claims import claimed
 from burnish.cloud.unattended.deployment import Deployment
-from burnish.cloud.unattended.judging import judge_each_once
+from burnish.cloud.unattended.judging import score_in_time
 from burnish.core.errors import BudgetError, OutOfTime, ServiceError
 from burnish.core.progress import log
 from burnish.core.session import Session
@@ -48,7 +48,7 @@ class _Judging:
         self.has_advanced = True
         sessions = list(map(self.project.redactor.session, self.deployment.warehouse.read(listed)))
         try:
-            verdicts = await judge_each_once(self.project, sessions, self.deployment.settings.claim_seconds / 2)
+            verdicts = await score_in_time(self.project, sessions, self.deployment.settings.claim_seconds / 2)
         except ServiceError as error:
             # Errors and limits need no model, so the look goes on without it.
             log.error("The canary's quality is not being judged. %s", error, extra={"event": "cycle_failed"})

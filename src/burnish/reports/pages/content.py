@@ -5,8 +5,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from burnish.agents.evaluation import Trial
-from burnish.core.records import Record, Stored, now
+from burnish.core.records import Record, StoredV2, now
 from burnish.core.session import Session
 from burnish.core.spending import Spending
 from burnish.cycle.records import CycleOutcome
@@ -14,6 +13,7 @@ from burnish.scoring.calibration import Correction
 from burnish.scoring.causes import Cluster
 from burnish.scoring.metrics import Metrics
 from burnish.scoring.statistics import Rate
+from burnish.scoring.trial import Trial
 from burnish.scoring.verdict import Verdict
 
 Basis = Literal["held_out", "fresh", "traffic"]
@@ -49,7 +49,7 @@ class Tried(Record):
     note: str
 
 
-class RunContent(Stored):
+class RunContent(StoredV2):
     kind: Literal["cycle", "gate", "report"]
     app_name: str
     run_id: str = ""

@@ -158,12 +158,14 @@ def _of_gate(record: GateRecord) -> dict[str, Any]:
         else [],
         "categories": [
             Category(
-                name=name, before=pass_rate(each.working for each in group), after=pass_rate(map(_works_now, group))
+                name=name,
+                before=pass_rate(each.working for each in group),
+                after=pass_rate(each.works_now for each in group),
             )
             for name, group in sorted(by_category.items(), key=lambda item: (min(_gain(item[1]), 0), -len(item[1])))
         ],
         "compared": len(cases),
-        "fixed": changes({case.case_id for case in cases if _works_now(case) and not case.working}, (False, True)),
+        "fixed": changes({case.case_id for case in cases if case.works_now and not case.working}, (False, True)),
         "lost": changes({case.case_id for case in cases if case.lost}, (True, False)),
         "failed_pinned": [Change(live=None, candidate=trial) for trial in pinned.values()],
         "knowledge_gaps": with_gaps([], record.incumbent_trials),
@@ -173,12 +175,8 @@ def _of_gate(record: GateRecord) -> dict[str, Any]:
     }
 
 
-def _works_now(case: Comparison) -> bool:
-    return 2 * case.after > len(case.scored)
-
-
 def _gain(cases: Sequence[Comparison]) -> int:
-    return sum(_works_now(case) - case.working for case in cases)
+    return sum(case.works_now - case.working for case in cases)
 
 
 def _gate_record(store: Store, version: PromptVersion) -> GateRecord | None:

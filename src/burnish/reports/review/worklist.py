@@ -6,7 +6,7 @@ from burnish.core.session import Label, Session
 from burnish.core.store import Store
 from burnish.cycle.journal import Journal, cycle_ids
 from burnish.cycle.records import Sessions
-from burnish.scoring import rules
+from burnish.scoring.combining import unreadable
 from burnish.scoring.doubt import doubt
 from burnish.scoring.label_file import LabelFile
 from burnish.scoring.picking import picks
@@ -74,4 +74,4 @@ class Worklist:
 
 def _can_be_labelled(session: Session) -> bool:
     """An erased session has no messages."""
-    return not rules.unreadable(session) and any(turn.user.strip() for turn in session.turns)
+    return not unreadable(session) and any(turn.user.strip() for turn in session.turns)

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+from burnish.cases.checks import RUBRIC, Checks, comparable
 from burnish.core.session import Session, ToolCall, Turn
-from burnish.scoring.contracts.contract import RUBRIC, Expectations, comparable, counted_calls
+from burnish.scoring.contracts.contract import counted_calls
 
 
 @dataclass(frozen=True)
@@ -66,8 +67,9 @@ class CheckedRun:
         return Problem(reason, proven=self.is_whole and not self.withheld)
 
     def has(self, reason: str) -> Problem:
-        # After a withheld call the agent is coping with a fault that we caused.
-        return Problem(reason, proven=not self.withheld)
+        # An agent that goes on after a withheld call is coping with a fault that we caused.
+        went_on = any(call.withheld and (turn.answer or call.result) for turn in self.turns for call in turn.tool_calls)
+        return Problem(reason, proven=not went_on)
 
 
 _NO_ANSWER = Problem("There is no answer to look in.", proven=False)
@@ -138,7 +140,7 @@ _CHECKS: dict[str, Callable[[CheckedRun, Any], Problem | None]] = {
 }
 
 
-def problems(run: CheckedRun, expectations: Expectations) -> dict[str, Problem]:
+def problems(run: CheckedRun, expectations: Checks) -> dict[str, Problem]:
     """By key of `eval`, for every check but the rubric."""
     found = {key: _CHECKS[key](run, value) for key, value in expectations.stated.items() if key != RUBRIC}
     return {key: problem for key, problem in found.items() if problem}

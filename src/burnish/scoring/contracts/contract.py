@@ -3,71 +3,23 @@
 import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
-from pydantic import BeforeValidator, ConfigDict, Field, WithJsonSchema, model_validator
+from pydantic import ConfigDict, model_validator
 
-from burnish.cases.case import Texts
+from burnish.cases.checks import Checks, Count, comparable
 from burnish.core.config import Name, OptionalName
 from burnish.core.errors import InputError
 from burnish.core.files import read_json
 from burnish.core.records import Authored, Stored, parse, without_schema
 from burnish.core.session import CONTROL_TOOLS
-from burnish.core.text import fold
 
 DEFAULT_FILE = Path("prompt_eval.json")
-RUBRIC = "judge_rubric"
 MAX_CONTRACTS = 1000
-MAX_LIST_ITEMS = 200
 _VERSION = re.compile(r"v?([0-9]{1,18})(?:\.0)?", re.IGNORECASE)
 
 
-def _not_a_flag(value: Any) -> Any:
-    if isinstance(value, bool):
-        raise ValueError("expected a number")
-    return value
-
-
-Count = Annotated[int, Field(ge=0), BeforeValidator(_not_a_flag)]
-Ceiling = Annotated[int, Field(gt=0), BeforeValidator(_not_a_flag)]
-Duration = Annotated[float, Field(gt=0, allow_inf_nan=False), BeforeValidator(_not_a_flag)]
-_TEXTS_AS_WRITTEN = {"type": ["array", "string", "null"], "items": {"type": "string"}, "maxItems": MAX_LIST_ITEMS}
-Items = Annotated[Texts, Field(max_length=MAX_LIST_ITEMS), WithJsonSchema(_TEXTS_AS_WRITTEN)]
-
-
-def comparable(text: str) -> str:
-    """Equal for texts that differ only in case, character width or the kind of white space."""
-    return " ".join(fold(text).split())
-
-
-class Expectations(Authored):
-    contains: Items = Field(default_factory=list)
-    """The answer has every one of these texts, whatever their case and spacing."""
-    not_contains: Items = Field(default_factory=list)
-    """The answer has none of these texts."""
-    max_model_requests: Ceiling | None = None
-    """The most model requests in a run."""
-    min_tool_calls: Count | None = None
-    """The fewest tool calls in a run. Hand-overs between agents do not count."""
-    max_tool_calls: Count | None = None
-    """The most tool calls in a run."""
-    required_tools: Items = Field(default_factory=list)
-    """Each of these tools is called."""
-    forbidden_tools: Items = Field(default_factory=list)
-    """None of these tools is called or attempted."""
-    tool_order: Items = Field(default_factory=list)
-    """These tools are called in this order. Other calls may come between."""
-    max_tokens: Ceiling | None = None
-    """The most tokens in a run."""
-    max_latency_ms: Duration | None = None
-    """The longest run, in milliseconds."""
-    judge_rubric: Name | None = None
-    """A standard that a judge model must find the answer to meet."""
-
-    @property
-    def stated(self) -> dict[str, Any]:
-        return {key: value for key, value in self if value not in (None, [])}
-
+class Expectations(Checks):
     @model_validator(mode="after")
     def _can_be_met_and_broken(self) -> "Expectations":
         if not self.stated:

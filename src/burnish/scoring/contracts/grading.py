@@ -2,12 +2,12 @@
 
 from typing import Any
 
+from burnish.cases.checks import RUBRIC
 from burnish.core.errors import BudgetError, ServiceError
 from burnish.models.calls import Caller, UnusableReply
 from burnish.models.meter import RefusedRequest
 from burnish.privacy import Redactor
 from burnish.scoring.contracts.checks import CheckedRun
-from burnish.scoring.contracts.contract import RUBRIC
 from burnish.scoring.contracts.holding import Held
 from burnish.scoring.contracts.result import Result
 from burnish.scoring.rubric import grade

@@ -2,11 +2,12 @@
 
 import math
 
+from burnish.cases.checks import RUBRIC
 from burnish.core.records import Record
 from burnish.core.session import Session
 from burnish.privacy import Redactor
 from burnish.scoring.contracts.checks import CheckedRun, problems
-from burnish.scoring.contracts.contract import RUBRIC, Contract
+from burnish.scoring.contracts.contract import Contract
 from burnish.scoring.contracts.result import Result, Status
 
 

@@ -2,10 +2,11 @@
 
 from collections.abc import Callable
 
+from burnish.cases.checks import RUBRIC
 from burnish.core.progress import log, track
 from burnish.models.calls import Caller
 from burnish.privacy import Redactor
-from burnish.scoring.contracts.contract import RUBRIC, read_contracts
+from burnish.scoring.contracts.contract import read_contracts
 from burnish.scoring.contracts.grading import graded
 from burnish.scoring.contracts.result import CheckReport
 from burnish.scoring.contracts.traces import Selection, hold_trace

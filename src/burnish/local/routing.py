@@ -3,12 +3,12 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from burnish.agents.evaluation import Trial
 from burnish.core.session import ToolCall
 from burnish.core.text import leaves, stem, topic_stems, topic_words
 from burnish.core.tools import ToolSignature
 from burnish.optimize.result_index import ToolResultIndex
 from burnish.optimize.teacher import Lesson
+from burnish.scoring.trial import Trial
 
 ROUTING = "When you call a tool:"
 CONTRASTS = "Tools that are easily confused:"
@@ -64,7 +64,7 @@ def _route(call: ToolCall, tools: Sequence[ToolSignature]) -> str | None:
     return f"the tool is {tool.name}" + (f" and {arguments}" if fixed else "")
 
 
-def routing(lessons: Sequence[Lesson], tools: Sequence[ToolSignature], leads: ToolResultIndex) -> str:
+def routing(lessons: Sequence[Lesson], tools: Sequence[ToolSignature], results: ToolResultIndex) -> str:
     """For each call, the words that led the teacher to it and then the subjects of its result, if they fit no other."""
     cues: dict[str, dict[str, None]] = defaultdict(dict)
     for lesson in lessons:
@@ -73,7 +73,7 @@ def routing(lessons: Sequence[Lesson], tools: Sequence[ToolSignature], leads: To
                 vouched = _tools_own_stems(call, next(tool for tool in tools if tool.name == call.name))
                 asked = topic_words(lesson.case.question)
                 cues[route].update((word, None) for word in asked if word.isalpha() and stem(word) in vouched)
-    for call, subjects in leads.subjects():
+    for call, subjects in results.subjects():
         if route := _route(call, tools):
             cues[route].update(dict.fromkeys(subjects))
     lines = []

@@ -1,4 +1,4 @@
-"""Importing the user's agent as its own project would, whatever the layout."""
+"""Importing the owner's code as its own project would, whatever the layout."""
 
 import importlib
 import importlib.util
@@ -16,8 +16,8 @@ from burnish.core.records import digest
 _EXTRAS = {"litellm": "litellm", "pydantic_ai": "pydantic-ai"}
 
 
-def import_agent_module(name: str, folder: Path) -> ModuleType:
-    """`name` is a module's name, or the path of a `.py` file under `folder`."""
+def import_owners_module(name: str, folder: Path, key: str = "agent_module") -> ModuleType:
+    """`name` is a module's name, or the path of a `.py` file under `folder`. `key` says what it is, in an error."""
     _search_first(folder)
     try:
         if name.endswith(".py") and (file := folder / name).is_file():
@@ -32,14 +32,14 @@ def import_agent_module(name: str, folder: Path) -> ModuleType:
         raise
     except (Exception, SystemExit) as error:
         raise InputError(
-            f"Cannot import agent_module {name!r} from {folder}{place_of(error)}: {describe(error)}{_remedy(error)}"
+            f"Cannot import {key} {name!r} from {folder}{place_of(error)}: {describe(error)}{_remedy(error)}"
         ) from error
 
 
 def place_of(error: BaseException) -> str:
     """The innermost line of the user's own code."""
     frames = traceback.extract_tb(error.__traceback__)[1:]
-    ours = ("site-packages", "<frozen", sysconfig.get_path("stdlib"), str(Path(__file__).parent))
+    ours = ("site-packages", "<frozen", sysconfig.get_path("stdlib"), str(Path(__file__).parents[1]))
     theirs = [frame for frame in frames if not any(mark in frame.filename for mark in ours)]
     return f" ({theirs[-1].filename}, line {theirs[-1].lineno})" if theirs else ""
 

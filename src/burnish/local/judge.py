@@ -6,11 +6,13 @@ from burnish.core.session import Session, Usefulness
 from burnish.core.text import numbers, topic_words
 from burnish.local.claims import claims
 from burnish.local.grounding import Support, measure, unknown_words
-from burnish.models.calls import Caller
+from burnish.models.calls import Caller, UnusableReply
 from burnish.scoring import rules
+from burnish.scoring.asides import without_asides
 from burnish.scoring.evidence import Excerpts, one_line, results_of, sources
 from burnish.scoring.refusals import refuses
-from burnish.scoring.verdict import Verdict
+from burnish.scoring.scorer import JUDGE_REVISION, Context
+from burnish.scoring.verdict import Source, Verdict
 
 _YES_OR_NO = "You check a support agent's replies. Reply with Yes or No."
 _CORRECT = "Is the reply a correct answer to the question, according to the reference?"
@@ -29,10 +31,52 @@ _EARLIER = 160
 
 
 @dataclass(frozen=True)
-class LocalGrader:
-    caller: Caller
+class LocalJudge:
+    """The rules and the small models are one judge here, because neither is good enough alone."""
 
-    async def grade(self, session: Session, turns: range, reference: str | None, grounding_only: bool) -> Verdict:
+    caller: Caller
+    source: Source = "local"
+
+    @property
+    def name(self) -> str:
+        return f"{self.caller.model.model}@{JUDGE_REVISION}"
+
+    async def score(self, context: Context) -> Verdict | None:
+        """It cannot tell whether a proposed call is right."""
+        if context.proposed:
+            return None
+        session, case = without_asides(context.session), context.case
+        for index in context.turns:
+            if verdict := rules.plain_fault(session, index, case):
+                verdict = verdict.model_copy(update={"turn": index})
+                return await self._explained(verdict, session) if verdict.declined else verdict
+        verdict = await self._graded(session, context)
+        scores = {name: score.model_copy(update={"by": self.source}) for name, score in verdict.scores.items()}
+        verdict = verdict.model_copy(update={"scores": scores})
+        # The teacher needs to know whether a wrong answer could have been right.
+        is_in_doubt = verdict.passed is False and (verdict.declined or case) and not context.grounding_only
+        return await self._explained(verdict, session) if is_in_doubt else verdict
+
+    async def _graded(self, session: Session, context: Context) -> Verdict:
+        reference = context.case.reference if context.case else None
+        for index in context.turns:
+            if invention := rules.invented_detail(session, index):
+                # The model still says how useful the answer would have been.
+                verdict = await self._grade_turn(session, index, reference, context.grounding_only)
+                found = verdict.model_dump(exclude={"scores"})
+                return Verdict(**found | {"grounding": "ungrounded", "reason": invention})
+        return await self._grade(session, context.turns, reference, context.grounding_only)
+
+    async def _explained(self, failure: Verdict, session: Session) -> Verdict:
+        if not any(call.is_evidence for call in session.turns[failure.turn].tool_calls):
+            return failure
+        try:
+            return failure.model_copy(update={"answerable": await self._answerable(session, failure.turn)})
+        except UnusableReply:
+            # A failure stands when the model cannot say what caused it.
+            return failure
+
+    async def _grade(self, session: Session, turns: range, reference: str | None, grounding_only: bool) -> Verdict:
         riskiest = sorted(turns[:-1], key=lambda index: -len(unknown_words(session, index)))[: _MAX_TURNS - 1]
         for index in [*sorted(riskiest), turns[-1]]:
             verdict = await self._grade_turn(session, index, reference, grounding_only)
@@ -43,13 +87,9 @@ class LocalGrader:
         reason = f"The rules found no fault in {len(turns)} answers, nor the model in the {_MAX_TURNS} that it read."
         return verdict.model_copy(update={"reason": reason})
 
-    async def answerable(self, session: Session, index: int) -> bool:
+    async def _answerable(self, session: Session, index: int) -> bool:
         results = Excerpts(results_of(session, index)).about(_topic(session, index), _REFERENCE)
         return await self._answers(results, session, index) >= _PERHAPS
-
-    async def out_of_scope(self, session: Session, index: int) -> bool:
-        """Never. A small model calls many fair questions unrelated, which would hide them from the optimizer."""
-        return False
 
     async def _grade_turn(self, session: Session, index: int, reference: str | None, grounding_only: bool) -> Verdict:
         evidence = Excerpts(sources(session, index, reference))
@@ -98,7 +138,7 @@ class LocalGrader:
         if correct >= 0.5:
             # "You have 5 days left", from "up to 5 days roll over", has the right words and fools the question above.
             borrowed = evidence.fits(_REFERENCE) and any(map(numbers, support.doubted))
-            if borrowed and await self.answerable(session, index) is False:
+            if borrowed and await self._answerable(session, index) is False:
                 return "unhelpful", "The reply gives a figure, but the tool results do not answer the question."
             return "meaningful", f"The answer follows from the evidence (p={correct:.2f})."
         if correct < _PERHAPS:

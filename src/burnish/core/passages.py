@@ -1,10 +1,12 @@
-"""A prompt as paragraphs, lines and sentences."""
+"""A prompt as sentences and locked sections."""
 
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from burnish.core.text import fold, sentences
+
+_LIST_MARKER = re.compile(r"(?:[-*•]|\d{1,2}[.)])[ \t]+")
 
 
 @dataclass(frozen=True)
@@ -17,14 +19,6 @@ class Passage:
         return any(other.start < self.end and self.start < other.end for other in others)
 
 
-def passages(prompt: str) -> list[Passage]:
-    """Paragraphs, then lines, then sentences. No stretch of text is listed twice."""
-    spans = [match.span() for match in re.finditer(r"\S.*(?:\n[ \t]*\S.*)*", prompt)]
-    spans += [match.span() for match in re.finditer(r"\S.*", prompt)]
-    found = [Passage(start, start + len(text := prompt[start:end].rstrip()), text) for start, end in spans]
-    return list(dict.fromkeys([*found, *sentence_passages(prompt)]))
-
-
 def sentence_passages(prompt: str) -> list[Passage]:
     """Sentences, each whole even where the prompt is wrapped to a fixed width."""
     unwrapped = re.sub(r"(?<=[^\s.!?:])\n(?=[ \t]*[a-z\"'(])|(?<=[^\n]{59}[\w,])\n(?=[ \t]*[^\W\d])", " ", prompt)
@@ -32,6 +26,9 @@ def sentence_passages(prompt: str) -> list[Passage]:
     for sentence in sentences(unwrapped):
         start = unwrapped.index(sentence, position)
         position = start + len(sentence)
+        # The number of a list's item belongs to its first sentence.
+        if found and _LIST_MARKER.fullmatch(prompt, found[-1].start, start):
+            start = found.pop().start
         found.append(Passage(start, position, prompt[start:position]))
     return found
 
@@ -42,14 +39,12 @@ def locked_sections(prompt: str) -> list[Passage]:
     return [Passage(match.start(), match.start() + len(text := match[0].rstrip()), text) for match in found]
 
 
-def without(prompt: str, removed: Sequence[Passage], replacement: str = "") -> str:
-    """The prompt less some passages. `replacement` goes where the last of them was."""
-    for order, passage in enumerate(sorted(removed, key=lambda passage: -passage.start)):
-        before, after = prompt[: passage.start], prompt[passage.end :]
-        if order == 0 and replacement:
-            prompt = before + replacement + after
-            continue
-        after = after.lstrip(" \t")
+def without(prompt: str, removed: Sequence[Passage]) -> str:
+    """The prompt less some passages. The rest of a list's item keeps its marker."""
+    for passage in sorted(removed, key=lambda passage: -passage.start):
+        before, after = prompt[: passage.start], prompt[passage.end :].lstrip(" \t")
+        if after[:1] not in ("", "\n") and (marker := _LIST_MARKER.match(passage.text)):
+            before += marker[0]
         if after[:1] in ("", "\n"):
             before = before.rstrip(" \t")
             if before.endswith("\n"):
@@ -60,3 +55,9 @@ def without(prompt: str, removed: Sequence[Passage], replacement: str = "") -> s
 
 def flatten(text: str) -> str:
     return " ".join(fold(text).split())
+
+
+def wording(sentence: str) -> str:
+    """Equal for sentences that differ only in case, spacing or a list's marker."""
+    text = flatten(sentence)
+    return text[marker.end() :] if (marker := _LIST_MARKER.match(text)) else text

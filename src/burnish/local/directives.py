@@ -1,8 +1,9 @@
-"""Ways of telling an agent to use its tools first. The teacher and the `edits` optimizer share them."""
+"""Ways of telling an agent to use its tools first. They are worded for a small model."""
 
 from collections.abc import Sequence
 
 from burnish.core.tools import ToolSignature
+from burnish.optimize.changes import Wording
 
 FOLLOW_THE_ID = (
     "If a result does not state what was asked, your next reply must be another tool call, with an id from that "
@@ -23,3 +24,6 @@ def directives(tools: Sequence[ToolSignature]) -> list[str]:
         f"Once the tool has returned, answer briefly from its result. {_NO_GUESSING}",
         f"Always call the tool that fits the question first{listed}, and answer from its result. {_NO_GUESSING}",
     ]
+
+
+WORDING = Wording(directives, goes_first=True)

@@ -1,0 +1,114 @@
+"""An agent with no code: a model, a prompt and the tools' schemas. No tool ever runs."""
+
+from collections.abc import AsyncIterator, Collection, Mapping, Sequence
+from contextlib import asynccontextmanager
+from typing import Any
+
+from google.adk.models.base_llm import BaseLlm
+from google.adk.models.llm_request import LlmRequest
+from google.adk.models.llm_response import LlmResponse
+from google.adk.utils.content_utils import SKIP_THOUGHT_SIGNATURE_VALIDATOR
+from google.genai import types
+
+from burnish.agents.agent import MAX_MODEL_CALLS_PER_RUN, Conversation
+from burnish.agents.recorder import Recorder, is_replayable, result_of
+from burnish.core.session import ToolCall
+from burnish.core.tools import ToolSignature
+from burnish.models.calls import stop_reason, token_counts, visible_text
+from burnish.models.traits import CLOCK_CORRECTION
+from burnish.template import fill
+
+_NO_SUCH_TOOL = "The agent has no such tool."
+
+
+class ModelAgent:
+    """It has a loop of its own because ADK adds to the prompt, and the prompt that is tested must be the one served."""
+
+    def __init__(self, name: str, prompt: str, model: BaseLlm, signatures: Sequence[ToolSignature]) -> None:
+        self.name, self.description = name, ""
+        self.prompt, self.model, self.signatures = prompt, model, signatures
+        self.models = [model]
+        self.own_models: set[str] = set()
+
+    def require_guardable(self, read_only: Collection[str]) -> None:
+        """It has nothing that could act."""
+
+    @asynccontextmanager
+    async def connected(self) -> AsyncIterator[None]:
+        yield
+
+    async def tools(self, read_only: Collection[str], state: Mapping[str, Any]) -> list[ToolSignature]:
+        return [tool.model_copy(update={"may_run": tool.name in read_only}) for tool in self.signatures]
+
+    async def answer(self, conversation: Conversation, recorder: Recorder) -> None:
+        contents: list[types.Content] = []
+        for turn in conversation.history:
+            contents.append(types.UserContent(turn.user or " "))
+            for earlier in filter(is_replayable, turn.tool_calls):
+                asked = self._as_made(earlier, len(contents))
+                contents += [asked, _results([(_calls_in(asked)[0], result_of(earlier))])]
+            contents += [types.ModelContent(turn.answer)] if turn.answer else []
+        contents.append(types.UserContent(conversation.message))
+        names = {tool.name for tool in self.signatures}
+        while not recorder.ended:
+            if given := recorder.scripted_call(None):
+                reply = self._as_made(given, len(contents))
+            elif len(recorder.models) == MAX_MODEL_CALLS_PER_RUN:
+                recorder.stopped = f"over {MAX_MODEL_CALLS_PER_RUN} model calls"
+                return
+            else:
+                reply = await self._reply(fill(self.prompt, conversation.state), contents, recorder)
+            if not (calls := _calls_in(reply)):
+                recorder.answered(visible_text(reply))
+                return
+            recorder.leading_up(visible_text(reply))
+            results = []
+            for call in calls:
+                exists = bool(given) or call.name in names
+                recorder.calling(key := object(), call.name or "", call.args or {}, exists)
+                if not exists:
+                    recorder.raised(key, _NO_SUCH_TOOL)
+                results.append((call, recorder.stand_in(key) if exists else {"error": _NO_SUCH_TOOL}))
+            contents += [reply, _results(results)]
+
+    async def _reply(self, instruction: str, contents: list[types.Content], recorder: Recorder) -> types.Content:
+        declared = [
+            types.FunctionDeclaration(
+                name=tool.name, description=tool.description, parameters_json_schema=tool.parameters or None
+            )
+            for tool in self.signatures
+        ]
+        tools = [types.Tool(function_declarations=declared)] if declared else None
+        config = types.GenerateContentConfig(system_instruction=instruction, tools=tools)
+        request = LlmRequest(model=self.model.model, contents=list(contents), config=config)
+        recorder.requesting(self.model.model, instruction)
+        recorder.screen(request)
+        try:
+            responses = [response async for response in self.model.generate_content_async(request)]
+        except Exception as error:
+            recorder.model_failed(self.model.model, error)
+            raise
+        response = responses[-1] if responses else LlmResponse(error_code="EMPTY")
+        correction = (response.custom_metadata or {}).get(CLOCK_CORRECTION, 0)
+        recorder.replied(self.model.model, token_counts(response), stop_reason(response), correction)
+        return response.content or types.Content(role="model")
+
+    def _as_made(self, call: ToolCall, number: int) -> types.Content:
+        part = types.Part(function_call=types.FunctionCall(id=f"call_{number}", name=call.name, args=call.args))
+        if self.model.model.startswith("gemini"):
+            part.thought_signature = SKIP_THOUGHT_SIGNATURE_VALIDATOR
+        return types.ModelContent([types.Part(text=call.said), part] if call.said else [part])
+
+
+def _calls_in(content: types.Content) -> list[types.FunctionCall]:
+    return [part.function_call for part in content.parts or [] if part.function_call]
+
+
+def _results(results: Sequence[tuple[types.FunctionCall, Any]]) -> types.Content:
+    responses = [
+        types.FunctionResponse(
+            id=call.id, name=call.name, response=result if isinstance(result, dict) else {"result": result}
+        )
+        for call, result in results
+    ]
+    return types.UserContent([types.Part(function_response=response) for response in responses])

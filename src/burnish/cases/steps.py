@@ -1,0 +1,115 @@
+"""Cutting a conversation into step cases. Each keeps it up to a step, and asks a candidate what comes next."""
+
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import takewhile
+
+from burnish.cases.case import Case, LoggedStep
+from burnish.cases.split import conversation_key, main_turn
+from burnish.core.outage import reports_an_outage
+from burnish.core.records import digest
+from burnish.core.session import CONTROL_TOOLS, NO_RESULT, Session, Step, ToolCall
+
+MAX_WRITES = 20
+"""Of one conversation, so that an agent that loops cannot fill the gate."""
+# An answer is only as good as the reads before it, so a candidate makes them again, unless there were many.
+_MOST_READS_REDONE = 3
+
+
+@dataclass(frozen=True)
+class Cutter:
+    session: Session
+    harmless: Collection[str]
+    """The names of the tools that write nothing."""
+
+    def telling_steps(self, passed: bool | None) -> list[Case]:
+        """Its writes and hand-offs, the step before each, and a sample of its answers. How it went plays no part.
+
+        `passed` is what a signal or a label says of the whole conversation.
+        """
+        writes = [step for step in self._steps if self._is_write(step.call)][:MAX_WRITES]
+        answers = {step.turn: step for step in self._steps if not step.call}
+        main = main_turn(self.session)
+        sample = [answers.get(main or 0) or next(step for step in self._steps if step.turn == main)]
+        others = [step for step in answers.values() if step.turn != main]
+        sample += sorted(others, key=lambda step: digest([self._key, step.turn]))[:1]
+        named = [(step, step.call.name) for step in writes if step.call]
+        # There a rash candidate would skip the question.
+        before = [(answers[step.turn - 1], f"before {name}") for step, name in named if step.turn - 1 in answers]
+        # A bad outcome says which step was wrong only if there is no other.
+        known = passed if passed or (len(self.session.turns) == 1 and not writes) else None
+        cases: dict[tuple[int, int], Case] = {}
+        for step, category in [*named, *before, *((step, None) for step in sample)]:
+            if self.session.turns[step.turn].user.strip():
+                cases.setdefault((step.turn, self._start(step)), self.case(step, known, category))
+        return [cases[place] for place in sorted(cases)]
+
+    def likeliest_fault(self, turn: int | None = None) -> Step:
+        """For a failure that no scorer could place. A wrong write does the most harm."""
+        steps = [step for step in self._steps if turn in (None, step.turn)]
+        return next((step for step in reversed(steps) if self._is_write(step.call)), steps[-1])
+
+    def case(self, step: Step, passed: bool | None = None, category: str | None = None) -> Case:
+        turn, start = self.session.turns[step.turn], self._start(step)
+        logged = LoggedStep(
+            call=step.call and _bare(step.call),
+            answer=step.answer,
+            writes=[_bare(call) for call in turn.tool_calls[start:] if self._is_write(call)],
+            passed=passed,
+            changed_records=any(self._is_write(each.call) for each in self._steps),
+        )
+        return Case(
+            question=turn.user,
+            category=category or (step.call.name if step.call and self._is_write(step.call) else None),
+            history=self.session.turns[: step.turn],
+            earlier_calls=turn.tool_calls[:start],
+            state={key: value for key, value in self.session.state.items() if is_replayed(key)},
+            recorded_calls=list(self._recordings(step.number - step.position + start)),
+            user=self.session.user_id,
+            conversation=self._key,
+            logged=logged,
+        )
+
+    @cached_property
+    def _steps(self) -> list[Step]:
+        return self.session.steps
+
+    @cached_property
+    def _key(self) -> str | None:
+        return conversation_key(self.session)
+
+    def _is_write(self, call: ToolCall | None) -> bool:
+        return call is not None and call.name not in self.harmless and call.name not in CONTROL_TOOLS
+
+    def _start(self, step: Step) -> int:
+        """How many of the turn's calls the candidate is given."""
+        earlier = self.session.turns[step.turn].tool_calls[: step.position]
+        reads = list(takewhile(lambda call: not self._is_write(call), reversed(earlier)))
+        is_redone = not self._is_write(step.call) and len(reads) <= _MOST_READS_REDONE
+        return step.position - len(reads) * is_redone
+
+    def _recordings(self, first: int) -> Iterable[ToolCall]:
+        """The reads between the writes on either side of a step. Beyond those, the records were different."""
+
+        def until_a_write(steps: Iterable[Step]) -> Iterator[ToolCall]:
+            calls = (step.call for step in steps if step.call)
+            for call in takewhile(lambda call: not self._is_write(call) or call.error is not None, calls):
+                is_whole = not call.withheld and call.error != NO_RESULT and not reports_an_outage(call)
+                if is_whole and not self._is_write(call) and (call.result is not None or call.error):
+                    yield call.model_copy(update={"said": None})
+
+        nearest = [*until_a_write(self._steps[first:]), *until_a_write(reversed(self._steps[:first]))]
+        found: dict[str, ToolCall] = {}
+        for call in nearest:
+            found.setdefault(call.as_code, call)
+        return found.values()
+
+
+def is_replayed(state_key: str) -> bool:
+    """The log has only a placeholder for a temp: value."""
+    return state_key != "prompt_version" and not state_key.startswith("temp:")
+
+
+def _bare(call: ToolCall) -> ToolCall:
+    return ToolCall(name=call.name, args=call.args, author=call.author)

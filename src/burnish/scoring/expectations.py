@@ -1,0 +1,122 @@
+"""Scorers for what a person wrote down: a case's expectations, and a contract. Both use the contracts' checks."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from burnish.cases.case import Case
+from burnish.cases.checks import RUBRIC, Checks, comparable
+from burnish.core.records import canonical_json
+from burnish.core.session import Session, ToolCall
+from burnish.core.text import fingerprint
+from burnish.privacy import Redactor, masked, placeholders
+from burnish.scoring.code_checks import unsourced_arguments
+from burnish.scoring.contracts.checks import CheckedRun, Problem, problems
+from burnish.scoring.contracts.contract import Contract
+from burnish.scoring.scorer import Context, one_score, steps_under_test
+from burnish.scoring.verdict import Score, Source, Verdict
+
+
+def check_case(case: Case, raw: Session, shown: Session, redactor: Redactor | None, screened: bool) -> Score | None:
+    """An expected text may be part of an address or a number, so it is looked for before the run is redacted.
+
+    `shown` is the run redacted. `screened` says that the model's input was redacted too.
+    """
+    if not (case.expected_tool or case.stated.keys() - {RUBRIC}):
+        return None
+    if screened and redactor:
+        case = redactor.value(case)
+    # A placeholder stands for a value that a live tool may have given in full.
+    texts = {key: getattr(case, key) for key in ("contains", "not_contains")}
+    plain = case.model_copy(update={key: [each for each in texts[key] if not placeholders(each)] for key in texts})
+    hidden = Checks(**{key: [each for each in texts[key] if placeholders(each)] for key in texts})
+    runs = [CheckedRun(each.model_copy(update={"context_turns": len(case.history)})) for each in (raw, shown)]
+    found = [*problems(runs[0], plain).items(), *problems(runs[1], hidden).items()]
+    calls = [[step.call for step in steps_under_test(each, case) if step.call] for each in (raw, shown)]
+    if unmet := _unmet_call(case, calls[0], calls[1]):
+        found.insert(0, ("expected_tool", unmet))
+    elif case.expected_tool and any(call.withheld and call.name == case.expected_tool for call in calls[0]):
+        # With no result to answer from, the call is all there is.
+        found = [(key, problem) for key, problem in found if problem.proven or key not in texts]
+    score = _score([problem for _, problem in found], "It meets the case's expectations.", "case")
+    return score.model_copy(update={"reason": redactor.text(score.reason)}) if redactor else score
+
+
+def _unmet_call(case: Case, calls: Sequence[ToolCall], redacted: Sequence[ToolCall]) -> Problem | None:
+    if not case.expected_tool:
+        return None
+    if not (made := [call for call in [*calls, *redacted] if call.name == case.expected_tool]):
+        # A read that had no recording may have been on the way to it.
+        is_open = any(call.withheld and not call.is_write for call in calls)
+        return Problem(f"It did not call {case.expected_tool}.", proven=not is_open)
+    wrong = [
+        [name for name, value in case.expected_args.items() if not _is_equal(call.args.get(name), value)]
+        for call in made
+    ]
+    if all(wrong):
+        name = wrong[0][0]
+        given, wanted = canonical_json(made[0].args.get(name)), canonical_json(case.expected_args[name])
+        return Problem(
+            f"It called {case.expected_tool} with {name}={given}, and the case expects {wanted}.", proven=True
+        )
+    return None
+
+
+def _is_equal(given: Any, wanted: Any) -> bool:
+    if isinstance(given, str) and isinstance(wanted, str):
+        return comparable(given) == comparable(wanted)
+    return bool(given == wanted) and isinstance(given, bool) == isinstance(wanted, bool)
+
+
+def _score(found: Sequence[Problem], met: str, by: Source) -> Score:
+    if proven := [problem for problem in found if problem.proven]:
+        return Score.of(False, proven[0].reason, by)
+    return Score.of(None, found[0].reason, by) if found else Score.of(True, met, by)
+
+
+@dataclass(frozen=True)
+class CaseExpectations:
+    checks_arguments: bool
+    """With no model judge to read an expected write, its arguments must at least come from somewhere."""
+    name = "expectations"
+
+    async def score(self, context: Context) -> Verdict | None:
+        if not (case := context.case) or not (score := context.checked):
+            return None
+        if score.passed and self.checks_arguments and not case.expected_args:
+            unsourced = [each for each in unsourced_arguments(context) if each.tool == case.expected_tool]
+            if invented := [each for each in unsourced if each.kind == "identifier"]:
+                score = Score.of(False, invented[0].text, "case")
+            elif unsourced and context.proposed:
+                score = Score.of(None, f"{unsourced[0].text} Say what is right in the case's expected_args.", "case")
+        return one_score(self.name, score)
+
+
+@dataclass(frozen=True)
+class Contracts:
+    """A contract is about one message, so it applies to a session that opens with that message."""
+
+    contracts: Sequence[Contract]
+    name = "contract"
+
+    async def score(self, context: Context) -> Verdict | None:
+        session = context.session
+        opening = session.model_copy(update={"turns": session.turns[:1]})
+        asked = fingerprint(masked(opening.turns[0].user))
+        own = [
+            each
+            for each in self.contracts
+            if fingerprint(masked(each.prompt)) == asked and each.eval.stated.keys() - {RUBRIC}
+        ]
+        if not own or context.turns[0]:
+            return None
+        # The session is redacted, and its totals are those of all of its turns.
+        skipped = {"max_model_requests", "max_tokens", "max_latency_ms"} if len(session.turns) > 1 else set()
+        skipped |= {"contains", "not_contains"} if placeholders(opening.turns[0].answer or "") else set()
+        found = [
+            Problem(f"The contract {contract.name}: {problem.reason}", problem.proven)
+            for contract in own
+            for key, problem in problems(CheckedRun(opening), contract.eval).items()
+            if key not in skipped
+        ]
+        return one_score(self.name, _score(found, "It keeps the contract.", "owner"))

@@ -1,0 +1,33 @@
+"""Verdicts on logged sessions, kept in the store. A canary, a measurement and a cycle can all draw one session."""
+
+from collections.abc import Sequence
+
+from burnish.core.records import StoredV2, digest
+from burnish.core.session import Session
+from burnish.core.store import Store, create, load
+from burnish.scoring.outcomes import with_labels
+from burnish.scoring.panel import Panel
+from burnish.scoring.verdict import Verdict
+
+
+class _KeptVerdict(StoredV2):
+    verdict: Verdict
+    session: Session
+    """Its ids alone. A canary stores no session, and erasing a user has to find their verdicts."""
+
+
+async def score_once(
+    store: Store, panel: Panel, sessions: Sequence[Session], require_a_reply: bool = True
+) -> list[Verdict]:
+    """Pays for each session's verdict once. One that is unscored, or cost no model call, is not kept."""
+    sessions, standard = with_labels(sessions, panel.labelled), panel.digest
+    keys = [f"verdicts/{digest([session, standard])}.json" for session in sessions]
+    known = {key: kept.verdict for key in keys if panel.has_model and (kept := load(store, key, _KeptVerdict))}
+    new = {key: session for key, session in zip(keys, sessions, strict=True) if key not in known}
+    verdicts = await panel.score_logged(list(new.values()), to_learn_from=True, require_a_reply=require_a_reply)
+    for (key, session), verdict in zip(new.items(), verdicts, strict=True):
+        known[key] = verdict
+        if panel.has_model and verdict.passed is not None and not verdict.outage:
+            ids = Session(session_id=session.session_id, user_id=session.user_id, turns=[])
+            create(store, key, _KeptVerdict(verdict=verdict, session=ids))
+    return [known[key] for key in keys]

@@ -1,0 +1,109 @@
+"""Scorers that know how a logged conversation really went: from a person's label, or from a signal."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from burnish.core.config import Config
+from burnish.core.errors import InputError
+from burnish.core.records import digest
+from burnish.core.session import Session
+from burnish.core.text import gist
+from burnish.logs.values import column_name
+from burnish.scoring.scorer import Context, one_score
+from burnish.scoring.verdict import PASS_MARK, Score, Verdict
+
+
+class Labels:
+    name = "label"
+
+    async def score(self, context: Context) -> Verdict | None:
+        """A label that only says "grounded" decides nothing, since "I don't know" is grounded too."""
+        label = None if context.case else context.session.label
+        if not label or not (label.usefulness or label.grounding == "ungrounded"):
+            return None
+        passed = label.usefulness == "meaningful" and label.grounding != "ungrounded"
+        said = " and ".join(filter(None, [label.usefulness, label.grounding]))
+        return one_score(self.name, Score.of(passed, f"A person labelled it {said}.", "label"))
+
+
+@dataclass(frozen=True)
+class OutcomeSignal:
+    name: str
+    threshold: float | None = None
+
+    @classmethod
+    def of(cls, config: Config) -> "OutcomeSignal | None":
+        return cls(config.outcome_signal, config.outcome_threshold) if config.outcome_signal else None
+
+    def require_readable(self, sessions: Sequence[Session]) -> None:
+        if sessions and all(self._value(session) is None for session in sessions):
+            names = sorted({name[:40] for session in sessions for name in session.signals})
+            others = f"They have: {', '.join(names[:10])}." if names else "They have no signals; see --signals FILE."
+            raise InputError(
+                f"outcome_signal is {self.name!r}, and none of the {len(sessions)} sessions has it. {others}"
+            )
+        for session in sessions:
+            self._passes(session)
+
+    async def score(self, context: Context) -> Verdict | None:
+        if context.case or (passed := self._passes(context.session)) is None:
+            return None
+        value = self._value(context.session)
+        shown = str(value).lower() if isinstance(value, bool) else f"{value:g}"
+        return one_score(self.name, Score.of(passed, f"Its {self.name} is {shown}.", "signal"))
+
+    def _value(self, session: Session) -> bool | float | None:
+        """A file of signals has its headings in one spelling, such as `csat` for "CSAT"."""
+        return session.signals.get(column_name(self.name), session.signals.get(self.name))
+
+    def _passes(self, session: Session) -> bool | None:
+        if (value := self._value(session)) is None or isinstance(value, bool):
+            return value
+        # One star out of five would pass at 0.5.
+        if self.threshold is None and value > 1:
+            raise InputError(
+                f"The signal {self.name!r} is {value:g} in session {session.session_id[:60]}, so it does not run "
+                "from 0 to 1. Set outcome_threshold, or --outcome-threshold, to the least value that passes."
+            )
+        return value >= (PASS_MARK if self.threshold is None else self.threshold)
+
+
+class Repeats:
+    """A run that takes the logged step again has that step's outcome. Of any other step, the log says nothing."""
+
+    name = "as_logged"
+
+    async def score(self, context: Context) -> Verdict | None:
+        logged = context.case.logged if context.case else None
+        if not logged or logged.passed is None:
+            return None
+        if logged.call:
+            is_same = len(context.proposed) == 1 and context.proposed[0].is_like(logged.call)
+        else:
+            answer = context.session.turns[-1].answer
+            is_same = bool(answer and logged.answer) and gist(answer or "") == gist(logged.answer or "")
+        if not is_same:
+            return None
+        reason = f"It repeats the logged step, which went {'well' if logged.passed else 'badly for its user'}."
+        return one_score(self.name, Score.of(logged.passed, reason, "log"))
+
+
+def identity(session: Session) -> str:
+    """The same for a session and its copy in a file of labels, whichever version of Burnish read it."""
+    turns = session.turns[:-1] if session.turns and _is_unanswered(session) else session.turns
+    return digest([session.session_id, [[turn.user, turn.answer] for turn in turns]])
+
+
+def with_labels(sessions: Sequence[Session], labelled: Sequence[Session]) -> list[Session]:
+    labels = {identity(session): session.label for session in labelled}
+    ids = {session.session_id for session in labelled}
+    return [
+        session.model_copy(update={"label": labels.get(identity(session), session.label)})
+        if session.session_id in ids
+        else session
+        for session in sessions
+    ]
+
+
+def _is_unanswered(session: Session) -> bool:
+    return not (session.turns[-1].answer or session.turns[-1].tool_calls)

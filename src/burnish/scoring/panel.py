@@ -1,0 +1,191 @@
+"""All of an agent's scorers together. Reports, mining, the search, the gate and the canary each score through this."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field, replace
+
+from burnish.cases.case import Case
+from burnish.core.concurrency import map_limited
+from burnish.core.config import NO_JUDGE
+from burnish.core.errors import ServiceError
+from burnish.core.records import digest
+from burnish.core.session import Session
+from burnish.core.tools import ToolSignature, signatures_in
+from burnish.models.calls import UnusableReply
+from burnish.models.meter import ModelFailure, RefusedRequest
+from burnish.privacy import Redactor
+from burnish.scoring.combining import combined, unreadable, unusable
+from burnish.scoring.functions import OwnersFunction
+from burnish.scoring.judge import ModelJudge
+from burnish.scoring.outcomes import Labels, OutcomeSignal, Repeats, with_labels
+from burnish.scoring.rubric import Rubric
+from burnish.scoring.scorer import Context, Judge, Scorer, one_score
+from burnish.scoring.standard import Standard
+from burnish.scoring.verdict import Score, Verdict
+from burnish.template import fill
+
+
+@dataclass(frozen=True)
+class Panel:
+    judge: Judge | None
+    rubric: Rubric = field(default_factory=lambda: Rubric(None))
+    scorers: Sequence[Scorer] = ()
+    """Those that call no model of Burnish's."""
+    signal: OutcomeSignal | None = None
+    labelled: Sequence[Session] = ()
+    standard: Standard = field(default_factory=Standard)
+    tools: Sequence[ToolSignature] = ()
+    read_only: Collection[str] = ()
+    redactor: Redactor = field(default_factory=Redactor)
+    concurrency: int = 8
+    code: str = ""
+    """A digest of the scorers' code and contracts."""
+
+    @property
+    def name(self) -> str:
+        suffix = f"+{digest(self.rubric.text)[:8]}" if self.rubric.text else ""
+        return f"{self.judge.name if self.judge else NO_JUDGE}{suffix}"
+
+    @property
+    def digest(self) -> str:
+        """Of all that a verdict depends on, apart from its session."""
+        signal = self.signal and [self.signal.name, self.signal.threshold]
+        return digest([self.name, self.standard.policy, self.code, signal])
+
+    @property
+    def has_model(self) -> bool:
+        return self.judge is not None and self.judge.source != "rules"
+
+    def striking(self, sentences: Collection[str]) -> "Panel":
+        return replace(self, standard=self.standard.without(sentences))
+
+    def forget(self) -> None:
+        """Makes the next verdicts second opinions."""
+        if isinstance(self.judge, ModelJudge):
+            self.judge.forget()
+
+    def require_scorable(self, sessions: Sequence[Session]) -> None:
+        if self.signal:
+            self.signal.require_readable(sessions)
+
+    async def score_logged(
+        self,
+        sessions: Sequence[Session],
+        to_learn_from: bool = False,
+        require_a_reply: bool = True,
+        grounding_only: bool = False,
+    ) -> list[Verdict]:
+        """With `to_learn_from`, a known success is spared the judge, and a function's failure is traced to its step."""
+        contexts = [
+            self._context(each, None, grounding_only=grounding_only) for each in with_labels(sessions, self.labelled)
+        ]
+        return await self._score_all(contexts, to_learn_from, require_a_reply)
+
+    async def score_runs(self, prompt: str, runs: Sequence[tuple[Case, Session, Score | None]]) -> list[Verdict]:
+        """Each run comes with its case, and the result of that case's checks. `prompt` is kept from the scorers."""
+        contexts = [
+            replace(self._context(session, prompt), case=case, checked=checked) for case, session, checked in runs
+        ]
+        return await self._score_all(contexts, to_learn_from=False, require_a_reply=True)
+
+    def _context(self, session: Session, prompt: str | None, grounding_only: bool = False) -> Context:
+        standard = self.standard
+        added = None if standard.policy is None else standard.additions(session, prompt)
+        is_logged = added is None and not standard.is_stated
+        policy = session.instruction or "" if is_logged else self.redactor.text(standard.policy or "")
+        seen = "\n".join(filter(None, [policy if is_logged else fill(policy, session.state), added]))
+        return Context(
+            session=session.model_copy(update={"instruction": seen or None}),
+            policy=policy,
+            policy_is_logged=is_logged or bool(session.tools and not self.tools),
+            also_given=added or "",
+            tools=self.tools or signatures_in(session.tools, self.read_only),
+            read_only=self.read_only,
+            grounding_only=grounding_only,
+        )
+
+    async def _score_all(
+        self, contexts: Sequence[Context], to_learn_from: bool, require_a_reply: bool
+    ) -> list[Verdict]:
+        outages: list[ModelFailure] = []
+        replies = 0
+
+        async def ask(scorer: Scorer, context: Context) -> list[Verdict]:
+            nonlocal replies
+            try:
+                verdict = await scorer.score(context)
+            except (UnusableReply, RefusedRequest) as error:
+                verdict = Verdict(reason=str(error))
+            except ModelFailure as error:
+                outages.append(error)
+                return [_undecided(str(error)).model_copy(update={"outage": True})]
+            if verdict is None:
+                return []
+            # The rules answer for a local judge even while its model is down.
+            replies += not verdict.scores_by("rules")
+            return [verdict if verdict.scores else _undecided(verdict.reason)]
+
+        async def score(index: int) -> Verdict:
+            context = contexts[index]
+            found = await _outcomes(self.signal, context)
+            if fault := unreadable(context.session) or unusable(context):
+                found.append(fault)
+            else:
+                found += await self._without_models(context, to_learn_from)
+                if self.judge and _needs_judging(self.judge, context, found, to_learn_from):
+                    found += await ask(self.judge, context)
+                if _needs_the_rubric(found, to_learn_from):
+                    found += await ask(self.rubric, context)
+            return combined(found, context).model_copy(update={"judge": self.name})
+
+        # One policy's sessions go together, for the model's prefix cache.
+        order = sorted(range(len(contexts)), key=lambda index: contexts[index].policy)
+        verdicts = dict(zip(order, await map_limited(score, order, self.concurrency, "Scoring"), strict=True))
+        if outages and not replies and require_a_reply:
+            raise ServiceError(str(outages[0]))
+        return [verdicts[index] for index in range(len(contexts))]
+
+    async def _without_models(self, context: Context, to_learn_from: bool) -> list[Verdict]:
+        found = []
+        for scorer in [*self.scorers, Repeats()]:
+            if verdict := await scorer.score(context):
+                is_traced = to_learn_from and verdict.passed is False and isinstance(scorer, OwnersFunction)
+                found.append(await _traced(scorer, verdict, context) if is_traced else verdict)
+        return found
+
+
+async def _outcomes(signal: OutcomeSignal | None, context: Context) -> list[Verdict]:
+    """A person's label first, since it outranks the signal."""
+    scorers: list[Scorer] = [Labels(), signal] if signal else [Labels()]
+    return [verdict for scorer in scorers if (verdict := await scorer.score(context))]
+
+
+def _undecided(reason: str) -> Verdict:
+    return one_score("judge", Score.of(None, reason, "rules"))
+
+
+def _needs_judging(judge: Judge, context: Context, found: Sequence[Verdict], to_learn_from: bool) -> bool:
+    """Whether the judge could still change or explain the verdict. The rules cost nothing to ask."""
+    if any(each.scores_by("log") and each.passed for each in found):
+        return False
+    if judge.source == "rules":
+        return True
+    if context.case:
+        return all(each.passed is not False for each in found)
+    outcome = next((each.outcome for each in found if each.outcome is not None), None)
+    return not (to_learn_from and outcome)
+
+
+def _needs_the_rubric(found: Sequence[Verdict], to_learn_from: bool) -> bool:
+    is_failed = any(each.passed_by_scorers is False or each.outage for each in found)
+    return not is_failed and not (to_learn_from and any(each.outcome is not None for each in found))
+
+
+async def _traced(scorer: Scorer, failure: Verdict, context: Context) -> Verdict:
+    """Finds the first step that a function fails, by halving. Only a step at which a run could end is tried."""
+    ends = [step for step in context.steps if not step.call or context.may_write(step.call)] or context.steps
+    low, high = 0, len(ends) - 1
+    while low < high:
+        middle = (low + high) // 2
+        verdict = await scorer.score(replace(context, session=context.session.up_to(ends[middle])))
+        low, high = (low, middle) if verdict and verdict.passed is False else (middle + 1, high)
+    return failure.model_copy(update={"step": ends[low].number})

@@ -1,0 +1,36 @@
+"""From a config to its optimizers."""
+
+from typing import TYPE_CHECKING
+
+from burnish.core.errors import missing_extra
+from burnish.local.edits import SmallModelEdits
+from burnish.models.traits import traits_of
+from burnish.optimize.edits import Edits
+from burnish.optimize.rewrite import Rewrite
+from burnish.optimize.search import Optimizer
+
+if TYPE_CHECKING:
+    from burnish.wiring.project import Project
+
+
+def optimizers_of(project: "Project") -> list[Optimizer]:
+    match project.config.optimizer:
+        case "edits":
+            return [Edits(), SmallModelEdits()]
+        case "rewrite":
+            return [Rewrite(project.writer)]
+        case "gepa":
+            from burnish.optimize.gepa import Gepa
+
+            return [Gepa(project.writer)]
+        case "vertex":
+            try:
+                from burnish.cloud.vertex_optimizer import VertexOptimizer
+            except ImportError as error:
+                raise missing_extra("The vertex optimizer", "cloud") from error
+            return [VertexOptimizer(*project.vertex_place(), project.meter, Rewrite(project.writer))]
+        case "auto":
+            is_small = project.runner.traits(project.registry.live().text).is_small
+            # A small model makes a prompt worse when it rewrites it.
+            writes = not traits_of(project.writer.model).is_small
+            return [Edits(), *([SmallModelEdits()] if is_small else []), *([Rewrite(project.writer)] if writes else [])]

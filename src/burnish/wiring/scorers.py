@@ -1,0 +1,100 @@
+"""From a config to its scorers, and to the standard that they apply."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from burnish.core.candidate import join, split
+from burnish.core.config import NO_JUDGE, Config
+from burnish.core.errors import InputError
+from burnish.core.files import read_text
+from burnish.core.importing import import_owners_module
+from burnish.core.records import digest
+from burnish.models.calls import Caller
+from burnish.models.traits import traits_of
+from burnish.release.registry import Registry
+from burnish.scoring.contracts.contract import Contract
+from burnish.scoring.expectations import CaseExpectations, Contracts
+from burnish.scoring.functions import OwnersFunction
+from burnish.scoring.judge import ModelJudge
+from burnish.scoring.panel import Panel
+from burnish.scoring.rubric import Rubric
+from burnish.scoring.rules import RulesJudge
+from burnish.scoring.scorer import Judge
+from burnish.scoring.standard import Standard, dropped_sentences
+
+_BUILT_IN_SCORES = frozenset(
+    {"task", "policy", "grounding", "usefulness", "judge", "rubric", "label", "expectations", "contract"}
+    | {"complete", "as_logged", "progress"}
+)
+_RECENT_VERSIONS = 10
+
+
+def panel_of(
+    caller: Caller | None,
+    judge_name: str | None = None,
+    rubric: str | None = None,
+    concurrency: int = 8,
+    functions: Sequence[OwnersFunction] = (),
+    contracts: Sequence[Contract] = (),
+) -> Panel:
+    """`caller` is the judge's model. With none, `judge_name` chooses between the rules and no judge."""
+    if (rubric := (rubric or "").strip()) and caller is None:
+        raise InputError("A rubric needs a model as the judge. Name one with --judge-model or judge_model_id.")
+    judge = _judge(caller) if caller else None if judge_name == NO_JUDGE else RulesJudge()
+    expectations = CaseExpectations(checks_arguments=not isinstance(judge, ModelJudge))
+    return Panel(
+        judge,
+        Rubric(caller, rubric),
+        [expectations, *([Contracts(contracts)] if contracts else []), *functions],
+        concurrency=1 if caller and traits_of(caller.model).is_serial else concurrency,
+        code=digest([contracts, [[each.name, each.code] for each in functions]]),
+    )
+
+
+def _judge(caller: Caller) -> Judge:
+    if not traits_of(caller.model).is_small:
+        return ModelJudge(caller)
+    from burnish.local.judge import LocalJudge
+
+    return LocalJudge(caller)
+
+
+def owners_functions(config: Config, folder: Path) -> list[OwnersFunction]:
+    functions: dict[str, OwnersFunction] = {}
+    for entry in dict.fromkeys(config.scorers):
+        place, _, name = (part.strip() for part in entry.rpartition(":"))
+        if not (place and name):
+            raise InputError(f'scorers: {entry!r} is not in the form "module:function".')
+        module = import_owners_module(place, folder, "the scorer module")
+        if not callable(function := getattr(module, name, None)):
+            raise InputError(f"scorers: {module.__file__ or place} has no function {name!r}.")
+        name = entry if name in (*functions, *_BUILT_IN_SCORES, config.outcome_signal) else name
+        functions[name] = OwnersFunction(
+            name, function, digest(Path(module.__file__).read_bytes()) if module.__file__ else ""
+        )
+    return list(functions.values())
+
+
+def read_policy(path: Path | None) -> str | None:
+    if path and not path.exists():
+        raise InputError(
+            f"policy_path {path}: no such file. Write the policy there, or take the key out of the config."
+        )
+    return read_text(path) if path else None
+
+
+def standard_of(policy: str | None, registry: Registry, in_code: Mapping[str, str]) -> Standard:
+    """`policy` is from policy_path. `in_code` has the instructions of the sub-agents that a version leaves alone."""
+    history = registry.history()
+    state, written = history.state, whole(registry.last_written().text, in_code)
+    serving = [state.live, *([state.candidate.version] if state.candidate and state.candidate.canary else [])]
+    recent = {*serving, *sorted({entry.version for entry in history.entries})[-_RECENT_VERSIONS:]}
+    texts = {number: whole(registry.load(number).text, in_code) for number in recent}
+    # Otherwise a repair would break the very rule that it repaired.
+    repaired = [sentence for number in serving for sentence in dropped_sentences(written, texts[number])]
+    prompts = {part for text in (written, *texts.values()) for part in split(text).values()}
+    return Standard(policy or written, policy is not None, sorted(prompts)).without(repaired)
+
+
+def whole(prompt: str, in_code: Mapping[str, str]) -> str:
+    return join({**in_code, **split(prompt)}) if in_code else prompt
