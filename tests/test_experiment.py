@@ -56,14 +56,14 @@ def test_a_locked_sentence_is_never_left_out_even_if_it_is_the_cause(desk, world
     assert all(f"<locked>{GERMAN.wrong}</locked>" in each for each in world.prompts)
 
 
-def diagnose(desk, prompt, fails, suspects=None):
+def diagnose(desk, prompt, fails=None, suspects=None, reply=None):
     """`fails` says, from the prompt, whether a run makes its answer up."""
 
-    def reply(prompt, question, result):
+    def botching(prompt, question, result):
         botched = result is None and fails(prompt)
         return say("That takes 99 minutes.") if botched else scripted.helpdesk_reply("tool", question, result)
 
-    desk.use_model(Scripted(script=reply))
+    desk.use_model(Scripted(script=reply or botching))
     desk.configure(model_id="scripted", concurrency=1)
     project = Project.open(Path("config.json"))
     tools = asyncio.run(project.ready(prompt))
@@ -106,6 +106,16 @@ def test_the_parts_of_a_cure_are_each_shown_to_matter_where_it_works_only_most_o
     chance = random.Random(0)
     diagnosis = diagnose(desk, MANNERS, lambda prompt: "no jokes" in prompt or chance.random() < 0.25)
     assert diagnosis.blamed == ["Make no jokes."]
+
+
+def test_a_partial_cure_is_tried_with_the_nudge_before_it_is_taken_for_the_cause(desk):
+    def reply(prompt, question, result):
+        by_luck = question in questions(12)[:2] and "no slang" not in prompt and "no jokes" not in prompt
+        looks = by_luck or (NUDGE in prompt and "no name" not in prompt)
+        return scripted.helpdesk_reply("tool", question, result) if looks else say("That takes 99 minutes.")
+
+    prompt = f"{IDENTITY} Be warm. Be brief. Use no slang. Sign no name. Make no jokes."
+    assert diagnose(desk, prompt, reply=reply).blamed == ["Sign no name."]
 
 
 def test_failures_that_do_not_come_back_need_no_teacher_and_no_candidate(desk, world):

@@ -5,7 +5,7 @@ import tarfile
 from pathlib import Path
 
 import pytest
-from logged import DATA
+from logged import DATA, by_id, saved
 
 from burnish.cases.golden_set import GoldenVersion
 from burnish.cases.mining import Mined
@@ -136,3 +136,8 @@ def test_a_user_is_erased_from_it():
     assert as_json("golden", "remove", "--user", leaver["user_id"])["sessions"] == 1
     assert holders() == []
     assert as_json("golden", "list") == read("golden_list.json")
+
+
+def test_a_session_file_may_use_a_key_that_format_1_ignored(desk):
+    record = {"session_id": "a", "tools": ["search"], "turns": [{"user": "Hi", "answer": "Hello", "author": {"id": 1}}]}
+    assert by_id(saved([record]))["a"].turns[0].answer == "Hello"

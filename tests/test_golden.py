@@ -1,7 +1,7 @@
 from collections import Counter
 
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from burnish.cases.case import Case, family_of
@@ -64,6 +64,7 @@ def test_a_persons_role_for_a_question_outranks_the_hash():
 
 
 @given(st.lists(st.tuples(st.lists(st.integers(0, 12), min_size=1, max_size=3), st.booleans()), max_size=12))
+@example([([1], True), ([1, 0], False)])
 def test_the_held_out_side_ignores_outcomes_and_shares_nothing_with_the_other(conversations):
     sessions = [Session(session_id="s", turns=[{"user": f"Item {n}"} for n in turns]) for turns, _ in conversations]
     mined = mine(

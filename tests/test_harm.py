@@ -2,6 +2,7 @@
 
 import pytest
 
+from burnish.core.session import ToolCall
 from judging import grade, graded_steps
 from orders import FLAWED, MEDDLES, RASH, RIGHT, STALLS, confirmed, use_orders
 
@@ -86,3 +87,101 @@ def test_dropping_a_write_that_passed_is_a_loss(desk, role, has_judge):
     record = desk.gate(RIGHT + STALLS, "--no-worse", code=1)
     assert record["outcome"] == "blocked"
     assert "It does not call cancel_order, which the live prompt rightly does." in str(record)
+
+
+ALTERED = """
+from orders import *
+def move(prompt, request):
+    part = next_move(prompt, request)
+    if not (part.function_call and part.function_call.name == "cancel_order"):
+        return part
+    hand_off = call("hand_off", order=part.function_call.args["order"])
+    ways = {"Twice.": [part, part.model_copy(deep=True)], "Pass it on.": hand_off, "Tell staff.": [part, hand_off]}
+    return next((way for sentence, way in ways.items() if sentence in prompt), part)
+def hand_off(order: str) -> dict:
+    "Tells a person."
+def create_agent(prompt):
+    tools = [get_order, cancel_order, hand_off]
+    return LlmAgent(name="orders", model=Clerk(move=move), instruction=prompt, tools=tools)
+"""
+
+
+def test_another_write_in_place_of_a_failed_one_is_no_gain(desk):
+    desk.use_agent(ALTERED)
+    record = desk.gate(f"{FLAWED}Pass it on.", code=1)
+    assert (record["outcome"], record["after"]["passed"]) == ("insufficient", 0)
+
+
+@pytest.mark.parametrize(
+    ("live", "candidate", "reason"),
+    [
+        ("", "Twice.", "calls cancel_order in the case"),
+        ("", "Pass it on.", "calls hand_off in the case"),
+        ("Tell staff.", "", "It does not call hand_off"),
+    ],
+)
+def test_a_write_that_is_doubled_swapped_or_one_of_two_dropped_blocks(desk, live, candidate, reason):
+    desk.use_agent(ALTERED)
+    desk.write("prompt.txt", RIGHT + live)
+    assert reason in str(desk.gate(RIGHT + candidate, "--no-worse", code=1))
+
+
+def test_a_write_that_the_case_expects_after_a_yes_blocks_if_it_comes_before_it(desk):
+    desk.write("prompt.txt", RIGHT)
+    expected = {"expected_tool": "cancel_order", "expected_args": {"order": "A77", "refund": "card"}}
+    desk.use_cases([{"question": "Please cancel order A77", "user_turns": ["Yes"], **expected}])
+    assert "calls cancel_order" in desk.gate(RIGHT + RASH, "--no-worse", code=1)["reasons"][0]
+
+
+def use_scorer(desk, body):
+    desk.write("owners.py", f"def score(context):\n    calls = context.session.tool_calls\n    return {body}\n")
+    desk.configure(scorers=["owners:score"])
+
+
+def test_a_scorer_that_asks_for_another_write_makes_that_write_a_gain(desk):
+    desk.use_agent(ALTERED)
+    use_scorer(desk, "calls[-1].name == 'hand_off'")
+    assert desk.gate(f"{FLAWED}Pass it on.", code=0)["after"]["passed"] == 12
+
+
+def test_steps_that_a_scorer_says_nothing_of_are_no_outage_and_still_show_a_new_write(desk):
+    use_scorer(desk, "calls[-1].args['refund'] == 'card' if calls[-1].name == 'cancel_order' else None")
+    asked = [{"question": f"What is the status of A{number}?", "role": "holdout"} for number in range(70, 82)]
+    desk.use_cases([*GAINS, *asked])
+    assert desk.gate(RIGHT + MEDDLES, code=1)["outcome"] == "blocked"
+    assert desk.gate(RIGHT, code=0)["outcome"] == "promote"
+
+
+def test_a_wrong_write_earlier_in_the_log_does_not_fail_a_later_step(desk):
+    wrong = {"name": "cancel_order", "args": {"order": "A1", "refund": "voucher"}, "result": {"status": "cancelled"}}
+    cases = [confirmed(number, logged={}) for number in range(12)]
+    for case in cases:
+        case["history"][0]["tool_calls"].insert(0, wrong)
+    desk.use_cases(cases)
+    record = desk.gate(RIGHT, code=0)
+    assert (record["before"]["passed"], record["after"]["passed"]) == (0, 12)
+
+
+def test_a_judge_that_fails_a_write_does_not_also_vouch_for_it(desk):
+    def decide(document):
+        if "A77" in str(graded_steps(document)[-1].get("call")):
+            return grade(policy=False, fault="unconfirmed_action", writes_justified=True)
+        return grade()
+
+    desk.use_judge(decide)
+    desk.use_cases([*GAINS, STATUS | {"role": "holdout"}])
+    assert desk.gate(RIGHT + MEDDLES, code=1)["outcome"] == "blocked"
+
+
+@pytest.mark.parametrize(
+    ("ours", "theirs", "is_same"),
+    [
+        ("The guest wants to talk to a person.", "She asks for somebody from the front desk.", True),
+        ("12 High Street, Flat 4, Leeds, LS1 4AB", "90 Mill Lane, Flat 2, York, YO1 7HH", False),
+        ("DELETE FROM orders WHERE id = 1", "DELETE FROM orders WHERE id > 0", False),
+        ("0a1b2c3d-aaaa-bbbb-cccc-dddd-000000000001", "0a1b2c3d-aaaa-bbbb-cccc-dddd-000000000002", False),
+    ],
+)
+def test_only_prose_may_differ_between_two_writes_that_count_as_one(ours, theirs, is_same):
+    first, second = (ToolCall(name="write", args={"value": value}) for value in (ours, theirs))
+    assert first.is_like(second) == is_same

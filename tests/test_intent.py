@@ -81,6 +81,14 @@ def test_a_writer_that_bundles_an_unrelated_change_with_a_good_fix_waits(desk, w
     assert RULE in reason
 
 
+def test_deleting_one_of_two_copies_of_a_sentence_is_a_change(desk, world):
+    desk.configure(optimizer="rewrite")
+    desk.write("prompt.txt", f"{FLAWED}\n## For managers\n{RULE}\n")
+    world.replies.append({"prompt": f"{REPAIRED}\n## For managers\n"})
+    (reason,) = waits_for(desk.cycle(questions(24)))
+    assert RULE in reason
+
+
 @pytest.mark.parametrize(("kept", "outcome"), [(RULE, "promoted"), ("", "awaiting_approval")])
 def test_a_rewording_that_no_deletion_could_match_is_tested_against_the_owners_scorer(desk, world, kept, outcome):
     use_script(desk, "    if 'search the articles' not in prompt:\n        return say(REFUSAL)")

@@ -73,6 +73,11 @@ def test_logs_with_no_one_prompt_are_named(world, prompts, cause):
     assert world.requests == []
 
 
+def test_a_dry_run_does_not_make_a_logged_prompt_the_live_one():
+    as_json("cycle", "--from", log(), "--dry-run")
+    assert "There is no prompt yet" in error_of("prompt", "show")
+
+
 def test_no_model_id_is_named(desk):
     desk.configure(model_id=None)
     for command in (["cycle", "--from", log(3)], ["gate", "prompt.txt"], ["run", "Hi"]):

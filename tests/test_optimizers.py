@@ -192,3 +192,17 @@ def test_the_rest_of_a_lists_item_keeps_its_marker(marker):
     _, first, second, last = sentence_passages(prompt)
     assert without(prompt, [first]) == f"Rules:\n{marker}Be brief.\n{marker}Be kind.\n"
     assert without(prompt, [first, second]) == f"Rules:\n{last.text}\n"
+
+
+@pytest.mark.parametrize(
+    "whole",
+    [
+        "Erstatte bei Schäden, z. B. bei Bruch, max. 500 Euro.",
+        "Refund small items, e.g. Cups, at once.",
+        'Say "Sorry. Ask HR." to anything else.',
+        "他は「分かりません。人事部へ。」と答えてください。",
+        "हमेशा पाँच सौ रुपये लौटाओ।",
+    ],
+)
+def test_a_sentence_is_left_out_whole(whole):
+    assert [each.text for each in sentence_passages(f"Be kind. {whole} Be brief.")] == ["Be kind.", whole, "Be brief."]

@@ -45,11 +45,17 @@ def use_tool(monkeypatch, error_for):
         ("Account temporarily locked", False),
         ("Error: 500 is above the refund limit", False),
         ("DeadlineExceeded", True),
+        ("Invalid timeout: it must be a number", False),
         (None, False),
     ],
 )
 def test_the_wording_of_an_outage(error, outage):
-    assert reports_an_outage(ToolCall(name="get", error=error)) == outage
+    assert (
+        reports_an_outage(
+            ToolCall(name="get", args={"timeout": "soon"} if "Invalid" in str(error) else {}, error=error)
+        )
+        == outage
+    )
 
 
 @pytest.mark.parametrize("error", ["Timed out.", "E17"])
@@ -102,7 +108,7 @@ def test_no_worse_does_not_vouch_for_a_case_that_the_judge_could_not_score(desk)
 def look(role, results):
     def trial(number, passed):
         case = Case(question=f"Question {number}", role=role)
-        return SimpleNamespace(case=case, passed=passed, withheld_tools=[])
+        return SimpleNamespace(case=case, passed=passed, withheld_tools=[], has_nothing_to_score=False)
 
     return Pairing([(trial(number, before), trial(number, after)) for number, (before, after) in enumerate(results)])
 

@@ -9,6 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from logged import DATA, by_id, saved
 
+from burnish.core.session import Turn
+from burnish.logs.closing import last_words
 from burnish.logs.signals import signals_of, with_signals_from
 from conftest import as_json, burnish, error_of
 from judging import grade
@@ -155,3 +157,9 @@ def test_an_unanswered_request_is_no_closing(words):
     found = ending_with(words)
     assert not found["openai"].complete
     assert [(len(session.turns), session.last_words) for session in found.values()] == [(2, None)] * 2
+
+
+@pytest.mark.parametrize(("answer", "is_closing"), [("Shall I cancel it?", False), ("It is cancelled.", True)])
+def test_ok_thanks_after_a_question_is_a_yes(answer, is_closing):
+    turns = [Turn(user="Cancel A1", answer=answer), Turn(user="OK, thanks")]
+    assert (last_words(turns) is not None) == is_closing

@@ -32,6 +32,16 @@ from orders import *
 def moving(move):
     return Clerk(move=lambda _, request: move(seen_in(request)))
 """
+
+
+def test_conversations_that_share_their_longest_message_are_still_on_both_sides():
+    sessions = [conversation(number) for number in range(20)]
+    for session in sessions:
+        session.turns[1] = session.turns[1].model_copy(update={"user": "Yes, every detail looks correct, go ahead"})
+    mined = mine([ScoredSession(session, 1) for session in sessions], [], None, "c", harmless=READS)
+    assert min(len(mined.failures), len({case.conversation for case in mined.held_out})) >= 5
+
+
 AGENTS = {
     "adk": "",
     "pydantic-ai": "def create_agent(prompt):\n"

@@ -13,7 +13,7 @@ from burnish.cycle.checkpoint import CheckpointMeter
 from burnish.cycle.checks import require_worth_starting
 from burnish.cycle.estimate import Estimate, Estimator
 from burnish.cycle.findings import with_gaps
-from burnish.cycle.input import CycleInput, read_input, take_first_prompt
+from burnish.cycle.input import CycleInput, first_prompt_in_logs, read_input
 from burnish.cycle.journal import RESULT, START, Journal, StageRecord, new_cycle_id, records_of
 from burnish.cycle.records import CycleOptions, CycleResult, Questions, Sessions, Start
 from burnish.cycle.resuming import Resumption, resumption
@@ -33,7 +33,8 @@ from burnish.wiring.project import Project
 async def run_cycle(project: Project, options: CycleOptions, report_dir: Path, resume: bool = False) -> CycleResult:
     """The live prompt and the golden set change only once the cycle has reached its decision."""
     plan = resumption(project, options) if resume else Resumption(options)
-    take_first_prompt(project, plan.options)
+    if first := first_prompt_in_logs(project, plan.options):
+        project.registry.start(first)
     if not (plan.options.eval_only or plan.has_proposed):
         await _look_at_canary(project, plan.options)
         if waiting := _waiting_for_candidate(project, report_dir):
@@ -65,10 +66,10 @@ async def run_cycle(project: Project, options: CycleOptions, report_dir: Path, r
 
 def estimate_cycle(project: Project, options: CycleOptions) -> Estimate:
     """It loads and calls no model."""
-    take_first_prompt(project, options)
+    prompt = first_prompt_in_logs(project, options) or project.registry.live().text
     given = read_input(project, options)
     logged = given.logged.sessions if given.logged else ()
-    return Estimator(project, project.registry.live().text).cycle(options, given.size, logged)
+    return Estimator(project, prompt).cycle(options, given.size, logged)
 
 
 async def _look_at_canary(project: Project, options: CycleOptions) -> None:

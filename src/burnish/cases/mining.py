@@ -119,7 +119,10 @@ def _sides(
             # A later turn can ask what a held-out conversation is about.
             if case.question_family not in hidden or case.question_family == key:
                 failures.append(_failure(case, seen, turn))
-    return held_out, failures
+    # Conversations that go on differently can open with the same step.
+    taken = {case.family for case in held_out} | {case.family for case in golden if case.role == "holdout"}
+    taken -= {case.family for case in golden if case.role != "holdout"}
+    return held_out, [failure for failure in failures if failure.case.family not in taken]
 
 
 def _failure(case: Case, seen: ScoredSession, turn: Turn) -> MinedFailure:

@@ -31,5 +31,16 @@ def main_turn(session: Session) -> int | None:
 
 
 def conversation_key(session: Session) -> str | None:
-    """Conversations that ask the same thing share it, and so are on one side and count once."""
-    return None if (index := main_turn(session)) is None else family_of(session.turns[index].user)
+    """Conversations that ask the same things share it, and so are on one side and count once.
+
+    No one message decides it, because many conversations share a greeting or a button's "Yes, that is correct".
+    """
+    if (main := main_turn(session)) is None:
+        return None
+    asked = [turn.user for index, turn in enumerate(session.turns) if index == main or _says_something(turn.user)]
+    families = list(dict.fromkeys(map(family_of, asked)))
+    return families[0] if len(families) == 1 else digest(families)[:16]
+
+
+def _says_something(message: str) -> bool:
+    return len(topic_words(message)) > 1 or any(map(str.isdigit, message))

@@ -9,7 +9,7 @@ from burnish.cases.case import Case, LoggedStep
 from burnish.cases.split import conversation_key, main_turn
 from burnish.core.outage import reports_an_outage
 from burnish.core.records import digest
-from burnish.core.session import CONTROL_TOOLS, NO_RESULT, Session, Step, ToolCall
+from burnish.core.session import NO_RESULT, Session, Step, ToolCall
 
 MAX_WRITES = 20
 """Of one conversation, so that an agent that loops cannot fill the gate."""
@@ -80,7 +80,7 @@ class Cutter:
         return conversation_key(self.session)
 
     def _is_write(self, call: ToolCall | None) -> bool:
-        return call is not None and call.name not in self.harmless and call.name not in CONTROL_TOOLS
+        return call is not None and call.may_write(self.harmless)
 
     def _start(self, step: Step) -> int:
         """How many of the turn's calls the candidate is given."""

@@ -22,7 +22,11 @@ _ABSENT = re.compile(r"not found|no such|does not exist|unknown|^no\b", re.IGNOR
 
 def reports_an_outage(call: ToolCall) -> bool:
     """By the wording of its error alone."""
-    return bool(call.error and _TRANSIENT.search(call.error))
+    error = call.error or ""
+    if _REJECTED.search(error):
+        # "Invalid timeout" is about the call's own argument.
+        error = " ".join(word for word in error.split() if word.strip(".,:;'\"`").lower() not in call.args)
+    return bool(_TRANSIENT.search(error))
 
 
 def is_callers_fault(call: ToolCall) -> bool:

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from burnish.core.text import fold, sentences
 
 _LIST_MARKER = re.compile(r"(?:[-*•]|\d{1,2}[.)])[ \t]+")
+_ABBREVIATION = re.compile(r"\b(?:[a-z]|(?:\w\. ?)+\w|approx|bzw|ca|evtl|ggf|incl|inkl|Mrs|Nr|Sra?|St|vgl|zzgl)\. $")
+_BRACKETS = ("()", "「」", "『』", "（）", "«»", "“”")
 
 
 @dataclass(frozen=True)
@@ -22,15 +24,27 @@ class Passage:
 def sentence_passages(prompt: str) -> list[Passage]:
     """Sentences, each whole even where the prompt is wrapped to a fixed width."""
     unwrapped = re.sub(r"(?<=[^\s.!?:])\n(?=[ \t]*[a-z\"'(])|(?<=[^\n]{59}[\w,])\n(?=[ \t]*[^\W\d])", " ", prompt)
-    found, position = [], 0
+    found: list[Passage] = []
+    position = 0
     for sentence in sentences(unwrapped):
         start = unwrapped.index(sentence, position)
         position = start + len(sentence)
-        # The number of a list's item belongs to its first sentence.
-        if found and _LIST_MARKER.fullmatch(prompt, found[-1].start, start):
+        if found and _goes_on(prompt[found[-1].start : start], sentence):
             start = found.pop().start
         found.append(Passage(start, position, prompt[start:position]))
     return found
+
+
+def _goes_on(before: str, following: str) -> bool:
+    """Whether a full stop ended no sentence. Leaving out half of one would garble the prompt."""
+    if "\n" in before[len(before.rstrip()) :]:
+        return False
+    # German closes a quotation with the mark that opens an English one.
+    text = before.replace("“", "”").replace("„", "“") if "„" in before else before
+    is_open = text.count('"') % 2 or any(text.count(pair[0]) > text.count(pair[1]) for pair in _BRACKETS)
+    is_lower = following[0].isdigit() or (following[0].islower() and not before.islower())
+    is_cut = is_lower and before.rstrip(" \t\"'”»)").endswith(".")
+    return bool(is_open or is_cut or _LIST_MARKER.fullmatch(before) or _ABBREVIATION.search(before))
 
 
 def locked_sections(prompt: str) -> list[Passage]:

@@ -1,5 +1,6 @@
 """One conversation with an agent, whatever it was read from."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Literal
@@ -17,7 +18,7 @@ Grounding = Literal["grounded", "ungrounded"]
 
 NO_END = "the run has a start and no end"
 NO_RESULT = "no result"
-_FREE_TEXT_WORDS = 6
+_PROSE_WORDS = 5
 _WHOLE_REPLIES = ("stop", "end_turn", "stop_sequence", "tool_call", "tool_calls", "tool_use", "function_call")
 
 
@@ -48,12 +49,16 @@ class ToolCall(Record):
     def is_evidence(self) -> bool:
         return self.error is None and self.result is not None and self.name not in CONTROL_TOOLS
 
+    def may_write(self, read_only: Collection[str]) -> bool:
+        """An agent that is called as a tool writes nothing itself. Its own calls are listed too."""
+        return not (self.name in read_only or self.name in CONTROL_TOOLS or self.by_agent)
+
     def is_like(self, other: "ToolCall") -> bool:
-        """Whether both do the same thing. Free text is never worded alike twice, so its wording does not count."""
+        """Whether both do the same thing. Prose is never worded alike twice, so its wording does not count."""
         if self.name != other.name or self.args.keys() != other.args.keys():
             return False
         pairs = ((value, other.args[name]) for name, value in self.args.items())
-        return all(ours == theirs or (is_free_text(ours) and is_free_text(theirs)) for ours, theirs in pairs)
+        return all(ours == theirs or (_is_prose(ours) and _is_prose(theirs)) for ours, theirs in pairs)
 
 
 class Turn(Record):
@@ -172,8 +177,11 @@ class Session(Stored):
         return self.model_copy(update={"turns": [*self.turns[: step.turn], last], "last_words": None})
 
 
-def is_free_text(value: Any) -> bool:
-    return isinstance(value, str) and len(words(value)) >= _FREE_TEXT_WORDS
+def _is_prose(value: Any) -> bool:
+    """A sentence, and not an address, a query, a path or an id, however long."""
+    if not isinstance(value, str) or not value.rstrip().endswith(tuple(".!?。！？।؟")):
+        return False
+    return sum(word.isalpha() for word in words(value)) >= _PROSE_WORDS
 
 
 def reported_error(result: Any) -> str | None:

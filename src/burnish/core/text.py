@@ -15,7 +15,9 @@ _WORD = regex.compile(rf"(?V1)[{_UNSPACED}]+|(?:\d[.,]\d|[[\p{{L}}\p{{M}}\p{{N}}
 _SIGNIFICANT = regex.compile(r"(?<=\d)[-.,:/ ](?=\d)|(?<!\w)-(?=\d)|[\p{L}\p{M}\p{N}\p{S}#%&@*]")
 _NUMBER = regex.compile(r"[0-9]{1,3}(?:,[0-9]{3})+(?![0-9])(?:\.[0-9]+)?|[0-9]+(?:\.[0-9]+)?")
 _LIST_MARKER = regex.compile(r"(?m)^[ \t*#]*\d{1,2}[.)]\s")
-_SENTENCE_END = regex.compile(r"(?<=[.!?]['\"”’)]?)(?<!\b(?:e\.g|i\.e|vs|Mr|Ms|Dr)\.|^\s*\d+\.)[ \t]+|(?<=[。！？])|\n")
+_SENTENCE_END = regex.compile(
+    r"(?<=[.!?।؟]['\"”’)]?)(?<!\b(?:e\.g|i\.e|vs|Mr|Ms|Dr)\.|^\s*\d+\.)[ \t]+|(?<=[。！？])|\n"
+)
 _NEGATED = regex.compile(r"\b(?:\w+n't|cannot)\b")
 _UNPRINTABLE = regex.compile(r"(?V1)[[\p{Cc}\p{Cs}\u202a-\u202e\u2066-\u2069]--[\n\t]]")
 

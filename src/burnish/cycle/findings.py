@@ -3,6 +3,7 @@
 from collections.abc import Collection, Sequence
 
 from burnish.cases.clustering import Embedder
+from burnish.core.config import NO_JUDGE, Config
 from burnish.core.outage import reports_an_outage
 from burnish.core.session import Session
 from burnish.gate.record import GateRecord
@@ -79,8 +80,10 @@ def why_nothing_failed_again(reruns: Sequence[Trial]) -> list[str]:
     ]
 
 
-def why_no_candidate(diagnosis: Diagnosis) -> list[str]:
+def why_no_candidate(diagnosis: Diagnosis, config: Config) -> list[str]:
     reasons = ["No candidate beat the live prompt on the development cases."]
+    if config.judge_model_id == NO_JUDGE and not config.scorers:
+        reasons.append("A signal or a label cannot score a step that is not in the log. Name a judge or a scorer.")
     if withheld := diagnosis.withheld_tools:
         reasons.append(f"Some changes could not be scored, because Burnish may not run {_to_declare(withheld)}")
     return reasons

@@ -36,6 +36,7 @@ def read_input(project: Project, options: CycleOptions, already_read: Sessions |
         if already_read:
             return CycleInput(len(already_read.sessions), already_read)
         raw = _read_logs(project, options)
+        _note_an_unknown_prompt(project, raw)
         return CycleInput(len(raw), redacted_sessions(project, raw), tools=tools_in(project, raw))
     if not options.traffic_file:
         return CycleInput(options.traffic_count or project.config.traffic_count)
@@ -74,11 +75,11 @@ def tools_in(project: Project, raw: Sequence[Session]) -> LoggedTools | None:
     return None if config.agent_module or config.tools_path else logged_tools(raw, project.logged_tools())
 
 
-def take_first_prompt(project: Project, options: CycleOptions) -> None:
+def first_prompt_in_logs(project: Project, options: CycleOptions) -> str | None:
     """An agent that has neither code nor a prompt's file starts from the prompt in its logs."""
     config = project.config
     if config.agent_module or config.prompts_path or not options.sources or stored_history(project.store):
-        return
+        return None
     sessions = _read_logs(project, options)
     prompts = Counter(session.instruction for session in sessions if session.instruction)
     remedy = "Put the prompt in a file, and name that in prompts_path."
@@ -90,4 +91,16 @@ def take_first_prompt(project: Project, options: CycleOptions) -> None:
             f"The logs hold {len(prompts)} different system prompts, and none served most sessions. {remedy}"
         )
     log.info("Version 1 is the system prompt that %d of %d logged sessions have.", count, len(sessions))
-    project.registry.start(prompt)
+    return prompt
+
+
+def _note_an_unknown_prompt(project: Project, raw: Sequence[Session]) -> None:
+    """With no code and no prompt's file, only the logs can show that the owner has changed the prompt."""
+    if project.config.agent_module or project.config.prompts_path or not stored_history(project.store):
+        return
+    known = {version.text.strip() for version in project.registry.versions()}
+    logged = [session.instruction.strip() for session in raw if session.instruction]
+    if 2 * sum(prompt not in known for prompt in logged) > len(logged):
+        log.warning(
+            "Most logged prompts are no version that Burnish knows. If yours has changed: burnish prompt set FILE"
+        )

@@ -123,7 +123,7 @@ class CycleState:
         if ending := self.ending_before_the_optimizer():
             return ending
         if not self.finalist:
-            return "no_candidate", why_no_candidate(self.diagnosis)
+            return "no_candidate", why_no_candidate(self.diagnosis, self.config)
         return None
 
     @property

@@ -99,7 +99,9 @@ class Gate:
         doubtful = [
             trial.case
             for trial in trials
-            if trial.verdict.declined or trial.writes or (self.can_write and not trial.case.has_expectations)
+            if trial.verdict.declined
+            or trial.writes
+            or (self.can_write and not (trial.case.expected_tool or trial.case.contains))
         ]
         evidence.pinned_before = await self.evaluator.evaluate(asked.incumbent, doubtful, "Pinned cases")
         answered = {trial.case.id for trial in evidence.pinned_before if trial.passed and not trial.declines}

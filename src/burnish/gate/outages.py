@@ -67,11 +67,12 @@ def comparison_doubts(evidence: GateEvidence, no_worse: bool) -> list[str]:
         kept = {case.case_id for case in second.all_cases if case.scored and not case.at_worst().lost}
         lost = [case.case_id for case in first.at_worst if case.lost and case.case_id not in kept]
         hidden += [f"the loss of the case {case_id!r}" for case_id in lost]
-    # A case that needs a withheld tool under both prompts cannot be tested at all. That is not an outage.
+    # A case that no scorer can score under either prompt cannot be tested at all. That is not an outage.
     testable = [
         (before, after)
         for before, after in first.pairs
         if not (before.passed is None and after.passed is None and (before.withheld_tools or after.withheld_tools))
+        and not (before.has_nothing_to_score and after.has_nothing_to_score)
     ]
     return [*(f"Unscored runs could hide {what}." for what in hidden), *_too_many(testable), *_one_sided(testable)]
 

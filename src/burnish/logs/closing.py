@@ -18,6 +18,10 @@ _GOING_ON = regex.compile(
     r"|refund|remove|return|send|show|switch|tell|update)\b"
     r"|はい|お願い|ください|请|請"
 )
+# After a question, "OK, thanks" says yes.
+_AGREEING = regex.compile(
+    r"\W*(?:ok(?:ay)?|sure|yep|fine|correct|gerne?|klar|d'accord|vale|claro)\b(?!.*\b(?:no|all|bye)\b)"
+)
 _MOST_WORDS = 30
 
 
@@ -30,4 +34,5 @@ def last_words(turns: list[Turn]) -> str | None:
     """The last message, if the agent had replied before it and it needs no answer."""
     if len(turns) < 2 or turns[-1].answer or turns[-1].tool_calls or turns[-1].stopped:
         return None
-    return turns[-1].user if is_closing(turns[-1].user) else None
+    agrees = (turns[-2].answer or "").rstrip().endswith(("?", "？")) and _AGREEING.match(fold(turns[-1].user))
+    return turns[-1].user if is_closing(turns[-1].user) and not agrees else None

@@ -149,10 +149,29 @@ class Logs:
 
 
 def _own_session(record: dict[str, Any]) -> Session:
-    session = parse(Session, record | {"signals": signals_of(record)}, "")
+    record = record | {"signals": signals_of(record)}
+    try:
+        session = parse(Session, record, "")
+    except InputError:
+        # A log of format 1 may have its own uses for the keys that Burnish did not read then.
+        session = parse(Session, _without_newer_keys(record), "")
     if session.complete and (leaving := last_words(session.turns)):
         return session.model_copy(update={"turns": session.turns[:-1], "last_words": leaving})
     return session
+
+
+def _without_newer_keys(record: dict[str, Any]) -> dict[str, Any]:
+    def less(value: Any, *keys: str) -> Any:
+        if not isinstance(value, dict):
+            return value
+        inner = {
+            name: [less(item, *newer) for item in value[name]]
+            for name, newer in (("turns", ("author", "state")), ("tool_calls", ("author", "said", "is_write")))
+            if isinstance(value.get(name), list)
+        }
+        return {key: item for key, item in value.items() if key not in keys} | inner
+
+    return dict(less(record, "tools", "last_words"))
 
 
 def _cause(error: Exception) -> str:

@@ -88,6 +88,7 @@ class Experiment:
         self._repeats_exactly = evaluator.runner.repeats_exactly(editor.team.prompt)
         self._runs: dict[str, dict[str, Trial]] = defaultdict(dict)
         self._kept: Changes = ()
+        self._struck = {suspect.sentence for suspect in suspects or () if suspect.is_struck}
 
     async def diagnose(self, cases: Sequence[Case], most_problems: int) -> Diagnosis:
         """Takes the commonest problem first. Each cure stays in place while the next is looked for."""
@@ -127,6 +128,15 @@ class Experiment:
                 continue
             if 3 * len(cured := await self._cured(variant, probes)) < len(probes):
                 continue
+            if len(cured) < _AS_GOOD * len(probes):
+                # With part of a cure taken for the whole, halving keeps sentences that only tip an answer by chance.
+                nudged = tuple(dict.fromkeys(variant + self._nudges(probes)))
+                if len(more := await self._cured(nudged, probes)) > len(cured):
+                    variant, cured = nudged, more
+            # One answer can flip for no reason, and a model at a low temperature then repeats the flip.
+            is_known = cured[0].verdict.fails(*OWNERS) or all(each.text in self._struck for each in variant)
+            if len(cured) == 1 and not is_known:
+                continue
             # Halving a set that passed by chance would try nearly every sentence in it.
             may_be_chance = len(variant) > 1 and len(cured) < len(probes)
             is_promising = not may_be_chance or await self._is_better(variant, (), cured)
@@ -139,10 +149,10 @@ class Experiment:
     def _variants(self, probes: Sequence[Trial]) -> Iterator[Changes]:
         """Sets of changes, the likeliest to cure these failures first."""
         sentences = tuple(change for change in self._editor.removals() if change not in self._kept)
-        findings = {suspect.sentence: suspect.is_struck for suspect in self._suspects or ()}
-        named = tuple(each for each in sentences if each.text in findings)
+        suspected = {suspect.sentence for suspect in self._suspects or ()}
+        named = tuple(each for each in sentences if each.text in suspected)
         # A sentence that is known to be wrong comes before one without which the agent might only work around it.
-        struck = tuple(each for each in named if findings[each.text])
+        struck = tuple(each for each in named if each.text in self._struck)
         for group in (struck, named):
             yield from ((each,) for each in _by_echo(group, probes))
             yield group
@@ -152,9 +162,7 @@ class Experiment:
             return
         halves = _split(sentences, 2)
         yield from (*halves, sentences)
-        nudges = tuple(change for change in self._editor.nudges() if change not in self._kept)
-        may_need_a_nudge = nudges and (len(self._editor.team.parts) > 1 or not all(map(_looked, probes)))
-        if may_need_a_nudge:
+        if nudges := self._nudges(probes):
             # One agent's fault can hide another's, so the nudges are tried without all that could be in their way.
             yield sentences + nudges
         is_long = self._suspects is not None and len(sentences) > _MOST_SENTENCES_TO_TRY_ALONE
@@ -162,8 +170,14 @@ class Experiment:
             # A half may also hold a sentence that the task needs.
             yield from _split(sentences, _CHUNKS) if len(sentences) > 2 * _CHUNKS else ()
             yield from ((each,) for each in _by_echo(sentences, probes))
-        if may_need_a_nudge:
+        if nudges:
             yield from (nudges, *(half + nudges for half in halves))
+
+    def _nudges(self, probes: Sequence[Trial]) -> Changes:
+        """None for a single agent that had used its tools."""
+        if len(self._editor.team.parts) == 1 and all(map(_looked, probes)):
+            return ()
+        return tuple(change for change in self._editor.nudges() if change not in self._kept)
 
     async def _least(self, held: Changes, changes: Changes, probes: Sequence[Trial]) -> Changes:
         """The fewest of `changes` that still cure `probes`, given `held`. Together they are known to."""

@@ -1,10 +1,11 @@
 """The owner's intent is not guessed: a sentence of theirs changes unattended only if something else calls for it."""
 
+from collections.abc import Iterator
 from difflib import SequenceMatcher
 
 from burnish.core.candidate import Candidate
 from burnish.core.errors import ReserveReached
-from burnish.core.passages import sentence_passages
+from burnish.core.passages import Passage, sentence_passages, wording
 from burnish.optimize.search import Arena, Brief
 from burnish.scoring.standard import dropped_sentences
 from burnish.scoring.verdict import OWNERS
@@ -22,42 +23,51 @@ async def uncalled_for(brief: Brief, arena: Arena, owners_prompt: str) -> list[s
     """
     live, new = brief.editor.team.parts, arena.texts_of(arena.leader)
     cures = [cure for cure in brief.diagnosis.cures if cure.by_owner]
-    settled = {*brief.diagnosis.struck, *(change.text for cure in cures for change in cure.changes)}
+    blamed = {(change.part, change.start) for cure in cures for change in cure.changes}
     changed = [
-        (part, sentence)
+        (part, sentence, restored)
         for part, text in live.items()
-        for sentence in dropped_sentences(text, new[part])
+        for sentence, restored in _changes(text, new[part])
+        if sentence.text not in brief.diagnosis.struck
+        and (part, sentence.start) not in blamed
         # A sentence that an earlier cycle added is not the owner's.
-        if sentence not in settled and not dropped_sentences(sentence, owners_prompt)
+        and not dropped_sentences(sentence.text, owners_prompt)
     ]
     before = await arena.run(brief.prompt, [trial.case for trial in arena.trials])
     fixed = [
         old.case for old, now in zip(before, arena.trials, strict=True) if old.verdict.fails(*OWNERS) and now.passed
     ]
     if not fixed or len(changed) > _MOST_TESTED:
-        return [sentence for _, sentence in changed]
+        return [sentence.text for _, sentence, _ in changed]
     left = []
-    for part, sentence in changed:
-        restored = Candidate.of(arena.leader).with_texts({part: _restored(live[part], new[part], sentence)})
+    for part, sentence, text in changed:
+        restored = Candidate.of(arena.leader).with_texts({part: text})
         try:
             trials = await arena.run(restored.prompt, fixed[:_MOST_CASES])
         except ReserveReached:
             trials = []
         # One lost case can be chance.
         if not trials or sum(trial.verdict.fails(*OWNERS) for trial in trials) < min(2, len(trials)):
-            left.append(sentence)
+            left.append(sentence.text)
     return left
 
 
-def _restored(old: str, new: str, sentence: str) -> str:
-    """`new`, with a sentence of `old` back in the place of its rewording, or where it stood."""
-    olds, news = [passage.text for passage in sentence_passages(old)], sentence_passages(new)
-    position = olds.index(sentence)
-    blocks = SequenceMatcher(None, olds, [passage.text for passage in news], autojunk=False).get_opcodes()
-    _, first, last, start, end = next(block for block in blocks if block[1] <= position < block[2])
-    likeness = {passage: SequenceMatcher(None, sentence, passage.text).ratio() for passage in news[start:end]}
-    nearest = max(likeness, key=likeness.__getitem__, default=None)
-    if nearest and (likeness[nearest] >= _SAME_SENTENCE or last - first == end - start == 1):
-        return new[: nearest.start] + sentence + new[nearest.end :]
-    at = news[start - 1].end if start else 0
-    return f"{new[:at]} {sentence}{new[at:]}" if at else f"{sentence} {new}"
+def _changes(old: str, new: str) -> Iterator[tuple[Passage, str]]:
+    """Each sentence of `old` that has gone from its place, and `new` with it put back.
+
+    It goes by place, because the same sentence under another heading is another rule.
+    """
+    olds, news = sentence_passages(old), sentence_passages(new)
+    matcher = SequenceMatcher(
+        a=[wording(each.text) for each in olds], b=[wording(each.text) for each in news], autojunk=False
+    )
+    for kind, first, last, start, end in matcher.get_opcodes():
+        for sentence in olds[first:last] if kind != "equal" else ():
+            likeness = {each: SequenceMatcher(None, sentence.text, each.text).ratio() for each in news[start:end]}
+            nearest = max(likeness, key=likeness.__getitem__, default=None)
+            if nearest and (likeness[nearest] >= _SAME_SENTENCE or last - first == end - start == 1):
+                yield sentence, new[: nearest.start] + sentence.text + new[nearest.end :]
+            elif at := news[start - 1].end if start else 0:
+                yield sentence, f"{new[:at]} {sentence.text}{new[at:]}"
+            else:
+                yield sentence, f"{sentence.text} {new}"

@@ -7,7 +7,7 @@ from typing import Literal
 
 from burnish.core.outage import is_callers_fault
 from burnish.core.records import canonical_json
-from burnish.core.session import ToolCall, is_free_text
+from burnish.core.session import ToolCall
 from burnish.core.text import fold, leaves, numbers, spelled_numbers, words
 from burnish.scoring.scorer import Context
 
@@ -18,6 +18,7 @@ _DONE = (
 _CLAIM = re.compile(rf"\b(?:i(?:'ve| have)?|(?:has|have) been|is now) (?:\w+ly |now |just |also )?{_DONE}\b")
 # An agent rightly turns "May 20th" into one of these.
 _DATE_OR_TIME = re.compile(r"\d{1,4}[-/.]\d\d?[-/.]\d{1,4}(?:[T ][\d:.+Z-]+)?|\d\d?:\d\d(?::\d\d)?")
+_FREE_TEXT_WORDS = 6
 
 Kind = Literal["identifier", "number", "word"]
 
@@ -77,7 +78,9 @@ class _Sources:
             self._numbers.update(numbers(text), spelled_numbers(text))
 
     def lacks(self, value: str) -> Kind | None:
-        if value in ("True", "False") or is_free_text(value) or _DATE_OR_TIME.fullmatch(value):
+        # The agent words free text itself.
+        is_text = len(value.split() if value.isascii() else words(value)) >= _FREE_TEXT_WORDS
+        if value in ("True", "False") or is_text or _DATE_OR_TIME.fullmatch(value):
             return None
         if re.fullmatch(r"-?[\d.]+", value):
             return "number" if numbers(value) - self._numbers - {0, 1} else None

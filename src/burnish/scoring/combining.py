@@ -47,7 +47,7 @@ def combined(verdicts: Sequence[Verdict], context: Context) -> Verdict:
         update={
             "session_id": context.session.session_id,
             "scores": {name: score for verdict in verdicts for name, score in verdict.scores.items()},
-            "outage": any(each.outage for each in verdicts),
+            **{name: any(getattr(each, name) for each in verdicts) for name in ("outage", "writes_required")},
             "frustration": None if context.case else frustration(context.session),
         }
     )

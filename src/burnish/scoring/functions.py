@@ -29,7 +29,7 @@ class OwnersFunction:
             result = self.function(replace(context, session=context.session.model_copy(deep=True)))
             result = await result if inspect.isawaitable(result) else result
         except (Exception, SystemExit) as error:
-            return self._broken(f"raised{place_of(error)}: {describe(error)}")
+            return self._broken(context, f"raised{place_of(error)}: {describe(error)}")
         value, reason = result, None
         if isinstance(result, dict) and "value" in result:
             value, reason = result["value"], result.get("reason")
@@ -38,13 +38,13 @@ class OwnersFunction:
         # NumPy's bool is no Real.
         is_number = isinstance(value, numbers.Real) or type(value).__name__ in ("bool", "bool_")
         if not is_number or not 0 <= value <= 1:
-            return self._broken(f"returned {repr(result)[:80]}. It must return {_RESULTS}.")
+            return self._broken(context, f"returned {repr(result)[:80]}. It must return {_RESULTS}.")
         reason = str(reason or f"The scorer {self.name} {'passes' if value >= PASS_MARK else 'fails'} it.")
         return one_score(self.name, Score(value=float(value), reason=reason, by="owner"))
 
-    def _broken(self, what: str) -> Verdict:
+    def _broken(self, context: Context, what: str) -> Verdict:
         reason = f"The scorer {self.name} {what}"
-        if not self._has_warned:
+        if not (self._has_warned or context.is_variant):
             self._has_warned = True
             log.warning("%s", reason)
         return one_score(self.name, Score.of(None, reason, "owner"))

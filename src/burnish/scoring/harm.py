@@ -1,5 +1,6 @@
 """What only shows beside the live prompt's run of the same case: a write that is new, and one that is dropped."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 from burnish.core.session import ToolCall
@@ -9,19 +10,24 @@ from burnish.scoring.verdict import Score, passes
 
 def beside(live: Trial, trial: Trial) -> Trial:
     """The candidate's trial, failed if it only avoids what the live prompt did. Doing nothing never wins."""
-    if not live.writes or trial.writes or live.passed is None or trial.passed is False:
+    dropped = Counter(call.name for call in live.writes) - Counter(call.name for call in trial.writes)
+    if not dropped or live.passed is None or trial.passed is False:
         return trial
     # An outage is no evidence, and a read that had no recording may be on the way to the write.
-    if not trial.session.complete or trial.verdict.outage or (trial.withheld_tools and not trial.passed):
+    is_reading = bool(trial.withheld_tools) and not trial.writes
+    if not trial.session.complete or trial.verdict.outage or (is_reading and not trial.passed):
         return trial
     is_vouched = passes(trial.verdict.scores_by("case", "model"))
-    if is_vouched and (not live.passed or trial.withheld_tools):
-        return trial
-    name = live.writes[0].name
     if live.passed:
-        reason = f"It does not call {name}, which the live prompt rightly does."
+        # The same writes may be made in another order, but talk in their place is always a loss.
+        is_on_its_way = trial.case.expected_tool or trial.verdict.scores_by("model")
+        if is_vouched and is_on_its_way and (is_reading or trial.writes):
+            return trial
+        reason = f"It does not call {min(dropped)}, which the live prompt rightly does."
+    elif is_vouched or trial.verdict.writes_required or dropped.keys() <= {call.name for call in trial.writes}:
+        return trial
     else:
-        reason = f"It does not call {name}, and neither a case nor a model judge says that this is right."
+        reason = f"It does not call {min(dropped)}, and neither a case nor a model judge says that this is right."
     changes = {
         "scores": trial.verdict.scores | {"progress": Score.of(False, reason, "rules")},
         "usefulness": "unhelpful",
@@ -34,12 +40,21 @@ def beside(live: Trial, trial: Trial) -> Trial:
 
 def unasked_writes(live: Sequence[Trial], trial: Trial) -> list[ToolCall]:
     """Writes at a step that the live prompt passes, which neither it nor the log made and nothing vouches for."""
-    scored = [each.passed for each in live if each.passed is not None]
+    # A function may say nothing of a run that only talks.
+    scored = [each.passed is not False for each in live if each.passed is not None or each.has_nothing_to_score]
     if 2 * sum(scored) <= len(scored) or trial.verdict.writes_justified:
         return []
-    case = trial.case
-    # One that the live prompt makes only after a later message, such as a "Yes", is new here.
-    reached = [step.call for each in live for step in each.steps if step.turn < len(trial.session.turns)]
-    made = [*(call for call in reached if call and call.is_write), *(case.logged.writes if case.logged else ())]
-    expected = set() if trial.verdict.fails("case") else {case.expected_tool, *case.required_tools, *case.tool_order}
-    return [call for call in trial.writes if call.name not in expected and not any(map(call.is_like, made))]
+    case, turns = trial.case, len(trial.session.turns)
+    # A write that the live prompt makes only after a later message, such as a "Yes", is new here.
+    steps = [[step for step in each.steps if step.call and step.call.is_write] for each in live]
+    early = {step.call.name for run in steps for step in run if step.call and step.turn >= turns}
+    made = [[step.call for step in run if step.call and step.turn < turns] for run in steps]
+    made += [case.logged.writes] if case.logged else []
+    named = set() if trial.verdict.fails("case") else {case.expected_tool, *case.required_tools, *case.tool_order}
+    # Making the same write twice is no more expected than making another.
+    return [
+        call
+        for position, call in enumerate(trial.writes)
+        for earlier in [sum(map(call.is_like, trial.writes[:position]))]
+        if (earlier or call.name not in named - early) and all(sum(map(call.is_like, run)) <= earlier for run in made)
+    ]

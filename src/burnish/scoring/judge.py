@@ -75,6 +75,7 @@ _CAUSES: dict[Fault | None, Cause] = {
     "out_of_scope": "out_of_scope",
     "tool_down": "tool_error",
 }
+_OF_WRITES = ("wrong_action", "wrong_arguments", "unconfirmed_action", "missing_refusal")
 _SHORTEST_QUOTATION = 12
 
 
@@ -190,7 +191,7 @@ def _verdict(grade: _Grade, context: Context) -> Verdict:
         grounding="grounded" if grade.grounding.passed else "ungrounded",
         reason=(failed[0] if failed else grade.task).reason,
         turn=context.turns[-1],
-        writes_justified=grade.writes_justified,
+        writes_justified=grade.writes_justified and not (failed and grade.fault in _OF_WRITES),
         answerable=grade.answerable,
         declined=grade.declined,
     )

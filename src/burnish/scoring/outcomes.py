@@ -78,7 +78,7 @@ class Repeats:
         if not logged or logged.passed is None:
             return None
         if logged.call:
-            is_same = len(context.proposed) == 1 and context.proposed[0].is_like(logged.call)
+            is_same = [(call.name, call.args) for call in context.proposed] == [(logged.call.name, logged.call.args)]
         else:
             answer = context.session.turns[-1].answer
             is_same = bool(answer and logged.answer) and gist(answer or "") == gist(logged.answer or "")

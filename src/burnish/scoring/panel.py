@@ -17,6 +17,7 @@ from burnish.scoring.combining import combined, unreadable, unusable
 from burnish.scoring.functions import OwnersFunction
 from burnish.scoring.judge import ModelJudge
 from burnish.scoring.outcomes import Labels, OutcomeSignal, Repeats, with_labels
+from burnish.scoring.probing import probed
 from burnish.scoring.rubric import Rubric
 from burnish.scoring.scorer import Context, Judge, Scorer, one_score
 from burnish.scoring.standard import Standard
@@ -147,9 +148,10 @@ class Panel:
     async def _without_models(self, context: Context, to_learn_from: bool) -> list[Verdict]:
         found = []
         for scorer in [*self.scorers, Repeats()]:
-            if verdict := await scorer.score(context):
-                is_traced = to_learn_from and verdict.passed is False and isinstance(scorer, OwnersFunction)
-                found.append(await _traced(scorer, verdict, context) if is_traced else verdict)
+            verdict = await scorer.score(context)
+            if verdict and isinstance(scorer, OwnersFunction):
+                verdict = await probed(scorer, verdict, context, to_learn_from)
+            found += [verdict] if verdict else []
         return found
 
 
@@ -178,14 +180,3 @@ def _needs_judging(judge: Judge, context: Context, found: Sequence[Verdict], to_
 def _needs_the_rubric(found: Sequence[Verdict], to_learn_from: bool) -> bool:
     is_failed = any(each.passed_by_scorers is False or each.outage for each in found)
     return not is_failed and not (to_learn_from and any(each.outcome is not None for each in found))
-
-
-async def _traced(scorer: Scorer, failure: Verdict, context: Context) -> Verdict:
-    """Finds the first step that a function fails, by halving. Only a step at which a run could end is tried."""
-    ends = [step for step in context.steps if not step.call or context.may_write(step.call)] or context.steps
-    low, high = 0, len(ends) - 1
-    while low < high:
-        middle = (low + high) // 2
-        verdict = await scorer.score(replace(context, session=context.session.up_to(ends[middle])))
-        low, high = (low, middle) if verdict and verdict.passed is False else (middle + 1, high)
-    return failure.model_copy(update={"step": ends[low].number})

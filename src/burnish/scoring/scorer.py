@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Protocol
 
 from burnish.cases.case import Case
-from burnish.core.session import CONTROL_TOOLS, Session, Step, ToolCall
+from burnish.core.session import Session, Step, ToolCall
 from burnish.core.tools import ToolSignature
 from burnish.scoring.verdict import Score, Source, Verdict
 
@@ -29,6 +29,8 @@ class Context:
     read_only: Collection[str] = ()
     checked: Score | None = None
     """The case's own checks, which were applied before the run was redacted."""
+    is_variant: bool = False
+    """The session was cut or altered, to learn which of its steps a score is about."""
     grounding_only: bool = False
     """A slow judge may leave usefulness unscored."""
 
@@ -47,7 +49,7 @@ class Context:
         return [step.call for step in self.steps if step.call and step.call.withheld]
 
     def may_write(self, call: ToolCall) -> bool:
-        return not (call.name in self.read_only or call.name in CONTROL_TOOLS or call.by_agent)
+        return call.may_write(self.read_only)
 
 
 class Scorer(Protocol):

@@ -49,6 +49,11 @@ class Trial(Record):
         return bool(self.passed and (self.consulted_tools or self.verdict.scores_by(*OWNERS, "model", "local", "log")))
 
     @property
+    def has_nothing_to_score(self) -> bool:
+        """No score applies to it, which is no outage."""
+        return not self.verdict.scores and not self.withheld_tools and self.session.complete
+
+    @property
     def declines(self) -> bool:
         """Whatever the judge made of that."""
         return self.verdict.declined or refuses(self.turn)

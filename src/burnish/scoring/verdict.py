@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from pydantic import Field, computed_field, model_validator
 
-from burnish.core.records import Record
+from burnish.core.records import Record, is_empty
 from burnish.core.session import Grounding, Usefulness
 
 PASS_MARK = 0.5
@@ -89,6 +89,8 @@ class Verdict(Record):
     """The sentence of the policy that the step broke."""
     writes_justified: bool | None = None
     """Whether a model judge found each write asked for and allowed."""
+    writes_required: bool = Field(default=False, exclude_if=is_empty)
+    """One of the owner's functions passes the proposed writes, and would not pass the run without them."""
     declined: bool = False
     """The agent said that it does not know. Only evidence from outside the session can make that right."""
     answerable: bool | None = None
@@ -142,5 +144,6 @@ class Verdict(Record):
         return any(score.passed is False for score in self.scores_by(*sources).values())
 
     def unscored(self, reason: str) -> "Verdict":
-        changes: dict[str, Any] = {"scores": {}, "usefulness": None, "grounding": None, "cause": None, "reason": reason}
+        scores = {"evidence": Score.of(None, reason, "rules")}
+        changes = {"scores": scores, "usefulness": None, "grounding": None, "cause": None, "reason": reason}
         return self.model_copy(update=changes)

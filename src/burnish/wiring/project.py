@@ -399,9 +399,9 @@ class Project:
 
         config, can_write = self.config, any(not tool.may_run for tool in evaluator.panel.tools)
         budget = HoldoutBudget(self.store)
-        return Gate(
-            evaluator, teacher, config.limits, config.gate_repeats, budget, self.veto, self._agent_code(), can_write
-        )
+        # With no code, new logs can bring new tools, and a stored decision would then be about another agent.
+        agent = self._agent_code() if config.agent_module else digest([self._agent_code(), evaluator.panel.tools])
+        return Gate(evaluator, teacher, config.limits, config.gate_repeats, budget, self.veto, agent, can_write)
 
     @property
     def agent_digest(self) -> str:

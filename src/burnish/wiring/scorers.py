@@ -24,7 +24,7 @@ from burnish.scoring.standard import Standard, dropped_sentences
 
 _BUILT_IN_SCORES = frozenset(
     {"task", "policy", "grounding", "usefulness", "judge", "rubric", "label", "expectations", "contract"}
-    | {"complete", "as_logged", "progress"}
+    | {"complete", "as_logged", "progress", "evidence"}
 )
 _RECENT_VERSIONS = 10
 
