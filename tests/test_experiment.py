@@ -218,6 +218,23 @@ def test_only_when_asked_to_does_it_give_a_hosted_model_a_small_models_sentences
     assert (result["outcome"], bool(tried)) == (outcome, optimizer == "edits")
 
 
+def test_a_directive_is_still_tried_once_a_cure_makes_the_agent_look(desk):
+    body = (
+        f"    if {FLAW!r} in prompt:\n        return say(REFUSAL)\n"
+        "    if result is None:\n        return helpdesk_reply('tool', question, result)\n"
+        "    if 'from its result' not in prompt and len(question) % 3 == 0:\n"
+        "        return say('That takes 99 minutes.')\n"
+        "    prompt = 'tool'"
+    )
+    use_script(desk, body)
+    desk.configure(optimizer="edits")
+    desk.write("prompt.txt", FLAWED)
+    result = desk.cycle(questions(24))
+
+    assert (result["outcome"], blamed(result)) == ("promoted", [FLAW])
+    assert "You do not know any answer until you have called a tool." in live_prompt()
+
+
 def test_auto_repairs_a_hosted_models_prompt_with_one_plain_sentence(desk):
     assert desk.cycle(questions(24))["outcome"] == "promoted"
     assert live_prompt() == FLAWED.replace(FLAW, NUDGE)

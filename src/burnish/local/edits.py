@@ -1,6 +1,6 @@
 """Blunt sentences that make a small model use its tools. `auto` adds them for no other model."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import islice
 
 from burnish.core.passages import locked_sections
@@ -8,6 +8,7 @@ from burnish.local.directives import FOLLOW_THE_ID, directives
 from burnish.local.examples import HEADING, examples
 from burnish.local.routing import CONTRASTS, ROUTING, contrasts, is_misrouted, routing, stops_at_an_id
 from burnish.optimize.search import Arena, Brief
+from burnish.scoring.trial import Trial
 
 _TRIES_PER_ROUND = 8
 
@@ -39,7 +40,6 @@ def _edits(brief: Brief, arena: Arena) -> Iterator[Edit]:
     failures = [trial for trial in arena.failures if trial.case.id in lessons or trial.case.is_labelled]
     if not failures:
         return
-    did_not_look = [trial for trial in failures if not (trial.consulted_tools or trial.withheld_tools)]
     misrouted = any(is_misrouted(trial, lessons.get(trial.case.id), tools) for trial in failures)
     wordings = directives(tools)
     bare, locked = prompt, "".join(section.text for section in locked_sections(prompt))
@@ -57,13 +57,20 @@ def _edits(brief: Brief, arena: Arena) -> Iterator[Edit]:
     # With a directive in place, a few failures that remain are more likely a wrong call than a weak wording.
     if bare != prompt:
         yield from additions
-    if len(did_not_look) * 2 >= len(failures):
+    # A cure can make the agent look just often enough to hide that it still needs telling.
+    at_first = [trial for trial in brief.diagnosis.reruns if trial.passed is False and bare == prompt]
+    if _mostly_did_not_look(failures) or _mostly_did_not_look(at_first):
         # Models differ in which wording they obey.
         for number, wording in enumerate(wordings, 1):
             yield f"{wording}\n\n{bare}", f"Add tool-first directive {number}, at the top"
             yield _append(bare, wording), f"Add tool-first directive {number}"
     if bare == prompt:
         yield from additions
+
+
+def _mostly_did_not_look(failures: Sequence[Trial]) -> bool:
+    looked = sum(bool(trial.consulted_tools or trial.withheld_tools) for trial in failures)
+    return bool(failures) and 2 * looked <= len(failures)
 
 
 def _append(prompt: str, paragraph: str) -> str:
