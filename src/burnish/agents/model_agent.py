@@ -7,9 +7,9 @@ from typing import Any
 from google.adk.models.base_llm import BaseLlm
 from google.adk.models.llm_request import LlmRequest
 from google.adk.models.llm_response import LlmResponse
-from google.adk.utils.content_utils import SKIP_THOUGHT_SIGNATURE_VALIDATOR
 from google.genai import types
 
+from burnish.agents.adk.contents import as_made, calls_in, results_for
 from burnish.agents.agent import MAX_MODEL_CALLS_PER_RUN, Conversation
 from burnish.agents.recorder import Recorder, is_replayable, result_of
 from burnish.core.session import ToolCall
@@ -46,7 +46,7 @@ class ModelAgent:
             contents.append(types.UserContent(turn.user or " "))
             for earlier in filter(is_replayable, turn.tool_calls):
                 asked = self._as_made(earlier, len(contents))
-                contents += [asked, _results([(_calls_in(asked)[0], result_of(earlier))])]
+                contents += [asked, results_for(asked, [result_of(earlier)])]
             contents += [types.ModelContent(turn.answer)] if turn.answer else []
         contents.append(types.UserContent(conversation.message))
         names = {tool.name for tool in self.signatures}
@@ -58,7 +58,7 @@ class ModelAgent:
                 return
             else:
                 reply = await self._reply(fill(self.prompt, conversation.state), contents, recorder)
-            if not (calls := _calls_in(reply)):
+            if not (calls := calls_in(reply)):
                 recorder.answered(visible_text(reply))
                 return
             recorder.leading_up(visible_text(reply))
@@ -68,8 +68,8 @@ class ModelAgent:
                 recorder.calling(key := object(), call.name or "", call.args or {}, exists)
                 if not exists:
                     recorder.raised(key, _NO_SUCH_TOOL)
-                results.append((call, recorder.stand_in(key) if exists else {"error": _NO_SUCH_TOOL}))
-            contents += [reply, _results(results)]
+                results.append(recorder.stand_in(key) if exists else {"error": _NO_SUCH_TOOL})
+            contents += [reply, results_for(reply, results)]
 
     async def _reply(self, instruction: str, contents: list[types.Content], recorder: Recorder) -> types.Content:
         declared = [
@@ -94,21 +94,4 @@ class ModelAgent:
         return response.content or types.Content(role="model")
 
     def _as_made(self, call: ToolCall, number: int) -> types.Content:
-        part = types.Part(function_call=types.FunctionCall(id=f"call_{number}", name=call.name, args=call.args))
-        if self.model.model.startswith("gemini"):
-            part.thought_signature = SKIP_THOUGHT_SIGNATURE_VALIDATOR
-        return types.ModelContent([types.Part(text=call.said), part] if call.said else [part])
-
-
-def _calls_in(content: types.Content) -> list[types.FunctionCall]:
-    return [part.function_call for part in content.parts or [] if part.function_call]
-
-
-def _results(results: Sequence[tuple[types.FunctionCall, Any]]) -> types.Content:
-    responses = [
-        types.FunctionResponse(
-            id=call.id, name=call.name, response=result if isinstance(result, dict) else {"result": result}
-        )
-        for call, result in results
-    ]
-    return types.UserContent([types.Part(function_response=response) for response in responses])
+        return as_made(call, f"call_{number}", self.model.model)

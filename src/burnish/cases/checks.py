@@ -6,7 +6,6 @@ from pydantic import BeforeValidator, Field, WithJsonSchema
 
 from burnish.core.config import Name
 from burnish.core.records import Authored
-from burnish.core.text import fold
 
 RUBRIC = "judge_rubric"
 MAX_LIST_ITEMS = 200
@@ -25,11 +24,6 @@ Ceiling = Annotated[int, Field(gt=0), BeforeValidator(_not_a_flag)]
 Duration = Annotated[float, Field(gt=0, allow_inf_nan=False), BeforeValidator(_not_a_flag)]
 _TEXTS_AS_WRITTEN = {"type": ["array", "string", "null"], "items": {"type": "string"}, "maxItems": MAX_LIST_ITEMS}
 Items = Annotated[Texts, Field(max_length=MAX_LIST_ITEMS), WithJsonSchema(_TEXTS_AS_WRITTEN)]
-
-
-def comparable(text: str) -> str:
-    """Equal for texts that differ only in case, character width or the kind of white space."""
-    return " ".join(fold(text).split())
 
 
 class Checks(Authored):

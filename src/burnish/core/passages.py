@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from burnish.core.text import fold, sentences
+from burnish.core.text import flatten, sentences
 
 _LIST_MARKER = re.compile(r"(?:[-*•]|\d{1,2}[.)])[ \t]+")
 _ABBREVIATION = re.compile(r"\b(?:[a-z]|(?:\w\. ?)+\w|approx|bzw|ca|evtl|ggf|incl|inkl|Mrs|Nr|Sra?|St|vgl|zzgl)\. $")
@@ -65,10 +65,6 @@ def without(prompt: str, removed: Sequence[Passage]) -> str:
                 after = after.lstrip("\n") if before.endswith("\n\n") else after.removeprefix("\n")
         prompt = before + after if after else before.rstrip("\n") + "\n" * prompt.endswith("\n")
     return prompt
-
-
-def flatten(text: str) -> str:
-    return " ".join(fold(text).split())
 
 
 def wording(sentence: str) -> str:

@@ -31,7 +31,7 @@ class ToolCall(Record):
     error: str | None = None
     withheld: bool = False
     """Evaluation did not run this call, and had no recording of it. It is only proposed."""
-    by_agent: bool = Field(default=False, exclude_if=lambda by_agent: not by_agent)
+    by_agent: bool = Field(default=False, exclude_if=is_empty)
     """The result is another agent's reply, and the session holds all that this agent was told and found."""
     is_write: bool = Field(default=False, exclude_if=is_empty)
     """Evaluation met this call, and its tool is not declared read-only."""

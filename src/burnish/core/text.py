@@ -40,6 +40,11 @@ def fold(text: str) -> str:
     return unicodedata.normalize("NFKC", text).casefold().replace("’", "'")
 
 
+def flatten(text: str) -> str:
+    """Equal for texts that differ only in case, character width or the kind of white space."""
+    return " ".join(fold(text).split())
+
+
 def fingerprint(text: str) -> str:
     """Equal for texts that differ only in case, width, spacing or punctuation."""
     return "".join(_SIGNIFICANT.findall(fold(text))) or text.strip()

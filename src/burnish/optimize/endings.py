@@ -2,7 +2,7 @@
 
 import re
 
-from burnish.core.passages import flatten
+from burnish.core.text import flatten
 
 _DANGLING = re.compile(
     r"(?:[,:;(\[{—…]|\.\.\.|\b(?:a|an|and|the|or|but|to|of|if|that|with|your|its|when|is|are|must|should))$"

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from burnish.cases.case import Case
-from burnish.cases.checks import RUBRIC, Checks, comparable
+from burnish.cases.checks import RUBRIC, Checks
 from burnish.core.records import canonical_json
 from burnish.core.session import Session, ToolCall
-from burnish.core.text import fingerprint
+from burnish.core.text import fingerprint, flatten
 from burnish.privacy import Redactor, masked, placeholders
 from burnish.scoring.code_checks import unsourced_arguments
 from burnish.scoring.contracts.checks import CheckedRun, Problem, problems
@@ -64,7 +64,7 @@ def _unmet_call(case: Case, calls: Sequence[ToolCall], redacted: Sequence[ToolCa
 
 def _is_equal(given: Any, wanted: Any) -> bool:
     if isinstance(given, str) and isinstance(wanted, str):
-        return comparable(given) == comparable(wanted)
+        return flatten(given) == flatten(wanted)
     return bool(given == wanted) and isinstance(given, bool) == isinstance(wanted, bool)
 
 

@@ -7,9 +7,10 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from burnish.core.passages import flatten, sentence_passages, wording
+from burnish.core.passages import sentence_passages, wording
 from burnish.core.records import canonical_json, digest
 from burnish.core.session import Session, Step, Usefulness
+from burnish.core.text import flatten
 from burnish.models.calls import Caller
 from burnish.scoring.asides import without_asides
 from burnish.scoring.code_checks import findings

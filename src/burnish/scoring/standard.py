@@ -4,9 +4,9 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
-from burnish.core.passages import flatten, sentence_passages, without, wording
+from burnish.core.passages import sentence_passages, without, wording
 from burnish.core.session import Session
-from burnish.core.text import sentences
+from burnish.core.text import flatten, sentences
 from burnish.privacy import masked
 from burnish.template import fill
 

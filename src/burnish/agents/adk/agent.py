@@ -15,6 +15,7 @@ from google.adk.tools.base_toolset import BaseToolset
 from google.adk.workflow import BaseNode
 from google.genai import types
 
+from burnish.agents.adk.contents import as_made, results_for
 from burnish.agents.adk.copying import copy_agent
 from burnish.agents.adk.guard import is_plumbing, require_guardable
 from burnish.agents.adk.instructions import llm_agents, with_sub_agents
@@ -142,12 +143,8 @@ def _replay(turn: Turn, number: int, consulted: Collection[str]) -> list[tuple[t
     seen = [call for call in turn.tool_calls if is_replayable(call) and call.author not in consulted]
     contents: list[tuple[types.Content, bool]] = [(types.UserContent(turn.user or " "), True)]
     for index, call in enumerate(seen):
-        call_id = f"adk-history-{number}-{index}"
-        result = shown if isinstance(shown := result_of(call), dict) else {"result": shown}
-        asked = types.Part(function_call=types.FunctionCall(id=call_id, name=call.name, args=call.args))
-        given = types.Part(function_response=types.FunctionResponse(id=call_id, name=call.name, response=result))
-        said = [types.Part(text=call.said)] if call.said else []
-        contents += [(types.ModelContent([*said, asked]), False), (types.UserContent([given]), False)]
+        asked = as_made(call, f"adk-history-{number}-{index}")
+        contents += [(asked, False), (results_for(asked, [result_of(call)]), False)]
     if turn.answer:
         contents.append((types.ModelContent(turn.answer), False))
     return contents

@@ -12,11 +12,11 @@ from google.adk.plugins.base_plugin import BasePlugin
 from google.adk.tools.agent_tool import AgentTool
 from google.adk.tools.base_tool import BaseTool
 from google.adk.tools.tool_context import ToolContext
-from google.adk.utils.content_utils import SKIP_THOUGHT_SIGNATURE_VALIDATOR
 from google.adk.workflow import BaseNode
 from google.genai import types
 from opentelemetry import trace
 
+from burnish.agents.adk.contents import as_made
 from burnish.agents.adk.guard import is_plumbing, is_recorded_agent, reads_state, stateful_tools
 from burnish.agents.adk.instructions import all_agents
 from burnish.agents.recorder import Recorder, RunEnded
@@ -60,10 +60,7 @@ class RecordingPlugin(BasePlugin):
             # ADK would log an exception from a plugin as an error.
             return LlmResponse(content=types.ModelContent("Done."))
         if call:
-            part = types.Part.from_function_call(name=call.name, args=call.args)
-            if (llm_request.model or "").startswith("gemini"):
-                part.thought_signature = SKIP_THOUGHT_SIGNATURE_VALIDATOR
-            return LlmResponse(content=types.ModelContent([types.Part(text=call.said), part] if call.said else [part]))
+            return LlmResponse(content=as_made(call, model=llm_request.model or ""))
         model = self._models[callback_context.agent_name] = llm_request.model or ""
         instructions = [str(llm_request.config.system_instruction or "")]
         if getattr(callback_context.get_invocation_context().agent, "static_instruction", None):

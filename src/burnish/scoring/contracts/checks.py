@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from burnish.cases.checks import RUBRIC, Checks, comparable
+from burnish.cases.checks import RUBRIC, Checks
 from burnish.core.session import Session, ToolCall, Turn
+from burnish.core.text import flatten
 from burnish.scoring.contracts.contract import counted_calls
 
 
@@ -35,7 +36,7 @@ class CheckedRun:
 
     @cached_property
     def answer(self) -> str:
-        return comparable(self.turn.answer or "")
+        return flatten(self.turn.answer or "")
 
     @property
     def tools(self) -> list[str]:
@@ -82,13 +83,13 @@ def _quoted(texts: Sequence[str]) -> str:
 def _contains(run: CheckedRun, texts: list[str]) -> Problem | None:
     if not run.answer:
         return _NO_ANSWER
-    missing = [text for text in texts if comparable(text) not in run.answer]
+    missing = [text for text in texts if flatten(text) not in run.answer]
     return run.lacks(f"The answer lacks {_quoted(missing)}.") if missing else None
 
 
 def _not_contains(run: CheckedRun, texts: list[str]) -> Problem | None:
-    answers = [comparable(turn.answer or "") for turn in run.turns]
-    if found := [text for text in texts if any(comparable(text) in answer for answer in answers)]:
+    answers = [flatten(turn.answer or "") for turn in run.turns]
+    if found := [text for text in texts if any(flatten(text) in answer for answer in answers)]:
         return run.has(f"{'The' if len(answers) == 1 else 'An'} answer has {_quoted(found)}.")
     return None if run.answer else _NO_ANSWER
 

@@ -7,12 +7,13 @@ from typing import Any
 
 from pydantic import ConfigDict, model_validator
 
-from burnish.cases.checks import Checks, Count, comparable
+from burnish.cases.checks import Checks, Count
 from burnish.core.config import Name, OptionalName
 from burnish.core.errors import InputError
 from burnish.core.files import read_json
 from burnish.core.records import Authored, Stored, parse, without_schema
 from burnish.core.session import CONTROL_TOOLS
+from burnish.core.text import flatten
 
 DEFAULT_FILE = Path("prompt_eval.json")
 MAX_CONTRACTS = 1000
@@ -31,9 +32,9 @@ class Expectations(Checks):
         for key, names in needed.items():
             if both := [name for name in names if name in self.forbidden_tools]:
                 raise ValueError(f"{both[0]!r} is in both {key} and forbidden_tools")
-        wanted = {text: comparable(text) for text in self.contains}
+        wanted = {text: flatten(text) for text in self.contains}
         for banned in self.not_contains:
-            folded = comparable(banned)
+            folded = flatten(banned)
             if clash := [text for text in wanted if folded in wanted[text]]:
                 raise ValueError(f"contains asks for {clash[0]!r}, and not_contains rules out {banned!r}")
         if self.max_tool_calls is not None:
