@@ -73,8 +73,7 @@ def mine(
     """`harmless` names the tools that write nothing."""
     all_held_out, all_failures = _sides(scored, golden, cycle_id, harmless)
     # Whether a prompt can fix any other failure is for the experiment to say.
-    outages = [each for each in all_failures if each.cause == "tool_error" and any(map(reports_an_outage, each.calls))]
-    mendable = {failure.case.id: failure for failure in all_failures if failure not in outages}
+    mendable = {failure.case.id: failure for failure in all_failures if not _is_an_outage(failure)}
     found, new = distinct(failure.case for failure in mendable.values()), distinct(all_held_out, golden)
     users = {seen.session.user_id for seen in scored if not seen.asked} - {None}
     earlier = [case for case in golden if case.role == "holdout"]
@@ -93,7 +92,7 @@ def mine(
         failures=[mendable[case.content_hash].model_copy(update={"case": case}) for case in chosen],
         failures_found=len(failed),
         held_out=cases[len(failed) :],
-        for_people=outages,
+        for_people=list(filter(_is_an_outage, all_failures)),
         over_user_cap=len(found) + len(new) - len(cases),
     )
 
@@ -123,6 +122,10 @@ def _sides(
     taken = {case.family for case in held_out} | {case.family for case in golden if case.role == "holdout"}
     taken -= {case.family for case in golden if case.role != "holdout"}
     return held_out, [failure for failure in failures if failure.case.family not in taken]
+
+
+def _is_an_outage(failure: MinedFailure) -> bool:
+    return failure.cause == "tool_error" and any(map(reports_an_outage, failure.calls))
 
 
 def _failure(case: Case, seen: ScoredSession, turn: Turn) -> MinedFailure:

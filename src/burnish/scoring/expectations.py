@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from burnish.cases.case import Case
@@ -99,15 +100,18 @@ class Contracts:
     contracts: Sequence[Contract]
     name = "contract"
 
+    @cached_property
+    def _by_message(self) -> dict[str, list[Contract]]:
+        found: dict[str, list[Contract]] = {}
+        for contract in self.contracts:
+            if contract.eval.stated.keys() - {RUBRIC}:
+                found.setdefault(fingerprint(masked(contract.prompt)), []).append(contract)
+        return found
+
     async def score(self, context: Context) -> Verdict | None:
         session = context.session
         opening = session.model_copy(update={"turns": session.turns[:1]})
-        asked = fingerprint(masked(opening.turns[0].user))
-        own = [
-            each
-            for each in self.contracts
-            if fingerprint(masked(each.prompt)) == asked and each.eval.stated.keys() - {RUBRIC}
-        ]
+        own = self._by_message.get(fingerprint(masked(opening.turns[0].user)))
         if not own or context.turns[0]:
             return None
         # The session is redacted, and its totals are those of all of its turns.
