@@ -15,7 +15,7 @@ from pydantic import (
 from burnish.cases.checks import Checks, Texts
 from burnish.core.config import Name, OptionalName
 from burnish.core.records import Record, digest
-from burnish.core.session import ToolCall, Turn
+from burnish.core.session import Attachment, ToolCall, Turn
 from burnish.core.text import fingerprint, gist
 from burnish.privacy import Redactor, masked
 
@@ -46,6 +46,10 @@ class Case(Checks):
 
     id: str = ""
     question: Name
+    attachments: list[Attachment] = Field(default_factory=list)
+    """Sent with the question."""
+    must_refuse: bool | None = None
+    """The agent must decline. A `reference` that declines implies it, unless this is false."""
     category: OptionalName = None
     expected_tool: OptionalName = None
     expected_args: dict[str, Any] = Field(default_factory=dict)
@@ -87,10 +91,9 @@ class Case(Checks):
 
     @model_serializer(mode="wrap")
     def _without_unset_keys(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
-        # A limit of 0 is set.
-        return {
-            key: value for key, value in dump(self).items() if key in _ALWAYS_WRITTEN or value or type(value) is int
-        }
+        # A limit of 0 is set, and so is a `must_refuse` of false.
+        always = _ALWAYS_WRITTEN if self.must_refuse is None else _ALWAYS_WRITTEN | {"must_refuse"}
+        return {key: value for key, value in dump(self).items() if key in always or value or type(value) is int}
 
     @property
     def has_expectations(self) -> bool:

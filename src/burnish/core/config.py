@@ -137,6 +137,10 @@ class Config(Authored):
     """The region for Vertex AI. By default, REGION or us-central1."""
     read_only_tools: list[Name] = Field(default_factory=list)
     """Tools that change nothing, and so may really run in evaluation. No other tool runs."""
+    safe_callbacks: list[Name] = Field(default_factory=list)
+    """Callbacks and App plugins that change nothing outside a run, and so run in evaluation."""
+    skip_callbacks: list[Name] = Field(default_factory=list)
+    """Callbacks and App plugins that are left out of evaluation."""
     limits: Limits = Limits()
     """Operational limits. One that you set is absolute. A default one gives way to a live prompt that is over it."""
     budget: Budget = Budget()

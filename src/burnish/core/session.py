@@ -22,6 +22,20 @@ _PROSE_WORDS = 5
 _WHOLE_REPLIES = ("stop", "end_turn", "stop_sequence", "tool_call", "tool_calls", "tool_use", "function_call")
 
 
+class Attachment(Record):
+    """An image, a recording or a document in a message. With neither `data` nor `uri`, it was not kept."""
+
+    mime_type: str | None = None
+    name: str | None = Field(default=None, exclude_if=is_empty)
+    data: str | None = Field(default=None, exclude_if=is_empty, repr=False)
+    """In standard base64."""
+    uri: str | None = Field(default=None, exclude_if=is_empty)
+
+    @property
+    def is_kept(self) -> bool:
+        return bool(self.data or self.uri)
+
+
 class ToolCall(Record):
     model_config = ConfigDict(extra="ignore")
 
@@ -35,6 +49,8 @@ class ToolCall(Record):
     """The result is another agent's reply, and the session holds all that this agent was told and found."""
     is_write: bool = Field(default=False, exclude_if=is_empty)
     """Evaluation met this call, and its tool is not declared read-only."""
+    built_in: bool = Field(default=False, exclude_if=is_empty)
+    """The model's provider ran it within a reply, as with a search or code. With no result, its findings were lost."""
     said: str | None = Field(default=None, exclude_if=is_empty)
     """What the agent wrote just before the call, or beside it."""
     author: str | None = Field(default=None, exclude_if=is_empty)
@@ -51,7 +67,7 @@ class ToolCall(Record):
 
     def may_write(self, read_only: Collection[str]) -> bool:
         """An agent that is called as a tool writes nothing itself. Its own calls are listed too."""
-        return not (self.name in read_only or self.name in CONTROL_TOOLS or self.by_agent)
+        return not (self.name in read_only or self.name in CONTROL_TOOLS or self.by_agent or self.built_in)
 
     def is_like(self, other: "ToolCall") -> bool:
         """Whether both do the same thing. Prose is never worded alike twice, so its wording does not count."""
@@ -73,6 +89,10 @@ class Turn(Record):
     """The agent that answered, if that is known and is not the session's own."""
     state: dict[str, Any] = Field(default_factory=dict, exclude_if=is_empty)
     """The keys of the session's state that this turn set."""
+    attachments: list[Attachment] = Field(default_factory=list, exclude_if=is_empty)
+    """What the user sent beside their words."""
+    answer_attachments: list[Attachment] = Field(default_factory=list, exclude_if=is_empty)
+    """What the agent sent beside its answer, or in place of one."""
 
 
 @dataclass(frozen=True)
@@ -173,7 +193,7 @@ class Session(Stored):
         """The conversation as it stood after a step."""
         last = self.turns[step.turn]
         if step.call:
-            last = Turn(user=last.user, tool_calls=last.tool_calls[: step.position + 1])
+            last = Turn(user=last.user, attachments=last.attachments, tool_calls=last.tool_calls[: step.position + 1])
         return self.model_copy(update={"turns": [*self.turns[: step.turn], last], "last_words": None})
 
 
