@@ -12,6 +12,7 @@ from burnish.core.errors import ServiceError
 from burnish.core.progress import log
 from burnish.core.records import Model
 from burnish.models.meter import Meter
+from burnish.models.replies import sole_object, without_reasoning
 from burnish.models.throttle import throttle_of
 from burnish.models.traits import Loadable, WeighsYesAndNo
 from burnish.telemetry.sampling import tracing
@@ -47,6 +48,11 @@ def token_counts(response: LlmResponse) -> tuple[int, int]:
 
 
 def visible_text(content: types.Content | None) -> str:
+    """What was said, less a model's reasoning. A user's words are whole."""
+    return _text(content) if content and content.role == "user" else without_reasoning(_text(content))
+
+
+def _text(content: types.Content | None) -> str:
     return "".join(part.text for part in (content and content.parts) or [] if part.text and not part.thought)
 
 
@@ -77,8 +83,11 @@ class Caller:
             response = await self._generate(message + reminder, config)
             if problem := stop_reason(response) or "":
                 continue
+            if (reply := sole_object(_text(response.content))) is None:
+                problem = "it was not one JSON object"
+                continue
             try:
-                return schema.model_validate_json(_unfenced(visible_text(response.content)))
+                return schema.model_validate_json(reply)
             except ValidationError:
                 problem = "it did not fit the schema"
         raise UnusableReply(f"{self.model.model} gave no usable reply: {problem}.")
@@ -110,7 +119,3 @@ class Caller:
         response = responses[-1] if responses else LlmResponse(error_code="EMPTY")
         self.meter.succeeded(self.model.model, *token_counts(response))
         return response
-
-
-def _unfenced(text: str) -> str:
-    return text.strip().removeprefix("```json").removeprefix("```").removesuffix("```")

@@ -1,0 +1,42 @@
+"""What a model meant as its reply: not its reasoning, and not the words around its JSON."""
+
+import json
+import re
+
+_OPENS, _CLOSES = r"<think(?:ing)?>", r"</think(?:ing)?>"
+# A block that opens the reply and never closes was cut off. Later in a reply, a lone tag is only being talked about.
+_REASONING = re.compile(rf"\A\s*{_OPENS}.*?(?:{_CLOSES}|\Z)\s*|{_OPENS}(?:(?!{_OPENS}).)*?{_CLOSES}\s*", re.DOTALL)
+# Some chat templates open the block in the prompt, so the reply only closes it.
+_UNOPENED = re.compile(rf"\A(?:(?!{_OPENS}).)*?(?:\n{_CLOSES}|{_CLOSES}(?=\n))\s*", re.DOTALL)
+_LANDMARK = re.compile(rf'(?P<object>\{{\s*["}}])|(?P<closes>{_CLOSES})|{_REASONING.pattern}', re.DOTALL)
+
+
+def without_reasoning(text: str) -> str:
+    return _REASONING.sub("", _UNOPENED.sub("", text))
+
+
+def sole_object(text: str) -> str | None:
+    """The one JSON object in a reply, outside its reasoning. A tag inside the object's strings is kept.
+
+    None if there are two that differ, or a broken one: the other may be quoted from the text under judgement.
+    """
+    objects: list[tuple[object, str]] = []
+    is_broken, position = False, 0
+    while found := _LANDMARK.search(text, position):
+        position = found.end()
+        if found["closes"]:
+            objects, is_broken = [], False
+        elif found["object"]:
+            try:
+                value, position = json.JSONDecoder().raw_decode(text, found.start())
+                objects.append((value, text[found.start() : position]))
+            except json.JSONDecodeError as error:
+                is_broken, position = True, max(position, error.pos)
+                # The tag may be quoted in the broken object, and must not revive what follows it there.
+                if not re.search(rf"\n{_CLOSES}|{_CLOSES}\n", text[position:]):
+                    return None
+            except (ValueError, RecursionError):
+                return None
+    if is_broken or not objects or any(value != objects[0][0] for value, _ in objects):
+        return None
+    return objects[0][1]
