@@ -2,12 +2,14 @@
 
 import asyncio
 import uuid
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from functools import partial
 
 from burnish.agents.adk.agent import AdkAgent
 from burnish.agents.agent import Agent, Conversation, Production
+from burnish.agents.containment import contained, exits_as_errors
 from burnish.agents.environment import Environment
 from burnish.agents.recorder import Recorder
 from burnish.agents.source import AgentSource
@@ -21,7 +23,7 @@ from burnish.core.errors import InputError, ServiceError, describe
 from burnish.core.outage import reports_an_outage
 from burnish.core.progress import log
 from burnish.core.records import FORMAT, Record, now
-from burnish.core.session import Session, ToolCall, Turn
+from burnish.core.session import NO_RESULT, Session, ToolCall, Turn
 from burnish.core.tools import ToolSignature
 from burnish.models.clock import RunClock
 from burnish.models.meter import Meter, ModelFailure, RefusedRequest
@@ -83,9 +85,8 @@ class AgentRunner:
         return self.source.has_code and self._environment(case).may_run(call)
 
     async def tools(self, agent: Agent) -> list[ToolSignature]:
-        with tracing(False):
-            async with agent.connected():
-                return await agent.tools(self.config.read_only_tools, self.config.session_state)
+        async with _connected(agent):
+            return await agent.tools(self.config.read_only_tools, self.config.session_state)
 
     async def run(self, prompt: str, cases: Sequence[Case], label: str, hints: Hints | None = None) -> list[Session]:
         return [run.session for run in await self.runs(prompt, cases, label, hints)]
@@ -111,9 +112,8 @@ class AgentRunner:
                 outages.extend([outage.run] if outage.of_model else [])
                 return outage.run
 
-        with tracing(False):
-            async with agent.connected():
-                runs = await map_limited(run_case, cases, self._concurrency(agent), label)
+        async with _connected(agent):
+            runs = await map_limited(run_case, cases, self._concurrency(agent), label)
         if len(outages) == len(cases):
             raise ServiceError(outages[0].session.failure)
         return runs
@@ -123,15 +123,14 @@ class AgentRunner:
         if not (wanted := [call for call in case.recorded_calls if self.would_run(case, call)]):
             return []
         agent, results = self.build(prompt), []
-        with tracing(False):
-            async with agent.connected():
-                for call in wanted:
-                    # With no recordings, a call that may not run after all is withheld, and so is no evidence.
-                    environment = self._environment(case.model_copy(update={"recorded_calls": []}))
-                    record = partial(Recorder, self.meter, environment, opening=call, uses_model=False)
-                    session, _ = await self._in_a_thread_that_works(agent, case, case.question, record)
-                    made = session.turns[-1].tool_calls[:1]
-                    results += [new for new in made if new.name == call.name and new.is_evidence]
+        async with _connected(agent):
+            for call in wanted:
+                # With no recordings, a call that may not run after all is withheld, and so is no evidence.
+                environment = self._environment(case.model_copy(update={"recorded_calls": []}))
+                record = partial(Recorder, self.meter, environment, opening=call, uses_model=False)
+                session, _ = await self._in_a_thread_that_works(agent, case, case.question, record)
+                made = session.turns[-1].tool_calls[:1]
+                results += [new for new in made if new.name == call.name and new.is_evidence]
         return await asyncio.to_thread(self.redactor.value, results) if self.redactor else results
 
     def _concurrency(self, agent: Agent) -> int:
@@ -217,10 +216,16 @@ class AgentRunner:
         conversation = Conversation(uuid.uuid4().hex, case.history, message, self._state(case), production, stateful)
         started_at, clock = now(), RunClock()
         try:
-            with recorder.current(), tracing(production is not None):
+            with recorder.current(), tracing(production is not None), exits_as_errors():
                 async with clock.limited_to(MAX_SECONDS_PER_RUN):
                     await agent.answer(conversation, recorder)
         except Exception as error:
+            is_late = isinstance(error, TimeoutError) and clock.seconds >= MAX_SECONDS_PER_RUN
+            failure = _timed_out(recorder.tool_calls) if is_late else describe(error)
+        except asyncio.CancelledError as error:
+            # The agent's code may let one out, from a task of its own.
+            if (task := asyncio.current_task()) and task.cancelling():
+                raise
             failure = describe(error)
         if isinstance(recorder.error, ModelFailure):
             failure = str(recorder.error)
@@ -255,6 +260,18 @@ class AgentRunner:
             instruction="\n\n".join(recorder.instructions) or None,
             state=self.config.session_state | case.state,
         )
+
+
+@asynccontextmanager
+async def _connected(agent: Agent) -> AsyncIterator[None]:
+    with tracing(False), contained(MAX_SECONDS_PER_RUN):
+        async with agent.connected():
+            yield
+
+
+def _timed_out(calls: Sequence[ToolCall]) -> str:
+    waiting = ", ".join(call.name for call in calls if call.error == NO_RESULT)
+    return f"The run timed out after {MAX_SECONDS_PER_RUN} seconds{waiting and f', waiting for {waiting}'}."
 
 
 def _continued(earlier: Session, later: Session) -> Session:

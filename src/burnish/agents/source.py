@@ -155,7 +155,7 @@ class ModuleSource:
             return self._with_prompt(main)
         except BurnishError:
             raise
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             raise InputError(f"{self._name}.create_agent failed{place_of(error)}: {describe(error)}") from error
 
     def _with_prompt(self, prompt: str) -> Any:

@@ -1,7 +1,10 @@
 """The `burnish` command. Commands import what they need when they run, so that `--help` stays quick."""
 
+import atexit
 import gc
+import os
 import sys
+import threading
 from collections.abc import Callable
 from io import TextIOWrapper
 
@@ -26,6 +29,7 @@ from burnish.cli import (
 )
 from burnish.cli.common import ConfigOption, EnvOption, JsonOption, command
 
+_SECONDS_FOR_THREADS = 10
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
 
@@ -54,8 +58,28 @@ def main() -> None:
         sys.stdout.reconfigure(encoding="utf-8")
     # The model libraries hold a million objects. At Python's default, walking them takes a quarter of a command's CPU.
     gc.set_threshold(50_000)
+    code = 1
     try:
         app(prog_name="burnish")
+    except SystemExit as ending:
+        code = ending.code if isinstance(ending.code, int) else code
+        raise
     finally:
         # Or they are all walked again on the way out.
         gc.freeze()
+        _leave_despite_threads(code)
+
+
+def _leave_despite_threads(code: int) -> None:
+    """Python waits for every thread that the agent's code started, and one may never end."""
+
+    def leave() -> None:
+        atexit._run_exitfuncs()
+        sys.stderr.flush()
+        os._exit(code)
+
+    timer = threading.Timer(_SECONDS_FOR_THREADS, leave)
+    timer.daemon = True
+    timer.start()
+    # Exit functions run once the threads have ended, and may take their time.
+    atexit.register(timer.cancel)

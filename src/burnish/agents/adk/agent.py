@@ -1,17 +1,18 @@
 """An ADK agent, as the runner sees it."""
 
 from collections.abc import AsyncIterator, Collection, Mapping
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, nullcontext
 from typing import Any
 
 from google.adk.agents import LlmAgent
 from google.adk.agents.invocation_context import LlmCallsLimitExceededError
-from google.adk.agents.run_config import RunConfig, ToolThreadPoolConfig
+from google.adk.agents.run_config import RunConfig
 from google.adk.apps import App
 from google.adk.events import Event
 from google.adk.models.base_llm import BaseLlm
 from google.adk.runners import InMemoryRunner
 from google.adk.tools.base_toolset import BaseToolset
+from google.adk.utils._sync_runner import use_executor_for_sync_callables
 from google.adk.workflow import BaseNode
 from google.genai import types
 
@@ -21,6 +22,7 @@ from burnish.agents.adk.guard import is_plumbing, require_guardable
 from burnish.agents.adk.instructions import llm_agents, with_sub_agents
 from burnish.agents.adk.plugin import RecordingPlugin
 from burnish.agents.agent import MAX_MODEL_CALLS_PER_RUN, Conversation, Resolver
+from burnish.agents.containment import tool_threads
 from burnish.agents.recorder import Recorder, is_replayable, plain, result_of
 from burnish.cases.steps import is_replayed
 from burnish.core.errors import InputError, ServiceError, describe
@@ -75,6 +77,11 @@ class AdkAgent:
         return list(found.values())
 
     async def answer(self, conversation: Conversation, recorder: Recorder) -> None:
+        # Synchronous tools must not block other runs.
+        with nullcontext() if recorder.alone else use_executor_for_sync_callables(tool_threads()):
+            await self._answer(conversation, recorder)
+
+    async def _answer(self, conversation: Conversation, recorder: Recorder) -> None:
         root, production = await self._first_agent(recorder), conversation.production
         # A runner of our own, so that the agent's plugins, which write the production log, are not attached.
         recording = RecordingPlugin(
@@ -96,13 +103,11 @@ class AdkAgent:
                 author = "user" if from_user else turn.author if turn.author in names else root.name
                 event = Event(invocation_id=f"history-{number}", author=author or root.name, content=content)
                 await runner.session_service.append_event(session, event)
-        # Synchronous tools must not block other runs. Threads start on demand, so this is only a ceiling.
-        threads = None if recorder.alone else ToolThreadPoolConfig(max_workers=256)
         events = runner.run_async(
             user_id=user,
             session_id=session.id,
             new_message=types.UserContent(conversation.message),
-            run_config=RunConfig(max_llm_calls=MAX_MODEL_CALLS_PER_RUN, tool_thread_pool_config=threads),
+            run_config=RunConfig(max_llm_calls=MAX_MODEL_CALLS_PER_RUN),
         )
         idle_replies = 0
         try:

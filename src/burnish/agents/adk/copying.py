@@ -1,9 +1,8 @@
 """Copying an ADK agent, with the agents under it."""
 
 import asyncio
-import inspect
 from collections.abc import Mapping
-from functools import partial, wraps
+from functools import partial
 from typing import Any
 
 from google.adk.agents import BaseAgent, LlmAgent
@@ -11,7 +10,6 @@ from google.adk.agents.callback_context import CallbackContext
 from google.adk.models.base_llm import BaseLlm
 from google.adk.models.llm_request import LlmRequest
 from google.adk.tools.agent_tool import AgentTool
-from google.adk.tools.function_tool import FunctionTool
 from google.adk.workflow import BaseNode, Workflow
 
 from burnish.agents.adk.instructions import children, instruction_under, with_sub_agents
@@ -65,30 +63,9 @@ async def _screen(callback_context: CallbackContext, llm_request: LlmRequest) ->
 
 
 def _copy_tool(tool: Any, parts: Mapping[str, str], model: BaseLlm | None, resolve: Resolver) -> Any:
-    if not isinstance(tool, AgentTool | FunctionTool):
-        return _fit_for_a_thread(tool)
+    if not isinstance(tool, AgentTool):
+        return tool
     twin = object.__new__(type(tool))
-    if isinstance(tool, FunctionTool):
-        vars(twin).update(vars(tool), func=_fit_for_a_thread(tool.func))
-        return twin
     # Without our plugin, the inner agent's tools would run unguarded.
     vars(twin).update(vars(tool), agent=copy_agent(tool.agent, parts, model, resolve), include_plugins=True)
     return twin
-
-
-def _fit_for_a_thread(tool: Any) -> Any:
-    """A lookup's `next()` may raise StopIteration. Python 3.11 cannot pass that out of a thread, and waits forever."""
-    is_special = (inspect.iscoroutinefunction, inspect.isasyncgenfunction, inspect.isgeneratorfunction)
-    if not inspect.isroutine(tool) or any(test(tool) for test in is_special):
-        return tool
-    if (tool.__module__ or "").startswith("google.adk."):
-        return tool
-
-    @wraps(tool)
-    def call(*args: Any, **kwargs: Any) -> Any:
-        try:
-            return tool(*args, **kwargs)
-        except StopIteration as error:
-            raise RuntimeError(f"{tool.__name__} raised StopIteration") from error
-
-    return call

@@ -29,6 +29,7 @@ from pydantic_ai.messages import (
 from pydantic_ai.models.instrumented import InstrumentationSettings, InstrumentedModel
 
 from burnish.agents.agent import MAX_MODEL_CALLS_PER_RUN, Conversation, Resolver
+from burnish.agents.containment import tool_threads
 from burnish.agents.environment import Environment
 from burnish.agents.pydantic_ai.capability import Recording, as_made, is_plumbing
 from burnish.agents.pydantic_ai.interception import intercepting
@@ -122,6 +123,7 @@ class PydanticAgent:
         agent = filled(self._agent, conversation.state)
         async with AsyncExitStack() as stack:
             stack.enter_context(intercepting(amend))
+            stack.enter_context(Agent.using_thread_executor(tool_threads()))
             deps = await self._deps(dict(conversation.state))
             if isinstance(deps, AbstractAsyncContextManager) and self._create_deps:
                 deps = await stack.enter_async_context(deps)
