@@ -263,7 +263,7 @@ def test_judge_passes_nothing_that_it_could_not_grade(named_models, world):
         (["judge"], "--judge-model"),
         (["judge", "--judge-model", "rules"], "--judge-model"),
         (["traces", "--contract", "none.json"], "none.json"),
-        (["traces", "--report-path", "prompt_eval.md"], "prompt_eval.json: a report would overwrite an input"),
+        (["traces", "--report-path", "prompt_eval.md"], "prompt_eval.json: the JSON report would overwrite an input"),
         (["traces", "--junit-path", "log.jsonl"], "would overwrite an input"),
         (["traces", "--report-path", "r.json"], "would overwrite the file of --report-path"),
         (["traces", "--trace-id", ""], "--trace-id is empty"),

@@ -1,7 +1,7 @@
 """A contract check as Markdown, JSON and JUnit XML files."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass
 from io import BytesIO
 from pathlib import Path
@@ -10,9 +10,16 @@ from junitparser import Error, Failure, JUnitXml, Skipped, TestCase, TestSuite
 
 from burnish.core.errors import InputError
 from burnish.core.files import write_atomically
+from burnish.core.outputs import Output
 from burnish.core.text import printable
 from burnish.reports.contracts import by_contract, facts, one_line, passages, settings, status_word, tally, verdict_line
 from burnish.scoring.contracts.result import CheckReport, Result
+
+_OUTPUTS = {
+    "--report-path": Output("Markdown report", "# burnish check "),
+    "--json-report-path": Output("JSON report", r'\{\s*"format":\s*\d+,\s*"check":'),
+    "--junit-path": Output("JUnit report", r'<\?xml.*<testsuite [^>]*name="burnish check '),
+}
 
 
 @dataclass(frozen=True)
@@ -22,20 +29,18 @@ class ReportFiles:
     junit: Path | None
 
     @classmethod
-    def at(cls, markdown: Path | None, json: Path | None, junit: Path | None, inputs: Iterable[Path]) -> "ReportFiles":
+    def at(cls, markdown: Path | None, json: Path | None, junit: Path | None, inputs: Sequence[Path]) -> "ReportFiles":
         """Refuses, before anything is spent, a path that cannot be written or whose file is needed."""
-        taken = {path.resolve(): "an input of this check" for path in inputs}
         if markdown and markdown.name:
             json = json or markdown.with_suffix(".json")
-        for option, path in {"--report-path": markdown, "--json-report-path": json, "--junit-path": junit}.items():
-            if path is None:
-                continue
-            if path.exists() and not path.is_file():
-                raise InputError(f"{path}: {option} needs the name of a file.")
-            if use := taken.get(path.resolve()):
-                raise InputError(f"{path}: a report would overwrite {use}. Give {option} another path.")
-            taken[path.resolve()] = f"the file of {option}"
-            path.parent.mkdir(parents=True, exist_ok=True)
+        taken: dict[Path, str] = {}
+        for path, (option, output) in zip((markdown, json, junit), _OUTPUTS.items(), strict=True):
+            if path:
+                output.require_writable(path, inputs)
+                if (first := taken.setdefault(path.resolve(), option)) != option:
+                    raise InputError(
+                        f"{path}: a report would overwrite the file of {first}. Give {option} another path."
+                    )
         return cls(markdown, json, junit)
 
     def write(self, report: CheckReport) -> None:

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from burnish.core.errors import BurnishError, describe
 from burnish.core.files import write_atomically
+from burnish.core.outputs import Output
 from burnish.core.progress import log
 from burnish.core.records import now
 from burnish.core.session import Session
@@ -24,6 +25,8 @@ PAGE = "report.html"
 CONTENT = "page.json"
 STORED_HISTORY = "prompts/history.html"
 _LOCAL_HISTORY = "reports/history.html"
+REPORT_PAGE = Output("report page", r"<!doctype html>.*<title>[^<]*: Evaluated · Burnish</title>")
+_HISTORY_PAGE = Output("history page", r"<!doctype html>.*<title>[^<]*: History · Burnish</title>")
 
 
 def run_page(content: RunContent) -> bytes:
@@ -60,7 +63,7 @@ def write_report_page(
     clusters: Sequence[Cluster],
     corrected: Correction | None = None,
 ) -> None:
-    write_atomically(path, run_page(gathering.of_report(app_name, sessions, report, clusters, corrected)))
+    REPORT_PAGE.write(path, run_page(gathering.of_report(app_name, sessions, report, clusters, corrected)))
 
 
 def write_history_page(project: Project, path: Path | None = None) -> Path:
@@ -75,7 +78,7 @@ def write_history_page(project: Project, path: Path | None = None) -> Path:
         for cycle_id, page in pages.items()
         if page.is_relative_to(folder) and page.exists()
     }
-    write_atomically(path, render("history.html", content=content, links=links, at=now()))
+    _HISTORY_PAGE.write(path, render("history.html", content=content, links=links, at=now()))
     return path
 
 
