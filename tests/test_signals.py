@@ -83,7 +83,7 @@ def test_a_file_is_joined_by_session_id_and_replaces_the_logs_values(name, text)
         ("s.csv", "session_id,rating\na,4,5", "line 2: more cells than headings"),
         ("s.csv", "session_id,rating,Rating\na,4,5", "two columns are headed 'rating'"),
         ("s.csv", 'session_id,rating\na,"1', "not valid CSV"),
-        ("s.jsonl", '{"session_id": "a"', "line 1: not valid JSON"),
+        ("s.jsonl", '{"session_id": "a"', "line 1, column 19: not valid JSON"),
         ("s.jsonl", "7", "line 1: expected a JSON object"),
         ("s.jsonl", "", "the file is empty"),
     ],

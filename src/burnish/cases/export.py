@@ -1,12 +1,37 @@
-"""The golden set as an ADK eval set."""
+"""The golden set as an ADK eval set or a CSV file."""
 
-from collections.abc import Sequence
+import json
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
 from burnish.cases.case import Case
 from burnish.cases.eval_sets import OWN_FIELDS, eval_set_drafts
+from burnish.cases.files import JSON_LINES, OTHER_FORMATS
+from burnish.cases.spreadsheet import COLUMNS, as_spreadsheet
+from burnish.core import sheets
+from burnish.core.errors import InputError
+from burnish.core.outputs import Output
 from burnish.core.session import ToolCall, Turn
+
+_EVAL_SET = Output("export", r'\s*\{\s*"eval_set_id":\s*"[^"]*_golden",\s*"name":\s*"The golden set of ')
+_SHEET = Output("export", "[,\t]".join(COLUMNS) + "\n")
+
+
+def write_export(path: Path, cases: Sequence[Case], app_name: str, inputs: Iterable[Path]) -> None:
+    """The file's ending decides its format."""
+    if (suffix := path.suffix.lower()) in (*JSON_LINES, *OTHER_FORMATS):
+        raise InputError(f"{path}: Burnish does not write {suffix} files. End the name with .json, .csv or .tsv.")
+    if suffix in sheets.SUFFIXES:
+        text = as_spreadsheet(cases, "," if suffix == ".csv" else "\t")
+        # Without the mark, Excel does not take a file for UTF-8.
+        _SHEET.write(path, text.encode("utf-8" if text.isascii() else "utf-8-sig"), inputs)
+    else:
+        _EVAL_SET.write(path, eval_set_text(cases, app_name).encode(), inputs)
+
+
+def eval_set_text(cases: Sequence[Case], app_name: str) -> str:
+    return json.dumps(eval_set(cases, app_name), indent=2) + "\n"
 
 
 def eval_set(cases: Sequence[Case], app_name: str) -> dict[str, Any]:

@@ -1,14 +1,27 @@
 """The files that people write cases in."""
 
+import re
 from pathlib import Path
+from typing import Any
 
 from burnish.cases.case import Case
-from burnish.cases.eval_sets import eval_set_drafts, is_eval_set
-from burnish.cases.spreadsheet import spreadsheet_drafts
+from burnish.cases.eval_sets import Drafts, eval_set_drafts, is_eval_set
+from burnish.cases.spreadsheet import find_sheet, spreadsheet_drafts
+from burnish.core import sheets
 from burnish.core.errors import InputError
-from burnish.core.files import read_json, read_text
+from burnish.core.files import json_lines, parse_json, read_unfenced, require_no_fence
+from burnish.core.near_misses import Kind, require_known_keys
 from burnish.core.records import Authored, Stored, parse
+from burnish.core.session import ToolCall, Turn
 
+JSON_LINES = (".jsonl", ".ndjson")
+OTHER_FORMATS = (".xlsx", ".xls", ".ods", ".numbers", ".yaml", ".yml", ".toml", ".xml", ".parquet")
+_OPENS_JSON = re.compile(r"""\s*(?:\{\s*["']|\[\s*[{"'\]])""")
+_LIST_MARKER = re.compile(r"\s*(?:[-*•]|\d{1,4}[.)])\s+")
+_NESTED: dict[str, Kind] = {
+    "history": Turn,
+    **dict.fromkeys(("earlier_calls", "recorded_calls", "expected_calls"), ToolCall),
+}
 # A record that holds a case must stay within the 200 levels that pydantic reads back.
 _MAX_NESTING = 100
 
@@ -20,9 +33,9 @@ class CasesFile(Authored, Stored):
     eval_cases: list[Case]
 
 
-def read_placed_cases(path: Path) -> list[tuple[str, Case]]:
+def read_placed_cases(path: Path, app_name: str | None = None) -> list[tuple[str, Case]]:
     """The cases in a file of any known format, each with its place in the file."""
-    placed = _parse_file(path)
+    placed = _parse_file(path, app_name)
     for place, case in placed:
         try:
             is_storable = f"\n{' ' * (_MAX_NESTING + 1)}" not in case.model_dump_json(indent=1)
@@ -33,19 +46,64 @@ def read_placed_cases(path: Path) -> list[tuple[str, Case]]:
     return placed
 
 
-def _parse_file(path: Path) -> list[tuple[str, Case]]:
-    if path.suffix.lower() in (".csv", ".tsv"):
-        drafts = spreadsheet_drafts(path)
-    elif path.suffix.lower() in (".xlsx", ".xls", ".ods", ".numbers"):
-        raise InputError(f"{path}: save the sheet as CSV, in UTF-8.")
-    elif is_eval_set(document := read_json(path)):
+def _parse_file(path: Path, app_name: str | None) -> list[tuple[str, Case]]:
+    text = _text(path)
+    drafts: Drafts
+    if _is_table(path, text):
+        drafts = spreadsheet_drafts(path, text)
+    elif path.suffix.lower() != ".json" and _is_json_lines(text):
+        drafts = json_lines(text, path)
+    elif is_eval_set(document := parse_json(text, path)):
+        _require_own_session(document, app_name, path)
         drafts = eval_set_drafts(document, path)
     elif isinstance(document, dict) and not any("case" in key.lower() for key in document):
         raise InputError(f"{path}: it has no eval_cases. Burnish reads its own cases files, ADK eval sets and CSV.")
     else:
-        cases = parse(CasesFile, {"eval_cases": document} if isinstance(document, list) else document, path).eval_cases
-        return [(f"eval_cases[{position}]", case) for position, case in enumerate(cases)]
-    return [(place, parse(Case, draft, f"{path}, {place}")) for place, draft in drafts]
+        document = {"eval_cases": document} if isinstance(document, list) else document
+        parse(CasesFile, document, path)
+        drafts = [(f"eval_cases[{position}]", draft) for position, draft in enumerate(document["eval_cases"])]
+    return [(place, _case(draft, f"{path}, {place}")) for place, draft in drafts]
+
+
+def _text(path: Path) -> str:
+    if path.suffix.lower() in OTHER_FORMATS:
+        raise InputError(f"{path}: save the sheet as CSV, in UTF-8, or the cases as JSON.")
+    return read_unfenced(path)
+
+
+def _is_table(path: Path, text: str) -> bool:
+    """Whether its name or its first line says so. "Question, if I may" is no header."""
+    if _OPENS_JSON.match(text):
+        return False
+    first = text.lstrip().partition("\n")[0]
+    return path.suffix.lower() in sheets.SUFFIXES or (
+        not re.search(r"\?|, \w+ \w+ ", first) and bool(find_sheet(path, first))
+    )
+
+
+def _is_json_lines(text: str) -> bool:
+    """Whether the first line is a whole object, and is not a whole file of cases."""
+    first, _, rest = text.strip().partition("\n")
+    is_object = first.startswith("{") and first.rstrip().endswith("}")
+    return is_object and bool(rest or not re.search(r'(?i)"(?:eval_?cases|events)"\s*:', first))
+
+
+def _require_own_session(document: Any, app_name: str | None, path: Path) -> None:
+    """A session that ADK saved is a log. An eval set is a person's own, whatever it calls the app."""
+    if app_name and "events" in document and (app := document.get("app_name") or document.get("appName")):
+        events = document["events"] if isinstance(document["events"], list) else []
+        if app_name not in [app, *(event.get("author") for event in events if isinstance(event, dict))]:
+            raise InputError(f"{path}: this session is from {str(app)[:60]!r}, and app_name is {app_name!r}.")
+
+
+def _case(draft: Any, where: str) -> Case:
+    case = parse(Case, draft, where)
+    try:
+        for key, kind in _NESTED.items():
+            require_known_keys(draft.get(key), kind, key)
+    except ValueError as error:
+        raise InputError(f"{where}: {error}") from error
+    return case
 
 
 def read_cases(path: Path) -> list[Case]:
@@ -62,9 +120,14 @@ def read_cases(path: Path) -> list[Case]:
 
 def read_questions(path: Path) -> list[Case]:
     """A text file with one question a line, or a cases file."""
-    if path.suffix.lower() in (".json", ".csv", ".tsv"):
+    text = _text(path)
+    if path.suffix.lower() in (".json", *JSON_LINES) or _OPENS_JSON.match(text) or _is_table(path, text):
         return read_traffic_cases(path)
-    return [Case(question=line) for line in read_text(path).split("\n") if line.strip()]
+    lines = {number: line for number, line in enumerate(text.split("\n"), 1) if line.strip()}
+    for number, line in lines.items():
+        require_no_fence(line, path, number)
+    is_list = all(map(_LIST_MARKER.match, lines.values()))
+    return [Case(question=_LIST_MARKER.sub("", line, count=1) if is_list else line) for line in lines.values()]
 
 
 def read_traffic_cases(path: Path) -> list[Case]:

@@ -1,25 +1,25 @@
 """Cases in a CSV file, as a spreadsheet saves it."""
 
-import csv
 import difflib
-import io
 import json
 import re
-from collections.abc import Iterator
-from itertools import islice
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from burnish.cases.case import Case
 from burnish.cases.checks import Checks
+from burnish.cases.eval_sets import OWN_FIELDS, Drafts
 from burnish.core.errors import InputError
-from burnish.core.files import read_text
 from burnish.core.progress import log
+from burnish.core.sheets import MAX_CELL_CHARACTERS, Sheet, sheet_text
+from burnish.core.text import printable
 
 _LISTS = ("contains", "not_contains", "required_tools", "forbidden_tools", "tool_order", "user_turns")
-_JSON = ("history", "state", "expected_args")
-_OTHERS = ("id", "question", "category", "expected_tool", "role", "reference", "notes", *Checks.model_fields)
-_FIELDS = tuple(dict.fromkeys([*_OTHERS, *_LISTS, *_JSON]))
-_HEADINGS = {field.replace("_", ""): field for field in _FIELDS} | {
+_JSON = ("expected_args", "history", "state", "attachments", OWN_FIELDS)
+_FIRST = ("id", "question", "role", "category", "reference", "must_refuse", "expected_tool", "notes")
+COLUMNS = tuple(dict.fromkeys([*_FIRST, *Checks.model_fields, *_LISTS, *_JSON]))
+_HEADINGS = {field.replace("_", ""): field for field in COLUMNS} | {
     "query": "question",
     "questions": "question",
     "answer": "reference",
@@ -28,54 +28,30 @@ _HEADINGS = {field.replace("_", ""): field for field in _FIELDS} | {
     "tool": "expected_tool",
     "note": "notes",
 }
-_MAX_TITLE_ROWS = 20
 
 
-def spreadsheet_drafts(path: Path) -> list[tuple[str, dict[str, Any]]]:
+def find_sheet(path: Path, text: str) -> Sheet | None:
+    return Sheet.of(path, text, "question", _field)
+
+
+def spreadsheet_drafts(path: Path, text: str) -> Drafts:
     """The fields of each case, with its line."""
-    text = read_text(path)
-    header_line, delimiter, header = _header(text, path)
-    columns = _columns(header, path)
+    if not (sheet := find_sheet(path, text)):
+        raise InputError(f"{path}: no column is headed 'question'. The columns are {', '.join(COLUMNS)}.")
+    columns = _columns(sheet.headings, path)
     drafts = []
-    for line, row in _rows(text, delimiter, path):
-        if line <= header_line or not any(row) or row == header:
-            continue
-        where = f"{path}, line {line}"
-        if any(cell for position, cell in enumerate(row) if position >= len(header)):
-            raise InputError(f"{where}: more cells than headings. Put quotes around a cell that holds {delimiter!r}.")
+    for line, row in sheet.rows():
         cells = {field: cell for field, cell in zip(columns, row, strict=False) if field and cell}
         if "question" not in cells:
-            raise InputError(f"{where}: the row has no question.")
-        drafts.append((f"line {line}", {field: _value(field, cell, where) for field, cell in cells.items()}))
+            raise InputError(f"{path}, line {line}: the row has no question.")
+        drafts.append((f"line {line}", _draft(cells, f"{path}, line {line}")))
     if not drafts:
         raise InputError(f"{path}: there are no cases under the headings.")
     return drafts
 
 
-def _header(text: str, path: Path) -> tuple[int, str, list[str]]:
-    """The row that names the most fields, with whichever separator shows it. A title may come before it."""
-    found = [
-        (sum(_field(cell) is not None for cell in row), -line, delimiter, row)
-        for delimiter in ",;\t|"
-        for line, row in islice(_rows(text, delimiter, path, strict=False), _MAX_TITLE_ROWS)
-        if "question" in map(_field, row)
-    ]
-    if not found:
-        raise InputError(f"{path}: no column is headed 'question'. The columns are {', '.join(_FIELDS)}.")
-    _, line, delimiter, row = max(found, key=lambda header: header[:2])
-    # With one column there is no separator, and a comma in a question needs no quotes.
-    return -line, delimiter if len(row) > 1 else "\t", row
-
-
-def _rows(text: str, delimiter: str, path: Path, strict: bool = True) -> Iterator[tuple[int, list[str]]]:
-    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=strict)
-    line = 1
-    try:
-        for row in reader:
-            yield line, [cell.strip() for cell in row]
-            line = reader.line_num + 1
-    except csv.Error as error:
-        raise InputError(f"{path}, line {line}: not valid CSV: {error}. Check the row's quotes.") from error
+def as_spreadsheet(cases: Sequence[Case], separator: str) -> str:
+    return sheet_text(COLUMNS, map(_row, cases), separator)
 
 
 def _field(heading: str) -> str | None:
@@ -89,15 +65,27 @@ def _columns(header: list[str], path: Path) -> list[str | None]:
             raise InputError(f"{path}: two columns give the {field}. Keep one.")
         if heading and not field:
             # Ignoring a misspelt "contains" would leave its cases without their check.
-            nearest = difflib.get_close_matches(heading.casefold(), _FIELDS, n=1, cutoff=0.8)
+            nearest = difflib.get_close_matches(heading.casefold(), COLUMNS, n=1, cutoff=0.8)
             if nearest and nearest[0] not in columns:
                 raise InputError(f"{path}: unknown column {heading!r}; did you mean {nearest[0]!r}?")
             log.warning("%s: the column %r is not read.", path, heading)
     return columns
 
 
+def _draft(cells: dict[str, str], where: str) -> dict[str, Any]:
+    draft = {field: _value(field, cell, where) for field, cell in cells.items()}
+    if not isinstance(own := draft.pop(OWN_FIELDS, {}), dict):
+        raise InputError(f"{where}: the {OWN_FIELDS} cell is not a JSON object.")
+    # It has the exact form of a text that a cell cannot show, which counts until the cell is edited.
+    return draft | {
+        field: value
+        for field, value in own.items()
+        if field not in COLUMNS or _cell(field, value) == cells.get(field, "")
+    }
+
+
 def _value(field: str, cell: str, where: str) -> Any:
-    if field in _LISTS and not cell.startswith('["'):
+    if field in _LISTS and not re.match(r"\[\s*[\"'\]]", cell):
         return [text for text in re.split(r"[|\n]", cell) if text.strip()]
     if field not in (*_LISTS, *_JSON):
         return cell
@@ -105,3 +93,35 @@ def _value(field: str, cell: str, where: str) -> Any:
         return json.loads(cell)
     except (ValueError, RecursionError) as error:
         raise InputError(f"{where}: the {field} cell is not valid JSON.") from error
+
+
+def _row(case: Case) -> list[str]:
+    given = {name for name, value in case if value != Case.model_fields[name].get_default(call_default_factory=True)}
+    fields = case.model_dump(mode="json", include={"role", *given})
+    cells = {field: _cell(field, fields[field]) for field in COLUMNS if field in fields}
+    inexact = {field for field, cell in cells.items() if not cell or _value(field, cell, "") != fields[field]}
+    own = {
+        name: value
+        for name, value in fields.items()
+        if name not in cells or (name in inexact and isinstance(value, str))
+    }
+    cells[OWN_FIELDS] = _cell(OWN_FIELDS, own) if own else ""
+    for field, cell in cells.items():
+        if len(cell.encode("utf-16-le")) // 2 >= MAX_CELL_CHARACTERS:
+            what = ", ".join(own) if field == OWN_FIELDS else field
+            raise InputError(
+                f"The case {case.id!r} does not fit a CSV file: a spreadsheet would cut its {what} at "
+                f"{MAX_CELL_CHARACTERS:,} characters. Export to a .json file."
+            )
+    return [cells.get(field, "") for field in COLUMNS]
+
+
+def _cell(field: str, value: Any) -> str:
+    if isinstance(value, str):
+        return printable(value.replace("\r\n", "\n")).strip()
+    if field in _LISTS and isinstance(value, list):
+        joined = _cell(field, "|".join(map(str, value)))
+        if not joined.startswith("[") and _value(field, joined, "") == value:
+            return joined
+    text = json.dumps(value, ensure_ascii=False)
+    return text if printable(text) == text else json.dumps(value)

@@ -1,6 +1,5 @@
 """`burnish golden`: the golden set."""
 
-import json
 from pathlib import Path
 from typing import Annotated
 
@@ -9,7 +8,6 @@ import typer
 from burnish.api.locking import only_cycle
 from burnish.cli.common import Call, command
 from burnish.core.errors import InputError
-from burnish.core.files import write_atomically
 from burnish.core.records import parse
 
 app = typer.Typer(no_args_is_help=True, help="Show and change the golden set.")
@@ -65,7 +63,7 @@ def import_cases(
     from burnish.cases.case import Case
     from burnish.cases.files import read_placed_cases
 
-    cases = [case for _, case in read_placed_cases(file)]
+    cases = [case for _, case in read_placed_cases(file, call.project.config.app_name)]
     if not cases:
         raise InputError(f"{file}: there are no cases in it.")
     if role is not None:
@@ -83,20 +81,14 @@ def import_cases(
 @app.command()
 @command
 def export(call: Call, file: Annotated[Path | None, typer.Argument(metavar="[FILE]")] = None) -> None:
-    """Write the golden set as an ADK eval set, to FILE or to standard output."""
-    from burnish.cases.export import eval_set
+    """Write the golden set as an ADK eval set, to FILE or to standard output, or as a .csv file."""
+    from burnish.cases.export import eval_set_text, write_export
 
-    project = call.project
-    cases = project.golden.cases()
-    text = json.dumps(eval_set(cases, project.config.app_name), indent=2) + "\n"
+    config, cases = call.project.config, call.project.golden.cases()
     if file is None:
-        call.write(text)
-    elif file.is_dir():
-        raise InputError(f"{file} is a folder. Give the name of a file.")
-    elif project.config.eval_cases_path and file.resolve() == project.config.eval_cases_path.resolve():
-        raise InputError(f"{file} is the file at eval_cases_path, which Burnish never writes. Choose another name.")
+        call.write(eval_set_text(cases, config.app_name))
     else:
-        write_atomically(file, text.encode())
+        write_export(file, cases, config.app_name, inputs=[value for _, value in config if isinstance(value, Path)])
         call.show({"file": str(file), "exported": len(cases)}, f"Wrote {len(cases)} cases to {file}.")
 
 

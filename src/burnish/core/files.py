@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import uuid
 from pathlib import Path
@@ -10,6 +11,7 @@ from typing import Any
 from burnish.core.errors import InputError
 
 MAX_FILE_BYTES = 64 * 2**20
+_FENCE = re.compile(r"[ \t]*(?:`{3,}|~{3,})[ \t]*[\w+-]*[ \t]*")
 
 
 def shipped(path: str) -> Path:
@@ -34,7 +36,32 @@ def read_text(path: Path) -> str:
     return text
 
 
+def read_unfenced(path: Path) -> str:
+    """Data that was pasted from a chat may lie in a Markdown fence. Each line keeps its number."""
+    lines = read_text(path).rstrip().split("\n")
+    first = next(number for number, line in enumerate(lines) if line.strip())
+    if _FENCE.fullmatch(lines[first]) and _FENCE.fullmatch(lines[-1]):
+        lines[first] = lines[-1] = ""
+    return "\n".join(lines)
+
+
+def require_no_fence(text: str, path: Path, line: int) -> None:
+    """What lies outside such a fence may be talk, or may be data."""
+    if _FENCE.fullmatch(text):
+        raise InputError(f"{path}, line {line}: a Markdown fence is around only part of the file. Keep just the data.")
+
+
 def read_json(path: Path) -> Any:
+    return parse_json(read_text(path), path)
+
+
+def json_lines(text: str, path: Path) -> list[tuple[str, Any]]:
+    """The value on each line, with its place."""
+    lines = enumerate(text.split("\n"), 1)
+    return [(f"line {number}", parse_json(line, path, number)) for number, line in lines if line.strip()]
+
+
+def parse_json(text: str, path: Path, first_line: int = 1) -> Any:
     def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         found: dict[str, Any] = {}
         for key, value in pairs:
@@ -44,9 +71,12 @@ def read_json(path: Path) -> Any:
         return found
 
     try:
-        return json.loads(read_text(path), object_pairs_hook=without_repeats)
+        return json.loads(text, object_pairs_hook=without_repeats)
     except json.JSONDecodeError as error:
-        raise InputError(f"{path}, line {error.lineno}, column {error.colno}: not valid JSON: {error.msg}.") from error
+        for number, line in enumerate(text.split("\n"), first_line):
+            require_no_fence(line, path, number)
+        place = f"line {first_line + error.lineno - 1}, column {error.colno}"
+        raise InputError(f"{path}, {place}: not valid JSON: {error.msg}.") from error
     except RecursionError as error:
         raise InputError(f"{path}: the JSON is nested too deeply.") from error
 

@@ -1,7 +1,5 @@
 """Signals: what a rating, a reward or an outcome says about a session."""
 
-import csv
-import io
 import math
 import re
 from collections import defaultdict
@@ -10,10 +8,11 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from burnish.core.errors import InputError
-from burnish.core.files import read_json, read_text
+from burnish.core.files import json_lines, parse_json, read_unfenced
 from burnish.core.progress import log
 from burnish.core.session import Session
-from burnish.logs.values import column_name, load, structured
+from burnish.core.sheets import Sheet
+from burnish.logs.values import column_name, structured
 
 Signals = dict[str, bool | float]
 
@@ -26,7 +25,6 @@ _WORDS = dict.fromkeys(_GOOD.split(), True) | dict.fromkeys(_BAD.split(), False)
 _BLANKS = ("", "-", "n/a", "na", "nan", "none", "null")
 _DECIMAL_COMMA = re.compile(r"-?\d+,\d{1,2}")
 _ID = "session_id"
-_TITLE_LINES = 20
 
 
 class _Cell(NamedTuple):
@@ -61,6 +59,7 @@ def with_signals_from(path: Path, sessions: Sequence[Session]) -> list[Session]:
     if not (matched := found.keys() & {session.session_id for session in sessions}):
         example = f" The logs have ids such as {sessions[0].session_id[:60]!r}." if sessions else ""
         raise InputError(f"{path}: no row gives a signal to a session in the logs.{example}")
+    _require_one_conversation_each(path, [session for session in sessions if session.session_id in matched])
     if strays := len(found) - len(matched):
         log.info("%s: %d of its sessions are not in the logs.", path, strays)
     return [
@@ -71,10 +70,26 @@ def with_signals_from(path: Path, sessions: Sequence[Session]) -> list[Session]:
     ]
 
 
+def _require_one_conversation_each(path: Path, sessions: Sequence[Session]) -> None:
+    """A later export of a conversation may have more turns."""
+    seen: dict[str, list[Any]] = {}
+    for session in sessions:
+        said = [session.user_id, *(text for turn in session.turns for text in (turn.user, turn.answer) if text)]
+        shorter, longer = sorted((said, seen.get(session.session_id, said)), key=len)
+        if longer[: len(shorter)] != shorter:
+            raise InputError(
+                f"{path}: different conversations in the logs have the id {session.session_id[:60]!r}, so its row "
+                "could be about either. Join each log to its own file: burnish sessions LOG --signals FILE --json"
+            )
+        seen[session.session_id] = longer
+
+
 def _columns(path: Path) -> dict[str, list[_Cell]]:
     """By name, the cells that are not blank."""
     columns: dict[str, list[_Cell]] = defaultdict(list)
-    for place, row in _csv_rows(path) if path.suffix.lower() in (".csv", ".tsv") else _json_rows(path):
+    text = read_unfenced(path)
+    is_json = path.suffix.lower() in (".json", ".jsonl", ".ndjson") or text.lstrip().startswith(("{", "["))
+    for place, row in (_json_rows if is_json else _csv_rows)(path, text):
         if isinstance(nested := structured(row.get("signals")), dict):
             row |= {"signals": None} | nested
         values = {column_name(name): value for name, value in row.items()}
@@ -101,44 +116,22 @@ def _signal(value: Any) -> bool | float | None:
     return number if math.isfinite(number) else None
 
 
-def _json_rows(path: Path) -> Iterator[tuple[str, dict[str, Any]]]:
-    text = read_text(path)
+def _json_rows(path: Path, text: str) -> Iterator[tuple[str, dict[str, Any]]]:
     if text.lstrip().startswith("["):
-        rows = [(f"item {number}", row) for number, row in enumerate(read_json(path), 1)]
+        rows = [(f"item {number}", row) for number, row in enumerate(parse_json(text, path), 1)]
     else:
-        rows = []
-        for number, line in enumerate(text.split("\n"), 1):
-            try:
-                rows += [(f"line {number}", load(line))] if line.strip() else []
-            except ValueError as error:
-                raise InputError(f"{path}, line {number}: {error}. Signals are JSON Lines, or a .csv file.") from error
+        rows = json_lines(text, path)
     for place, row in rows:
         if not isinstance(row, dict):
             raise InputError(f"{path}, {place}: expected a JSON object.")
         yield place, row
 
 
-def _csv_rows(path: Path) -> Iterator[tuple[str, dict[str, Any]]]:
-    lines = read_text(path).split("\n")
-    headers = (
-        (start, separator)
-        for start, line in enumerate(lines[:_TITLE_LINES])
-        for separator in ",;\t|"
-        if _ID in (column_name(cell.strip(' "')) for cell in line.split(separator)) and separator in line
-    )
-    if not (header := next(headers, None)):
+def _csv_rows(path: Path, text: str) -> Iterator[tuple[str, dict[str, Any]]]:
+    if not (sheet := Sheet.of(path, text, _ID, column_name)):
         raise InputError(f"{path}: expected a column headed {_ID}, and a column for each signal.")
-    start, separator = header
-    reader = csv.reader(io.StringIO("\n".join(lines[start:])), delimiter=separator, skipinitialspace=True, strict=True)
-    try:
-        names = [column_name(name) for name in next(reader)]
-        if twice := next((name for name in names if name and names.count(name) > 1), None):
-            raise InputError(f"{path}: two columns are headed {twice!r}. Keep one.")
-        for row in reader:
-            cells, place = [cell.strip() for cell in row], f"line {start + reader.line_num}"
-            if any(cells[len(names) :]):
-                raise InputError(f"{path}, {place}: more cells than headings.")
-            if any(cells) and list(map(column_name, cells)) != names:
-                yield place, {name: cell for name, cell in zip(names, cells, strict=False) if name}
-    except csv.Error as error:
-        raise InputError(f"{path}, line {start + reader.line_num}: not valid CSV: {error}.") from error
+    names = [column_name(name) for name in sheet.headings]
+    if twice := next((name for name in names if name and names.count(name) > 1), None):
+        raise InputError(f"{path}: two columns are headed {twice!r}. Keep one.")
+    for line, cells in sheet.rows():
+        yield f"line {line}", {name: cell for name, cell in zip(names, cells, strict=False) if name}
