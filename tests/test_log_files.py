@@ -180,7 +180,7 @@ def test_transcripts():
         ({"A1": "shipped"}, None),
         ("Error: no such order", "Error: no such order"),
     ]
-    assert (whole.session_id, whole.instruction, whole.label.grounding) == ("log-1", "Be brief.", "ungrounded")
+    assert (whole.instruction, whole.label.grounding) == ("Be brief.", "ungrounded")
     assert (cut.complete, cut.failure) == (False, "the transcript ends before the agent's reply")
 
 

@@ -82,7 +82,7 @@ def test_sessions_are_labelled_by_keyboard_and_the_labels_reach_calibrate(review
         assert tab.inner_text("h1") == "Session 4"
 
     saved = LabelFile(LABELS).sessions()
-    assert [(each.label.usefulness, each.label.pick.by) for each in saved.values()] == [
+    assert [(each.label.usefulness, each.label.pick.by) for each in saved] == [
         ("unhelpful", "doubt"),
         ("meaningful", "chance"),
     ]
@@ -168,7 +168,8 @@ def test_a_request_that_is_not_the_pages_own_changes_nothing(reviewing):
 
 
 def test_a_persons_own_labels_stay_and_a_grown_log_keeps_the_old_ones(desk, reviewing):
-    own = '{"session_id":  "s0", "turns": [{"user": "Où?"}], "label": {"grounding": "Grounded"}, "note": 1}'
+    turns = [{"user": f"Where is the printer? {MARKUP}", "answer": "The printer is on floor 4."}]
+    own = f'{{"session_id":  "s0", "turns": {json.dumps(turns)}, "label": {{"grounding": "Grounded"}}, "note": "Où?"}}'
     desk.write("mine.jsonl", f"\ufeff{own}\r\n")
     desk.configure(labels_path="mine.jsonl")
     for count in (8, 12):

@@ -12,7 +12,7 @@ from burnish.cli.judge import JudgeModel, Rubric
 from burnish.cli.sessions import AppName, Limit, TimePeriod
 from burnish.core.errors import InputError
 from burnish.core.progress import log
-from burnish.logs.sources import read_sessions, select
+from burnish.logs.sources import of_project, read_sessions, select
 
 if TYPE_CHECKING:
     from burnish.reports.review.worklist import Judged
@@ -33,6 +33,7 @@ def review(
 ) -> None:
     """Label sessions, and approve or reject a waiting prompt, in your browser."""
     from burnish.api.judging import choose_panel, redacted
+    from burnish.privacy import Redactor
     from burnish.reports.review.guard import RequestGuard
     from burnish.reports.review.server import listen, serve_until_interrupted
     from burnish.reports.review.site import Site
@@ -44,16 +45,18 @@ def review(
     project = call.optional_project
     file = LabelFile(labels or (labels_path(project.config, project.folder) if project else labels_path(None, Path())))
     # A bad file or a busy port comes out before any model is paid.
-    file.sessions()
+    file.require_no_log(sources or [])
     with listen(port) as listener:
         judged: Judged = latest_judged(project.store) if project and not sources else []
         if sources:
-            found = read_sessions(sources, app_name, time_period, limit).sessions
+            own_name = project.config.app_name if project and not app_name else None
+            found = read_sessions(sources, app_name or own_name, time_period, limit).sessions
+            found = of_project(found, own_name) if own_name else found
             chosen = redacted(project, select(found, app_name, time_period, limit))
             panel = replace(choose_panel(project, judge_model, rubric), labelled=())
             verdicts = asyncio.run(panel.score_logged(chosen))
             judged = list(zip(chosen, verdicts, strict=True))
-        worklist = Worklist(judged, file)
+        worklist = Worklist(judged, file, project.redactor if project else Redactor())
         site = Site(project, worklist, RequestGuard(listener.getsockname()[1]))
         if not worklist and site.waiting is None:
             raise InputError("No prompt waits, and no session can be labelled. Name some logs: burnish review SOURCE")

@@ -14,7 +14,7 @@ from burnish.core.errors import InputError
 from burnish.core.progress import log, track
 from burnish.core.session import Session
 from burnish.cycle.records import CycleOptions, Sessions
-from burnish.logs.sources import read_sessions, select
+from burnish.logs.sources import of_project, read_sessions, select
 from burnish.release.history import stored_history
 from burnish.wiring.project import Project
 
@@ -58,9 +58,7 @@ def _read_logs(project: Project, options: CycleOptions) -> list[Session]:
     sessions = read_sessions(
         options.sources, app_name=project.config.app_name, limit=limit, signals=options.signals_file
     ).sessions
-    # Several agents can share one table.
-    shared = len({session.app_name or session.agent for session in sessions}) > 1
-    return select(sessions, project.config.app_name if shared else None, limit=limit)
+    return select(of_project(sessions, project.config.app_name), limit=limit)
 
 
 def redacted_sessions(project: Project, raw: Sequence[Session]) -> Sessions:

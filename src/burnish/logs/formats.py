@@ -1,6 +1,6 @@
 """Telling a record's format, and gathering the records of every source until they can make sessions."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from hashlib import sha256
 from pathlib import Path
@@ -10,13 +10,15 @@ import msgspec
 from pydantic import ValidationError
 
 from burnish.core.errors import InputError, describe
+from burnish.core.near_misses import require_known_keys
 from burnish.core.records import parse
-from burnish.core.session import Session
+from burnish.core.session import Session, Turn
 from burnish.logs import spans, transcripts
 from burnish.logs.adk_log import PluginLog
 from burnish.logs.adk_rows import decode_row
 from burnish.logs.adk_runs import runs_of
 from burnish.logs.closing import last_words
+from burnish.logs.ids import id_from_content
 from burnish.logs.signals import signals_of
 from burnish.logs.spans import Span
 from burnish.logs.streams import records
@@ -37,6 +39,8 @@ _OTHER_FORMATS = {
     "resourceMetrics": "OpenTelemetry metrics, not traces",
     **dict.fromkeys(("eval_cases", "evalCases", "expected_tool_use", "initial_state"), _EVAL_SET),
 }
+_UNNAMED = "\0"
+"""Starts the id of a conversation that has none, while its place in its file stands in."""
 _HOPELESS = 1000
 """A file is given up if this many records, from its start, cannot be read."""
 
@@ -47,6 +51,7 @@ class Logs:
         """One for each line, trace or session that was skipped."""
         self.sessions: dict[bytes, Session] = {}
         """Those that came whole, once each."""
+        self._made_ids: Counter[str] = Counter()
         self._rows = PluginLog()
         self._traces: dict[str, dict[str, Span]] = defaultdict(dict)
         self._partial: set[str] = set()
@@ -62,7 +67,7 @@ class Logs:
                 try:
                     row = decode_row(record)
                 except (ValueError, RecursionError):
-                    self.add(load(record), f"{path}, line {line}", f"{path.name.partition('.')[0]}-{count}")
+                    self.add(load(record), f"{path}, line {line}", f"{_UNNAMED}{path.name.partition('.')[0]}-{count}")
                 else:
                     add_row(row)
                     self._recognised += 1
@@ -121,7 +126,13 @@ class Logs:
         return None
 
     def _add_session(self, session: Session) -> None:
-        self.sessions[sha256(session.model_dump_json().encode()).digest()] = session
+        if (key := sha256(session.model_dump_json().encode()).digest()) in self.sessions:
+            return
+        if session.session_id.startswith(_UNNAMED):
+            self._made_ids[made := id_from_content(session)] += 1
+            repeat = self._made_ids[made]
+            session = session.model_copy(update={"session_id": made if repeat == 1 else f"{made}-{repeat}"})
+        self.sessions[key] = session
 
     def add_spans(self, found: Iterable[Span], partial: bool = False) -> None:
         for span in found:
@@ -149,6 +160,7 @@ class Logs:
 
 
 def _own_session(record: dict[str, Any]) -> Session:
+    require_known_keys(record["turns"], Turn, "turns")
     record = record | {"signals": signals_of(record)}
     try:
         session = parse(Session, record, "")

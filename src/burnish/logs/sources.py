@@ -62,7 +62,12 @@ def read_sessions(
         when = f"No session{whose} began in the time period ({period or DEFAULT_TABLE_PERIOD})."
         raise InputError(f"No data in {_names(sources)}. {when if services else 'There are no rows of any run.'}")
     reading = _reading(sources, sessions, logs.problems)
-    return Reading(with_signals_from(Path(signals), sessions), logs.problems) if signals else reading
+    if not signals:
+        return reading
+    # Another app may use the same ids.
+    is_named = app_name and any(app_name in _app_names(session) for session in sessions)
+    own = of_project(sessions, app_name) if app_name and is_named else sessions
+    return Reading(with_signals_from(Path(signals), own), logs.problems)
 
 
 def read_traces(
@@ -176,15 +181,34 @@ def _read_tempo(logs: Logs, source: str, since: datetime, most: int, trace_id: s
     return count
 
 
+def of_project(sessions: list[Session], app_name: str) -> list[Session]:
+    """Without other apps' sessions. One that names no app is the project's, unless the logs hold another app too."""
+    others = [session for session in sessions if _app_names(session) and app_name not in _app_names(session)]
+    if not others:
+        return sessions
+    if not (own := [session for session in sessions if app_name in _app_names(session)]):
+        raise InputError(f"{_no_data(app_name, others)}. If that is this agent, set app_name to it in the config.")
+    log.info("Left out %d of %d sessions, which are not from %r.", len(sessions) - len(own), len(sessions), app_name)
+    return own
+
+
+def _app_names(session: Session) -> set[str]:
+    return {name for name in (session.app_name, session.agent, session.agent_id) if name}
+
+
+def _no_data(app_name: str, sessions: list[Session]) -> str:
+    names = sorted({name[:60] for session in sessions for name in _app_names(session)})
+    return f"No data for {app_name!r}. The sessions are from: {', '.join(names[:20]) or 'no app'}"
+
+
 def select(
     sessions: list[Session], app_name: str | None = None, period: str | None = None, limit: int | None = None
 ) -> list[Session]:
     """One app's sessions from the last `period`, such as "24h"; at most the newest `limit`, in their order."""
     if app_name:
-        names = {name for session in sessions for name in (session.app_name, session.agent) if name}
-        sessions = [session for session in sessions if app_name in (session.app_name, session.agent)]
-        if not sessions:
-            raise InputError(f"No data for {app_name!r}. The sessions are from: {', '.join(sorted(names)) or 'no app'}")
+        if not (own := [session for session in sessions if app_name in _app_names(session)]):
+            raise InputError(_no_data(app_name, sessions))
+        sessions = own
     if period and (since := _start_of(period)):
         sessions = [session for session in sessions if started(session) >= since.timestamp()]
         if not sessions:

@@ -15,6 +15,7 @@ from burnish.core.records import parse
 from burnish.core.session import Session
 from burnish.core.store import make_untracked_folder
 from burnish.logs.sources import read_sessions
+from burnish.scoring.label_matching import copies
 
 _DEFAULT = Path(".burnish") / "labels.jsonl"
 
@@ -37,15 +38,25 @@ def existing_labels(config: Config | None, folder: Path) -> Path | None:
 class LabelFile:
     path: Path
 
-    def sessions(self) -> dict[str, Session]:
-        """By id."""
-        return {session.session_id: session for _, session in self._lines()}
+    def sessions(self) -> list[Session]:
+        return [session for _, session in self._lines()]
 
-    def save(self, sessions: Sequence[Session]) -> None:
-        """Each takes the place of an earlier line with its id."""
+    def require_no_log(self, sources: Sequence[str]) -> None:
+        """Labels that were added to a log would be read as more traffic."""
+        labels = [session.label for session in self.sessions()]
+        is_source = self.path.resolve() in {Path(source).resolve() for source in sources}
+        if not all(labels) and (is_source or not any(labels)):
+            raise InputError(f"{self.path} is a log: it has sessions with no label. Give --labels another file.")
+
+    def save(self, sessions: Sequence[Session], replacing: Sequence[Session] = ()) -> None:
+        """Each takes the place of the label that an earlier review gave to the same conversation."""
         ids = {session.session_id for session in sessions}
-        added = [session.model_dump_json(ensure_ascii=True) for session in sessions]
-        self._rewrite(lambda session: session.session_id in ids, added)
+
+        def is_outdated(old: Session) -> bool:
+            is_again = old.session_id in ids and copies([old], sessions, by_id=True) != [None]
+            return bool(old.label and old.label.pick) and (is_again or old in replacing)
+
+        self._rewrite(is_outdated, [session.model_dump_json(ensure_ascii=True) for session in sessions])
 
     def remove(self, unwanted: Callable[[Session], bool]) -> int:
         count = sum(unwanted(session) for _, session in self._lines())

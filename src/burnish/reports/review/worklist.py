@@ -6,9 +6,11 @@ from burnish.core.session import Label, Session
 from burnish.core.store import Store
 from burnish.cycle.journal import Journal, cycle_ids
 from burnish.cycle.records import Sessions
+from burnish.privacy import Redactor
 from burnish.scoring.combining import unreadable
 from burnish.scoring.doubt import doubt
 from burnish.scoring.label_file import LabelFile
+from burnish.scoring.label_matching import copies
 from burnish.scoring.picking import picks
 from burnish.scoring.report import QualityReport
 from burnish.scoring.verdict import Verdict
@@ -25,22 +27,22 @@ def latest_judged(store: Store) -> Judged:
 
 
 class Worklist:
-    def __init__(self, judged: Judged, file: LabelFile) -> None:
+    def __init__(self, judged: Judged, file: LabelFile, redactor: Redactor) -> None:
         self.file = file
-        known = file.sessions()
+        stored = [session for session in file.sessions() if session.label]
+        known = list(map(redactor.session, stored))
+        sessions = [session for session, _ in judged]
+        # Two exports of one log, with other ratings, give a conversation twice.
+        newest = copies(sessions, sessions, by_id=True)
+        judged = [pair for index, pair in enumerate(judged) if newest[index] == index and _can_be_labelled(pair[0])]
+        found = copies([session for session, _ in judged], known)
+        saved = {id(pair[0]): stored[index] for pair, index in zip(judged, found, strict=True) if index is not None}
         # A label that someone gave in another way is a sample of its own.
-        theirs = {name for name, session in known.items() if session.label and not session.label.pick}
-        pool = {
-            session.session_id: (session, doubt(session, verdict))
-            for session, verdict in judged
-            if session.session_id not in theirs and _can_be_labelled(session)
-        }
-        self._order = picks([session for session, _ in pool.values()], [value for _, value in pool.values()])
-        self._labels = {
-            position: saved.label
-            for position, (session, _) in enumerate(self._order)
-            if (saved := known.get(session.session_id)) and saved.label and len(saved.turns) == len(session.turns)
-        }
+        theirs = {key for key, copy in saved.items() if copy.label and not copy.label.pick}
+        pool = [(session, verdict) for session, verdict in judged if id(session) not in theirs]
+        self._order = picks([session for session, _ in pool], [doubt(*pair) for pair in pool])
+        self._saved = {n: saved[id(session)] for n, (session, _) in enumerate(self._order) if id(session) in saved}
+        self._labels = {position: copy.label for position, copy in self._saved.items() if copy.label}
 
     def __len__(self) -> int:
         return len(self._order)
@@ -68,7 +70,10 @@ class Worklist:
             each: given.model_copy(update={"pick": self._order[each][1]})
             for each, given in (earlier | {position: label}).items()
         }
-        self.file.save([self.session(each).model_copy(update={"label": given}) for each, given in stamped.items()])
+        self.file.save(
+            [self.session(each).model_copy(update={"label": given}) for each, given in stamped.items()],
+            replacing=[self._saved[each] for each in stamped if each in self._saved],
+        )
         self._labels |= stamped
 
 
