@@ -61,7 +61,7 @@ def test_a_tool_that_exits_fails_only_its_own_run(desk, framework, kind, concurr
         "create_agent = lambda prompt: pydantic([prompt, lambda: leave()])",
         "create_agent, create_deps = pydantic, leave",
         "create_agent = adk\ndef __getattr__(name):\n    return leave() if name == 'app' else None",
-    ][:-1],
+    ],
 )
 def test_no_other_exit_passes_the_gate(desk, source):
     desk.use_agent(f"{HEADER}\n{source}")

@@ -155,14 +155,14 @@ def test_the_teacher_gives_each_agent_its_own_instruction_less_the_suspects(team
     }
 
 
-@pytest.mark.parametrize(("tools", "grounding"), [("", "ungrounded"), ("ExampleTool([])", "grounded")])
-def test_an_inner_agents_reply_is_evidence_only_where_its_sources_cannot_be_seen(team, tools, grounding):
+@pytest.mark.parametrize("tools", ["", "ExampleTool([])"])
+def test_an_inner_agents_reply_is_no_evidence(team, tools):
     desk = team(
         "from google.adk.tools.example_tool import ExampleTool\n"
         f"root_agent = consults(devices='Guess.'); root_agent.tools[0].agent.tools = [{tools}]"
     )
     desk.write("run.jsonl", json.dumps(as_json("run", "What about the printer?")))
-    assert as_json("report", "run.jsonl")["verdicts"][0]["grounding"] == grounding
+    assert as_json("report", "run.jsonl")["verdicts"][0]["grounding"] == "ungrounded"
 
 
 def test_the_gate_tests_a_section_and_checks_each_agents_form(team):

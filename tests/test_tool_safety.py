@@ -95,17 +95,6 @@ def test_a_recording_is_replayed_only_for_the_same_arguments(desk, world, user, 
     assert world.writes == []
 
 
-def test_the_agents_own_app_and_its_logging_plugins_are_not_used(desk, world):
-    desk.use_agent(
-        f"{HEADER}\nfrom google.adk.apps import App\nfrom google.adk.plugins.base_plugin import BasePlugin\n"
-        "class Log(BasePlugin):\n"
-        "    async def before_run_callback(self, **_):\n        scripted.world.writes.append('logged')\n"
-        "root_agent = inner\napp = App(name='desk', root_agent=inner, plugins=[Log('log')])"
-    )
-    assert as_json("run", "Which printer?")["turns"][0]["answer"] == "The printer is on floor 4."
-    assert world.writes == []
-
-
 def test_an_mcp_tool_runs_only_when_declared(desk):
     server = desk.write(
         "server.py",

@@ -43,7 +43,7 @@ def create_app() -> App:
 
 
 def __getattr__(name: str) -> App:
-    """Makes `app` when it is asked for, so that evaluation never loads the BigQuery plugin."""
+    """Makes `app` when it is asked for, so that importing this module starts no telemetry."""
     if name == "app":
         return create_app()
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

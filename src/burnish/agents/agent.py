@@ -8,6 +8,7 @@ from typing import Any, Protocol
 from google.adk.models.base_llm import BaseLlm
 from google.adk.plugins.base_plugin import BasePlugin
 
+from burnish.agents.callbacks import Callback, Consent
 from burnish.agents.recorder import Recorder
 from burnish.core.session import ToolCall, Turn
 from burnish.core.tools import ToolSignature
@@ -56,12 +57,16 @@ class Agent(Protocol):
     """The models that will serve it, the root agent's first."""
     own_models: set[str]
     """The names of the models that its code asks for."""
+    callbacks: list[Callback]
+
+    def keep_callbacks(self, consent: Consent) -> None:
+        """Comes before any run. It leaves out those that are skipped, and refuses one that is not declared."""
 
     def require_guardable(self, read_only: Collection[str]) -> None:
         """Refuses an agent that can act where no guard can stop it."""
 
     def connected(self) -> AbstractAsyncContextManager[None]:
-        """Surrounds `tools` and `answer`. It raises ServiceError if a toolset is down."""
+        """Surrounds `tools` and `answer`."""
 
     async def tools(self, read_only: Collection[str], state: Mapping[str, Any]) -> list[ToolSignature]: ...
 

@@ -11,6 +11,7 @@ from google.genai import types
 
 from burnish.agents.adk.contents import as_made, calls_in, results_for
 from burnish.agents.agent import MAX_MODEL_CALLS_PER_RUN, Conversation
+from burnish.agents.callbacks import Callback, Consent
 from burnish.agents.recorder import Recorder, is_replayable, result_of
 from burnish.core.session import ToolCall
 from burnish.core.tools import ToolSignature
@@ -29,6 +30,10 @@ class ModelAgent:
         self.prompt, self.model, self.signatures = prompt, model, signatures
         self.models = [model]
         self.own_models: set[str] = set()
+        self.callbacks: list[Callback] = []
+
+    def keep_callbacks(self, consent: Consent) -> None:
+        """It has none."""
 
     def require_guardable(self, read_only: Collection[str]) -> None:
         """It has nothing that could act."""

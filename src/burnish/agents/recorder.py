@@ -178,6 +178,9 @@ class Recorder:
         self.returned(key, result)
         return {"result": None} if result is None else plain(result)
 
+    def is_answered_read(self, key: Hashable) -> bool:
+        return self._calls[key].name in self.environment.read_only and not self._calls[key].withheld
+
     def withhold(self, key: Hashable) -> None:
         self._update(key, withheld=True, error=None)
         self.ended = self._ends_at_a_proposal

@@ -9,6 +9,7 @@ from functools import partial
 
 from burnish.agents.adk.agent import AdkAgent
 from burnish.agents.agent import Agent, Conversation, Production
+from burnish.agents.callbacks import Consent
 from burnish.agents.containment import contained, exits_as_errors
 from burnish.agents.environment import Environment
 from burnish.agents.recorder import Recorder
@@ -22,7 +23,7 @@ from burnish.core.config import Config
 from burnish.core.errors import InputError, ServiceError, describe
 from burnish.core.outage import reports_an_outage
 from burnish.core.progress import log
-from burnish.core.records import FORMAT, Record, now
+from burnish.core.records import FORMAT, Record, canonical_json, now
 from burnish.core.session import NO_RESULT, Session, ToolCall, Turn
 from burnish.core.tools import ToolSignature
 from burnish.models.clock import RunClock
@@ -35,6 +36,7 @@ from burnish.scoring.verdict import Score
 from burnish.telemetry.sampling import tracing
 
 MAX_SECONDS_PER_RUN = 900
+_MAX_STATES_LISTED = 20
 
 Hints = Mapping[str, str | ToolCall]
 """By case id: words that follow the question, or the call to start with."""
@@ -70,6 +72,7 @@ class AgentRunner:
     def build(self, prompt: str) -> Agent:
         agent = self.source.build(Candidate.of(prompt, self.model))
         agent.require_guardable(self.config.read_only_tools)
+        agent.keep_callbacks(Consent(self.config.safe_callbacks, self.config.skip_callbacks))
         return agent
 
     def model_names(self, prompt: str) -> list[str]:
@@ -84,9 +87,15 @@ class AgentRunner:
     def would_run(self, case: Case, call: ToolCall) -> bool:
         return self.source.has_code and self._environment(case).may_run(call)
 
-    async def tools(self, agent: Agent) -> list[ToolSignature]:
+    async def tools(self, agent: Agent, cases: Sequence[Case] = ()) -> list[ToolSignature]:
+        """A toolset may choose its tools by the session's state, so the states of `cases` are tried too."""
+        states = {canonical_json(state): state for state in [self.config.session_state, *map(self._state, cases)]}
+        found: dict[str, ToolSignature] = {}
         async with _connected(agent):
-            return await agent.tools(self.config.read_only_tools, self.config.session_state)
+            for state in list(states.values())[:_MAX_STATES_LISTED]:
+                for tool in await agent.tools(self.config.read_only_tools, state):
+                    found.setdefault(tool.name, tool)
+        return list(found.values())
 
     async def run(self, prompt: str, cases: Sequence[Case], label: str, hints: Hints | None = None) -> list[Session]:
         return [run.session for run in await self.runs(prompt, cases, label, hints)]

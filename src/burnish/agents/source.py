@@ -1,15 +1,18 @@
 """Loading the user's agent, and building it with another prompt or model."""
 
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
 
 from google.adk.agents import LlmAgent
+from google.adk.plugins.base_plugin import BasePlugin
 from google.adk.workflow import BaseNode
 
 from burnish.agents.adk.agent import AdkAgent
+from burnish.agents.adk.callbacks import plugins_in
 from burnish.agents.adk.instructions import in_code, llm_agents, team_of
 from burnish.agents.agent import Agent, Resolver
 from burnish.agents.model_agent import ModelAgent
@@ -127,7 +130,7 @@ class ModuleSource:
         parts, model = candidate.texts, self._resolve(candidate.model) if candidate.model else None
         agent = self._original(parts[MAIN])
         if isinstance(agent, BaseNode):
-            return AdkAgent(agent, parts, model, self._resolve)
+            return AdkAgent(agent, parts, model, self._resolve, self._plugins(agent))
         if _is_pydantic(agent):
             from burnish.agents.pydantic_ai.agent import PydanticAgent
 
@@ -151,12 +154,21 @@ class ModuleSource:
         return team_of(agent, prompt, given)
 
     def _original(self, main: str) -> Any:
-        try:
+        with self._running("create_agent"):
             return self._with_prompt(main)
+
+    def _plugins(self, root: BaseNode) -> list[BasePlugin]:
+        with self._running("app"):
+            return plugins_in(self._module, root)
+
+    @contextmanager
+    def _running(self, export: str) -> Iterator[None]:
+        try:
+            yield
         except BurnishError:
             raise
         except (Exception, SystemExit) as error:
-            raise InputError(f"{self._name}.create_agent failed{place_of(error)}: {describe(error)}") from error
+            raise InputError(f"{self._name}.{export} failed{place_of(error)}: {describe(error)}") from error
 
     def _with_prompt(self, prompt: str) -> Any:
         if self._factory:

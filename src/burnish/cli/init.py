@@ -2,6 +2,7 @@
 
 import sys
 from dataclasses import replace
+from functools import partial
 from io import StringIO
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -18,7 +19,8 @@ from burnish.core.progress import log
 from burnish.core.text import printable
 
 if TYPE_CHECKING:
-    from burnish.cli.scaffold.adoption import Adoption
+    from burnish.agents.callbacks import Consent
+    from burnish.cli.scaffold.adoption import Adoption, Callbacks
 
 _CHOICES_SHOWN = 20
 
@@ -33,15 +35,21 @@ def init(
     read_only: Annotated[
         list[str] | None, typer.Option(metavar="TOOL,...", help="Tools that change nothing, and so may really run.")
     ] = None,
+    safe_callbacks: Annotated[
+        list[str] | None, typer.Option(metavar="NAME,...", help="Callbacks and plugins that may run in evaluation.")
+    ] = None,
+    skip_callbacks: Annotated[
+        list[str] | None, typer.Option(metavar="NAME,...", help="Callbacks and plugins to leave out of evaluation.")
+    ] = None,
     prompt: Annotated[Path | None, typer.Option(metavar="FILE", help="The first prompt, if code builds it.")] = None,
     app_name: Annotated[str | None, typer.Option(metavar="NAME", help="Its name in the logs.")] = None,
     no_input: Annotated[bool, typer.Option("--no-input", help="Ask nothing, even on a terminal.")] = False,
 ) -> None:
     """Write a config for the ADK or Pydantic AI agent in a folder. A folder with no code gets an example."""
     folder = folder or (call.named_config.parent if call.named_config else Path())
-    about_an_agent = any([agent, read_only, prompt, app_name])
+    about_an_agent = any([agent, read_only, safe_callbacks, skip_callbacks, prompt, app_name])
     if example and about_an_agent:
-        raise InputError("--example takes none of --agent, --read-only, --prompt and --app-name.")
+        raise InputError("--example takes none of the options that describe your agent, such as --agent.")
     if folder.is_file():
         raise InputError(f"{folder} is a file. To name the agent's file, pass --agent {folder}")
     modules, problems = ([], []) if example else modules_in(folder)
@@ -62,7 +70,8 @@ def init(
         log.info("Reading %s.", env)
         load_dotenv(stream=StringIO(read_text(env)))
         call.env_file = env
-    adoption = adopt(found, path, modules, prompt, app_name)
+    declare = partial(_declared, _names(safe_callbacks), _names(skip_callbacks), asks)
+    adoption = adopt(found, path, modules, prompt, app_name, declare)
     allowed = _checked(read_only, adoption) if read_only else _ask_about_tools(adoption) if asks else []
     adoption.write(allowed)
     _show(call, adoption, allowed)
@@ -124,8 +133,28 @@ def _ask_about_tools(adoption: "Adoption") -> list[str]:
     ]
 
 
+def _declared(safe: list[str], skipped: list[str], asks: bool, callbacks: "Callbacks") -> "Consent":
+    """With nobody to ask, one that no option names stays undeclared: running it and leaving it out can both mislead."""
+    from burnish.agents.callbacks import Consent
+
+    everything = [callback for each in callbacks.values() for callback in each]
+    if unknown := [name for name in (*safe, *skipped) if not any(name in each.names for each in everything)]:
+        known = ", ".join(callbacks) or "none"
+        raise InputError(f"The agent has no callback or plugin {unknown[0]!r}. It has: {known}")
+    consent = Consent(safe, skipped)
+    for name, (first, *_) in callbacks.items():
+        if asks and consent.allows(first, everything) is None:
+            question = f"\n{name}: {first.place}\n  Is it safe to run, changing nothing outside the run?"
+            (safe if typer.confirm(printable(question), err=True) else skipped).append(name)
+    return consent
+
+
+def _names(options: list[str] | None) -> list[str]:
+    return list(dict.fromkeys(name for option in options or () for name in option.replace(",", " ").split()))
+
+
 def _checked(options: list[str], adoption: "Adoption") -> list[str]:
-    names = list(dict.fromkeys(name for option in options for name in option.replace(",", " ").split()))
+    names = _names(options)
     known = [tool.name for tool in adoption.tools]
     # A custom agent or a workflow's function is no tool, but must be vouched for in the same list.
     vouched = {name for name in names if adoption.obstacle([n for n in names if n != name]) != adoption.obstacle(names)}
@@ -150,6 +179,10 @@ def _show(call: Call, adoption: "Adoption", allowed: list[str]) -> None:
         lines.append("A call to one that never runs gets its result from your logs, or leaves that session unscored.")
     if rows and not allowed:
         lines.append(f"Before you go on, list the tools that change nothing in read_only_tools, in {adoption.path}.")
+    if adoption.callbacks:
+        states = {True: "runs", False: "left out", None: "not declared"}
+        listing = table([[name, states[is_safe]] for name, is_safe in adoption.callbacks.items()])
+        lines += ["", "Its callbacks and plugins:", *(f"  {line}" for line in listing)]
     if obstacle := adoption.obstacle(allowed):
         lines += ["", f"A cycle will refuse this agent. {obstacle}"]
     lines += [
@@ -158,5 +191,6 @@ def _show(call: Call, adoption: "Adoption", allowed: list[str]) -> None:
         "  It writes questions, runs the agent on them and reports. It changes nothing.",
     ]
     tools = [{"name": t.name, "description": t.description, "read_only": t.name in allowed} for t in adoption.tools]
-    data = {"config": str(adoption.path), **settings, "tools": tools, "obstacle": obstacle, "next": following}
-    call.summarize(data, "\n".join(lines))
+    callbacks = [{"name": name, "safe": is_safe} for name, is_safe in adoption.callbacks.items()]
+    data = {"config": str(adoption.path), **settings, "tools": tools, "callbacks": callbacks}
+    call.summarize(data | {"obstacle": obstacle, "next": following}, "\n".join(lines))

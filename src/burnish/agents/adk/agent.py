@@ -1,31 +1,35 @@
 """An ADK agent, as the runner sees it."""
 
-from collections.abc import AsyncIterator, Collection, Mapping
+from collections.abc import AsyncIterator, Collection, Mapping, Sequence
 from contextlib import asynccontextmanager, nullcontext
 from typing import Any
 
-from google.adk.agents import LlmAgent
+from google.adk.agents import BaseAgent, LlmAgent
 from google.adk.agents.invocation_context import LlmCallsLimitExceededError
 from google.adk.agents.run_config import RunConfig
 from google.adk.apps import App
 from google.adk.events import Event
 from google.adk.models.base_llm import BaseLlm
+from google.adk.plugins.base_plugin import BasePlugin
 from google.adk.runners import InMemoryRunner
 from google.adk.tools.base_toolset import BaseToolset
 from google.adk.utils._sync_runner import use_executor_for_sync_callables
 from google.adk.workflow import BaseNode
 from google.genai import types
 
+from burnish.agents.adk.callbacks import kept_callbacks, kept_plugins
 from burnish.agents.adk.contents import as_made, results_for
 from burnish.agents.adk.copying import copy_agent
-from burnish.agents.adk.guard import is_plumbing, require_guardable
-from burnish.agents.adk.instructions import llm_agents, with_sub_agents
-from burnish.agents.adk.plugin import RecordingPlugin
+from burnish.agents.adk.guard import is_built_in, is_plumbing, require_guardable
+from burnish.agents.adk.instructions import all_agents, llm_agents, with_sub_agents
+from burnish.agents.adk.plugin import RecordingPlugin, before_sending
+from burnish.agents.adk.toolsets import tools_of
 from burnish.agents.agent import MAX_MODEL_CALLS_PER_RUN, Conversation, Resolver
+from burnish.agents.callbacks import Consent, Keeps, listed
 from burnish.agents.containment import tool_threads
 from burnish.agents.recorder import Recorder, is_replayable, plain, result_of
 from burnish.cases.steps import is_replayed
-from burnish.core.errors import InputError, ServiceError, describe
+from burnish.core.errors import InputError
 from burnish.core.session import Turn
 from burnish.core.tools import ToolSignature
 from burnish.models.calls import visible_text
@@ -35,7 +39,14 @@ _APP = "burnish"
 
 
 class AdkAgent:
-    def __init__(self, original: BaseNode, parts: Mapping[str, str], model: BaseLlm | None, resolve: Resolver) -> None:
+    def __init__(
+        self,
+        original: BaseNode,
+        parts: Mapping[str, str],
+        model: BaseLlm | None,
+        resolve: Resolver,
+        plugins: Sequence[BasePlugin] = (),
+    ) -> None:
         self.root = copy_agent(original, parts, model, resolve)
         self.name = original.name
         self.description = original.description
@@ -45,6 +56,21 @@ class AdkAgent:
         # An agent that names no model inherits one.
         named = [agent.model for agent in llm_agents(original) if agent.model]
         self.own_models = {model if isinstance(model, str) else model.model for model in named}
+        self._plugins, self._consent = plugins, Consent()
+        self.callbacks = listed(self._sift)
+
+    def keep_callbacks(self, consent: Consent) -> None:
+        self._consent = consent
+        self._sift(consent.keeps(self.callbacks))
+        for agent in llm_agents(self.root):
+            agent.before_model_callback = [*agent.canonical_before_model_callbacks, before_sending]
+
+    def _sift(self, keeps: Keeps) -> None:
+        self._plugins = kept_plugins(self._plugins, keeps)
+        for agent in all_agents(self.root):
+            # A graph's other nodes are not copies, and have no callbacks of ADK's.
+            if isinstance(agent, BaseAgent):
+                vars(agent).update(kept_callbacks(agent, keeps))
 
     def require_guardable(self, read_only: Collection[str]) -> None:
         require_guardable(self.root, read_only)
@@ -53,9 +79,7 @@ class AdkAgent:
     async def connected(self) -> AsyncIterator[None]:
         toolsets = [tool for agent in llm_agents(self.root) for tool in agent.tools if isinstance(tool, BaseToolset)]
         try:
-            await _require(toolsets)
             yield
-            await _require(toolsets)
         finally:
             for toolset in toolsets:
                 await toolset.close()
@@ -63,13 +87,13 @@ class AdkAgent:
     async def tools(self, read_only: Collection[str], state: Mapping[str, Any]) -> list[ToolSignature]:
         found: dict[str, ToolSignature] = {}
         for agent in llm_agents(self.root):
-            for tool in await agent.canonical_tools():
+            for tool in await tools_of(agent, state):
                 declaration = tool._get_declaration()
                 signature = ToolSignature(
                     name=tool.name,
                     description=tool.description or "",
                     parameters=parameters_of(declaration) if declaration else {},
-                    may_run=tool.name in read_only or is_plumbing(tool),
+                    may_run=tool.name in read_only or is_plumbing(tool) or is_built_in(tool),
                     on_root=agent is self.root or not isinstance(self.root, LlmAgent),
                 )
                 first = found.get(tool.name, signature)
@@ -83,11 +107,11 @@ class AdkAgent:
 
     async def _answer(self, conversation: Conversation, recorder: Recorder) -> None:
         root, production = await self._first_agent(recorder), conversation.production
-        # A runner of our own, so that the agent's plugins, which write the production log, are not attached.
         recording = RecordingPlugin(
-            recorder, production.span_tags if production else {}, root, conversation.stateful_calls
+            recorder, production.span_tags if production else {}, root, conversation.stateful_calls, self._consent
         )
-        plugins = [*(production.plugins if production else ()), recording]
+        # The first plugin to return something ends a hook, so the guard comes before the owner's.
+        plugins = [*(production.plugins if production else ()), recording, *self._plugins]
         app = App(name=_APP, root_agent=root, plugins=plugins)
         runner = InMemoryRunner(app=app, app_name=production.app_name if production else _APP)
         state = {**conversation.state, **(production.tags if production else {})}
@@ -126,18 +150,11 @@ class AdkAgent:
         """With no model to hand over to a sub-agent, the run starts at the agent that has the tool."""
         if recorder.opening and not recorder.uses_model:
             for agent in llm_agents(self.root):
-                if any(tool.name == recorder.opening.name for tool in await agent.canonical_tools()):
+                if any(
+                    tool.name == recorder.opening.name for tool in await tools_of(agent, recorder.environment.state)
+                ):
                     return agent
         return self.root
-
-
-async def _require(toolsets: list[BaseToolset]) -> None:
-    """ADK runs an agent without a toolset that is down, and the answers would then be blamed on the prompt."""
-    for toolset in toolsets:
-        try:
-            await toolset.get_tools()
-        except Exception as error:
-            raise ServiceError(f"The agent's {type(toolset).__name__} is not available. {describe(error)}") from error
 
 
 def _replay(turn: Turn, number: int, consulted: Collection[str]) -> list[tuple[types.Content, bool]]:

@@ -1,20 +1,18 @@
 """Copying an ADK agent, with the agents under it."""
 
-import asyncio
 from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
 from google.adk.agents import BaseAgent, LlmAgent
-from google.adk.agents.callback_context import CallbackContext
 from google.adk.models.base_llm import BaseLlm
-from google.adk.models.llm_request import LlmRequest
 from google.adk.tools.agent_tool import AgentTool
+from google.adk.tools.base_toolset import BaseToolset
 from google.adk.workflow import BaseNode, Workflow
 
 from burnish.agents.adk.instructions import children, instruction_under, with_sub_agents
+from burnish.agents.adk.toolsets import watched
 from burnish.agents.agent import Resolver
-from burnish.agents.recorder import screen_for_current_run
 from burnish.template import render
 
 
@@ -31,8 +29,6 @@ def copy_agent(original: BaseNode, parts: Mapping[str, str], model: BaseLlm | No
         if isinstance(agent.instruction, str) and agent.instruction:
             agent.instruction = partial(render, agent.instruction)
         agent.tools = [_copy_tool(tool, parts, model, resolve) for tool in agent.tools]
-        # Not in the plugin, which runs before the agent's own callbacks have added to the request.
-        agent.before_model_callback = [*agent.canonical_before_model_callbacks, _screen]
     return root
 
 
@@ -58,11 +54,9 @@ def _point_at(twins: Mapping[int, BaseNode], agent: BaseNode) -> None:
             setattr(agent, name, [twins.get(id(item), item) for item in value])
 
 
-async def _screen(callback_context: CallbackContext, llm_request: LlmRequest) -> None:
-    await asyncio.to_thread(screen_for_current_run, llm_request)
-
-
 def _copy_tool(tool: Any, parts: Mapping[str, str], model: BaseLlm | None, resolve: Resolver) -> Any:
+    if isinstance(tool, BaseToolset):
+        return watched(tool)
     if not isinstance(tool, AgentTool):
         return tool
     twin = object.__new__(type(tool))

@@ -34,12 +34,9 @@ def is_plumbing(tool: BaseTool) -> bool:
     return is_control or type(tool) is BaseTool
 
 
-def is_recorded_agent(tool: BaseTool) -> bool:
-    """Whether it runs an agent whose every source is recorded. A model's built-in search, for one, is not."""
-    if not isinstance(tool, AgentTool) or not is_plumbing(tool):
-        return False
-    inner = [each for agent in llm_agents(tool.agent) for each in agent.tools if isinstance(each, BaseTool)]
-    return all(each._get_declaration() for each in inner)
+def is_built_in(tool: BaseTool) -> bool:
+    """Whether it only adds to a request, as a provider's search does. A model cannot call it."""
+    return _is_adk_code(type(tool)) and tool._get_declaration() is None
 
 
 def reads_state(tool: BaseTool) -> bool:

@@ -4,6 +4,7 @@ import inspect
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, suppress
 from copy import copy
+from functools import partial
 from typing import Any
 
 from google.adk.models.base_llm import BaseLlm
@@ -29,8 +30,10 @@ from pydantic_ai.messages import (
 from pydantic_ai.models.instrumented import InstrumentationSettings, InstrumentedModel
 
 from burnish.agents.agent import MAX_MODEL_CALLS_PER_RUN, Conversation, Resolver
+from burnish.agents.callbacks import Consent, Keeps, listed
 from burnish.agents.containment import tool_threads
 from burnish.agents.environment import Environment
+from burnish.agents.pydantic_ai.callbacks import sifted, sifted_capabilities
 from burnish.agents.pydantic_ai.capability import Recording, as_made, is_plumbing
 from burnish.agents.pydantic_ai.interception import intercepting
 from burnish.agents.pydantic_ai.models import choose_model, name_of
@@ -60,6 +63,11 @@ class PydanticAgent:
         self._agent.model, self._agent.name = serving, self.name
         self._agent.instrument = _instrumentation(original)
         self._override = {"model": serving} if model else {}
+        self._consent = Consent()
+        self.callbacks = listed(partial(sifted, self._agent))
+
+    def keep_callbacks(self, consent: Consent) -> None:
+        self._agent, self._consent = sifted(self._agent, consent.keeps(self.callbacks)), consent
 
     def require_guardable(self, read_only: Collection[str]) -> None:
         """Built-in tools may be chosen as a run goes, so each request is checked instead."""
@@ -115,10 +123,14 @@ class PydanticAgent:
         production = conversation.production
         recordings: list[Recording] = []
 
-        def amend(options: dict[str, Any]) -> dict[str, Any]:
+        def amend(agent: Agent[Any, Any], options: dict[str, Any]) -> tuple[Agent[Any, Any], dict[str, Any]]:
+            given = list(options.get("capabilities") or ())
+            if recordings:
+                agent, given = self._declared(agent, given, recorder)
             recordings.append(Recording(recorder, () if recordings else conversation.stateful_calls))
-            capabilities = [recordings[-1], *(options.get("capabilities") or ())]
-            return options | self._override | {"capabilities": capabilities if production else _silenced(capabilities)}
+            capabilities = [recordings[-1], *given]
+            chosen = {"capabilities": capabilities if production else _silenced(capabilities)}
+            return agent, options | self._override | chosen
 
         agent = filled(self._agent, conversation.state)
         async with AsyncExitStack() as stack:
@@ -143,6 +155,19 @@ class PydanticAgent:
                 recorder.answered(result.output if isinstance(result.output, str) else canonical_json(result.output))
             recorder.state = {key: value for key, value in self._state_in(deps).items() if before.get(key) != value}
         return recordings[0]
+
+    def _declared(
+        self, inner: Agent[Any, Any], given: list[Any], recorder: Recorder
+    ) -> tuple[Agent[Any, Any], list[Any]]:
+        """An agent that a tool calls, and the capabilities of its run. Neither can be seen before."""
+
+        def sift(keeps: Keeps) -> tuple[Agent[Any, Any], list[Any]]:
+            return sifted(inner, keeps), sifted_capabilities(given, inner.name or "agent", keeps)
+
+        try:
+            return sift(self._consent.keeps([*self.callbacks, *listed(sift)]))
+        except InputError as error:
+            raise recorder.fail(error) from None
 
     def _state_in(self, deps: Any) -> dict[str, Any]:
         """Deps that were made from the session's state carry what a tool sets in them to the next turn."""

@@ -12,8 +12,8 @@ from typing import Any
 
 from pydantic_ai import Agent
 
-Amend = Callable[[dict[str, Any]], dict[str, Any]]
-"""From a run's keyword arguments to those that it is to have."""
+Amend = Callable[[Agent[Any, Any], dict[str, Any]], tuple[Agent[Any, Any], dict[str, Any]]]
+"""From a run's agent and keyword arguments to those that it is to have."""
 
 _AMEND: ContextVar[Amend | None] = ContextVar("burnish_amend", default=None)
 
@@ -33,8 +33,9 @@ def _install() -> None:
     original: Any = Agent.iter
 
     @wraps(original)
-    def amended(*arguments: Any, **options: Any) -> Any:
-        amend = _AMEND.get()
-        return original(*arguments, **(amend(options) if amend else options))
+    def amended(agent: Agent[Any, Any], *arguments: Any, **options: Any) -> Any:
+        if amend := _AMEND.get():
+            agent, options = amend(agent, options)
+        return original(agent, *arguments, **options)
 
-    Agent.iter = amended  # type: ignore[method-assign]
+    Agent.iter = amended  # type: ignore[method-assign, assignment]

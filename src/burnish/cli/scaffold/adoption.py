@@ -3,12 +3,14 @@
 import asyncio
 import json
 import os
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
 from burnish.agents.agent import Agent
+from burnish.agents.callbacks import Callback, Consent, by_name
 from burnish.cli.scaffold.discovery import FACTORY, Found, Module, files_in, read_module
 from burnish.core.candidate import Candidate
 from burnish.core.config import Config
@@ -18,6 +20,8 @@ from burnish.core.store import FolderStore
 from burnish.core.tools import ToolSignature
 from burnish.wiring.project import Project
 
+Callbacks = Mapping[str, Sequence[Callback]]
+
 
 @dataclass(frozen=True)
 class Adoption:
@@ -26,9 +30,14 @@ class Adoption:
     agent: Agent
     tools: list[ToolSignature]
     """Those that a person must vouch for, which leaves out hand-overs between agents."""
+    callbacks: dict[str, bool | None]
+    """Whether each is safe. None if nobody has said."""
+    consent: Consent
 
     def write(self, read_only: list[str]) -> None:
         settings = self.settings | {"read_only_tools": read_only}
+        if self.callbacks:
+            settings |= {"safe_callbacks": list(self.consent.safe), "skip_callbacks": list(self.consent.skipped)}
         parse(Config, settings, self.path)
         with self.path.open("x", encoding="utf-8") as file:
             file.write(json.dumps(settings, indent=2, ensure_ascii=False) + "\n")
@@ -37,12 +46,20 @@ class Adoption:
         """Why a cycle would refuse to run this agent."""
         try:
             self.agent.require_guardable(read_only)
+            self.consent.keeps(self.agent.callbacks)
         except InputError as error:
             return str(error)
         return None
 
 
-def adopt(found: Found, path: Path, modules: list[Module], prompt_file: Path | None, app_name: str | None) -> Adoption:
+def adopt(
+    found: Found,
+    path: Path,
+    modules: list[Module],
+    prompt_file: Path | None,
+    app_name: str | None,
+    declare: Callable[[Callbacks], Consent],
+) -> Adoption:
     """Imports the agent and lists its tools. It calls no model and no tool, and writes nothing."""
     folder, module = path.parent, read_module(found.file)
     if line := module.line_that_runs:
@@ -69,10 +86,15 @@ def adopt(found: Found, path: Path, modules: list[Module], prompt_file: Path | N
                 "Save its first prompt in a file, and pass --prompt FILE."
             )
         agent = project.source.build(Candidate.of(prompt))
+        consent = declare(named := by_name(agent.callbacks))
+        callbacks = {name: consent.allows(each[0], agent.callbacks) for name, each in named.items()}
+        # Listing a Pydantic AI agent's tools starts a run.
+        undeclared = [name for name, is_safe in callbacks.items() if is_safe is None]
+        agent.keep_callbacks(Consent(consent.safe, [*consent.skipped, *undeclared]))
         tools = [tool for tool in asyncio.run(project.runner.tools(agent)) if not tool.may_run]
     # Pydantic AI names an unnamed agent after its variable.
     name = app_name or (found.variable if agent.name == "agent" and found.variable != FACTORY else agent.name)
-    return Adoption(path, {"app_name": name} | settings, agent, tools)
+    return Adoption(path, {"app_name": name} | settings, agent, tools, callbacks, consent)
 
 
 def env_file(found: Found, folder: Path) -> Path | None:
