@@ -40,6 +40,7 @@ def written(name, text):
             ("t.txt", "\n".join(ASKED)),
             ("t.txt", "\n".join(["Questions:", *ASKED])),
         ),
+        ("t.csv", "question,max_tokens\nIs a tandem extra?,5\npets allowed?,5\nTotal,10"),
         ("t.md", "- Is a tandem extra?\n- pets allowed?"),
         ("t.txt", "1. Is a tandem extra?\n2. pets allowed?"),
         ("t.md", "| Question | Category |\n|---|:--|\n| Is a tandem extra? | bikes |\n| pets allowed? | pets |"),

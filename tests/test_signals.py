@@ -61,6 +61,7 @@ def joined(name, text):
     [
         ("s.csv", "session_id,rating,solved,comment\n7,4.5,yes,Good\nb,,no,Slow\nz,1,no,Rude\n"),
         ("s.csv", '\ufeffSurvey\r\n\r\nSession ID;Rating;Solved\r\n 7 ;"4,5";TRUE\r\n;;\r\nb;N/A;FALSE\r\n'),
+        ("s.txt", "```csv\nsession_id,rating,solved\n7,4.5,yes\nb,,no\n```\n"),
         ("s.tsv", "solved\tsessionId\trating\nno\t7\t2\nyes\t7\t4.5\nno\tb\n"),
         ("s.jsonl", '{"session_id": 7, "Rating": 4.5, "solved": true}\n\n{"session_id": "b", "solved": "failed"}'),
         (
@@ -79,6 +80,7 @@ def test_a_file_is_joined_by_session_id_and_replaces_the_logs_values(name, text)
         ("s.csv", "id,rating\na,1", "expected a column headed session_id"),
         ("s.csv", "session_id,rating\nz,1", "no row gives a signal to a session in the logs"),
         ("s.csv", "session_id,rating\na,1\nc,1\nb,great", "line 4: rating is 'great'"),
+        ("s.csv", 'session_id,rating,spend\na,1,"1,200"', "line 2: spend is '1,200'"),
         ("s.csv", "session_id,rating\n,1", "line 2: there is no session_id"),
         ("s.csv", "session_id,rating\na,4,5", "line 2: more cells than headings"),
         ("s.csv", "session_id,rating,Rating\na,4,5", "two columns are headed 'rating'"),

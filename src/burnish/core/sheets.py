@@ -17,7 +17,8 @@ MAX_CELL_CHARACTERS = 32_767
 _SEPARATORS = ",;\t|"
 _MAX_TITLE_ROWS = 20
 _FORMULA = re.compile(r"'*[=+\-@＝＋－＠]")
-_RULE = re.compile(r":?-{2,}:?|")
+_NO_DATA = re.compile(r"(?i)(?:\s|:?-{2,}+:?)*+|\t*(?:(?:grand |sub)?totals?|sum):?\t+\d[\d\s.,]*")
+"""An empty row, the rule under a Markdown table's header, or a row of totals."""
 
 Namer = Callable[[str], str | None]
 """Gives the field that a heading stands for, if any."""
@@ -47,9 +48,9 @@ class Sheet:
         return cls(path, text, separator if len(row) > 1 else "\t", -line, row)
 
     def rows(self) -> Iterator[tuple[int, list[str]]]:
-        """Each with its line, less empty rows, repeated headers and the rule under a Markdown table's header."""
+        """Those that hold data, each with its line."""
         for line, row in _rows(self.text, self.separator, self.path):
-            if line <= self.header_line or row == self.headings or all(map(_RULE.fullmatch, row)):
+            if line <= self.header_line or row == self.headings or _NO_DATA.fullmatch("\t".join(row)):
                 continue
             require_no_fence(" ".join(row), self.path, line)
             if any(row[len(self.headings) :]):

@@ -24,6 +24,7 @@ _BAD = """false no thumbs_down thumb_down thumbsdown down dislike disliked negat
 _WORDS = dict.fromkeys(_GOOD.split(), True) | dict.fromkeys(_BAD.split(), False)
 _BLANKS = ("", "-", "n/a", "na", "nan", "none", "null")
 _DECIMAL_COMMA = re.compile(r"-?\d+,\d{1,2}")
+_GROUPED = re.compile(r"-?\d{1,3}(?:[,.'\s]\d{3})+(?:[.,]\d+)?")
 _ID = "session_id"
 
 
@@ -45,6 +46,9 @@ def with_signals_from(path: Path, sessions: Sequence[Session]) -> list[Session]:
     found: dict[str, Signals] = defaultdict(dict)
     for name, cells in _columns(path).items():
         unread = [cell for cell in cells if _signal(cell.value) is None]
+        if grouped := next((cell for cell in unread if _GROUPED.fullmatch(str(cell.value))), None):
+            advice = "Write numbers with no separator between thousands."
+            raise InputError(f"{path}, {grouped.place}: {name} is {grouped.value[:40]!r}. {advice}")
         # A column of comments is no signal, even if one says "Good". A stray word would leave its session out.
         if 2 * len(unread) >= len(cells):
             log.info("%s: %r is not read, as it holds text such as %r.", path, name, str(unread[0].value)[:40])
