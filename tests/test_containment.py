@@ -123,7 +123,7 @@ def test_a_script_ends_though_tools_hang_in_every_way(desk):
         "    print(result.passed, result.candidate_trials[0].session.failure)"
     )
     assert done.returncode == 0, done.stderr
-    assert done.stdout.count("False") == done.stdout.count("timed out") + done.stdout.count("hung") == len(ways)
+    assert done.stdout.count("False") == done.stdout.count("timed out") == len(ways)
 
 
 def test_the_command_ends_with_its_code_though_a_tools_own_thread_hangs(desk):

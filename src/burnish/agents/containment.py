@@ -92,7 +92,7 @@ def exits_as_errors() -> Iterator[None]:
     except SystemExit as error:
         raise InputError(f"The agent's code called sys.exit({error.code!r}){place_of(error)}.") from error
     except _Blocked as error:
-        raise InputError(f"The agent's code hung{place_of(error)}.") from error
+        raise InputError(f"The agent's code timed out{place_of(error)}, and held up every run.") from error
 
 
 class _Tasks:

@@ -8,7 +8,8 @@ from contextlib import asynccontextmanager
 from typing import TYPE_CHECKING, Any
 
 from burnish.cloud.settings import Settings
-from burnish.core.errors import ServiceError, describe, missing_extra
+from burnish.core.errors import InputError, ServiceError, describe, missing_extra
+from burnish.core.importing import IS_INSPECTING
 from burnish.core.progress import log
 
 if TYPE_CHECKING:
@@ -20,7 +21,13 @@ _PLUGIN_LOGGER = "google_adk.google.adk.plugins.bigquery_agent_analytics_plugin"
 
 def logging_plugins() -> list["BasePlugin"]:
     """For an App: the plugin if PROJECT_ID and DATASET_ID are both set, else nothing. It connects on first use."""
-    return [_plugin(settings)] if (settings := _settings()) else []
+    try:
+        return [_plugin(settings)] if (settings := _settings()) else []
+    except InputError:
+        # Evaluation leaves the plugin out, and so needs neither its extra nor its settings.
+        if IS_INSPECTING.get():
+            return []
+        raise
 
 
 @asynccontextmanager

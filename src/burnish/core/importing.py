@@ -6,6 +6,7 @@ import re
 import sys
 import sysconfig
 import traceback
+from contextvars import ContextVar
 from importlib.machinery import ModuleSpec
 from pathlib import Path
 from types import ModuleType
@@ -14,6 +15,8 @@ from burnish.core.errors import BurnishError, InputError, describe, missing_extr
 from burnish.core.records import digest
 
 _EXTRAS = {"litellm": "litellm", "pydantic_ai": "pydantic-ai"}
+IS_INSPECTING: ContextVar[bool] = ContextVar("burnish_is_inspecting", default=False)
+"""True while the owner's App is made only so that its plugins can be listed."""
 
 
 def import_owners_module(name: str, folder: Path, key: str = "agent_module") -> ModuleType:

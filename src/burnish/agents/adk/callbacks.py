@@ -10,6 +10,7 @@ from google.adk.workflow import BaseNode
 
 from burnish.agents.adk.instructions import all_agents
 from burnish.agents.callbacks import Callback, Keeps, kept_functions
+from burnish.core.importing import IS_INSPECTING
 
 # Evaluation has its own prompt, and stays out of the production log. An owner's subclass may do more, and is declared.
 _LEFT_OUT = {
@@ -24,7 +25,11 @@ _LEFT_OUT = {
 def plugins_in(module: ModuleType, root: BaseNode) -> list[BasePlugin]:
     """Those of the module's App or Runner. Of several, the first that holds this agent counts."""
     # As for ADK's loader, a module may make `app` when it is asked for.
-    exported = [getattr(module, "app", None), *vars(module).values()]
+    token = IS_INSPECTING.set(True)
+    try:
+        exported = [getattr(module, "app", None), *vars(module).values()]
+    finally:
+        IS_INSPECTING.reset(token)
     apps = [(each.root_agent, each.plugins) for each in exported if isinstance(each, App)]
     apps += [(each.agent, each.plugin_manager.plugins) for each in exported if isinstance(each, Runner)]
     own = [(top, plugins) for top, plugins in apps if top and root.name in (each.name for each in all_agents(top))]
