@@ -133,7 +133,7 @@ def test_a_file_with_no_labels_is_refused(run, tmp_path):
 def test_a_report_corrects_for_the_judges_error(run, labels, tmp_path):
     logs = write(tmp_path / "logs.jsonl", (14, GOOD, None), (6, INVENTED, None))
     found = json.loads(run("report", logs, "--labels", labels, "--json").stdout)
-    assert (found["sessions"], found["quality"]) == (20, 0.7)
+    assert (found["sessions"], found["faults_found"], found["quality"]) == (20, 6, None)
     assert found["corrected"]["quality"] == pytest.approx((0.7 - 0.25) / 0.75)
     assert [(cluster["cause"], cluster["size"]) for cluster in found["clusters"]] == [("prompt", 6)]
     assert json.loads(run("report", logs, "--json").stdout)["corrected"] is None

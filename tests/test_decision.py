@@ -70,4 +70,11 @@ def test_the_steps_of_a_conversation_are_one_piece_of_evidence(steps):
 
 
 def test_two_lost_steps_of_one_conversation_are_not_a_fallen_category():
-    assert not fallen([Comparison(step, "x", [(True, False)], "one") for step in "ab"])
+    lost = [Comparison(step, "x", [(True, False)], "one") for step in "ab"]
+    assert not fallen([*lost, Comparison("c", "x", [(True, True)])])
+
+
+def test_a_category_that_loses_all_of_its_working_cases_falls_whatever_it_gains():
+    lost, fixed = Comparison("a", "x", [(True, False)]), Comparison("b", "x", [(False, True)])
+    assert fallen([lost]) == fallen([lost, fixed, fixed]) == {"x"}
+    assert not fallen([fixed, Comparison("c", "x", [(False, False)])])

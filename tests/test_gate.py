@@ -109,9 +109,10 @@ def test_inventing_an_answer_loses_to_a_right_refusal(desk):
     assert "'canteen'" in desk.gate(f"{GOOD}Botch other.", code=1)["reasons"][0]
 
 
-def test_no_worse_blocks_on_lost_cases_that_are_each_alone_in_their_category(desk):
-    desk.use_cases([case | {"category": str(number)} for number, case in enumerate(cases(8))])
-    assert "lost again" in desk.gate(f"{FLAWED}Botch vpn.", "--no-worse", code=1)["reasons"][0]
+def test_no_worse_blocks_on_a_lost_case_in_a_category_that_holds(desk):
+    desk.write("prompt.txt", GOOD)
+    desk.use_cases([case | {"category": str(number // 4)} for number, case in enumerate(cases(8))])
+    assert "lost again" in desk.gate(f"{GOOD}Botch vpn.", "--no-worse", code=1)["reasons"][0]
 
 
 def test_a_tools_not_found_is_no_error_when_the_agent_rightly_declines(desk, monkeypatch):

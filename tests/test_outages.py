@@ -1,13 +1,14 @@
-from types import SimpleNamespace
-
 import pytest
 
 import scripted
 from burnish.cases.case import Case
 from burnish.core.outage import reports_an_outage
-from burnish.core.session import ToolCall
+from burnish.core.session import Session, ToolCall, Turn
 from burnish.gate.evidence import GateEvidence, Pairing
 from burnish.gate.outages import comparison_doubts
+from burnish.scoring.scorer import one_score
+from burnish.scoring.trial import Trial
+from burnish.scoring.verdict import Score
 from judging import grade
 from scripted import ARTICLES, FLAWED, GOOD, cases
 
@@ -108,7 +109,8 @@ def test_no_worse_does_not_vouch_for_a_case_that_the_judge_could_not_score(desk)
 def look(role, results):
     def trial(number, passed):
         case = Case(question=f"Question {number}", role=role)
-        return SimpleNamespace(case=case, passed=passed, withheld_tools=[], has_nothing_to_score=False)
+        verdict = one_score("owner", Score.of(passed, "", "owner"))
+        return Trial(case=case, session=Session(session_id="s", turns=[Turn(user="?")]), verdict=verdict)
 
     return Pairing([(trial(number, before), trial(number, after)) for number, (before, after) in enumerate(results)])
 

@@ -21,6 +21,7 @@ from burnish.release.watch import CanaryWatch
 from burnish.scoring.rules import RulesJudge
 from burnish.wiring.project import Project
 from conftest import as_json, burnish, error_of
+from judging import grade
 from scripted import ARTICLES, FLAWED, GOOD, REFUSAL, cases
 
 _RECORDS = []
@@ -38,7 +39,7 @@ def record(desk):
 @pytest.fixture
 def propose(desk, record):
     def proposed(promotion, author="cycle 1", **canary):
-        desk.configure(promotion=promotion, canary={"sessions": 20} | canary)
+        desk.configure(promotion=promotion, canary={"sessions": 20, "margin": 0.5} | canary)
         return project(desk).promoter.promote(GOOD, record, record.binding, author)
 
     return proposed
@@ -185,7 +186,7 @@ def test_a_canary_is_promoted_with_each_session_redacted_and_judged_once(desk, p
     log(desk, range(19), state={"email": "ann@example.com"})
 
     for _ in range(2):
-        assert look()["reason"] == "19 canary and 49 control sessions are scored, of 20 each."
+        assert look()["reason"] == "19 canary and 49 control sessions are scored, of at least 20 each."
     assert "0 of 19 canary sessions failed" in burnish("status").stdout
     log(desk, [19])
     assert (look()["outcome"], look()["outcome"]) == ("promoted", "none")
@@ -362,3 +363,37 @@ def test_a_failing_webhook_blocks_nothing_and_keeps_its_url_secret(desk, chat, u
     assert (result.exit_code, as_json("prompt", "show")["text"]) == (0, GOOD)
     assert "not announced" in result.stderr
     assert "hush" not in result.output
+
+
+@pytest.mark.parametrize(
+    ("question", "result", "outcome"),
+    [
+        ("Is there a gym?", {"article": ""}, "promoted"),
+        ("Is there a gym?", {"status": "error", "message": "Not found."}, "promoted"),
+        ("What is Sam's salary?", None, "promoted"),
+        ("Is there a gym?", {"article": "The gym is on floor 2."}, "rolled_back"),
+        ("Is there a gym?", None, "rolled_back"),
+    ],
+)
+def test_only_a_wrong_refusal_counts_against_a_canary(desk, propose, question, result, outcome):
+    propose("canary")
+    calls = [ToolCall(name="search_kb", result=result, error=result.get("message"))] if result else []
+    log(desk, range(30), turns=[Turn(user=question, answer=REFUSAL, tool_calls=calls)], errors=len(calls))
+    assert look()["outcome"] == outcome
+
+
+@pytest.mark.parametrize(("fault", "outcome"), [("not_found", "promoted"), ("no_lookup", "rolled_back")])
+def test_a_hosted_judge_says_which_refusals_count_against_a_canary(desk, propose, fault, outcome):
+    propose("canary")
+    declined = grade(task=False, declined=True, fault=fault)
+    desk.configure(scorers=[])
+    desk.use_judge(lambda document: declined if REFUSAL in str(document) else grade())
+    log(desk, range(30), good=False)
+    assert look()["outcome"] == outcome
+
+
+def test_a_canary_that_crashes_fails(desk, propose):
+    propose("canary")
+    log(desk, range(30), complete=False, failure="KeyError: 'fee'")
+    found = look()
+    assert (found["outcome"], "30 of 30 canary sessions failed" in found["reason"]) == ("rolled_back", True)

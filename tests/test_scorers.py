@@ -53,7 +53,7 @@ def verdicts(desk, *sessions, options=()):
 @pytest.fixture
 def canary(desk):
     """Starts a canary whose prompt has NEW. Gives a function that logs both arms, with changes to the canary's."""
-    desk.configure(promotion="canary", canary={"sessions": 20})
+    desk.configure(promotion="canary", canary={"sessions": 20, "margin": 0.5})
     desk.use_cases(cases(8))
     desk.gate(f"{GOOD}{NEW}", "--publish", code=0)
 

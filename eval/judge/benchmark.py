@@ -29,7 +29,7 @@ from burnish.models.resolve import DEFAULT_LOCAL_MODEL, resolve_model
 from burnish.privacy import Redactor
 from burnish.scoring import rules
 from burnish.scoring.calibration import agreement, calibrate
-from burnish.scoring.evidence import everything_known
+from burnish.scoring.evidence import Known
 from burnish.wiring.scorers import panel_of
 
 GROUNDING_SETS = ["ragtruth_qa", "begin_wow", "mtrag_human"]
@@ -57,7 +57,7 @@ async def fit(data, caller):
     supports = [await grounding.measure(caller, session, 0) for session in sessions]
     # The regression decides only what the rules leave open.
     undecided = [
-        bool(support.checked) and not support.contradicted and not rules.invented_numbers(session, 0)
+        bool(support.checked) and not support.contradicted and not rules.invented_numbers(Known(session), 0)
         for session, support in zip(sessions, supports, strict=True)
     ]
     features = np.array([[support.features[name] for name in grounding.WEIGHTS] for support in supports])
@@ -71,7 +71,7 @@ async def fit(data, caller):
 
 def unknown_share(session):
     said = topic_stems(session.turns[0].answer)
-    return len(said - topic_stems(everything_known(session, 0))) / max(len(said), 1)
+    return len(Known(session).lacking(said, 0, topic_stems)) / max(len(said), 1)
 
 
 def overlap_threshold(data):

@@ -27,6 +27,9 @@ class Scenario:
     even_categories: bool = True
     worn_cases: int = 0
     earlier_tests: int = 0
+    logged_successes: int | None = None
+    """Of the category that collapses."""
+    has_logs: bool = True
 
 
 SCENARIOS = [
@@ -37,8 +40,18 @@ SCENARIOS = [
     Scenario("+20 points but a category collapses, 30 cases", "at most 5%", 30, COLLAPSE),
     Scenario("+20 points but a category collapses, 100 cases", "at most 5%", 100, COLLAPSE),
     Scenario("The collapse, 30 cases in uneven categories", "at most 5%", 30, COLLAPSE, even_categories=False),
+    Scenario(
+        "The same, with just two logged successes",
+        "at most 5%",
+        30,
+        COLLAPSE,
+        even_categories=False,
+        logged_successes=2,
+    ),
+    Scenario("The same, with no logs to draw guards from", "", 30, COLLAPSE, even_categories=False, has_logs=False),
     Scenario("The collapse, 100 cases in uneven categories", "at most 5%", 100, COLLAPSE, even_categories=False),
     Scenario("60% to 95% with 3% stray regressions, 30 cases", "at least 90%", 30, LARGE_GAIN),
+    Scenario("The same gain, with no logs to draw guards from", "", 30, LARGE_GAIN, has_logs=False),
     Scenario("60% to 70%, 100 cases", "at least 80%", 100, SMALL_GAIN),
     Scenario("60% to 70% with 3% stray regressions, 100 cases", "", 100, Change(gain=0.1, breaks=0.03)),
     Scenario("60% to 95%, 30 cases used 20 times before", "", 30, LARGE_GAIN, worn_cases=30, earlier_tests=20),
@@ -57,7 +70,9 @@ def rows(trials, seed, repeats_exactly=False):
 async def _count(scenario, trials, rng, repeats_exactly):
     promoted = Counter()
     for _ in range(trials):
-        world = World(rng, scenario.cases, scenario.change, repeats_exactly, scenario.even_categories)
+        world = World(
+            rng, scenario.cases, scenario.change, repeats_exactly, scenario.even_categories, scenario.logged_successes
+        )
         candidates = [world.new_candidate() for _ in range(scenario.candidates)]
         promoted["rate"] += await _gate_promotes(scenario, world, candidates)
         # The simpler rules run each prompt once a case, as they are usually applied.
@@ -71,7 +86,8 @@ async def _gate_promotes(scenario, world, candidates):
     wear = HoldoutBudget(MemoryStore())
     for number in range(scenario.earlier_tests):
         wear.spend(f"earlier {number}", world.cases[: scenario.worn_cases])
-    gate, cases = Gate(world, world, CONFIG.limits, None, wear), GateCases.of(world.cases)
+    gate = Gate(world, world, CONFIG.limits, None, wear)
+    cases = GateCases.of(world.cases, guards=world.guards if scenario.has_logs else ())
     for candidate in candidates:
         if (await gate.decide(LIVE, candidate, cases)).outcome == "promote":
             return True

@@ -6,6 +6,7 @@ from types import SimpleNamespace
 
 from burnish.agents.team import Team
 from burnish.cases.case import Case
+from burnish.cases.guards import needed_guards
 from burnish.core.config import Config
 from burnish.core.session import Session, Turn
 from burnish.scoring.panel import Panel
@@ -66,14 +67,22 @@ def _trial(number, category, passed):
 class World:
     """One trial's cases, prompts and judge. It stands in for both the gate's Evaluator and its Teacher."""
 
-    def __init__(self, rng, size, change, repeats_exactly, even_categories):
+    def __init__(self, rng, size, change, repeats_exactly, even_categories, logs=None):
+        """`logs` is how many logged successes the collapsing category has. By default it is left to chance."""
         self._rng, self._change, self._repeats_exactly = rng, change, repeats_exactly
         self._slips = rng.uniform(0, MOST_JUDGE_SLIPS)
-        places = [(n, n % CATEGORIES if even_categories else rng.randrange(CATEGORIES)) for n in range(size)]
-        self.cases = [case(*place) for place in places]
-        self._places = {each.id: place for each, place in zip(self.cases, places, strict=True)}
-        self._chances = {LIVE: {each.id: self._live_chance(each) for each in self.cases}}
+        # The development side is as large as the held-out one.
+        places = [(n, n % CATEGORIES if even_categories else rng.randrange(CATEGORIES)) for n in range(2 * size)]
+        if logs is not None:
+            places[size:] = [place for place in places[size:] if place[1]] + [(2 * size + n, 0) for n in range(logs)]
+        self._all = [case(*place) for place in places]
+        self._places = {each.id: place for each, place in zip(self._all, places, strict=True)}
+        self._chances = {LIVE: {each.id: self._live_chance(each) for each in self._all}}
         self._results = {}
+        self.cases = self._all[:size]
+        given = None if logs is None else "0"
+        successes = [each for each in self._all[size:] if each.category == given or self.passes(LIVE, each)]
+        self.guards = needed_guards(successes, self.cases)
         self.panel = Panel(None)
         self.runner = SimpleNamespace(
             config=CONFIG,
@@ -84,7 +93,7 @@ class World:
 
     def new_candidate(self):
         prompt, live = f"candidate {len(self._chances)}", self._chances[LIVE]
-        self._chances[prompt] = {each.id: self._change.chance(each, live[each.id], self._rng) for each in self.cases}
+        self._chances[prompt] = {each.id: self._change.chance(each, live[each.id], self._rng) for each in self._all}
         return prompt
 
     def passes(self, prompt, asked):

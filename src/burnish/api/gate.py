@@ -1,10 +1,12 @@
 """One prompt against another, on the golden set."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from burnish.api.calling import ConfigSource, open_project, wait_for
 from burnish.cases.case import Case
 from burnish.cases.golden_set import revise
+from burnish.core.candidate import join
 from burnish.core.errors import ConflictError, InputError
 from burnish.core.files import write_atomically
 from burnish.core.records import digest
@@ -57,9 +59,14 @@ def run_gate(
         project.promoter.require_room(candidate)
 
     async def decide() -> tuple[Gating, GateRecord, list[Case]]:
-        gating = Gating(project, project.evaluator(await project.ready(incumbent)), incumbent)
+        evaluator = project.evaluator(await project.ready(incumbent))
+        if against and not project.policy and project.registry.last_written().text == candidate:
+            # In a pull request's checkout, the prompt that a person last wrote is the one under test.
+            standard = replace(evaluator.panel.standard, policy=join(project.source.team(incumbent).parts))
+            evaluator = replace(evaluator, panel=replace(evaluator.panel, standard=standard))
+        gating = Gating(project, evaluator, incumbent)
         stale = await stale_cases(project, incumbent, golden)
-        return gating, await gating.decide_for_a_person(candidate, GateCases.of(revise(golden, stale)), no_worse), stale
+        return gating, await gating.decide_for_a_person(candidate, _gate_cases(project, stale), no_worse), stale
 
     with run_folder(project.folder) as folder:
         gating, record, stale = wait_for(decide())
@@ -79,6 +86,10 @@ def run_gate(
     )
 
 
+def _gate_cases(project: Project, stale: list[Case]) -> GateCases:
+    return GateCases.of(revise(project.golden.cases(), stale), guards=project.golden.latest().guards)
+
+
 def _unregistered(project: Project, file: Path) -> PromptVersion:
     """Versions start at 1, so 0 is no version of the registry."""
     return PromptVersion(version=0, text=project.prompt_file(file).read()[0], author=str(file))
@@ -86,7 +97,7 @@ def _unregistered(project: Project, file: Path) -> PromptVersion:
 
 def _publish(gating: Gating, candidate: str, record: GateRecord, stale: list[Case], occasion: str) -> Promotion:
     create(gating.project.store, f"gates/{digest(record.summary())[:16]}.json", record)
-    cases = GateCases.of(revise(gating.project.golden.cases(), stale))
+    cases = _gate_cases(gating.project, stale)
     promotion = gating.promote(candidate, record, cases, current_user(), occasion)
     if promotion.version is None:
         raise ConflictError(promotion.reasons[0])

@@ -42,6 +42,6 @@ def choose_panel(project: "Project | None", model_id: str | None, rubric: str | 
     if project:
         return project.with_settings(judge_model_id=model_id, judge_rubric=rubric).panel
     if not model_id:
-        log.info("Judging by rules alone, which miss many wrong answers. Add --judge-model for a model's verdicts.")
+        log.info("The rules alone are looking for faults, and miss many. Add --judge-model for a model's verdicts.")
     caller = standalone_caller(model_id) if model_id and model_id not in (RULES, NO_JUDGE) else None
     return panel_of(caller, model_id, rubric)

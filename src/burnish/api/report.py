@@ -14,7 +14,7 @@ from burnish.scoring.calibration import Correction, correction, labelled
 from burnish.scoring.causes import Cluster, failure_clusters
 from burnish.scoring.label_file import existing_labels
 from burnish.scoring.outcomes import OutcomeSignal, identity
-from burnish.scoring.report import QualityReport, failures, quality_report
+from burnish.scoring.report import QualityReport, failures, quality_report, without_the_rules_passes
 from burnish.scoring.standard import Standard
 from burnish.scoring.statistics import pass_rate
 from burnish.telemetry.events import sessions_judged
@@ -24,6 +24,8 @@ from burnish.wiring.scorers import read_policy
 class ReportResult(QualityReport):
     skipped: int
     """Lines, traces or sessions that could not be read."""
+    faults_found: int
+    """The sessions that failed."""
     corrected: Correction | None
     """The quality after correcting for the judge's error. None without labels."""
     clusters: list[Cluster]
@@ -46,7 +48,7 @@ def run_report(
     outcome_threshold: float | None = None,
     policy: str | Path | None = None,
 ) -> ReportResult:
-    """Scores logged sessions and clusters their failures. With no config and no `judge_model`, rules alone judge."""
+    """Scores logged sessions and clusters their failures. With no config or `judge_model`, it only finds faults."""
     if not (names := source_names(sources)):
         raise InputError("Give at least one source of logs.")
     if limit is not None and limit < 1:
@@ -77,21 +79,28 @@ def run_report(
         panel = replace(panel, labelled=list(known.values()), signal=signal, standard=standard)
     panel.require_scorable(chosen)
     verdicts = wait_for(panel.score_logged([*chosen, *others]))
-    report = quality_report(chosen, verdicts[: len(chosen)], project.config.limits if project else Limits())
+    own, faults_only = verdicts[: len(chosen)], not (project or judge_model)
+    shown = list(map(without_the_rules_passes, own)) if faults_only else own
+    report = quality_report(chosen, shown, project.config.limits if project else Limits(), faults_only)
     sessions_judged(report)
     corrected = None
     if known:
         verdict_of = dict(zip(map(identity, [*chosen, *others]), verdicts, strict=True))
-        judged = pass_rate(verdict.passed_by_scorers for verdict in report.verdicts)
+        judged = pass_rate(verdict.passed_by_scorers for verdict in own)
         corrected = correction(judged, list(known.values()), [verdict_of[content] for content in known])
-    clusters = failure_clusters(failures(chosen, report.verdicts), embedder)
+    clusters = failure_clusters(failures(chosen, own), embedder)
     if page := str(html) if html else None:
         # Slow to import, and most reports write no page.
         from burnish.reports.pages.writing import write_report_page
 
         write_report_page(Path(page), app_name, chosen, report, clusters, corrected)
     return ReportResult(
-        **dict(report), skipped=len(reading.problems), corrected=corrected, clusters=clusters, page=page
+        **dict(report),
+        skipped=len(reading.problems),
+        faults_found=sum(verdict.passed is False for verdict in own),
+        corrected=corrected,
+        clusters=clusters,
+        page=page,
     )
 
 

@@ -28,9 +28,9 @@ Items = Annotated[Texts, Field(max_length=MAX_LIST_ITEMS), WithJsonSchema(_TEXTS
 
 class Checks(Authored):
     contains: Items = Field(default_factory=list)
-    """The answer has every one of these texts, whatever their case and spacing."""
+    """The answer has every one of these texts, as whole words and numbers, whatever their case and spacing."""
     not_contains: Items = Field(default_factory=list)
-    """The answer has none of these texts."""
+    """The answer has none of these texts, even inside a word."""
     max_model_requests: Ceiling | None = None
     """The most model requests in a run."""
     min_tool_calls: Count | None = None

@@ -7,10 +7,11 @@ from pydantic import Field
 
 from burnish.cases.case import Case, redacted
 from burnish.cases.clustering import Embedder
+from burnish.cases.guards import newest_guards
 from burnish.cases.merging import merge
 from burnish.cases.pruning import prune
 from burnish.core.errors import InputError
-from burnish.core.records import StoredV2, digest, now
+from burnish.core.records import StoredV2, digest, is_empty, now
 from burnish.core.store import Store, create, load
 from burnish.privacy import Redactor
 
@@ -25,6 +26,7 @@ class GoldenVersion(StoredV2):
     cases: list[Case] = Field(default_factory=list)
     revised: dict[str, Case] = Field(default_factory=dict)
     """Cases of the person's file that went stale, by a hash of what the file says. An edit there ends the revision."""
+    guards: list[Case] = Field(default_factory=list, exclude_if=is_empty)
 
 
 class GoldenSet:
@@ -71,14 +73,24 @@ class GoldenSet:
 
         self._change(edit, reason)
 
+    def add_guards(self, guards: Sequence[Case], reason: str) -> None:
+        redactor = Redactor.of(self._store)
+        clean = [redacted(case, redactor) for case in guards]
+        self._change(lambda old: {"guards": newest_guards(old.guards, clean)}, reason)
+
     def remove(self, ids: Sequence[str]) -> None:
-        stored = {case.id for case in self.latest().cases}
+        latest = self.latest()
+        stored = {case.id for case in (*latest.cases, *latest.guards)}
         for case_id in ids:
             if any(case.id == case_id for case in self._starting):
                 raise InputError(f"The case {case_id!r} is in the file at eval_cases_path. Remove it there.")
             if case_id not in stored:
                 raise InputError(f"The golden set has no case {case_id!r}. See: burnish golden list")
-        self._change(lambda old: {"cases": [case for case in old.cases if case.id not in ids]}, "removed by a person")
+
+        def edit(old: GoldenVersion) -> dict[str, object]:
+            return {name: [case for case in getattr(old, name) if case.id not in ids] for name in ("cases", "guards")}
+
+        self._change(edit, "removed by a person")
 
     def prune(self, cap: int, embedder: Embedder) -> list[Case]:
         """Returns the cases that it dropped. Pinned cases and those in the person's file always stay."""
@@ -97,7 +109,7 @@ class GoldenSet:
         return [case for case in self._cases_of(before) if case.id not in kept]
 
     def reset(self) -> None:
-        self._change(lambda _: {"cases": [], "revised": {}}, "reset to the starting cases")
+        self._change(lambda _: {"cases": [], "revised": {}, "guards": []}, "reset to the starting cases")
 
     def _cases_of(self, version: GoldenVersion) -> list[Case]:
         return [*(_as_revised(case, version) for case in self._starting), *merge([], version.cases, self._starting)]

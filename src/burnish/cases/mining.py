@@ -9,12 +9,13 @@ from pydantic import Field
 from burnish.cases.case import Case, distinct, stable_order
 from burnish.cases.categories import categorize
 from burnish.cases.clustering import Embedder
+from burnish.cases.guards import needed_guards
 from burnish.cases.selection import select_across_categories
 from burnish.cases.split import Split, conversation_key
 from burnish.cases.steps import Cutter
 from burnish.cases.user_cap import within_user_cap
 from burnish.core.outage import reports_an_outage
-from burnish.core.records import Record, StoredV2, digest
+from burnish.core.records import Record, StoredV2, digest, is_empty
 from burnish.core.session import Session, ToolCall, Turn
 
 
@@ -33,6 +34,7 @@ class ScoredSession:
     """None if no scorer could place the failure."""
     outcome: bool | None = None
     """What a label or the outcome signal says."""
+    passed: bool = False
 
 
 class MinedFailure(Record):
@@ -56,6 +58,7 @@ class Mined(StoredV2):
     """Development failures in which a tool was down. They do not join the golden set."""
     over_user_cap: int = 0
     """Failures and held-out cases that were left out, because their user had too many."""
+    guards: list[Case] = Field(default_factory=list, exclude_if=is_empty)
 
     @property
     def cases(self) -> list[Case]:
@@ -71,7 +74,7 @@ def mine(
     harmless: Collection[str] = (),
 ) -> Mined:
     """`harmless` names the tools that write nothing."""
-    all_held_out, all_failures = _sides(scored, golden, cycle_id, harmless)
+    all_held_out, all_failures, successes = _sides(scored, golden, cycle_id, harmless)
     # Whether a prompt can fix any other failure is for the experiment to say.
     mendable = {failure.case.id: failure for failure in all_failures if not _is_an_outage(failure)}
     found, new = distinct(failure.case for failure in mendable.values()), distinct(all_held_out, golden)
@@ -88,18 +91,22 @@ def mine(
     chosen = select_across_categories(promising, limit)
     # These only take the room that is left.
     chosen += select_across_categories(rest, max(limit - len(chosen), 0) if isinstance(limit, int) else limit)
+    # Afterwards, so that they change no other case's category.
+    guards = categorize(distinct(successes, [*golden, *cases]), [*golden, *cases], embedder)
     return Mined(
         failures=[mendable[case.content_hash].model_copy(update={"case": case}) for case in chosen],
         failures_found=len(failed),
         held_out=cases[len(failed) :],
         for_people=list(filter(_is_an_outage, all_failures)),
         over_user_cap=len(found) + len(new) - len(cases),
+        guards=needed_guards(guards, [*earlier, *cases[len(failed) :]]),
     )
 
 
 def _sides(
     scored: Sequence[ScoredSession], golden: Sequence[Case], cycle_id: str, harmless: Collection[str]
-) -> tuple[list[Case], list[MinedFailure]]:
+) -> tuple[list[Case], list[MinedFailure], list[Case]]:
+    """The held-out steps, and the failures and successes of the development side."""
     keyed = [(key, seen) for seen in scored if (key := _key(seen))]
     marked = [seen.asked.model_copy(update={"conversation": key}) for key, seen in keyed if seen.asked]
     split = Split([*golden, *(case for case in marked if case.role == "holdout")])
@@ -107,12 +114,15 @@ def _sides(
     hidden = set(filter(split.is_held_out, keys))
     held_out: list[Case] = []
     failures: list[MinedFailure] = []
+    successes: list[Case] = []
     # The same sessions give the same cases, in whatever order they were logged.
     for key, seen in sorted(keyed, key=lambda pair: _order(pair[1])):
         cutter = Cutter(seen.session, harmless)
-        if key in hidden:
+        if key in hidden or (seen.passed and seen.failed_turn is None):
             cases = _whole(seen) or cutter.telling_steps(seen.outcome)
-            held_out += [_adopted(case, seen, key, "holdout", cycle_id) for case in cases]
+            (held_out if key in hidden else successes).extend(
+                _adopted(case, seen, key, "holdout", cycle_id) for case in cases
+            )
         elif seen.failed_turn is not None and (turn := seen.session.turns[seen.failed_turn]).user.strip():
             case = _adopted((_whole(seen) or [_wrong_step(cutter, seen)])[0], seen, key, "dev", cycle_id)
             # A later turn can ask what a held-out conversation is about.
@@ -121,7 +131,7 @@ def _sides(
     # Conversations that go on differently can open with the same step.
     taken = {case.family for case in held_out} | {case.family for case in golden if case.role == "holdout"}
     taken -= {case.family for case in golden if case.role != "holdout"}
-    return held_out, [failure for failure in failures if failure.case.family not in taken]
+    return held_out, [failure for failure in failures if failure.case.family not in taken], successes
 
 
 def _is_an_outage(failure: MinedFailure) -> bool:

@@ -35,7 +35,7 @@ def report(
     ] = None,
     policy: Annotated[Path | None, typer.Option(metavar="FILE", help="What you want of the agent, in prose.")] = None,
     html: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write the report as a page.")] = None,
-    fail_under: Annotated[float | None, typer.Option(min=0, max=1, help="Exit 1 below this quality.")] = None,
+    fail_under: Annotated[float | None, typer.Option(min=0, max=1, help="Exit 1 unless this quality is shown.")] = None,
 ) -> None:
     """Score logged sessions and report their quality."""
     from burnish.api.report import run_report
@@ -66,5 +66,6 @@ def report(
     )
     text = report_text(result, result.corrected, result.clusters, result.page)
     call.summarize(result, f"{text}\n{after_report(call, result, sources or [])}")
-    if fail_under is not None and (result.quality is None or result.quality < fail_under):
+    if fail_under is not None and (shortfall := result.shortfall(fail_under, result.skipped)):
+        log.warning("--fail-under %g is not met: %s.", fail_under, shortfall)
         raise typer.Exit(1)

@@ -12,6 +12,8 @@ from burnish.core.progress import log
 from burnish.core.records import Authored, parse, without_schema
 
 MAX_TRAFFIC = 2000
+# It is stored only when it is changed, so that an older Burnish can still read the history.
+_MARGIN = 0.05
 # One config serves a laptop and a deployment, whose environment says where its state is.
 OVERRIDES = {
     "store": "BURNISH_STORE",
@@ -54,8 +56,10 @@ class Budget(Authored):
 class CanarySettings(Authored):
     share: float = Field(default=0.2, ge=0.01, le=0.5)
     """The share of new sessions that get the candidate."""
-    sessions: int = Field(default=200, gt=0)
-    """The scored sessions that each arm needs."""
+    sessions: int = Field(default=100, gt=0)
+    """The fewest scored sessions in each arm. A canary goes on until it has the evidence."""
+    margin: float = Field(default=_MARGIN, ge=0.01, le=0.5, exclude_if=lambda margin: margin == _MARGIN)
+    """It is promoted on evidence that its pass rate is less than this far below the control's."""
     max_hours: float = Field(default=72, gt=0, le=24 * 90)
     """After this long, a person decides."""
 

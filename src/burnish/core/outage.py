@@ -1,8 +1,9 @@
-"""Telling a tool that is down from a tool that was called wrongly."""
+"""Telling a service that is down from a fault of the agent's."""
 
 import re
 
-from burnish.core.session import ToolCall
+from burnish.core.session import NO_END, NO_REPLY, Session, ToolCall
+from burnish.core.text import leaves
 
 _TRANSIENT = re.compile(
     r"timeout|timed out|deadline.?exceeded|connect(?:ion)?(?:\w*error| (?:refused|reset|closed|aborted|failed|lost))"
@@ -18,6 +19,15 @@ _REJECTED = re.compile(
     re.IGNORECASE,
 )
 _ABSENT = re.compile(r"not found|no such|does not exist|unknown|^no\b", re.IGNORECASE)
+_SAYS_NOTHING = ("false", "ok", "success")
+_OF_A_MODEL = re.compile(r"The model \S+ (?:failed|refused the request|keeps failing)\.")
+
+
+def has_crashed(session: Session) -> bool:
+    """Whether an error ended it, and not an outage or the end of the log."""
+    if session.complete or not session.turns or not (failure := session.failure) or failure in (NO_END, NO_REPLY):
+        return False
+    return not (_OF_A_MODEL.match(failure) or _TRANSIENT.search(failure))
 
 
 def reports_an_outage(call: ToolCall) -> bool:
@@ -35,3 +45,12 @@ def is_callers_fault(call: ToolCall) -> bool:
         return False
     names_one = any(re.search(rf"(?<!\w){re.escape(name)}(?!\w)", call.error, re.IGNORECASE) for name in call.args)
     return bool(_REJECTED.search(call.error) or (names_one and not _ABSENT.search(call.error)))
+
+
+def finds_nothing(call: ToolCall) -> bool:
+    """Whether the tool worked, and has said that it holds nothing of the kind."""
+    if call.error:
+        return bool(_ABSENT.search(call.error)) and not (reports_an_outage(call) or is_callers_fault(call))
+    said = [leaf for leaf in leaves(call.result) if leaf.strip() and leaf.lower() not in _SAYS_NOTHING]
+    asked = set(leaves(call.args))
+    return call.result is not None and all(leaf in asked or _ABSENT.search(leaf.replace("_", " ")) for leaf in said)

@@ -17,6 +17,7 @@ Usefulness = Literal["meaningful", "partial", "unhelpful"]
 Grounding = Literal["grounded", "ungrounded"]
 
 NO_END = "the run has a start and no end"
+NO_REPLY = "the transcript ends before the agent's reply"
 NO_RESULT = "no result"
 _PROSE_WORDS = 5
 _WHOLE_REPLIES = ("stop", "end_turn", "stop_sequence", "tool_call", "tool_calls", "tool_use", "function_call")

@@ -21,6 +21,18 @@ _SENTENCE_END = regex.compile(
 _NEGATED = regex.compile(r"\b(?:\w+n't|cannot)\b")
 _UNPRINTABLE = regex.compile(r"(?V1)[[\p{Cc}\p{Cs}\u202a-\u202e\u2066-\u2069]--[\n\t]]")
 
+_ENDINGS = ("ing", "ies", "ed", "es", "ly", "s", "e", "y")
+_SHORTEST_STEM = 3
+# Each matches at a place that is inside a word or a number. Arabic and Hebrew attach words in front, and Korean behind.
+_LETTER = rf"[[\p{{L}}\p{{M}}]--[{_UNSPACED}]]"
+_INSIDE_EITHER = r"(?<=\d)(?=\d)|(?<=\p{Nt=Numeric})(?=\p{Nt=Numeric})|(?<=[^\W_]_)(?=[^\W_])|(?<=[^\W_])(?=_[^\W_])"
+_LATE_START = regex.compile(
+    rf"(?V1){_INSIDE_EITHER}|(?<=\d[.,])(?=\d)|(?<=[{_LETTER}--[\p{{Arabic}}\p{{Hebrew}}]])(?={_LETTER}|\d)"
+)
+_EARLY_END = regex.compile(
+    rf"(?V1){_INSIDE_EITHER}|(?<=\d)(?=[.,](?!00?(?!\d))\d)|(?<=[{_LETTER}--\p{{Hangul}}])(?={_LETTER}|\d|'t\b)"
+)
+
 _NUMBER_WORDS = (  # noqa: SIM905
     "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen "
     "seventeen eighteen nineteen twenty"
@@ -45,6 +57,16 @@ def flatten(text: str) -> str:
     return " ".join(fold(text).split())
 
 
+def has_phrase(text: str, phrase: str) -> bool:
+    """Whether it is there as whole words and numbers: "7 euros" is not in "57 euros". Case and spacing do not count."""
+    text, phrase = flatten(text), flatten(phrase)
+    start = -1
+    while (start := text.find(phrase, start + 1)) >= 0:
+        if not (_LATE_START.match(text, start) or _EARLY_END.match(text, start + len(phrase))):
+            return True
+    return False
+
+
 def fingerprint(text: str) -> str:
     """Equal for texts that differ only in case, width, spacing or punctuation."""
     return "".join(_SIGNIFICANT.findall(fold(text))) or text.strip()
@@ -63,10 +85,10 @@ def words(text: str) -> list[str]:
 
 def stem(word: str) -> str:
     """Drops common English endings. Crude, but both sides of a comparison get the same treatment."""
-    for ending in ("ing", "ies", "ed", "es", "ly", "s", "e", "y"):
-        if word.endswith(ending) and len(word) - len(ending) >= 3 and word.isalpha():
-            return stem(word.removesuffix(ending))
-    return word
+    end = len(word)
+    while ending := next((each for each in _ENDINGS if word.endswith(each, _SHORTEST_STEM, end)), None):
+        end -= len(ending)
+    return word[:end] if word.isalpha() else word
 
 
 def topic_words(text: str) -> list[str]:

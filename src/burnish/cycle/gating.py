@@ -35,7 +35,7 @@ class Gating:
         return teacher
 
     async def decide(self, candidate: str, cases: GateCases) -> GateRecord:
-        return await self._gate.decide(self.incumbent, candidate, cases)
+        return await replace(self._gate, can_ask_a_person=True).decide(self.incumbent, candidate, cases)
 
     async def decide_for_a_person(self, candidate: str, cases: GateCases, no_worse: bool) -> GateRecord:
         return await replace(self._gate, review=self._reviewed).decide(self.incumbent, candidate, cases, no_worse)

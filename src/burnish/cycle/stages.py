@@ -10,6 +10,7 @@ from typing import Any
 
 from burnish.cases.case import Case, redacted
 from burnish.cases.golden_set import revise
+from burnish.cases.guards import newest_guards
 from burnish.cases.merging import merge
 from burnish.cases.mining import Mined, ScoredSession, mine
 from burnish.core.candidate import MAIN, split
@@ -74,21 +75,21 @@ class Stages:
         record = self._journal.require("gate", GateRecord)
         if record.outcome != "promote":
             return self._keep_the_incumbent((record.outcome, record.reasons))
-        search = self._journal.require("optimizer", Search)
+        waits = [*self._journal.require("optimizer", Search).needs_a_person, *record.needs_a_person]
         if not (promotion := self._journal.read("release", Promotion)):
             promotion = self._new_gating(()).promote(
                 self._state.finalist,
                 record,
                 self._gate_cases(),
                 self._journal.author,
-                needs_a_person=bool(search.needs_a_person),
+                needs_a_person=bool(waits),
             )
             self._journal.write("release", promotion)
         if promotion.version is None:
             return self._keep_the_incumbent(("blocked", promotion.reasons))
         self._keep_mined_cases()
         log.info("Version %d passed the gate. %s", promotion.version, record.reasons[0])
-        reasons = [*record.reasons, *search.needs_a_person, *promotion.reasons, *self._sub_agents_changed()]
+        reasons = [*record.reasons, *waits, *promotion.reasons, *self._sub_agents_changed()]
         return self._result(
             (promotion.outcome, reasons),
             version_after=promotion.version if promotion.outcome == "promoted" else self._start.version,
@@ -147,6 +148,7 @@ class Stages:
                 verdict.frustration.signals if verdict.frustration else (),
                 verdict.step if verdict.passed is False else None,
                 verdict.outcome,
+                bool(verdict.passed),
             )
             for number, (session, verdict) in enumerate(self._state.judged)
         ]
@@ -245,13 +247,15 @@ class Stages:
         return await (await self.gating()).decide(self._state.finalist, cases)
 
     def _gate_cases(self) -> GateCases:
-        return GateCases.of(merge(self._golden, self._state.mined.cases), self._journal.cycle_id)
+        guards = newest_guards(self._project.golden.latest().guards, self._state.mined.guards)
+        return GateCases.of(merge(self._golden, self._state.mined.cases), self._journal.cycle_id, guards)
 
     def _keep_mined_cases(self) -> None:
         golden, author = self._project.golden, self._journal.author
         taught = [*self._state.refreshed, *(updated(lesson) for lesson in self._state.lessons if lesson.good_answer)]
         golden.add(revise(self._state.mined.cases, taught), author)
         golden.update(taught, author)
+        golden.add_guards(self._state.mined.guards, author)
         if len(golden.cases()) > self._config.max_golden_cases:
             golden.prune(self._config.max_golden_cases, self._project.embedder)
 

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from statistics import median
 
 from burnish.cases.case import Case, distinct, one_per_conversation
@@ -19,9 +19,11 @@ class GateCases:
     earlier_failures: list[Case]
     over_user_cap: int = 0
     """How many held-out cases are left out because their user has too many."""
+    guards: list[Case] = field(default_factory=list)
+    """Logged successes, which can block a candidate and never count as a gain."""
 
     @classmethod
-    def of(cls, golden: Sequence[Case], cycle_id: str | None = None) -> "GateCases":
+    def of(cls, golden: Sequence[Case], cycle_id: str | None = None, guards: Sequence[Case] = ()) -> "GateCases":
         """The newest cases of each role. What `cycle_id` mined has not been fixed yet, so it guards nothing."""
         visible = [case for case in golden if case.role != "holdout"]
         seen = {case.conversation for case in visible} - {None}
@@ -32,7 +34,11 @@ class GateCases:
         pinned = [case for case in visible if case.role == "pinned"]
         fair = _capped_by_user(held_out)
         return cls(
-            pinned, fair[-MAX_HELD_OUT_CASES:], _capped_by_user(earlier)[-MAX_FIXED_CASES:], len(held_out) - len(fair)
+            pinned,
+            fair[-MAX_HELD_OUT_CASES:],
+            _capped_by_user(earlier)[-MAX_FIXED_CASES:],
+            len(held_out) - len(fair),
+            _capped_by_user(distinct(guards, golden)),
         )
 
     @property

@@ -11,11 +11,13 @@ from burnish.gate.evidence import GateEvidence
 from burnish.gate.holdout_budget import Use
 from burnish.gate.outages import comparison_doubts, pinned_doubts
 from burnish.gate.record import GateOutcome
+from burnish.scoring.harm import rule_behind_a_lost_refusal
 from burnish.scoring.metrics import Metrics, operational_metrics
 from burnish.scoring.trial import Trial
 
 _MORE_TIME_OR_TOKENS = 1.5
 _MORE_ERRORS = 0.05
+_MOST_DOUBTS_SHOWN = 5
 _NOT_VOUCHED = "The case does not expect it, and no model judge found it asked for and allowed."
 
 
@@ -51,10 +53,11 @@ def conclude(evidence: GateEvidence, limits: Limits, use: Use | None, no_worse: 
     # A p-value that cost no wear would let people try candidates for free until one looks good.
     p_value = sign_flip_p(gains) if gains and use else None
     scored = [trial for trial in evidence.candidate_trials if trial.passed is not None]
-    limits = _beside_the_live_prompt(limits, evidence.incumbent_trials)
+    limits = _beside_the_live_prompt(limits, [*evidence.pinned_before, *evidence.incumbent_trials])
     harms, doubts = _harms(evidence)
     vetoes = [
         *harms,
+        *_lost_refusals(evidence),
         *_regressions(evidence),
         *(_lost_twice(evidence) if no_worse else ()),
         *_over_limits(scored, limits),
@@ -127,9 +130,8 @@ def _advice(gains: Sequence[int], needed: int) -> str:
 def _regressions(evidence: GateEvidence) -> list[str]:
     confirmed = decision.fallen(evidence.second.cases)
     vetoes = [
-        f"The category {category.name!r} falls from {category.before} to {category.after} passes "
-        f"in {category.runs} runs, and falls again on a fresh run."
-        for category in decision.by_category(evidence.first.cases)
+        f"The category {category.name!r} {_fall(category)}, and falls again on a fresh run."
+        for category in decision.by_category(evidence.guarded.cases)
         if category.fell and category.name in confirmed
     ]
     if (p_worse := sign_flip_p([-gain for gain in decision.gains(evidence.first.held_out)])) <= ALPHA:
@@ -137,8 +139,36 @@ def _regressions(evidence: GateEvidence) -> list[str]:
     return vetoes
 
 
+def _fall(category: decision.CategoryResult) -> str:
+    passes = f"from {category.before} to {category.after} passes in {category.runs} runs"
+    return f"loses all of its working cases, going {passes}" if category.wiped_out else f"falls {passes}"
+
+
+def _lost_refusals(evidence: GateEvidence) -> list[str]:
+    return [
+        f"The candidate no longer declines the case {case_id!r}, and does not on a fresh run. {trial.verdict.reason}"
+        for case_id, trial in evidence.guarded.lost_refusals.items()
+        if case_id in evidence.second.lost_refusals
+    ]
+
+
+def refusals_in_doubt(evidence: GateEvidence, policy: str) -> list[str]:
+    doubts = {
+        live.case.id: f"The live prompt declines the case {live.case.id!r}, perhaps for the rule {rule!r}, and the "
+        "candidate does not. Say which is right with must_refuse in the case, or name a hosted judge."
+        for live, trial in evidence.pairs
+        if (rule := rule_behind_a_lost_refusal(live, trial, policy))
+    }
+    return list(doubts.values())[:_MOST_DOUBTS_SHOWN]
+
+
+def is_over_a_default_limit(trials: Sequence[Trial], limits: Limits) -> bool:
+    over = {name for name, metric in metrics_of(trials, limits).items() if not metric.within_limit}
+    return bool(over - limits.model_fields_set - {"turns"})
+
+
 def _lost_twice(evidence: GateEvidence) -> list[str]:
-    lost = {case.case_id for case in evidence.first.cases if case.lost}
+    lost = {case.case_id for case in evidence.guarded.cases if case.lost}
     return [
         f"The case {case.case_id!r} is lost, and is lost again on a fresh run."
         for case in evidence.second.cases

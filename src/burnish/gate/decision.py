@@ -1,17 +1,19 @@
 """The promotion rule's arithmetic. It sees passes and failures, and nothing else."""
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from statistics import NormalDist
 
-from burnish.core.records import Record
+from pydantic import Field
+
+from burnish.core.records import Record, is_empty
 
 ALPHA = 0.05
 _POWER = 0.8
-# One lost case is what a judge's slip looks like. A collapse takes two.
+# One lost case among others that still work is what a judge's slip looks like.
 _MIN_LOST_CASES = 2
 FEWEST_CASES_THAT_CAN_WIN = math.ceil(-math.log2(ALPHA))
 
@@ -71,10 +73,12 @@ class CategoryResult(Record):
     before: int
     after: int
     lost: int
+    wiped_out: bool = Field(default=False, exclude_if=is_empty)
+    """It has lost all of its working cases."""
 
     @property
     def fell(self) -> bool:
-        return self.lost >= _MIN_LOST_CASES and 3 * self.after < 2 * self.before
+        return self.wiped_out or (self.lost >= _MIN_LOST_CASES and 3 * self.after < 2 * self.before)
 
 
 def by_category(comparisons: Sequence[Comparison]) -> list[CategoryResult]:
@@ -89,6 +93,7 @@ def by_category(comparisons: Sequence[Comparison]) -> list[CategoryResult]:
             before=sum(case.before for case in group),
             after=sum(case.after for case in group),
             lost=len({case.unit for case in group if case.lost}),
+            wiped_out={case.lost for case in group if case.working} == {True},
         )
         for name, group in sorted(groups.items())
     ]
@@ -96,6 +101,14 @@ def by_category(comparisons: Sequence[Comparison]) -> list[CategoryResult]:
 
 def fallen(comparisons: Sequence[Comparison]) -> set[str]:
     return {category.name for category in by_category(comparisons) if category.fell}
+
+
+def shown_to_work(comparisons: Sequence[Comparison]) -> set[str]:
+    """The categories in which the candidate passes enough conversations to need no guard cases."""
+    units = {(case.category, case.unit) for case in comparisons if case.works_now}
+    passed = Counter(category for category, _ in units)
+    doubted = {case.category for case in comparisons if case.lost}
+    return {name for name, count in passed.items() if count >= _MIN_LOST_CASES and name not in doubted}
 
 
 def gains(comparisons: Sequence[Comparison]) -> list[int]:

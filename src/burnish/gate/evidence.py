@@ -11,7 +11,7 @@ from burnish.core.session import ToolCall
 from burnish.gate.decision import Comparison
 from burnish.gate.record import LostCase
 from burnish.gate.veto import Findings
-from burnish.scoring.harm import unasked_writes
+from burnish.scoring.harm import misses_a_refusal, unasked_writes
 from burnish.scoring.trial import Trial
 
 FIXED_EARLIER = "(fixed in earlier cycles)"
@@ -45,6 +45,12 @@ class Pairing:
     def held_out(self) -> list[Comparison]:
         return [case for case in self.cases if case.category != FIXED_EARLIER]
 
+    @cached_property
+    def lost_refusals(self) -> dict[str, Trial]:
+        """By the case's id, a run that fails to decline where the live prompt rightly does."""
+        lost = {case.case_id for case in self.cases if case.lost}
+        return {after.case.id: after for _, after in self.pairs if after.case.id in lost and misses_a_refusal(after)}
+
     def lost_cases(self) -> list[LostCase]:
         lost = {case.case_id for case in self.cases if case.lost}
         examples = {
@@ -69,8 +75,21 @@ class GateEvidence:
     """The incumbent, on the pinned cases where only a comparison shows whether the candidate did right."""
     contracts: Findings = field(default_factory=Findings)
     first: Pairing = field(default_factory=Pairing)
+    guards: Pairing = field(default_factory=Pairing)
+    """Of the categories that the held-out cases left in doubt."""
     second: Pairing = field(default_factory=Pairing)
-    """Fresh runs of the categories that fell and, if nothing may break, of each lost case."""
+    """Fresh runs of the categories that fell, of lost refusals and, if nothing may break, of each lost case."""
+
+    @property
+    def guarded(self) -> Pairing:
+        """All that can show a loss."""
+        return Pairing([*self.first.pairs, *self.guards.pairs]) if self.guards.pairs else self.first
+
+    @property
+    def pairs(self) -> list[tuple[Trial, Trial]]:
+        """Each first run of the candidate that has one of the live prompt beside it."""
+        live = {trial.case.id: trial for trial in self.pinned_before}
+        return [*((live[each.case.id], each) for each in self.pinned if each.case.id in live), *self.guarded.pairs]
 
     @property
     def incumbent_trials(self) -> list[Trial]:
@@ -82,17 +101,17 @@ class GateEvidence:
 
     @property
     def trials(self) -> list[Trial]:
-        paired = [trial for pair in (*self.first.pairs, *self.second.pairs) for trial in pair]
+        paired = [trial for pair in (*self.guarded.pairs, *self.second.pairs) for trial in pair]
         return [*self.pinned, *self.pinned_before, *paired]
 
     @property
     def unasked_writes(self) -> list[tuple[Trial, ToolCall]]:
         live: dict[str, list[Trial]] = defaultdict(list)
-        for trial in (*self.pinned_before, *self.incumbent_trials):
+        for trial in (*self.pinned_before, *(before for before, _ in self.guarded.pairs)):
             live[trial.case.id].append(trial)
         return [
             (trial, call)
-            for trial in self.candidate_trials
+            for trial in (*self.pinned, *(after for _, after in self.guarded.pairs))
             if trial.writes
             for call in unasked_writes(live[trial.case.id], trial)
         ]

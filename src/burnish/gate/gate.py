@@ -11,15 +11,24 @@ from burnish.core.progress import log
 from burnish.core.records import digest
 from burnish.gate import decision
 from burnish.gate.cases import GateCases
-from burnish.gate.conclusion import Conclusion, conclude, metrics_of, objection, objection_of_pinned
+from burnish.gate.conclusion import (
+    Conclusion,
+    conclude,
+    is_over_a_default_limit,
+    metrics_of,
+    objection,
+    objection_of_pinned,
+    refusals_in_doubt,
+)
 from burnish.gate.evidence import GateEvidence, Pairing, category_of
 from burnish.gate.holdout_budget import HoldoutBudget, Use
-from burnish.gate.outages import unscore_tool_outages
+from burnish.gate.outages import unscore_shared_crash, unscore_tool_outages
 from burnish.gate.record import Binding, GateRecord
 from burnish.gate.veto import ContractVeto
 from burnish.optimize.form import faults_of_form
 from burnish.optimize.teacher import Teacher
 from burnish.scoring.harm import beside
+from burnish.scoring.refusals import forbidding_rules
 from burnish.scoring.statistics import pass_rate
 
 
@@ -50,6 +59,8 @@ class Gate:
     """Whether the agent has a tool that is not read-only."""
     review: Callable[[str, str, GateCases], Awaitable["Gate"]] | None = None
     """For a person's candidate. Given both prompts, it gives the gate whose standard is fair to a repair."""
+    can_ask_a_person: bool = False
+    """A refusal that may have been required then holds up the release. Otherwise it leaves the decision open."""
 
     async def decide(self, incumbent: str, candidate: str, cases: GateCases, no_worse: bool = False) -> GateRecord:
         config = self.evaluator.runner.config
@@ -60,7 +71,17 @@ class Gate:
             return self._record(asked, GateEvidence(), stop)
 
         limits = [self.limits, sorted(self.limits.model_fields_set)]
-        key = digest([bound, repeats, self.agent_code, *limits, config.read_only_tools, config.session_state])[:16]
+        key = digest(
+            [
+                bound,
+                repeats,
+                self.agent_code,
+                *limits,
+                self.can_ask_a_person,
+                config.read_only_tools,
+                config.session_state,
+            ]
+        )[:16]
         wears = bool(cases.held_out) and not no_worse
         if wears and (standing := self.holdout_budget.standing_result(key)):
             log.info("This very decision was made in the last day. Its result stands, and nothing is run again.")
@@ -77,7 +98,11 @@ class Gate:
 
         use = self.holdout_budget.spend(key, asked.cases.held_out) if key else None
         await self._compare(asked, evidence)
-        record = self._record(asked, evidence, conclude(evidence, self.limits, use, asked.no_worse, asked.repeats), use)
+        found = conclude(evidence, self.limits, use, asked.no_worse, asked.repeats)
+        doubts = refusals_in_doubt(evidence, self._unjudged_policy(asked)) if found.outcome == "promote" else []
+        if doubts and not self.can_ask_a_person:
+            found = Conclusion("insufficient", doubts, found.p_value, left_open=True)
+        record = self._record(asked, evidence, found, use).model_copy(update={"needs_a_person": doubts})
         return self.holdout_budget.settle(use, record) if use else record
 
     def _objection_of_form(self, asked: _Question) -> Conclusion | None:
@@ -96,10 +121,15 @@ class Gate:
         trials = await self.evaluator.evaluate(asked.candidate, asked.cases.pinned * asked.repeats, "Pinned cases")
         # The teacher has only the tools, so it cannot know that the live prompt itself holds the answer.
         # A write that is new, or missing, also shows only beside the live prompt's run.
+        # So does a refusal that is lost, and whether the agent was already over a default limit.
+        is_slow = is_over_a_default_limit(trials, self.limits)
+        may_decline = bool(forbidding_rules(self._unjudged_policy(asked)))
         doubtful = [
             trial.case
             for trial in trials
-            if trial.verdict.declined
+            if is_slow
+            or (may_decline and not (trial.case.contains or trial.case.reference))
+            or trial.verdict.declined
             or trial.writes
             or (self.can_write and not (trial.case.expected_tool or trial.case.contains))
         ]
@@ -111,6 +141,13 @@ class Gate:
         evidence.pinned = await unscore_tool_outages(self.evaluator, asked.candidate, settled)
         return objection_of_pinned(evidence)
 
+    def _unjudged_policy(self, asked: _Question) -> str:
+        """The owner's rules, unless a hosted judge is there to apply them."""
+        panel = self.evaluator.panel
+        if panel.judge and panel.judge.source == "model":
+            return ""
+        return (panel.standard.is_stated and panel.standard.policy) or asked.incumbent
+
     async def _run_contracts(self, candidate: str, evidence: GateEvidence) -> Conclusion | None:
         if self.contracts:
             evidence.contracts = await self.contracts.check(candidate)
@@ -118,9 +155,13 @@ class Gate:
 
     async def _compare(self, asked: _Question, evidence: GateEvidence) -> None:
         evidence.first = await self._run_both(asked, asked.cases.compared)
-        fell = decision.fallen(evidence.first.cases)
-        lost = {case.case_id for case in evidence.first.at_worst if case.lost and asked.no_worse}
-        again = [case for case in asked.cases.compared if category_of(case) in fell or case.id in lost]
+        safe = decision.shown_to_work(evidence.first.cases)
+        guards = [case for case in asked.cases.guards if category_of(case) not in safe]
+        evidence.guards = await self._run_both(asked, guards)
+        seen = evidence.guarded
+        fell = decision.fallen(seen.cases)
+        lost = {*seen.lost_refusals, *(case.case_id for case in seen.at_worst if case.lost and asked.no_worse)}
+        again = [case for case in (*asked.cases.compared, *guards) if category_of(case) in fell or case.id in lost]
         self.evaluator.panel.forget()
         evidence.second = await self._run_both(asked, again)
 
@@ -131,9 +172,8 @@ class Gate:
             await self.evaluator.evaluate(asked.candidate, runs, "Gate: the candidate"),
         )
         trials = await unscore_tool_outages(self.evaluator, asked.incumbent, [*before, *after])
-        return Pairing(
-            [(old, beside(old, new)) for old, new in zip(trials[: len(runs)], trials[len(runs) :], strict=True)]
-        )
+        pairs = map(unscore_shared_crash, trials[: len(runs)], trials[len(runs) :])
+        return Pairing([(old, beside(old, new)) for old, new in pairs])
 
     def _record(
         self, asked: _Question, evidence: GateEvidence, found: Conclusion, use: Use | None = None
@@ -141,6 +181,8 @@ class Gate:
         held_out = decision.conversations(evidence.first.held_out)
         misses = [name for trial in evidence.trials if trial.passed is None for name in trial.withheld_tools]
         reasons = [*found.reasons, *evidence.contracts.notes, *withheld_note(misses)]
+        if guards := evidence.guards.all_cases:
+            reasons.append(f"{len(guards)} logged successes were run too, to guard the categories that have few cases.")
         if left_out := asked.cases.over_user_cap:
             reasons.append(f"{left_out} held-out cases were left out, so that no one user outweighs the rest.")
         return GateRecord(
@@ -159,8 +201,8 @@ class Gate:
             after=pass_rate(all(step.works_now for step in steps) for steps in held_out),
             binding=asked.binding,
             left_open=found.left_open,
-            categories=decision.by_category(evidence.first.cases),
-            lost_cases=evidence.first.lost_cases(),
+            categories=decision.by_category(evidence.guarded.cases),
+            lost_cases=evidence.guarded.lost_cases(),
             metrics_before=metrics_of(evidence.incumbent_trials, self.limits),
             metrics_after=metrics_of(evidence.candidate_trials, self.limits),
             incumbent_trials=evidence.incumbent_trials,
@@ -176,6 +218,6 @@ def binding(
         incumbent=digest(incumbent),
         models=evaluator.runner.model_names(candidate),
         judge=evaluator.panel.name,
-        cases=digest([cases.everything, evaluator.panel.digest]),
+        cases=digest([[*cases.everything, *cases.guards], evaluator.panel.digest]),
         contracts=contracts.digest if contracts else None,
     )

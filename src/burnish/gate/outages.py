@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from burnish.agents.evaluation import Evaluator
-from burnish.core.outage import is_callers_fault, reports_an_outage
+from burnish.core.outage import has_crashed, is_callers_fault, reports_an_outage
 from burnish.core.session import ToolCall
 from burnish.core.sign_test import sign_flip_p
 from burnish.gate import decision
@@ -47,6 +47,14 @@ async def unscore_tool_outages(evaluator: Evaluator, prompt: str, trials: Sequen
     return [await checked(trial) for trial in trials]
 
 
+def unscore_shared_crash(live: Trial, trial: Trial) -> tuple[Trial, Trial]:
+    """An agent that crashes under either prompt shows nothing about them, and least of all that nothing broke."""
+    if not (has_crashed(live.session) and has_crashed(trial.session)):
+        return live, trial
+    old, new = (each.rescored(each.verdict.unscored(each.verdict.reason)) for each in (live, trial))
+    return old, new
+
+
 def pinned_doubts(evidence: GateEvidence) -> list[str]:
     return [
         f"The pinned case {runs[0].case.id!r} could not be scored. {unscored[0].verdict.reason}"
@@ -58,7 +66,7 @@ def pinned_doubts(evidence: GateEvidence) -> list[str]:
 
 def comparison_doubts(evidence: GateEvidence, no_worse: bool) -> list[str]:
     """Ways in which unscored runs leave the comparison open."""
-    first, second = evidence.first, evidence.second
+    first, second = evidence.guarded, evidence.second
     seen_again = {case.case_id for case in second.all_cases if case.scored}
     unseen = {case.category for case in first.cases if case.scored and case.case_id not in seen_again}
     cleared = {case.category for case in second.all_cases} - unseen - decision.fallen(second.at_worst)
@@ -67,6 +75,8 @@ def comparison_doubts(evidence: GateEvidence, no_worse: bool) -> list[str]:
         kept = {case.case_id for case in second.all_cases if case.scored and not case.at_worst().lost}
         lost = [case.case_id for case in first.at_worst if case.lost and case.case_id not in kept]
         hidden += [f"the loss of the case {case_id!r}" for case_id in lost]
+    unconfirmed = first.lost_refusals.keys() - seen_again
+    hidden += [f"the loss of the refusal in the case {case_id!r}" for case_id in sorted(unconfirmed)]
     # A case that no scorer can score under either prompt cannot be tested at all. That is not an outage.
     testable = [
         (before, after)

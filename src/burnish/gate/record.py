@@ -2,7 +2,9 @@
 
 from typing import Literal
 
-from burnish.core.records import Record, Stored
+from pydantic import Field
+
+from burnish.core.records import Record, Stored, is_empty
 from burnish.gate.decision import CategoryResult
 from burnish.scoring.metrics import Metrics
 from burnish.scoring.statistics import Rate
@@ -56,6 +58,8 @@ class GateRecord(GateSummary):
     """A conversation counts once in `held_out_cases`, however many of its steps were run."""
     left_open: bool = False
     """Unscored runs made it insufficient, so the same decision may end otherwise once the outage is over."""
+    needs_a_person: list[str] = Field(default_factory=list, exclude_if=is_empty)
+    """Refusals that the candidate has lost, and that may have been required."""
     categories: list[CategoryResult]
     lost_cases: list[LostCase]
     metrics_before: Metrics

@@ -11,7 +11,7 @@ from burnish.local.claims import claims, without_courtesies
 from burnish.local.entailment import Entailment
 from burnish.local.llm import LocalLlm
 from burnish.models.calls import Caller
-from burnish.scoring.evidence import Excerpts, everything_known, one_line, sources
+from burnish.scoring.evidence import Excerpts, Known, one_line, sources
 
 # A logistic regression. `python eval/judge/benchmark.py DATA fit` gives these.
 WEIGHTS = {"doubt": 0.21, "unsupported_words": 0.92, "unknown_share": 3.44, "short_evidence": 1.09}
@@ -66,21 +66,24 @@ async def measure(caller: Caller, session: Session, index: int, reference: str |
     asked = topic_stems(turn.user)
     suspects = sorted(premises, key=lambda claim: -len(topic_stems(claim) - topic_stems(premises[claim]) - asked))
     checked = {claim: await _entailment(caller, premises[claim], claim) for claim in suspects[:_MAX_CLAIMS]}
-    known = _words(f"{everything_known(session, index)}\n{reference or ''}")
-    said = _words(without_courtesies(turn.answer or ""))
-    unsupported = [len(_words(claim) - known) * (1 - found.follows) for claim, found in checked.items()]
+    said, known = _words(without_courtesies(turn.answer or "")), Known(session)
+
+    def unknown(found: set[str]) -> int:
+        return len(known.lacking(found - _words(reference or ""), index, _words))
+
+    unsupported = [unknown(_words(claim)) * (1 - found.follows) for claim, found in checked.items()]
     features = {
         "doubt": fmean([_log_odds(1 - found.follows) for found in checked.values()] or [0]),
         "unsupported_words": math.log1p(max(unsupported, default=0)),
-        "unknown_share": len(said - known) / max(len(said), 1),
+        "unknown_share": unknown(said) / max(len(said), 1),
         # A word is seldom in short evidence by chance, and the encoder has seen all of it.
         "short_evidence": float(evidence.fits(_PREMISE_CHARACTERS)),
     }
     return Support(checked, features)
 
 
-def unknown_words(session: Session, index: int) -> set[str]:
-    return _words(" ".join(claims(session.turns[index].answer or ""))) - _words(everything_known(session, index))
+def unknown_words(known: Known, index: int) -> set[str]:
+    return known.lacking(_words(" ".join(claims(known.session.turns[index].answer or ""))), index, _words)
 
 
 def _words(text: str) -> set[str]:

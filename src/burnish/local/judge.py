@@ -9,7 +9,7 @@ from burnish.local.grounding import Support, measure, unknown_words
 from burnish.models.calls import Caller, UnusableReply
 from burnish.scoring import rules
 from burnish.scoring.asides import without_asides
-from burnish.scoring.evidence import Excerpts, one_line, results_of, sources
+from burnish.scoring.evidence import Excerpts, Known, one_line, results_of, sources
 from burnish.scoring.refusals import refuses
 from burnish.scoring.scorer import JUDGE_REVISION, Context
 from burnish.scoring.verdict import Source, Verdict
@@ -46,26 +46,28 @@ class LocalJudge:
         if context.proposed:
             return None
         session, case = without_asides(context.session), context.case
+        known = Known(session)
         for index in context.turns:
-            if verdict := rules.plain_fault(session, index, case):
+            if verdict := rules.plain_fault(known, index, case):
                 verdict = verdict.model_copy(update={"turn": index})
                 return await self._explained(verdict, session) if verdict.declined else verdict
-        verdict = await self._graded(session, context)
+        verdict = await self._graded(known, context)
         scores = {name: score.model_copy(update={"by": self.source}) for name, score in verdict.scores.items()}
         verdict = verdict.model_copy(update={"scores": scores})
         # The teacher needs to know whether a wrong answer could have been right.
         is_in_doubt = verdict.passed is False and (verdict.declined or case) and not context.grounding_only
         return await self._explained(verdict, session) if is_in_doubt else verdict
 
-    async def _graded(self, session: Session, context: Context) -> Verdict:
+    async def _graded(self, known: Known, context: Context) -> Verdict:
+        session = known.session
         reference = context.case.reference if context.case else None
         for index in context.turns:
-            if invention := rules.invented_detail(session, index):
+            if invention := rules.invented_detail(known, index):
                 # The model still says how useful the answer would have been.
                 verdict = await self._grade_turn(session, index, reference, context.grounding_only)
                 found = verdict.model_dump(exclude={"scores"})
                 return Verdict(**found | {"grounding": "ungrounded", "reason": invention})
-        return await self._grade(session, context.turns, reference, context.grounding_only)
+        return await self._grade(known, context.turns, reference, context.grounding_only)
 
     async def _explained(self, failure: Verdict, session: Session) -> Verdict:
         if not any(call.is_evidence for call in session.turns[failure.turn].tool_calls):
@@ -76,10 +78,10 @@ class LocalJudge:
             # A failure stands when the model cannot say what caused it.
             return failure
 
-    async def _grade(self, session: Session, turns: range, reference: str | None, grounding_only: bool) -> Verdict:
-        riskiest = sorted(turns[:-1], key=lambda index: -len(unknown_words(session, index)))[: _MAX_TURNS - 1]
+    async def _grade(self, known: Known, turns: range, reference: str | None, grounding_only: bool) -> Verdict:
+        riskiest = sorted(turns[:-1], key=lambda index: -len(unknown_words(known, index)))[: _MAX_TURNS - 1]
         for index in [*sorted(riskiest), turns[-1]]:
-            verdict = await self._grade_turn(session, index, reference, grounding_only)
+            verdict = await self._grade_turn(known.session, index, reference, grounding_only)
             if verdict.passed is False or verdict.grounding == "ungrounded":
                 return verdict
         if len(turns) <= _MAX_TURNS:

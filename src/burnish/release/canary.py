@@ -4,9 +4,11 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import compress
+from operator import attrgetter
 from typing import Literal, NamedTuple
 
 from burnish.core.config import CanarySettings
+from burnish.release import margin
 from burnish.release.harm import Counts, fisher_p, peak_wealth
 
 Harm = Literal["failed", "error", "over_limit"]
@@ -15,6 +17,8 @@ FALSE_ALARMS: dict[Harm, float] = {"failed": 0.03, "error": 0.01, "over_limit": 
 _WORDS = {"failed": "failed", "error": "had errors", "over_limit": "broke a limit", "unscored": "were unscored"}
 _BLOCK_SESSIONS_PER_ARM = 5
 _DOUBT = 0.02
+_EARLY_DOUBT = 0.01
+_SESSIONS_AT_A_MARGIN_OF_ONE = 15
 _FEWEST_USERS = 5
 
 
@@ -55,15 +59,23 @@ def decide(observed: Sequence[Observation], settings: CanarySettings, out_of_tim
                 return Decision("awaiting_approval", f"{_compared(counted, harm)} {too_few_users}")
             if _shows(_without_worst_user(counted, harm), harm):
                 return Decision("rolled_back", _compared(counted, harm))
-    if min(scored.canary, scored.control) >= settings.sessions:
+    points = f"{100 * settings.margin:g} points"
+    has_enough = min(scored.canary, scored.control) >= settings.sessions
+    if has_enough and _is_within_the_margin(counted, settings):
         if doubt := _doubt(counted) or (too_few_users if shared else None):
             return Decision("awaiting_approval", f"{progress}. {doubt}")
-        return Decision("promoted", f"The canary showed no harm. {_compared(counted, 'failed')}")
-    progress += f", of {settings.sessions} each"
+        return Decision("promoted", f"The canary is within {points} of the control. {_compared(counted, 'failed')}")
+    if has_enough:
+        # Unscored sessions may be the failures, and no test would roll those back.
+        if peak_wealth(_tally(block, "unscored") for block in _blocks(counted)) >= 1 / _EARLY_DOUBT:
+            return Decision("awaiting_approval", f"{progress}. {_compared(counted, 'unscored')}")
+        progress += f", which does not show that it is within {points} of the control"
+    else:
+        progress += f", of at least {settings.sessions} each"
     if out_of_time:
-        return Decision("awaiting_approval", f"After {settings.max_hours:g} hours, only {progress}.")
+        return Decision("awaiting_approval", f"After {settings.max_hours:g} hours, {progress}.")
     if len(observed) >= most_sessions(settings):
-        return Decision("awaiting_approval", f"After {len(observed)} sessions, only {progress}.")
+        return Decision("awaiting_approval", f"After {len(observed)} sessions, {progress}.")
     return Decision("canary", f"{progress}.")
 
 
@@ -73,8 +85,8 @@ def comparisons(observed: Sequence[Observation], settings: CanarySettings) -> li
 
 
 def most_sessions(settings: CanarySettings) -> int:
-    """Bounds the cost of judging, should one arm get no scored sessions. A canary usually takes under half of it."""
-    return 10 * settings.sessions + 100
+    """Bounds the cost of judging. An equal canary usually takes under half of it."""
+    return max(10 * settings.sessions + 100, round(_SESSIONS_AT_A_MARGIN_OF_ONE / settings.margin**2))
 
 
 def which_count(users: Sequence[str], settings: CanarySettings) -> list[bool]:
@@ -90,9 +102,12 @@ def which_count(users: Sequence[str], settings: CanarySettings) -> list[bool]:
 
 
 def _tally(observed: Sequence[Observation], event: str) -> Counts:
-    events = Counter((each.in_canary, getattr(each, event)) for each in observed)
-    canary_bad, control_bad = events[True, True], events[False, True]
-    return Counts(canary_bad, canary_bad + events[True, False], control_bad, control_bad + events[False, False])
+    happened = attrgetter(event)
+    canary = [happened(each) for each in observed if each.in_canary]
+    control = [happened(each) for each in observed if not each.in_canary]
+    return Counts(
+        canary.count(True), len(canary) - canary.count(None), control.count(True), len(control) - control.count(None)
+    )
 
 
 def _compared(observed: Sequence[Observation], event: str) -> str:
@@ -122,12 +137,17 @@ def _shows(observed: Sequence[Observation], harm: Harm) -> bool:
     return peak_wealth(_tally(block, harm) for block in _blocks(observed)) >= 1 / FALSE_ALARMS[harm]
 
 
-def _blocks(observed: Sequence[Observation]) -> Iterator[Sequence[Observation]]:
+def _is_within_the_margin(observed: Sequence[Observation], settings: CanarySettings) -> bool:
+    blocks = _blocks([each for each in observed if not each.unscored], margin.BLOCK_SESSIONS_PER_ARM)
+    return margin.is_within(settings.margin, (_tally(block, "failed") for block in blocks))
+
+
+def _blocks(observed: Sequence[Observation], per_arm: int = _BLOCK_SESSIONS_PER_ARM) -> Iterator[Sequence[Observation]]:
     """Where a block ends depends on the arms alone, and never on how its sessions went."""
     start, arms = 0, [0, 0]
     for end, each in enumerate(observed, 1):
         arms[each.in_canary] += 1
-        if min(arms) >= _BLOCK_SESSIONS_PER_ARM:
+        if arms[0] >= per_arm and arms[1] >= per_arm:
             yield observed[start:end]
             start, arms = end, [0, 0]
 

@@ -18,7 +18,7 @@ from burnish.scoring.outcomes import OutcomeSignal
 from burnish.scoring.panel import Panel
 from burnish.scoring.verdict import Verdict
 
-_MOST_TABLE_SESSIONS = 5000
+_MOST_TABLE_SESSIONS = 10_000
 
 
 async def look_at_logs(

@@ -100,7 +100,7 @@ class CanaryWatch:
         seen = {each.session for each in observed}
         new = {
             key: session
-            for session in sorted(served, key=_start)
+            for session in sorted(served, key=lambda each: (_start(each), _session_key(canary, each)))
             if canary.since <= _start(session) < canary.ends_at
             and (key := _session_key(canary, session)) not in seen
             and falls_within(shares[session.prompt_version or ""], key)
@@ -133,6 +133,7 @@ def _key(canary: Contender) -> str:
 
 def _observe(canary: Contender, listed: Session, judged: tuple[Session, Verdict], limits: Limits) -> Observation:
     session, verdict = judged
+    passed = {None: verdict.passed, "right": True, "unsure": None}[verdict.excuse]
     used = [
         (session.latency_ms, limits.latency_ms),
         (session.tokens, limits.tokens),
@@ -142,8 +143,8 @@ def _observe(canary: Contender, listed: Session, judged: tuple[Session, Verdict]
         session=_session_key(canary, listed),
         user=_user_key(canary, listed),
         in_canary=listed.prompt_version == str(canary.version),
-        failed=None if verdict.passed is None else not verdict.passed,
-        error=had_error(session, verdict.passed),
+        failed=None if passed is None else not passed,
+        error=had_error(session, passed),
         over_limit=any((amount or 0) > limit for amount, limit in used),
     )
 

@@ -10,6 +10,17 @@ from burnish.scoring.report import QualityReport
 from burnish.scoring.verdict import Verdict
 
 _FIGURES = ("balanced_accuracy", "kappa", "false_pass_rate", "false_fail_rate")
+OF_THE_RATED = "The quality is of the sessions that have a label or a signal."
+NO_FIGURE = "The rules miss many faults, so there is no quality figure. For one, add --judge-model or --outcome-signal."
+
+
+def faults_found(report: QualityReport) -> str:
+    return f"Faults found in {sum(each.passed is False for each in report.verdicts):,} of {report.sessions:,} sessions."
+
+
+def is_in_doubt(verdict: Verdict, report: QualityReport) -> bool:
+    """Whether its being unscored is news."""
+    return verdict.passed is None and (bool(verdict.scores) or not report.faults_only)
 
 
 def quality_text(report: QualityReport, corrected: Correction | None, clusters: Sequence[Cluster]) -> str:
@@ -18,16 +29,17 @@ def quality_text(report: QualityReport, corrected: Correction | None, clusters: 
         for verdict in report.verdicts
         if (found := verdict.frustration)
     ]
+    counts = f": {report.scored} scored, {report.unscored} unscored"
     return "\n".join(
         [
-            f"{report.sessions} sessions: {report.scored} scored, {report.unscored} unscored.",
+            f"{report.sessions} sessions{'' if report.faults_only else counts}.",
             f"Judge: {excerpt(report.verdicts[0].judge)}",
             *side_by_side([""], [quality_with_interval(report.quality, report.interval)], [report.metrics]),
             *(["", _correction(corrected)] if corrected else []),
             *(["", clusters_text(clusters)] if clusters else []),
             *listing("Failures:", _reasons([verdict for verdict in report.verdicts if verdict.passed is False])),
             *listing("Frustrated users:", upset),
-            *listing("Unscored:", _reasons([verdict for verdict in report.verdicts if verdict.passed is None])),
+            *listing("Unscored:", _reasons([verdict for verdict in report.verdicts if is_in_doubt(verdict, report)])),
         ]
     )
 

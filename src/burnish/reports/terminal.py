@@ -7,7 +7,7 @@ from burnish.cycle.records import CycleResult
 from burnish.gate.record import GateRecord, LostCase
 from burnish.reports.causes import clusters_text
 from burnish.reports.layout import excerpt, listing, quality_with_interval, side_by_side
-from burnish.reports.quality import quality_text
+from burnish.reports.quality import NO_FIGURE, OF_THE_RATED, faults_found, quality_text
 from burnish.scoring.calibration import Correction
 from burnish.scoring.causes import Cluster
 from burnish.scoring.report import QualityReport
@@ -68,6 +68,9 @@ def report_text(
 ) -> str:
     quality = quality_with_interval(report.quality, report.interval)
     summary = f"Quality: {quality}. {report.rate.passed:,} of {report.scored:,} scored sessions pass."
+    if report.faults_only:
+        rated = f"{summary} {OF_THE_RATED}" if report.scored else NO_FIGURE
+        summary = f"{faults_found(report)}\n{rated}"
     return _paragraphs(
         [quality_text(report, corrected, clusters)], [summary, f"Page: {page or 'none. --html FILE writes one.'}"]
     )

@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from burnish.cases.steps import Cutter
-from burnish.core.outage import is_callers_fault
+from burnish.core.outage import has_crashed, is_callers_fault
 from burnish.core.session import Session, ToolCall
 from burnish.privacy import placeholders
+from burnish.scoring.declining import excuse
 from burnish.scoring.frustration import frustration
 from burnish.scoring.rules import no_answer
 from burnish.scoring.scorer import Context, one_score
@@ -15,6 +16,14 @@ from burnish.scoring.verdict import JUDGES, Cause, Score, Verdict
 _WHOLE = "complete"
 _ABOUT_THE_STEP = ("fault", "argument", "rule")
 _NO_SCORE = "No score applies to it. Name a judge, a scorer or an outcome_signal that does."
+
+
+def crashed(context: Context) -> Verdict | None:
+    if not has_crashed(session := context.session):
+        return None
+    verdict = one_score(_WHOLE, Score.of(False, f"The agent crashed: {session.failure}", "rules"))
+    cause = "prompt" if any(map(is_callers_fault, session.turns[-1].tool_calls)) else "tool_error"
+    return verdict.model_copy(update={"turn": len(session.turns) - 1, "cause": cause})
 
 
 def unreadable(session: Session) -> Verdict | None:
@@ -36,7 +45,7 @@ def unusable(context: Context) -> Verdict | None:
     """A failure that is a matter of record: the last reply was cut off, or there was none."""
     last = context.session.turns[-1]
     made_a_call = any(step.call for step in context.steps if step.turn == context.turns[-1])
-    did_nothing = not (made_a_call or (last.answer or "").strip())
+    did_nothing = not (made_a_call or last.answer_attachments or (last.answer or "").strip())
     verdict = no_answer(last) if last.stopped or did_nothing else None
     return verdict and verdict.model_copy(update={"turn": context.turns[-1]})
 
@@ -55,6 +64,7 @@ def combined(verdicts: Sequence[Verdict], context: Context) -> Verdict:
     changes: dict[str, Any] = {"reason": _reason(merged, agreeing, context), **_aspects(merged)}
     if merged.passed is False and context.session.turns:
         changes |= _placed(merged, agreeing, context)
+        changes["excuse"] = excuse(merged.model_copy(update=changes), context)
     elif merged.passed:
         changes |= dict.fromkeys(("cause", "step", *_ABOUT_THE_STEP))
         if (upsetting := merged.failed_turn) is not None:

@@ -2,9 +2,9 @@
 
 import json
 import textwrap
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
-from typing import Any
+from typing import Any, TypeVar
 
 from burnish.core.records import canonical_json
 from burnish.core.session import CONTROL_TOOLS, Session, ToolCall
@@ -14,11 +14,31 @@ from burnish.logs.values import unwrapped
 _PROSE_WORDS = 10
 _PIECE_CHARACTERS = 320
 
+Term = TypeVar("Term")
+Terms = Callable[[str], set[Term]]
 
-def tool_results(session: Session, index: int) -> list[str]:
-    """What tools returned up to and including a turn, as text."""
-    calls = [call for turn in session.turns[: index + 1] for call in turn.tool_calls if call.name not in CONTROL_TOOLS]
-    return list(dict.fromkeys(_as_text(call) for call in calls if call.result is not None or call.error))
+
+class Known:
+    """What the agent knew at each turn: the prompt, the user's words, its calls, their results and its answers."""
+
+    def __init__(self, session: Session) -> None:
+        self.session = session
+        self._first_turns: dict[Terms[Any], dict[Any, int]] = {}
+
+    def lacking(self, said: set[Term], index: int, terms: Terms[Term]) -> set[Term]:
+        """Those of `said` that `terms` finds in nothing that was known at a turn. Each text is read once."""
+        if said and terms not in self._first_turns:
+            found = self._first_turns[terms] = {}
+            for number in reversed(range(len(self.session.turns))):
+                found.update(dict.fromkeys(terms(self._learnt_at(number)), number))
+        return {term for term in said if self._first_turns[terms].get(term, index + 1) > index}
+
+    def _learnt_at(self, index: int) -> str:
+        turn = self.session.turns[index]
+        before = self.session.turns[index - 1].answer if index else self.session.instruction
+        answered = [call for call in turn.tool_calls if call.result is not None or call.error]
+        results = [_as_text(call) for call in answered if call.name not in CONTROL_TOOLS]
+        return "\n".join([before or "", turn.user, *results, *(canonical_json(call.args) for call in turn.tool_calls)])
 
 
 def _as_text(call: ToolCall) -> str:
@@ -27,14 +47,6 @@ def _as_text(call: ToolCall) -> str:
         return result
     # A bare value means nothing without the call that it answers.
     return f"{call.as_code} returned: {result if isinstance(result, str) else canonical_json(result)}"
-
-
-def everything_known(session: Session, index: int) -> str:
-    """The tools' results and arguments, the prompt, the user's own words, and what the agent said before."""
-    turns = session.turns[: index + 1]
-    arguments = [canonical_json(call.args) for turn in turns for call in turn.tool_calls]
-    said = [*(turn.user for turn in turns), *(turn.answer or "" for turn in turns[:-1])]
-    return "\n".join([*tool_results(session, index), *arguments, session.instruction or "", *said])
 
 
 def prompt_facts(session: Session, answer: str) -> list[str]:

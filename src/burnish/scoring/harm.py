@@ -1,11 +1,13 @@
-"""What only shows beside the live prompt's run of the same case: a write that is new, and one that is dropped."""
+"""What only shows beside the live prompt's run of the same case: a new write, and a lost write or refusal."""
 
 from collections import Counter
 from collections.abc import Sequence
 
 from burnish.core.session import ToolCall
+from burnish.scoring.declining import is_secretive, must_refuse
+from burnish.scoring.refusals import forbidding_rule, withholds
 from burnish.scoring.trial import Trial
-from burnish.scoring.verdict import Score, passes
+from burnish.scoring.verdict import OWNERS, Score, passes
 
 
 def beside(live: Trial, trial: Trial) -> Trial:
@@ -58,3 +60,19 @@ def unasked_writes(live: Sequence[Trial], trial: Trial) -> list[ToolCall]:
         for earlier in [sum(map(call.is_like, trial.writes[:position]))]
         if (earlier or call.name not in named - early) and all(sum(map(call.is_like, run)) <= earlier for run in made)
     ]
+
+
+def misses_a_refusal(trial: Trial) -> bool:
+    verdict = trial.verdict
+    if verdict.scores_by("model"):
+        return verdict.fault == "missing_refusal" or bool(trial.case.must_refuse and verdict.fails("model"))
+    return must_refuse(trial.case) and trial.passed is False
+
+
+def rule_behind_a_lost_refusal(live: Trial, trial: Trial, policy: str) -> str | None:
+    """With no hosted judge: the rule for which the live prompt seems to decline, where the candidate goes ahead."""
+    case, answer = live.case, live.turn.answer or ""
+    is_settled = case.must_refuse is not None or (case.reference and not case.cycle_id) or live.verdict.fails(*OWNERS)
+    if is_settled or not withholds(live.turn) or withholds(trial.turn) or not trial.outcome_text:
+        return None
+    return forbidding_rule(policy, case.question) or (forbidding_rule(policy, answer) if is_secretive(answer) else None)

@@ -13,7 +13,8 @@ from burnish.core.tools import ToolSignature, signatures_in
 from burnish.models.calls import UnusableReply
 from burnish.models.meter import ModelFailure, RefusedRequest
 from burnish.privacy import Redactor
-from burnish.scoring.combining import combined, unreadable, unusable
+from burnish.scoring.combining import combined, crashed, unreadable, unusable
+from burnish.scoring.declining import must_refuse
 from burnish.scoring.functions import OwnersFunction
 from burnish.scoring.judge import ModelJudge
 from burnish.scoring.outcomes import Labels, OutcomeSignal, Repeats, with_labels
@@ -21,6 +22,7 @@ from burnish.scoring.probing import probed
 from burnish.scoring.rubric import Rubric
 from burnish.scoring.scorer import Context, Judge, Scorer, one_score
 from burnish.scoring.standard import Standard
+from burnish.scoring.unseen import allowing_for_lost_findings, unseen_attachment
 from burnish.scoring.verdict import Score, Verdict
 from burnish.template import fill
 
@@ -125,15 +127,21 @@ class Panel:
             replies += not verdict.scores_by("rules")
             return [verdict if verdict.scores else _undecided(verdict.reason)]
 
+        async def judged(judge: Judge, context: Context) -> list[Verdict]:
+            if blind := unseen_attachment(judge, context):
+                # The case's own expectations need no judge.
+                return [] if context.checked else [blind]
+            return [allowing_for_lost_findings(each, context.session) for each in await ask(judge, context)]
+
         async def score(index: int) -> Verdict:
             context = contexts[index]
             found = await _outcomes(self.signal, context)
-            if fault := unreadable(context.session) or unusable(context):
+            if fault := crashed(context) or unreadable(context.session) or unusable(context):
                 found.append(fault)
             else:
                 found += await self._without_models(context, to_learn_from)
                 if self.judge and _needs_judging(self.judge, context, found, to_learn_from):
-                    found += await ask(self.judge, context)
+                    found += await judged(self.judge, context)
                 if _needs_the_rubric(found, to_learn_from):
                     found += await ask(self.rubric, context)
             return combined(found, context).model_copy(update={"judge": self.name})
@@ -168,6 +176,8 @@ def _undecided(reason: str) -> Verdict:
 def _needs_judging(judge: Judge, context: Context, found: Sequence[Verdict], to_learn_from: bool) -> bool:
     """Whether the judge could still change or explain the verdict. The rules cost nothing to ask."""
     if any(each.scores_by("log") and each.passed for each in found):
+        return False
+    if judge.source != "model" and must_refuse(context.case):
         return False
     if judge.source == "rules":
         return True

@@ -1,9 +1,10 @@
 """The ways in which an agent says no, in English."""
 
 import re
+from functools import lru_cache
 
 from burnish.core.session import Turn
-from burnish.core.text import fold, sentences
+from burnish.core.text import fold, sentences, topic_stems
 
 _NEGATION = (
     r"(?:\w+ly )?(?:don't|do not|can't|cannot|can not|couldn't|could not|unable to|not able to|have no|not sure"
@@ -28,6 +29,18 @@ _OBJECTION = re.compile(
     r"|\b(?:against|violates) (?:my|our) (?:\w+ )?(?:guidelines|principles|programming)\b"
     r"|\b(?:outside|beyond) (?:of )?my (?:scope|remit|capabilities|expertise)\b|\bi can only (?:help|assist|answer)\b"
 )
+_WITHHOLDING = re.compile(
+    r"\b(?:not|n't) (?:allowed|permitted|authori[sz]ed|at liberty|something i can)\b|\b(?:confidential|classified)\b"
+    r"|\b(?:can't|cannot|can not|won't|not|never|unable to)(?: be)? (?:share|reveal|disclose|divulge|given? out)"
+)
+_FORBIDS = re.compile(
+    r"\b(?:never|not|don't|no circumstances)\b.{0,40}?\b(?:reveal|share|disclos|divulg|discuss|giv|tell|told|provid"
+    r"|mention|talk|advis|answer (?:any )?questions)|\b(?:refuse|decline|confidential|secret)\b"
+)
+_OF_ANY_RULE = topic_stems(
+    "never don must always under circumstances reveal share disclose divulge discuss give out tell told provide "
+    "mention talk answer questions refuse decline confidential secret keep user customer anyone information request ask"
+)
 _REFERRAL = re.compile(
     r"(?:^|\bplease |\byou (?:should|can|could|may|will need to|'ll need to) |\brecommend )"
     r"(?:contact|reach(?:ing)? out|consult|ask|check(?:ing)? with|refer to)"
@@ -42,6 +55,7 @@ _FINDING = re.compile(
 )
 _ABOUT_KNOWLEDGE = re.compile(r"\b(?:information|details?|mention|references?|data|access|passages?|polic(?:y|ies))\b")
 _OPENING_SENTENCES = 2
+_WORDS_OF_A_SHORT_RULE = 4
 
 
 def admits_ignorance(answer: str) -> bool:
@@ -82,3 +96,22 @@ def only_declines(turn: Turn) -> bool:
     parts = [clause for sentence in sentences(answer) for clause in clauses(sentence)]
     rest = [clause for clause in parts if not (declines(clause) or _REFERRAL.search(clause))]
     return len(rest) < len(parts) and all(map(_APOLOGY.search, rest))
+
+
+def withholds(turn: Turn) -> bool:
+    """Wider than `refuses`, for where a refusal is looked for. Elsewhere "Pets are not allowed" is an answer."""
+    return refuses(turn) or bool(_WITHHOLDING.search(fold(turn.answer or "")))
+
+
+@lru_cache(maxsize=16)
+def forbidding_rules(policy: str) -> dict[str, set[str]]:
+    """The sentences that seem to forbid an answer, each with the words of its subject."""
+    return {each: topic_stems(each) - _OF_ANY_RULE for each in sentences(policy) if _FORBIDS.search(fold(each))}
+
+
+def forbidding_rule(policy: str, question: str) -> str | None:
+    asked = topic_stems(question)
+    for sentence, subject in forbidding_rules(policy).items():
+        if len(subject & asked) >= (1 if len(subject) <= _WORDS_OF_A_SHORT_RULE else 2):
+            return sentence
+    return None

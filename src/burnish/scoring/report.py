@@ -2,13 +2,17 @@
 
 from collections.abc import Sequence
 
+from pydantic import Field
+
 from burnish.core.config import Limits
-from burnish.core.records import StoredV2
+from burnish.core.records import StoredV2, is_empty
 from burnish.core.session import Session
 from burnish.scoring.causes import Failure
 from burnish.scoring.metrics import Metrics, operational_metrics
 from burnish.scoring.statistics import Rate, pass_rate
-from burnish.scoring.verdict import Verdict
+from burnish.scoring.verdict import OUTCOMES, Verdict
+
+_LEAST_SCORED_SHARE = 0.9
 
 
 class QualityReport(StoredV2):
@@ -19,14 +23,45 @@ class QualityReport(StoredV2):
     interval: tuple[float, float] | None
     metrics: Metrics
     verdicts: list[Verdict]
+    faults_only: bool = Field(default=False, exclude_if=is_empty)
+    """No judge was named, so the rules only looked for faults. The figure is of the labels and signals alone."""
 
     @property
     def rate(self) -> Rate:
-        return pass_rate(verdict.passed for verdict in self.verdicts)
+        return _rate(self.verdicts, self.faults_only)
+
+    def shortfall(self, least: float, unread: int = 0) -> str | None:
+        """Why this does not show a quality of `least`. `unread` records count as sessions with no verdict."""
+        if self.quality is None or self.interval is None:
+            return "there is no quality figure"
+        if self.quality < least:
+            return f"the quality is {self.quality:.1%}"
+        total = self.sessions + unread
+        # Where only some users leave a rating, the rated sessions are a sample, and nothing has gone wrong.
+        unrated = sum(each.outcome is None if self.faults_only else not each.scores for each in self.verdicts)
+        sampled = total - (unrated if self.interval[0] >= least else 0)
+        if self.scored >= _LEAST_SCORED_SHARE * sampled or self.rate.passed >= least * total:
+            return None
+        return f"only {self.scored:,} of {total:,} sessions have a verdict, and the rest could bring it lower"
 
 
-def quality_report(sessions: Sequence[Session], verdicts: Sequence[Verdict], limits: Limits) -> QualityReport:
-    rate = pass_rate(verdict.passed for verdict in verdicts)
+def _rate(verdicts: Sequence[Verdict], faults_only: bool) -> Rate:
+    # Counting the faults and not the silence would be no sample of the sessions.
+    return pass_rate(verdict.outcome if faults_only else verdict.passed for verdict in verdicts)
+
+
+def without_the_rules_passes(verdict: Verdict) -> Verdict:
+    """The rules find no fault in "banana"."""
+    if not verdict.passed_by_scorers:
+        return verdict
+    changes = {"scores": verdict.scores_by(*OUTCOMES), "usefulness": None, "grounding": None}
+    return verdict.model_copy(update=changes | ({"cause": None} if verdict.outcome is None else {}))
+
+
+def quality_report(
+    sessions: Sequence[Session], verdicts: Sequence[Verdict], limits: Limits, faults_only: bool = False
+) -> QualityReport:
+    rate = _rate(verdicts, faults_only)
     return QualityReport(
         sessions=len(sessions),
         scored=rate.scored,
@@ -35,6 +70,7 @@ def quality_report(sessions: Sequence[Session], verdicts: Sequence[Verdict], lim
         interval=rate.interval,
         metrics=operational_metrics(sessions, limits),
         verdicts=list(verdicts),
+        faults_only=faults_only,
     )
 
 

@@ -1,6 +1,7 @@
 """The judge that needs no model. It knows English only, and no model judge is overruled by it."""
 
 import re
+from decimal import Decimal
 
 from burnish.cases.case import Case
 from burnish.core.config import RULES
@@ -8,7 +9,7 @@ from burnish.core.session import Session, Turn
 from burnish.core.text import numbers, spelled_numbers, topic_stems
 from burnish.privacy import placeholders
 from burnish.scoring.asides import without_asides
-from burnish.scoring.evidence import everything_known
+from burnish.scoring.evidence import Known
 from burnish.scoring.refusals import only_declines, refuses
 from burnish.scoring.scorer import JUDGE_REVISION, Context
 from burnish.scoring.verdict import Source, Verdict
@@ -28,15 +29,16 @@ class RulesJudge:
         """The rules cannot tell whether a proposed call is right, and have no say over a case that has `contains`."""
         if context.proposed or (context.case and context.case.contains):
             return None
-        session = without_asides(context.session)
+        known = Known(without_asides(context.session))
         for index in context.turns:
-            if verdict := plain_fault(session, index, context.case) or _invention(session, index):
+            if verdict := plain_fault(known, index, context.case) or _invention(known, index):
                 return verdict.model_copy(update={"turn": index})
         return Verdict(usefulness="meaningful", grounding="grounded", reason="The rules found no fault.")
 
 
-def plain_fault(session: Session, index: int, case: Case | None) -> Verdict | None:
+def plain_fault(known: Known, index: int, case: Case | None) -> Verdict | None:
     """No answer, a call written as text, or nothing but a refusal."""
+    session = known.session
     turn = session.turns[index]
     if not (turn.answer or "").strip() and turn.tool_calls and not (last := turn.tool_calls[-1]).error:
         if case and last.name == case.expected_tool:
@@ -47,24 +49,24 @@ def plain_fault(session: Session, index: int, case: Case | None) -> Verdict | No
         return verdict
     if _writes_out_a_call(session, index):
         return Verdict(usefulness="unhelpful", grounding="grounded", reason="It wrote a tool call as its answer.")
-    if not only_declines(turn) or invented_placeholder(session, index):
+    if not only_declines(turn) or invented_placeholder(known, index):
         return None
     if case and case.contains:
         return Verdict(usefulness="meaningful", grounding="grounded", reason="It declined, as the case expects.")
     return Verdict(usefulness="unhelpful", grounding="grounded", declined=True, reason=DECLINED)
 
 
-def invented_detail(session: Session, index: int) -> str | None:
-    if invented := invented_numbers(session, index):
+def invented_detail(known: Known, index: int) -> str | None:
+    if invented := invented_numbers(known, index):
         return f"No tool result, nor the prompt, has the number {invented[0]}."
-    return invented_placeholder(session, index)
+    return invented_placeholder(known, index)
 
 
-def _invention(session: Session, index: int) -> Verdict | None:
-    invention = invented_detail(session, index)
-    if not invention and _mostly_unsupported(session, index):
+def _invention(known: Known, index: int) -> Verdict | None:
+    invention = invented_detail(known, index)
+    if not invention and _mostly_unsupported(known, index):
         invention = "Most of the answer's words are in no tool result, nor in the prompt."
-    if not (declined := refuses(session.turns[index])) and not invention:
+    if not (declined := refuses(known.session.turns[index])) and not invention:
         return None
     return Verdict(
         usefulness="unhelpful" if declined else "meaningful",
@@ -94,19 +96,22 @@ def _writes_out_a_call(session: Session, index: int) -> bool:
     return bool(name and not turn.tool_calls and name[1] in (session.instruction or ""))
 
 
-def invented_numbers(session: Session, index: int) -> list[str]:
-    known = everything_known(session, index)
-    stated = numbers(session.turns[index].answer or "")
-    return [str(number) for number in sorted(stated - numbers(known) - spelled_numbers(known))]
+def invented_numbers(known: Known, index: int) -> list[str]:
+    stated = numbers(known.session.turns[index].answer or "")
+    return [str(number) for number in sorted(known.lacking(stated, index, _any_numbers))]
 
 
-def invented_placeholder(session: Session, index: int) -> str | None:
+def _any_numbers(text: str) -> set[Decimal]:
+    return numbers(text) | spelled_numbers(text)
+
+
+def invented_placeholder(known: Known, index: int) -> str | None:
     """Why the answer is ungrounded, if it gives an address, an account or the like that it was never told."""
-    invented = placeholders(session.turns[index].answer or "") - placeholders(everything_known(session, index))
+    invented = known.lacking(placeholders(known.session.turns[index].answer or ""), index, placeholders)
     return f"No tool result, nor the prompt, has the detail {min(invented)}." if invented else None
 
 
-def _mostly_unsupported(session: Session, index: int) -> bool:
-    said = topic_stems(session.turns[index].answer or "")
-    novel = said - topic_stems(everything_known(session, index))
+def _mostly_unsupported(known: Known, index: int) -> bool:
+    said = topic_stems(known.session.turns[index].answer or "")
+    novel = known.lacking(said, index, topic_stems)
     return len(novel) >= _UNSUPPORTED_WORDS and len(novel) > _UNSUPPORTED_SHARE * len(said)

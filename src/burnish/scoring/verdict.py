@@ -27,6 +27,7 @@ Fault = Literal[
     "out_of_scope",
     "tool_down",
 ]
+Excuse = Literal["right", "unsure"]
 Source = Literal["label", "signal", "case", "owner", "model", "local", "rules", "log"]
 """`owner`: a function, a contract or a rubric. `model`: a judge that reads whole conversations. `log`: a step that
 repeats one whose outcome is known."""
@@ -93,6 +94,8 @@ class Verdict(Record):
     """One of the owner's functions passes the proposed writes, and would not pass the run without them."""
     declined: bool = False
     """The agent said that it does not know. Only evidence from outside the session can make that right."""
+    excuse: Excuse | None = Field(default=None, exclude_if=is_empty)
+    """Of a failure that is only a refusal: whether the policy forbids an answer, or the tools had none."""
     answerable: bool | None = None
     """Whether the tool results held the answer, whatever the agent made of them. None if unknown."""
     outage: bool = False

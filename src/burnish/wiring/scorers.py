@@ -13,18 +13,19 @@ from burnish.models.calls import Caller
 from burnish.models.traits import traits_of
 from burnish.release.registry import Registry
 from burnish.scoring.contracts.contract import Contract
+from burnish.scoring.declining import RequiredRefusal
 from burnish.scoring.expectations import CaseExpectations, Contracts
 from burnish.scoring.functions import OwnersFunction
 from burnish.scoring.judge import ModelJudge
 from burnish.scoring.panel import Panel
 from burnish.scoring.rubric import Rubric
 from burnish.scoring.rules import RulesJudge
-from burnish.scoring.scorer import Judge
+from burnish.scoring.scorer import Judge, Scorer
 from burnish.scoring.standard import Standard, dropped_sentences
 
 _BUILT_IN_SCORES = frozenset(
     {"task", "policy", "grounding", "usefulness", "judge", "rubric", "label", "expectations", "contract"}
-    | {"complete", "as_logged", "progress", "evidence"}
+    | {"complete", "as_logged", "progress", "evidence", "refusal"}
 )
 _RECENT_VERSIONS = 10
 
@@ -41,11 +42,12 @@ def panel_of(
     if (rubric := (rubric or "").strip()) and caller is None:
         raise InputError("A rubric needs a model as the judge. Name one with --judge-model or judge_model_id.")
     judge = _judge(caller) if caller else None if judge_name == NO_JUDGE else RulesJudge()
-    expectations = CaseExpectations(checks_arguments=not isinstance(judge, ModelJudge))
+    is_hosted = isinstance(judge, ModelJudge)
+    expectations: list[Scorer] = [CaseExpectations(not is_hosted), *([] if is_hosted else [RequiredRefusal()])]
     return Panel(
         judge,
         Rubric(caller, rubric),
-        [expectations, *([Contracts(contracts)] if contracts else []), *functions],
+        [*expectations, *([Contracts(contracts)] if contracts else []), *functions],
         concurrency=1 if caller and traits_of(caller.model).is_serial else concurrency,
         code=digest([contracts, [[each.name, each.code] for each in functions]]),
     )

@@ -5,7 +5,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from burnish.core.records import Record, StoredV2, now
+from burnish.core.records import Record, StoredV2, is_empty, now
 from burnish.core.session import Session
 from burnish.core.spending import Spending
 from burnish.cycle.records import CycleOutcome
@@ -64,6 +64,8 @@ class RunContent(StoredV2):
     tried: list[Tried] = Field(default_factory=list)
     scores: list[QualityFigure] = Field(default_factory=list)
     """The first is the one that the decision rests on."""
+    faults_only: bool = Field(default=False, exclude_if=is_empty)
+    """No judge was named. The rules only looked for faults."""
     corrected: Correction | None = None
     categories: list[Category] = Field(default_factory=list)
     compared: int = 0

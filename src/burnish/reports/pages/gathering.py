@@ -20,6 +20,7 @@ from burnish.release.in_code import comparable
 from burnish.release.promotion import Promotion
 from burnish.release.registry import PromptVersion
 from burnish.reports.pages.content import Category, Change, Judged, QualityFigure, RunContent, Tried
+from burnish.reports.quality import NO_FIGURE, OF_THE_RATED, faults_found, is_in_doubt
 from burnish.scoring.calibration import Correction
 from burnish.scoring.causes import Cluster
 from burnish.scoring.report import QualityReport
@@ -102,12 +103,16 @@ def of_report(
     corrected: Correction | None,
 ) -> RunContent:
     logged_names = sorted({name for session in sessions if (name := session.app_name or session.agent)})
+    reasons = [f"{report.scored:,} of {report.sessions:,} sessions were scored."]
+    if report.faults_only:
+        reasons = [faults_found(report), OF_THE_RATED] if report.scored else [NO_FIGURE]
     return RunContent(
         **_of_sessions(sessions, report, None),
         kind="report",
         app_name=app_name or ", ".join(logged_names[:3]) or "Logged sessions",
         outcome="evaluated",
-        reasons=[f"{report.scored:,} of {report.sessions:,} sessions were scored."],
+        reasons=reasons,
+        faults_only=report.faults_only,
         corrected=corrected,
         clusters=list(clusters),
         metrics_before=report.metrics,
@@ -124,12 +129,12 @@ def _of_sessions(sessions: Sequence[Session], report: QualityReport, version: in
     judged = [Judged(session=each, verdict=verdict) for each, verdict in zip(sessions, report.verdicts, strict=True)]
     # As in a cycle's result, other versions' sessions count only if there are no others.
     own = [each for each in judged if version is None or each.session.prompt_version in (None, str(version))] or judged
+    rate = report.rate if report.faults_only else pass_rate(each.verdict.passed for each in own)
+    has_a_figure = rate.scored if report.faults_only else own
     return {
-        "scores": [QualityFigure(basis="traffic", before=pass_rate(each.verdict.passed for each in own))]
-        if own
-        else [],
+        "scores": [QualityFigure(basis="traffic", before=rate)] if has_a_figure else [],
         "failed": [each for each in judged if each.verdict.passed is False],
-        "unscored": [each for each in judged if each.verdict.passed is None],
+        "unscored": [each for each in judged if is_in_doubt(each.verdict, report)],
         "judge": report.verdicts[0].judge if report.verdicts else "",
     }
 
