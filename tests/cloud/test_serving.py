@@ -119,6 +119,7 @@ def test_turns_on_many_loops_share_one_read(store):
 
 
 def test_a_hung_store_delays_one_turn_briefly_and_never_the_loop(store, no_cache, monkeypatch):
+    monkeypatch.setattr("burnish.agents.serving.MAX_READS_UNDER_WAY", 1)
     monkeypatch.setattr("burnish.agents.serving.WAIT_SECONDS", 0.5)
     served = ServedPrompt(store.read)
     version_of(served)

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import inspect
+import math
 import threading
 import time
 from collections.abc import Callable
@@ -34,6 +35,8 @@ WAIT_SECONDS = 1
 FIRST_WAIT_SECONDS = 30
 CANARY_STALE_SECONDS = 60
 """With no word from the store for this long, a canary gets no traffic, since it may have been rolled back."""
+MAX_READS_UNDER_WAY = 64
+"""Each has a thread. A bucket's client gives up within 3 minutes, so only reads that never end reach this."""
 
 # ADK keeps a temp: key for one turn, and never stores or logs its value.
 _TURN_KEY = "temp:burnish_prompt"
@@ -58,16 +61,15 @@ class Canary:
 
 @dataclass(frozen=True)
 class Offer:
-    """What the store said to serve, and when."""
+    """What the store said to serve."""
 
     live: Prompt
     canary: Canary | None = None
-    read_at: float = field(default_factory=time.monotonic)
 
 
 @dataclass(frozen=True)
 class _Refresh:
-    started: float = field(default_factory=time.monotonic)
+    started: float
     finished: Future[None] = field(default_factory=Future)
 
 
@@ -78,7 +80,9 @@ class ServedPrompt:
         """`read_offer` may block. It is first called for the first turn, and never on the event loop."""
         self._read_offer = read_offer
         self._offer: Offer | None = None
+        self._offer_read_at = -math.inf
         self._problem: str | None = None
+        self._reads_under_way = 0
         self._refresh: _Refresh | None = None
         # Not asyncio's lock: ADK's synchronous runner gives each request a thread and a loop of its own.
         self._lock = threading.Lock()
@@ -124,20 +128,21 @@ class ServedPrompt:
 
     async def current(self) -> Prompt:
         """The live prompt."""
-        return (await self._fresh_offer()).live
+        return (await self._fresh_offer())[0].live
 
     async def for_session(self, session_id: str, user_id: str | None = None, last_version: object = None) -> Prompt:
         """The prompt for a session's next turn. `last_version` is its previous turn's, if it has had one."""
-        offer = await self._fresh_offer()
+        offer, read_at = await self._fresh_offer()
         canary = offer.canary
-        if not canary or now() >= canary.ends_at or time.monotonic() > offer.read_at + CANARY_STALE_SECONDS:
+        if not canary or now() >= canary.ends_at or time.monotonic() > read_at + CANARY_STALE_SECONDS:
             return offer.live
         # A conversation that began on another version never joins a canary.
         may_join = last_version is None or str(last_version) == str(canary.prompt.version)
         chosen = may_join and falls_within(canary.share, canary.prompt.version, user_id, session_id)
         return canary.prompt if chosen else offer.live
 
-    async def _fresh_offer(self) -> Offer:
+    async def _fresh_offer(self) -> tuple[Offer, float]:
+        """With the time at which its read began."""
         refresh = self._shared_refresh()
         patience = refresh.started + WAIT_SECONDS - time.monotonic() if self._offer else FIRST_WAIT_SECONDS
         if patience > 0 and not refresh.finished.done():
@@ -146,33 +151,47 @@ class ServedPrompt:
         if self._offer is None:
             cause = self._problem or f"The store did not answer within {FIRST_WAIT_SECONDS} seconds."
             raise ServiceError(f"Burnish has no prompt to serve, because it has not yet read one. {cause}")
-        return self._offer
+        with self._lock:
+            return self._offer, self._offer_read_at
 
     def _shared_refresh(self) -> _Refresh:
-        """The read that is under way or still fresh, or else a new one."""
+        """The read that is still fresh, or else a new one. A read that hangs must not keep the next from starting."""
         with self._lock:
-            last = self._refresh
-            if last and (
-                not last.finished.done() or (self._offer and time.monotonic() < last.started + REFRESH_SECONDS)
-            ):
-                return last
-            refresh = _Refresh()
+            if last := self._refresh:
+                is_fresh = time.monotonic() < last.started + REFRESH_SECONDS
+                if (is_fresh and (self._offer or not last.finished.done())) or (
+                    self._reads_under_way >= MAX_READS_UNDER_WAY
+                ):
+                    return last
+            refresh = _Refresh(time.monotonic())
             # A running future cannot be cancelled, so a turn that stops waiting does not end the others' wait.
             refresh.finished.set_running_or_notify_cancel()
             threading.Thread(target=self._read, args=[refresh], name="burnish-prompt", daemon=True).start()
             self._refresh = refresh
+            self._reads_under_way += 1
             return refresh
 
     def _read(self, refresh: _Refresh) -> None:
+        offer, problem = None, None
         try:
-            self._offer, self._problem = self._read_offer(), None
+            offer = self._read_offer()
         except Exception as error:
-            if self._offer and not self._problem:
-                version, cause = self._offer.live.version, describe(error)
-                log.warning("Still serving version %d, because the store is unreadable: %s", version, cause)
-            self._problem = describe(error)
+            problem = describe(error)
         finally:
+            with self._lock:
+                self._reads_under_way -= 1
+                # A slow read may bring back what a later one has seen rolled back.
+                if refresh.started >= self._offer_read_at:
+                    self._take(offer, problem, refresh.started)
             refresh.finished.set_result(None)
+
+    def _take(self, offer: Offer | None, problem: str | None, read_at: float) -> None:
+        if offer:
+            self._offer, self._offer_read_at = offer, read_at
+        elif self._offer and not self._problem:
+            version = self._offer.live.version
+            log.warning("Still serving version %d, because the store is unreadable: %s", version, problem)
+        self._problem = problem
 
 
 def _chosen(context: ReadonlyContext) -> Prompt | None:
