@@ -58,15 +58,11 @@ def serve(config_path: str | Path = "config.json") -> "ServedPrompt":
         config = load_config(path).model_copy(update={"prompt_storage": "python_file"})
         return Project(config, path.resolve().parent).registry
 
-    def prompt(version: int) -> Prompt:
-        return Prompt(version, registry().load(version).text)
-
     def read_offer() -> Offer:
         state = registry().state()
-        if (candidate := state.canary) and candidate.canary:
-            return Offer(
-                prompt(state.live), Canary(prompt(candidate.version), candidate.canary.share, candidate.ends_at)
-            )
-        return Offer(prompt(state.live))
+        live, candidate = Prompt(state.live, registry().load(state.live).text), state.canary
+        if candidate and candidate.canary and (version := registry().readable(candidate.version)):
+            return Offer(live, Canary(Prompt(version.version, version.text), candidate.canary.share, candidate.ends_at))
+        return Offer(live)
 
     return ServedPrompt(read_offer)

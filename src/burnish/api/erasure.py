@@ -10,7 +10,7 @@ from typing import Any
 from burnish.cases.golden_set import FOLDER as GOLDEN
 from burnish.core.errors import ConflictError, InputError
 from burnish.core.records import Record
-from burnish.core.store import FolderStore, Store, load
+from burnish.core.store import FolderStore, Store, load_if_whole
 from burnish.cycle.checkpoint import Progress
 from burnish.privacy.footprint import Footprint
 from burnish.reports.pages.content import RunContent
@@ -134,7 +134,7 @@ def _remove_labels(project: Project, user_ids: set[str]) -> tuple[int, list[str]
 
 def _draw_missing_page(content: _File) -> bool:
     store, key = content.store, content.key.removesuffix(CONTENT) + PAGE
-    if store.read(key) is not None or not (run := load(store, content.key, RunContent)):
+    if store.read(key) is not None or not (run := load_if_whole(store, content.key, RunContent)):
         return False
     return store.swap(key, None, run_page(run))
 

@@ -2,13 +2,14 @@
 
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
 from burnish.cli.common import Call, command
-from burnish.core.errors import InputError
+from burnish.core.errors import DamagedRecord, InputError
 from burnish.core.progress import log
 
 if TYPE_CHECKING:
@@ -41,10 +42,10 @@ def versions(call: Call) -> None:
     from burnish.reports.layout import table
 
     registry = call.project.registry
-    history, every = registry.history(), registry.versions()
-    state = history.state
-    marks = dict.fromkeys(state.rejected, " (rejected)") | {state.live: " (live)"}
-    if state.candidate:
+    history, every = registry.surviving_history(), registry.versions()
+    state = history.state if history else None
+    marks = dict.fromkeys(state.rejected, " (rejected)") | {state.live: " (live)"} if state else {}
+    if state and state.candidate:
         marks[state.candidate.version] = " (canary)" if state.candidate.canary else " (awaits approval)"
     rows = [
         [
@@ -57,7 +58,7 @@ def versions(call: Call) -> None:
         for each in every
     ]
     text = "\n".join(table([["version", "parent", "created (UTC)", "author", "gate"], *rows]))
-    call.show({"live": state.live, "versions": every, "history": history.entries}, text)
+    call.show({"live": state and state.live, "versions": every, "history": history.entries if history else []}, text)
 
 
 @app.command()
@@ -105,7 +106,10 @@ def set_prompt(
     if from_vertex == (file is not None):
         raise InputError("Give either a file or --from-vertex.")
     project = call.project
-    text = project.read_prompt(file) if file else project.checked(_vertex(call, "--from-vertex").text(), "Vertex AI")
+    text = project.prompt_file(file).read()[0] if file else _vertex(call, "--from-vertex").text()
+    # The text is checked before it is compared with the live version, which may be what this is to replace.
+    with suppress(DamagedRecord):
+        project.checked(text, file or "Vertex AI")
     _change(call, lambda registry: registry.set(text, current_user(), reason))
 
 
@@ -162,7 +166,16 @@ def _decide(call: Call, verb: Literal["approve", "reject"], number: int | None, 
 
     project = call.project
     promoter, registry = project.promoter, project.registry
-    version = registry.get(promoter.undecided().version if number is None else number)
+    number = promoter.undecided().version if number is None else number
+    try:
+        version = registry.get(number)
+    except DamagedRecord as error:
+        if verb == "approve":
+            raise
+        promoter.reject(number, current_user(), reason)
+        data = {"version": number, "outcome": "rejected", "live": registry.state().live}
+        call.show(data, f"{error.fault} Version {number} was rejected unread.")
+        return
     evidence = evidence_of(version, registry, project.store)
     if not call.as_json:
         call.show(evidence, f"{candidate_text(evidence)}\n\n")
@@ -184,8 +197,8 @@ def _vertex(call: Call, option: str) -> "VertexPrompt":
 
 
 def _change(call: Call, change: Callable[["Registry"], "PromptVersion"]) -> None:
-
-    candidate = call.project.registry.state().candidate
+    history = call.project.registry.surviving_history()
+    candidate = history.state.candidate if history else None
     live = change(call.project.registry)
     if candidate:
         log.warning(

@@ -20,10 +20,11 @@ def status(call: Call) -> None:
 
     store, history = call.project.store, call.project.registry.history()
     state = history.state
-    live = call.project.registry.load(state.live)
+    live = call.project.registry.readable(state.live)
     lease = Leases(store).current()
     cycles = [_summary(Journal(store, cycle_id), history) for cycle_id in cycle_ids(store)[-_CYCLES_SHOWN:]]
-    lines = [f"Version {live.version} is live ({live.author}, {live.created_at:%Y-%m-%d %H:%M} UTC)."]
+    about = f"{live.author}, {live.created_at:%Y-%m-%d %H:%M} UTC" if live else "its file cannot be read"
+    lines = [f"Version {state.live} is live ({about})."]
     if paused := state.paused:
         lines.append(f"Paused by {paused.author} since {paused.at:%Y-%m-%d %H:%M} UTC. {paused.reason}".strip())
     if state.candidate:
@@ -39,7 +40,7 @@ def status(call: Call) -> None:
     rows = [[_cell(cycle.get(column)) for column in columns] for cycle in cycles]
     lines += table([columns, *rows]) if rows else ["No cycle has run."]
     role = "canary" if state.candidate and state.candidate.canary else "awaiting_approval"
-    data = {"version": live.version, "canary": None, "awaiting_approval": None} | {role: state.candidate}
+    data = {"version": state.live, "canary": None, "awaiting_approval": None} | {role: state.candidate}
     call.show(data | {"paused": state.paused, "lease": lease, "cycles": cycles}, "\n".join(lines))
 
 
@@ -49,14 +50,16 @@ def _summary(journal: "Journal", history: "History") -> dict[str, Any]:
     from burnish.release.history import FATES
 
     summary: dict[str, Any] = {"cycle_id": journal.cycle_id, "outcome": "unfinished", "records": journal.location}
-    if result := journal.read(RESULT, CycleResult):
+    if result := journal.read_if_whole(RESULT, CycleResult):
         summary |= result.model_dump(include={"outcome", "reasons", "version_after", "quality_before", "quality_after"})
         # A canary or a person may have decided since the cycle ended.
         if result.candidate_version is not None and (decision := history.decision_on(result.candidate_version)):
             summary["outcome"] = FATES[decision.action]
             if summary["outcome"] == "promoted":
                 summary["version_after"] = decision.version
-    if measured := journal.read(LIVE_MEASURE, LiveMeasure):
+    elif journal.has(RESULT):
+        summary["outcome"] = "damaged"
+    if measured := journal.read_if_whole(LIVE_MEASURE, LiveMeasure):
         summary["quality_live"] = measured.after.quality
     return summary
 

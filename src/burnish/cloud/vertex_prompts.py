@@ -9,14 +9,16 @@ import time
 from dataclasses import dataclass
 from datetime import datetime
 
+from pydantic import Field
+
 from burnish.cloud.vertex_client import VertexRefusal
 from burnish.cloud.vertex_datasets import Datasets, Head
 from burnish.core.errors import ConflictError, InputError, ServiceError
 from burnish.core.progress import log
-from burnish.core.records import Stored, now, parse
-from burnish.core.store import Store
+from burnish.core.records import Stored, digest, is_empty, now
+from burnish.core.store import Store, decode_if_whole, keep_copy, update
 from burnish.release.history import Entry
-from burnish.release.registry import Registry
+from burnish.release.registry import PromptVersion, Registry
 
 CLAIM_SECONDS: float = 120
 """Longer than the client waits for a write (90 s after a request of up to 20 s), so none under way is made again."""
@@ -31,6 +33,8 @@ class Publication(Stored):
     """How many of the history's moves the prompt is known to have caught up with."""
     claimed_at: datetime | None = None
     """When a write began that is not known to have ended."""
+    replaceable: str | None = Field(default=None, exclude_if=is_empty)
+    """A hash of text that has been kept in the store, and so may be written over."""
 
     @property
     def is_claimed(self) -> bool:
@@ -83,6 +87,12 @@ class VertexPrompt:
             else:
                 raise ServiceError("The Vertex AI prompt kept changing while Burnish tried to update it.")
 
+    def make_way(self, registry: Registry, incoming: PromptVersion) -> None:
+        if head := self._head(old := self._state()[1]):
+            registry.keep("vertex.txt", head.text.encode())
+            state = old.model_copy(update={"prompt_id": head.id, "moves": 0, "replaceable": digest(head.text)})
+            update(self._store, _STATE, Publication, lambda _: state, mend=True)
+
     def text(self) -> str:
         """What the Prompt Registry holds now."""
         head = self._head(self._state()[1])
@@ -111,7 +121,8 @@ class VertexPrompt:
             names = self._datasets.version_names(head.id)
             made = [count for count, move in enumerate(moves, 1) if _version_name(move) in names]
             published = max([published if published < len(moves) else 0, *made])
-        if not self._is_expected(head, registry, moves[max(published - 1, 0) :], incoming):
+        is_kept = state.replaceable == digest(head.text)
+        if not (is_kept or self._is_expected(head, registry, moves[max(published - 1, 0) :], incoming)):
             if self._head(state) != head:
                 # It was read before a concurrent publisher's write, and the versions after.
                 return self._survey(registry, incoming)
@@ -124,7 +135,8 @@ class VertexPrompt:
     @staticmethod
     def _is_expected(head: Head, registry: Registry, since_published: list[Entry], incoming: str | None) -> bool:
         """An older version's text is an edit too: someone restored it on purpose."""
-        return head.text == incoming or any(head.text == registry.get(move.version).text for move in since_published)
+        versions = (registry.readable(move.version) for move in since_published)
+        return head.text == incoming or any(version and head.text == version.text for version in versions)
 
     def _write(self, survey: _Survey, text: str) -> None:
         """A failure leaves the claim in place, because the request may have got through."""
@@ -160,7 +172,8 @@ class VertexPrompt:
     def _state(self) -> tuple[bytes | None, Publication]:
         """What is recorded about another location or another prompt says nothing about this one."""
         stored = self._store.read(_STATE)
-        state = None if stored is None else parse(Publication, stored, self._store.locate(_STATE))
+        if not (state := decode_if_whole(self._store, _STATE, stored, Publication)):
+            keep_copy(self._store, _STATE, stored)
         if state is None or state.location != self._location or self._given_id not in (None, state.prompt_id):
             state = Publication(location=self._location, prompt_id=self._given_id)
         return stored, state

@@ -11,6 +11,14 @@ class InputError(BurnishError):
     """A file, a setting or an argument is wrong."""
 
 
+class DamagedRecord(InputError):
+    """A record in the store cannot be read, or is gone though other records show that it was there."""
+
+    def __init__(self, fault: str, remedy: str) -> None:
+        super().__init__(f"{fault} {remedy}")
+        self.fault = fault
+
+
 class ConflictError(BurnishError):
     """Someone else changed the same state first."""
 

@@ -4,7 +4,7 @@ import difflib
 import hashlib
 import json
 from datetime import UTC, datetime
-from typing import Any, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 from pydantic import BaseModel, ConfigDict, ValidationError, field_validator, model_validator
 from pydantic_core import to_jsonable_python
@@ -22,6 +22,9 @@ class Record(BaseModel):
 
 class Stored(Record):
     """A record that is written to a file of its own, and so carries the version of its format."""
+
+    remedy: ClassVar[str] = "Restore it from a backup."
+    """For a person who is stopped by a damaged one."""
 
     format: int = 1
 

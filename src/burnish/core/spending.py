@@ -1,14 +1,17 @@
 """What has been spent on models, kept in the store."""
 
+import re
 import uuid
 from collections.abc import Iterable
 from dataclasses import dataclass
 
 from burnish.core.config import Budget
+from burnish.core.progress import log
 from burnish.core.records import Stored, now
 from burnish.core.store import Store, create
 
 _UNITS_PER_USD = 10**9
+_ENTRY = re.compile(r"[^.]*\.(-?\d+)\.(-?\d+)\.(-?\d+)\.")
 
 
 @dataclass(frozen=True)
@@ -31,13 +34,23 @@ class Ledger:
     store: Store
     folder: str
     cycle_id: str | None = None
+    spare: str | None = None
+    """A folder that gets each entry too, since nothing else would show that one has gone."""
 
     @classmethod
     def of_today(cls, store: Store) -> "Ledger":
-        return cls(store, f"spending/{now():%Y-%m-%d}")
+        folder = f"spending/{now():%Y-%m-%d}"
+        return cls(store, folder, spare=f"{folder}.spare")
+
+    @property
+    def _folders(self) -> list[str]:
+        return [self.folder, self.spare] if self.spare else [self.folder]
 
     def total(self) -> Spending:
-        amounts = (map(int, name.split(".")[1:4]) for name in self.store.names(self.folder))
+        entries = {name: _ENTRY.match(name) for folder in self._folders for name in self.store.names(folder)}
+        if strays := [name for name, entry in entries.items() if not entry]:
+            log.warning("In %s, %s names no amount, and is not counted.", self.store.locate(self.folder), strays[0])
+        amounts = (map(int, entry.groups()) for entry in entries.values() if entry)
         return sum((Spending(calls, runs, units / _UNITS_PER_USD) for calls, runs, units in amounts), Spending())
 
     def keys(self, step: str) -> Iterable[str]:
@@ -49,7 +62,9 @@ class Ledger:
 
     def add(self, step: str, spent: Spending, record: Stored | None = None) -> None:
         amounts = f"{spent.model_calls}.{spent.agent_runs}.{round(spent.usd * _UNITS_PER_USD)}"
-        create(self.store, f"{self.folder}/{step}.{amounts}.{uuid.uuid4().hex}.json", record or Stored())
+        name = f"{step}.{amounts}.{uuid.uuid4().hex}.json"
+        for folder in self._folders:
+            create(self.store, f"{folder}/{name}", record or Stored())
 
 
 def daily_cap_reached(spent_today: Spending, budget: Budget) -> str | None:

@@ -1,15 +1,20 @@
 """Where records live. Every write is a create-if-absent or a compare-and-swap."""
 
+import json
 from collections.abc import Callable
 from pathlib import Path
 from typing import Protocol, TypeVar
+from weakref import WeakValueDictionary
 
 from filelock import FileLock
 
+from burnish.core.errors import DamagedRecord, InputError
 from burnish.core.files import write_atomically
-from burnish.core.records import Model, Stored, parse
+from burnish.core.progress import log
+from burnish.core.records import FORMAT, Stored, digest, parse
 
 Kept = TypeVar("Kept", bound=Stored)
+_NAMED: "WeakValueDictionary[tuple[int, str], Store]" = WeakValueDictionary()
 
 
 class Store(Protocol):
@@ -92,23 +97,83 @@ def make_untracked_folder(folder: Path) -> None:
         (folder / ".gitignore").write_text("*\n", encoding="utf-8")
 
 
-def load(store: Store, key: str, model: type[Model]) -> Model | None:
-    data = store.read(key)
-    return None if data is None else parse(model, data, store.locate(key))
+def load(store: Store, key: str, model: type[Kept]) -> Kept | None:
+    return decode(store, key, store.read(key), model)
+
+
+def load_if_whole(store: Store, key: str, model: type[Kept]) -> Kept | None:
+    """For a record that the work can do without. A damaged one is named, and left where it is."""
+    return decode_if_whole(store, key, store.read(key), model)
+
+
+def decode(store: Store, key: str, data: bytes | None, model: type[Kept]) -> Kept | None:
+    if data is None:
+        return None
+    try:
+        record = parse(model, data, "")
+    except InputError as error:
+        if _is_newer(data):
+            raise InputError(f"{store.locate(key)}: {error}") from error
+        raise damaged(store, key, model, str(error)) from error
+    # Where every field has a default, this would pass for a record of nothing.
+    if not record.model_fields_set - {"format"}:
+        raise damaged(store, key, model, "it holds nothing")
+    return record
+
+
+def decode_if_whole(store: Store, key: str, data: bytes | None, model: type[Kept]) -> Kept | None:
+    try:
+        return decode(store, key, data, model)
+    except DamagedRecord as error:
+        go_on_without(store, error)
+        return None
+
+
+def _is_newer(data: bytes) -> bool:
+    try:
+        return bool(json.loads(data)["format"] > FORMAT)
+    except (ValueError, LookupError, TypeError, RecursionError):
+        return False
+
+
+def damaged(store: Store, key: str, model: type[Stored], cause: str = "") -> DamagedRecord:
+    """With no `cause`, the record is missing."""
+    fault = f"is damaged ({cause})" if cause else "is missing"
+    return DamagedRecord(f"{store.locate(key)} {fault}.", model.remedy)
+
+
+def go_on_without(store: Store, error: DamagedRecord, result: str = "Going on without it.") -> None:
+    """Names the record, once for each store that is open."""
+    if (id(store), error.fault) not in _NAMED:
+        _NAMED[id(store), error.fault] = store
+        log.warning("%s %s", error.fault, result)
+
+
+def keep_copy(store: Store, key: str, data: bytes | None) -> None:
+    """Beside `key`, before bytes that are held nowhere else are written over."""
+    if data is not None and store.swap(copy := f"{key}.kept-{digest(data)[:8]}", None, data):
+        log.warning("What is replaced is kept in %s.", store.locate(copy))
 
 
 def create(store: Store, key: str, record: Stored) -> bool:
     return store.swap(key, None, record.to_bytes())
 
 
-def update(store: Store, key: str, model: type[Kept], change: Callable[[Kept | None], Kept | None]) -> Kept | None:
+def update(
+    store: Store, key: str, model: type[Kept], change: Callable[[Kept | None], Kept | None], mend: bool = False
+) -> Kept | None:
     """Stores what `change` makes of a record, and asks again if another writer got there first.
 
     Returns what `change` last gave. Nothing is written if that is None, or the record as it was.
+    With `mend`, a damaged record is named and copied aside, and `change` gets None.
     """
     while True:
         seen = store.read(key)
-        found = None if seen is None else parse(model, seen, store.locate(key))
+        found = (decode_if_whole if mend else decode)(store, key, seen, model)
         wanted = change(found)
-        if wanted is None or wanted == found or store.swap(key, seen, wanted.to_bytes()):
+        if wanted is None or wanted == found:
+            return wanted
+        if found is None:
+            keep_copy(store, key, seen)
+        if store.swap(key, seen, wanted.to_bytes()):
             return wanted

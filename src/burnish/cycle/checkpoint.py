@@ -20,7 +20,7 @@ from burnish.core.config import Budget
 from burnish.core.errors import BudgetError, OutOfTime
 from burnish.core.records import StoredV2, digest
 from burnish.core.spending import Ledger, Spending, daily_cap_reached
-from burnish.core.store import load
+from burnish.core.store import load_if_whole
 from burnish.models.meter import Meter
 from burnish.telemetry.cycles import stage
 
@@ -56,7 +56,7 @@ class CheckpointMeter(Meter):
         self._step = name
         self._results: dict[str, Any] = {}
         for key in self._ledger.keys(name):
-            if progress := load(self._ledger.store, key, Progress):
+            if progress := load_if_whole(self._ledger.store, key, Progress):
                 self._results |= progress.results
         self._has_earlier_results |= bool(self._results)
         self._asked: Counter[str] = Counter()

@@ -5,11 +5,11 @@ from collections.abc import Awaitable, Callable
 from pathlib import Path
 from typing import Any, TypeVar
 
-from burnish.core.errors import ConflictError
+from burnish.core.errors import ConflictError, DamagedRecord
 from burnish.core.files import write_atomically
 from burnish.core.records import Stored, now
 from burnish.core.spending import Ledger
-from burnish.core.store import Store, create, load
+from burnish.core.store import Store, create, load, load_if_whole
 from burnish.release.history import CYCLE_AUTHOR
 from burnish.telemetry.cycles import recorded
 
@@ -35,9 +35,16 @@ class Journal:
         return f"{stage}.json" in self._store.names(self.folder)
 
     def read(self, stage: str, kind: type[StageRecord]) -> StageRecord | None:
-        if stage not in self._known and (record := load(self._store, _key(self.cycle_id, stage), kind)):
-            self._remember(stage, record)
+        try:
+            if stage not in self._known and (record := load(self._store, _key(self.cycle_id, stage), kind)):
+                self._remember(stage, record)
+        except DamagedRecord as error:
+            raise DamagedRecord(error.fault, "This cycle cannot go on, but a new one does not need it.") from error
         return self._known.get(stage)
+
+    def read_if_whole(self, stage: str, kind: type[StageRecord]) -> StageRecord | None:
+        """For looking back on a cycle."""
+        return load_if_whole(self._store, _key(self.cycle_id, stage), kind)
 
     def require(self, stage: str, kind: type[StageRecord]) -> StageRecord:
         if (record := self.read(stage, kind)) is None:
@@ -84,7 +91,7 @@ def unfinished_cycle(store: Store) -> str | None:
 def records_of(store: Store, stage: str, kind: type[StageRecord]) -> list[StageRecord]:
     """One stage's record from every cycle that reached its end."""
     journals = (Journal(store, cycle_id) for cycle_id in cycle_ids(store))
-    return [record for journal in journals if (record := journal.read(stage, kind)) and journal.has(RESULT)]
+    return [record for journal in journals if (record := journal.read_if_whole(stage, kind)) and journal.has(RESULT)]
 
 
 def _key(cycle_id: str, stage: str) -> str:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from burnish.core.errors import ServiceError, describe, missing_extra
 from burnish.core.records import Stored, digest
-from burnish.core.store import FolderStore, create, load
+from burnish.core.store import FolderStore, create, load_if_whole
 
 MODEL = "MoritzLaurer/DeBERTa-v3-base-mnli-fever-anli"
 # The judge's weights were fitted to this revision's probabilities.
@@ -21,7 +21,7 @@ class Entailment(Stored):
 def entailment(premise: str, claim: str, cache: Path | None) -> Entailment:
     store = FolderStore(cache) if cache else None
     key = f"{digest([REVISION, premise, claim])}.json"
-    if store and (cached := load(store, key, Entailment)):
+    if store and (cached := load_if_whole(store, key, Entailment)):
         return cached
     follows, _, contradicts = load_encoder()(premise, claim)
     found = Entailment(follows=follows, contradicts=contradicts)

@@ -15,7 +15,7 @@ from pydantic import PrivateAttr
 
 from burnish.core.errors import missing_extra
 from burnish.core.records import Stored, digest
-from burnish.core.store import FolderStore, create, load
+from burnish.core.store import FolderStore, create, load_if_whole
 from burnish.local.entailment import Entailment, entailment
 from burnish.models.names import LOCAL_PREFIX
 from burnish.models.traits import CLOCK_CORRECTION, Traits
@@ -131,7 +131,7 @@ class LocalLlm(BaseLlm):
         body = body | {"temperature": 0}
         store = FolderStore(self.cache) if self.cache else None
         key = f"{digest([runtime.identity, body])}.json"
-        if store and (cached := load(store, key, _Completion)):
+        if store and (cached := load_if_whole(store, key, _Completion)):
             return cached
         reply, seconds = runtime.chat(body)
         completion = _Completion(

@@ -1,5 +1,6 @@
 """The registry's append-only history, and the state that it adds up to. It is light enough for the tick to import."""
 
+import re
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from typing import Literal, get_args
@@ -8,9 +9,12 @@ from pydantic import Field
 
 from burnish.core.config import CanarySettings
 from burnish.core.records import Record, Stored, now
-from burnish.core.store import Store, load
+from burnish.core.store import Store, damaged, load
 
 HISTORY = "prompts/history.json"
+VERSIONS = "prompts/versions"
+STARTING = "prompts/starting.json"
+"""It is there while the first version is stored and the history is not yet, which would otherwise look like a loss."""
 CYCLE_AUTHOR = "burnish cycle "
 
 Move = Literal["start", "release", "approve", "set", "rollback", "reset"]
@@ -100,6 +104,12 @@ class State:
 
 
 class History(Stored):
+    remedy = (
+        "Without it nothing says which version is live or whether Burnish is paused, so nothing is released. "
+        "Restore it from a backup, or see `burnish prompt versions` and choose with "
+        "`burnish prompt rollback --version N`, `set FILE` or `reset`."
+    )
+
     entries: list[Entry] = Field(min_length=1)
 
     @property
@@ -114,10 +124,34 @@ class History(Stored):
             state = state.after(entry)
         return state
 
+    def origin(self, version: int) -> tuple[int | None, str]:
+        """A version's parent and author, for when its own file cannot say."""
+        position = next(n for n, entry in enumerate(self.entries) if entry.version == version)
+        parent = History(entries=self.entries[:position]).state.live if position else None
+        return parent, self.entries[position].author
+
     def decision_on(self, version: int) -> Entry | None:
         """The entry that settled a gated version's fate, once there is one."""
         return next((entry for entry in self.entries if entry.version == version and entry.action in FATES), None)
 
 
 def stored_history(store: Store) -> History | None:
-    return load(store, HISTORY, History)
+    """None for a store that has never had a prompt."""
+    if (history := load(store, HISTORY, History)) or not _has_had_a_history(store):
+        return history
+    # Another process may have started the store meanwhile.
+    if history := load(store, HISTORY, History):
+        return history
+    raise damaged(store, HISTORY, History)
+
+
+def stored_numbers(store: Store) -> list[int]:
+    """Of the versions that have a file, whether or not the history names them."""
+    return [int(found[1]) for name in store.names(VERSIONS) if (found := re.fullmatch(r"([0-9]+)\.json", name))]
+
+
+def _has_had_a_history(store: Store) -> bool:
+    versions = len(stored_numbers(store))
+    if versions > 1 or (versions and store.read(STARTING) is None):
+        return True
+    return any(key.endswith("/start.json") for key in store.keys("cycles"))

@@ -6,7 +6,7 @@ from pydantic import Field
 
 from burnish.core.candidate import MAIN, join, split
 from burnish.core.records import Stored
-from burnish.core.store import Store, load, update
+from burnish.core.store import Store, load_if_whole, update
 
 _KEY = "prompts/in_code.json"
 
@@ -16,12 +16,15 @@ class InCode(Stored):
 
 
 def last_seen(store: Store) -> dict[str, str]:
-    return (load(store, _KEY, InCode) or InCode()).instructions
+    return (load_if_whole(store, _KEY, InCode) or InCode()).instructions
 
 
 def note(store: Store, instructions: Mapping[str, str]) -> None:
+    def extended(old: InCode | None) -> InCode:
+        return InCode(instructions={**(old or InCode()).instructions, **instructions})
+
     if instructions:
-        update(store, _KEY, InCode, lambda old: InCode(instructions={**(old or InCode()).instructions, **instructions}))
+        update(store, _KEY, InCode, extended, mend=True)
 
 
 def comparable(store: Store, old: str, new: str) -> tuple[str, str]:

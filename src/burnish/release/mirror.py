@@ -8,7 +8,7 @@ from typing import Any
 from burnish.core.candidate import split
 from burnish.core.errors import ConflictError, InputError, describe
 from burnish.core.files import read_text, write_atomically
-from burnish.release.registry import Registry
+from burnish.release.registry import PromptVersion, Registry
 
 
 @dataclass(frozen=True)
@@ -51,10 +51,7 @@ class Mirror:
 
     def require_unedited(self, registry: Registry, incoming: str | None) -> None:
         """Text that the registry has never held is a person's work. An older version is only an older checkout."""
-        if not self.path.exists():
-            return
-        text, _ = self.read()
-        if text != incoming and all(text != self._as_read(version.text) for version in registry.versions()):
+        if self._is_edited(registry, incoming):
             raise ConflictError(
                 f"{self.path} has an edit that is not in the registry. Make it live with "
                 f"`burnish prompt set {self.path}`, test it with `burnish gate {self.path}`, or undo it."
@@ -66,6 +63,17 @@ class Mirror:
         current = (self._as_read(live.text), live.version if self.path.suffix == ".py" else 1)
         if not self.path.exists() or self.read() != current:
             self.write(live.text, live.version)
+
+    def make_way(self, registry: Registry, incoming: PromptVersion) -> None:
+        if self._is_edited(registry, incoming.text):
+            registry.keep(self.path.name, self.path.read_bytes())
+            self.write(incoming.text, incoming.version)
+
+    def _is_edited(self, registry: Registry, incoming: str | None) -> bool:
+        if not self.path.exists():
+            return False
+        text, _ = self.read()
+        return text != incoming and all(text != self._as_read(version.text) for version in registry.versions())
 
     def _as_read(self, prompt: str) -> str:
         """Reading a text file drops its byte order mark and evens out its line ends. Neither is an edit."""

@@ -164,6 +164,11 @@ class Promoter:
             return "hold", "Burnish is paused, so a person decides."
         if needs_a_person:
             return "hold", "This change may not go live unattended."
+        if lost := self.registry.unreadable_rejected():
+            return "hold", (
+                f"It could be version {lost[0]}, which was turned down and cannot be read. "
+                "Restore that file, or run `burnish recover`."
+            )
         if self.mode == "canary":
             return "canary", f"It gets {self.canary.share * 100:g}% of new sessions."
         return ("hold" if self.mode == "approve" else "release"), ""

@@ -1,24 +1,41 @@
 """Every version of the prompt, and which one is live."""
 
 import difflib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from datetime import datetime
 from typing import Protocol
 
 from pydantic import Field
 
-from burnish.core.errors import ConflictError, InputError, ServiceError
+from burnish.core.errors import ConflictError, DamagedRecord, InputError, ServiceError
+from burnish.core.progress import log
 from burnish.core.records import Stored, now
-from burnish.core.store import Store, create, load, update
+from burnish.core.store import Store, create, damaged, go_on_without, keep_copy, load, update
 from burnish.gate.record import GateSummary
-from burnish.release.history import CYCLE_AUTHOR, HISTORY, Entry, History, State
+from burnish.release.history import (
+    CYCLE_AUTHOR,
+    HISTORY,
+    STARTING,
+    VERSIONS,
+    Entry,
+    History,
+    State,
+    stored_history,
+    stored_numbers,
+)
 from burnish.release.in_code import comparable
+from burnish.release.recovery import rebuilt
 
 Listener = Callable[[Sequence[Entry]], None]
 """Is told of new entries, once they are in the history."""
+_RESTORED = "Someone else restored the history just now, so this change was not made."
 
 
 class PromptVersion(Stored):
+    remedy = (
+        "Restore it from a backup, or choose another prompt with `burnish prompt rollback --version N` or `set FILE`."
+    )
+
     version: int
     text: str
     author: str
@@ -38,6 +55,9 @@ class Copy(Protocol):
     def publish(self, registry: "Registry") -> None:
         """Catches up with the live version, but never over a person's edit. It is safe to repeat."""
 
+    def make_way(self, registry: "Registry", incoming: PromptVersion) -> None:
+        """For when damage hides whether its text is an edit. It keeps that text, and lets `incoming` replace it."""
+
 
 class Registry:
     """Versions never change. A change writes its version first, and then appends to the history by compare-and-swap."""
@@ -56,15 +76,25 @@ class Registry:
         self._listeners = listeners
 
     def history(self) -> History:
-        while (history := load(self._store, HISTORY, History)) is None:
+        while (history := stored_history(self._store)) is None:
             self.start(*self._first_prompt())
         return history
 
+    def surviving_history(self) -> History | None:
+        """None if it is lost."""
+        try:
+            return self.history()
+        except DamagedRecord as error:
+            go_on_without(self._store, error, "The history is lost.")
+            return None
+
     def start(self, text: str, number: int = 1) -> None:
         """Gives an empty store its first prompt."""
+        create(self._store, STARTING, Stored())
         create(self._store, _key(number), PromptVersion(version=number, text=text, author="first prompt"))
         start = Entry(action="start", version=number, author="burnish", reason="The agent's first prompt.")
         create(self._store, HISTORY, History(entries=[start]))
+        self._store.delete(STARTING)
 
     def state(self) -> State:
         return self.history().state
@@ -73,72 +103,120 @@ class Registry:
         return self.load(self.state().live)
 
     def versions(self) -> list[PromptVersion]:
-        return [self.load(number) for number in _numbers(self.history())]
+        """Those that can be read."""
+        return [version for number in self._known() if (version := self.readable(number))]
 
     def get(self, number: int) -> PromptVersion:
-        if number not in (known := _numbers(self.history())):
+        if number not in (known := self._known()):
             raise InputError(f"There is no version {number}. The versions are: {', '.join(map(str, known))}")
         return self.load(number)
+
+    def _known(self) -> list[int]:
+        history = self.surviving_history()
+        return _numbers(history) if history else stored_numbers(self._store)
 
     def load(self, number: int) -> PromptVersion:
         """For a number that the history gave."""
         version = load(self._store, _key(number), PromptVersion)
-        if version is None:
-            raise InputError(f"{self._store.locate(_key(number))}: this version's file is missing.")
+        if version is None or version.version != number:
+            raise damaged(self._store, _key(number), PromptVersion, "it holds another version" if version else "")
         return version
+
+    def readable(self, number: int) -> PromptVersion | None:
+        """As `load`, for a version that the work can do without."""
+        try:
+            return self.load(number)
+        except DamagedRecord as error:
+            go_on_without(self._store, error)
+            return None
 
     def last_written(self) -> PromptVersion:
         """The live version or, if a cycle wrote it, the one by a person that it comes from."""
-        version = self.live()
-        while version.parent is not None and version.author.startswith(CYCLE_AUTHOR):
-            version = self.load(version.parent)
-        return version
+        return self.load(self._last_written(self.history()))
+
+    def _last_written(self, history: History) -> int:
+        by_people = (number for number, author in self._lineage(history) if not author.startswith(CYCLE_AUTHOR))
+        return next(by_people, history.entries[0].version)
 
     def rejected(self, text: str) -> bool:
         """Whether this prompt, whitespace aside, was rolled back or rejected."""
-        return any(self.load(number).text.split() == text.split() for number in self.state().rejected)
+        versions = map(self.readable, self.state().rejected)
+        return any(version and version.text.split() == text.split() for version in versions)
+
+    def unreadable_rejected(self) -> list[int]:
+        """Any candidate could be one of these, until a person gives them up."""
+        lost = (number for number in sorted(self.state().rejected) if not self.readable(number))
+        return [number for number in lost if self._store.read(_given_up(number)) is None]
+
+    def give_up_rejected(self) -> list[str]:
+        """Returns what is lost by it."""
+        numbers = self.unreadable_rejected()
+        for number in numbers:
+            create(self._store, _given_up(number), Stored())
+        return [f"Version {number} was turned down and cannot be read, so it may come back." for number in numbers]
 
     def set(self, text: str, author: str, reason: str = "") -> PromptVersion:
-        history = self.history()
-        self.require_unedited_copies(text)
-        live = self.load(history.state.live)
-        number = live.version if text == live.text else self.add(text, history, author, None)
-        return self._move(live.version, Entry(action="set", version=number, author=author, reason=reason))
+        if not (history := self.surviving_history()):
+            chosen = self._version_with(text, author)
+            return self._recover(chosen, Entry(action="set", version=chosen.version, author=author, reason=reason))
+        self._require_way(history, text)
+        number, live = history.state.live, self.readable(history.state.live)
+        # The same text again is how a person replaces a lost prompt of theirs as the standard.
+        if not (live and text == live.text and self.readable(self._last_written(history))):
+            number = self.add(text, history, author, None)
+        return self._move(history.state.live, Entry(action="set", version=number, author=author, reason=reason))
+
+    def _version_with(self, text: str, author: str) -> PromptVersion:
+        """The newest that has this text, or else a new one with no parent."""
+        while not (same := [version for version in self.versions() if version.text == text]):
+            number = max(stored_numbers(self._store), default=0) + 1
+            create(self._store, _key(number), PromptVersion(version=number, text=text, author=author))
+        return same[-1]
 
     def rollback(self, author: str, number: int | None = None, reason: str = "") -> PromptVersion:
         """With no `number`, it undoes the newest change that users have met: a canary, or else the live version."""
+        if number is not None and not self.surviving_history():
+            move = Entry(action="rollback", version=number, author=author, reason=reason)
+            return self._recover(self.get(number), move)
         history = self.history()
-        state, live = history.state, self.load(history.state.live)
+        state = history.state
         if number is None and state.candidate and state.candidate.canary:
             ending = Entry(action="reject", version=state.candidate.version, author=author, reason=reason)
-            if self.append(lambda found: [ending] if found.state.candidate == state.candidate else []):
-                return live
-            raise ConflictError("The canary ended just now, so nothing was rolled back. See: burnish status")
-        if (number := live.parent if number is None else number) is None:
-            raise InputError(f"Version {live.version} is the first prompt. There is nothing to roll back to.")
-        self.require_unedited_copies(self.get(number).text)
-        if all(move.version != number for move in history.moves):
-            raise InputError(f"Version {number} has never been live, so there is no going back to it.")
-        undone, version = [], live
-        while version.version > number and version.parent is not None:
-            undone.append(version.version)
-            version = self.load(version.parent)
+            if not self.append(lambda found: [ending] if found.state.candidate == state.candidate else []):
+                raise ConflictError("The canary ended just now, so nothing was rolled back. See: burnish status")
+            try:
+                return self.load(state.live)
+            except DamagedRecord as error:
+                raise DamagedRecord(f"The canary has ended, but {error.fault}", "Roll back once more.") from error
+        lineage = [each for each, _ in self._lineage(history)]
+        if number is None and len(lineage) == 1:
+            raise InputError(f"Version {state.live} is the first prompt. There is nothing to roll back to.")
+        chosen = self.get(lineage[1] if number is None else number)
+        self._require_way(history, chosen.text)
+        if all(move.version != chosen.version for move in history.moves):
+            raise InputError(f"Version {chosen.version} has never been live, so there is no going back to it.")
+        undone = [each for each in lineage if each > chosen.version]
         return self._move(
-            live.version, Entry(action="rollback", version=number, author=author, reason=reason, undone=undone)
+            state.live, Entry(action="rollback", version=chosen.version, author=author, reason=reason, undone=undone)
         )
 
     def reset(self, author: str, reason: str = "") -> PromptVersion:
-        history = self.history()
-        first = self.load(history.entries[0].version)
-        self.require_unedited_copies(first.text)
-        return self._move(
-            history.state.live, Entry(action="reset", version=first.version, author=author, reason=reason)
-        )
+        history = self.surviving_history()
+        first = self.load(history.entries[0].version if history else min(self._known(), default=1))
+        move = Entry(action="reset", version=first.version, author=author, reason=reason)
+        if not history:
+            return self._recover(first, move)
+        self._require_way(history, first.text)
+        return self._move(history.state.live, move)
 
     def require_unedited_copies(self, incoming: str | None = None) -> None:
         """`incoming` is text that is about to go live. A copy that already holds it is not in the way."""
         for copy in self.copies:
             copy.require_unedited(self, incoming)
+
+    def keep(self, name: str, data: bytes) -> None:
+        """What a copy holds, before it makes way."""
+        keep_copy(self._store, f"prompts/{name}", data)
 
     def sync_copies(self) -> PromptVersion:
         """Brings every copy up to the live version, and returns that version."""
@@ -170,24 +248,53 @@ class Registry:
 
     def add(self, text: str, history: History, author: str, gate: GateSummary | None) -> int:
         """Writes a child of the live version. It means nothing until the history names it."""
-        parent, taken = self.load(history.state.live), _numbers(history)
-        number = taken[-1]
+        live, number = history.state.live, _numbers(history)[-1]
+        parent = self.readable(live)
         while True:
             number += 1
-            changes = self.changes(parent, text, number)
-            version = PromptVersion(
-                version=number, text=text, author=author, parent=parent.version, diff=changes, gate=gate
-            )
+            changes = self.changes(parent, text, number) if parent else ""
+            version = PromptVersion(version=number, text=text, author=author, parent=live, diff=changes, gate=gate)
             if create(self._store, _key(number), version):
                 return number
             # An earlier try may have written this version, and stopped before it reached the history.
-            left = self.load(number)
-            if (left.text, left.parent, left.gate) == (text, parent.version, gate) and (gate or left.author == author):
+            left = self.readable(number)
+            if left and (left.text, left.parent, left.gate) == (text, live, gate) and (gate or left.author == author):
                 return number
 
     def changes(self, old: PromptVersion, text: str, number: int) -> str:
         """The diff from one version to the text of another."""
         return diff(*comparable(self._store, old.text, text), f"version {old.version}", f"version {number}")
+
+    def _lineage(self, history: History) -> Iterator[tuple[int, str]]:
+        """The live version and those that it comes from, each with its author."""
+        number: int | None = history.state.live
+        while number is not None:
+            version = self.readable(number)
+            parent, author = (version.parent, version.author) if version else history.origin(number)
+            yield number, author
+            number = parent
+
+    def _require_way(self, history: History, incoming: str) -> None:
+        if self.readable(history.state.live):
+            self.require_unedited_copies(incoming)
+
+    def _recover(self, chosen: PromptVersion, move: Entry) -> PromptVersion:
+        """A person's choice of version starts a new history."""
+        seen = self._store.read(HISTORY)
+        if self.surviving_history():
+            raise ConflictError(_RESTORED)
+        versions = self.versions()
+        parents = dict.fromkeys(stored_numbers(self._store)) | {each.version: each.parent for each in versions}
+        history = rebuilt(parents, (each.version for each in versions if not each.gate), move)
+        for copy in self.copies:
+            copy.make_way(self, chosen)
+        keep_copy(self._store, HISTORY, seen)
+        if not self._store.swap(HISTORY, seen, history.to_bytes()):
+            raise ConflictError(_RESTORED)
+        log.warning("The history was rebuilt from the versions. Burnish is paused until `burnish resume`.")
+        for listener in self._listeners:
+            listener(history.entries[-2:])
+        return self.sync_copies()
 
     def _move(self, seen_live: int, move: Entry) -> PromptVersion:
         """A person's change. It ends a candidate, which was tested against what they have now overruled."""
@@ -205,6 +312,8 @@ class Registry:
                 )
             return entries
 
+        for copy in () if self.readable(seen_live) else self.copies:
+            copy.make_way(self, self.load(move.version))
         self.append(decide)
         return self.sync_copies()
 
@@ -214,7 +323,11 @@ def _numbers(history: History) -> list[int]:
 
 
 def _key(number: int) -> str:
-    return f"prompts/versions/{number:06}.json"
+    return f"{VERSIONS}/{number:06}.json"
+
+
+def _given_up(number: int) -> str:
+    return f"{_key(number)}.given-up"
 
 
 def diff(old: str, new: str, old_name: str, new_name: str) -> str:

@@ -91,9 +91,11 @@ def standard_of(policy: str | None, registry: Registry, in_code: Mapping[str, st
     state, written = history.state, whole(registry.last_written().text, in_code)
     serving = [state.live, *([state.candidate.version] if state.candidate and state.candidate.canary else [])]
     recent = {*serving, *sorted({entry.version for entry in history.entries})[-_RECENT_VERSIONS:]}
-    texts = {number: whole(registry.load(number).text, in_code) for number in recent}
+    texts = {each.version: whole(each.text, in_code) for each in map(registry.readable, recent) if each}
     # Otherwise a repair would break the very rule that it repaired.
-    repaired = [sentence for number in serving for sentence in dropped_sentences(written, texts[number])]
+    repaired = [
+        sentence for number in serving if number in texts for sentence in dropped_sentences(written, texts[number])
+    ]
     prompts = {part for text in (written, *texts.values()) for part in split(text).values()}
     return Standard(policy or written, policy is not None, sorted(prompts)).without(repaired)
 

@@ -4,7 +4,7 @@ from datetime import datetime, timedelta
 
 from burnish.cloud.unattended.deployment import Deployment
 from burnish.core.records import Stored, now
-from burnish.core.store import Store, load, update
+from burnish.core.store import Store, load_if_whole, update
 from burnish.cycle.journal import LIVE_MEASURE
 from burnish.release.history import FATES, Entry, Fate, stored_history
 
@@ -27,7 +27,7 @@ class CandidateEnding(Stored):
 
 
 def set_awaited(store: Store, awaited: Awaited) -> None:
-    update(store, _KEY, Awaited, lambda _: awaited)
+    update(store, _KEY, Awaited, lambda _: awaited, mend=True)
 
 
 def awaited_measure(deployment: Deployment) -> Awaited | None:
@@ -51,6 +51,6 @@ def unrecorded_ending(deployment: Deployment) -> tuple[str, CandidateEnding] | N
 
 
 def _read(store: Store) -> tuple[Awaited | None, Entry | None]:
-    if not (awaited := load(store, _KEY, Awaited)) or not (history := stored_history(store)):
+    if not (awaited := load_if_whole(store, _KEY, Awaited)) or not (history := stored_history(store)):
         return None, None
     return awaited, history.decision_on(awaited.version)

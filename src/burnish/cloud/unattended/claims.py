@@ -6,8 +6,8 @@ from contextlib import contextmanager
 from datetime import datetime, timedelta
 
 from burnish.core.errors import BurnishError
-from burnish.core.records import Stored, now, parse
-from burnish.core.store import Store
+from burnish.core.records import Stored, now
+from burnish.core.store import Store, decode_if_whole, keep_copy
 
 
 class BusyError(BurnishError):
@@ -24,7 +24,9 @@ def claimed(store: Store, key: str, seconds: float, leaves_a_record: bool = True
     """The claim lapses after `seconds`, so the work must stop by then."""
     seen = store.read(key)
     ours = _Claim(holder=uuid.uuid4().hex, expires_at=now() + timedelta(seconds=seconds))
-    is_free = seen is None or parse(_Claim, seen, store.locate(key)).expires_at <= now()
+    if not (theirs := decode_if_whole(store, key, seen, _Claim)):
+        keep_copy(store, key, seen)
+    is_free = not theirs or theirs.expires_at <= now()
     if not (is_free and store.swap(key, seen, ours.to_bytes())):
         raise BusyError(f"Another instance holds {store.locate(key)}.")
     succeeded = False

@@ -133,7 +133,7 @@ def _sample(deployment: Deployment, journal: Journal, lease: Lease) -> Sessions:
             journal.write("tools", tools)
     keys = dict(zip(map(_name, sessions), map(deployment.warehouse.key_of, logged), strict=True))
     # Not written once, because an earlier try may have drawn other sessions and died before it stored them.
-    update(deployment.store, _keys_file(journal), _SessionKeys, lambda _: _SessionKeys(keys=keys))
+    update(deployment.store, _keys_file(journal), _SessionKeys, lambda _: _SessionKeys(keys=keys), mend=True)
     log.info("Cycle %s takes %d sessions.", journal.cycle_id, len(sessions))
     return Sessions(sessions=sessions)
 

@@ -11,7 +11,7 @@ from pydantic import Field
 from burnish.core.config import MAX_TRAFFIC
 from burnish.core.errors import ConflictError, ServiceError
 from burnish.core.records import Authored, Stored, now
-from burnish.core.store import Store, load, update
+from burnish.core.store import Store, load_if_whole, update
 from burnish.cycle.journal import new_cycle_id
 
 MAX_ATTEMPTS = 3
@@ -70,7 +70,7 @@ class Leases:
         self._store = store
 
     def current(self) -> Lease | None:
-        return load(self._store, _KEY, Lease)
+        return load_if_whole(self._store, _KEY, Lease)
 
     def running(self, cycle_id: str) -> Lease | None:
         lease = self.current()
@@ -144,7 +144,7 @@ class Leases:
                 self.end(lease.cycle_id, None, "finished")
 
     def _change(self, decide: Callable[[Lease | None], Lease | None]) -> Lease | None:
-        return update(self._store, _KEY, Lease, decide)
+        return update(self._store, _KEY, Lease, decide, mend=True)
 
 
 def _extended(lease: Lease) -> Lease:

@@ -95,9 +95,9 @@ def of_project(project: Project) -> HistoryContent:
     cycles = []
     for cycle_id in cycle_ids(project.store)[-MAX_CYCLES:]:
         journal = Journal(project.store, cycle_id)
-        if result := journal.read(RESULT, CycleResult):
+        if result := journal.read_if_whole(RESULT, CycleResult):
             cycles.append(result)
-            found = _readings(result, journal.read(LIVE_MEASURE, LiveMeasure))
+            found = _readings(result, journal.read_if_whole(LIVE_MEASURE, LiveMeasure))
             readings |= {number: reading for number, reading in found.items() if reading.quality is not None}
 
     def reached(cycle: CycleResult) -> int | None:
