@@ -11,10 +11,14 @@ from collections import Counter
 from pathlib import Path
 from typing import Any
 
+from burnish.core.session import Session, Turn
 from burnish.privacy import Redactor
 from burnish.privacy.redactor import private_values
 
-HOSTILE = ("1 ", "a@", "eyJ", "password:", "-----BEGIN PRIVATE KEY-----", "DE12 ", "01 23 45 67 8 ")
+HOSTILE = (
+    *("e", "7", "1 ", "a@", "eyJ", "password:", "-----BEGIN PRIVATE KEY-----", "DE12 ", "01 23 45 67 8 "),
+    *("Maria ", "Aa-", "12 Elm Street, ", "1 Aa ", "born ", "my password is ", "my name is ", "我叫王小明", "市"),
+)
 
 
 def read(folder: Path) -> dict[str, list[Any]]:
@@ -37,8 +41,14 @@ def seconds_to_redact(records: list[Any]) -> float:
     return time.process_time() - started
 
 
+def conversation(turns: int) -> Session:
+    """Each turn brings another address, so what is known grows with the session."""
+    said = (f"Send order {turns}-{n} to Maria Kowalski, {n + 1} Elm Street, {n}@example.com" for n in range(turns))
+    return Session(session_id="long", turns=[Turn(user=text, answer=f"Done: {text}") for text in said])
+
+
 def main(folder: Path) -> None:
-    seconds_to_redact(["The first long word loads_the_patterns_of_secrets."])
+    seconds_to_redact(["The first long word loads_the_patterns_of_secrets, and 1 Elm Road the lists."])
     for name, records in read(folder).items():
         megabytes, seconds = len(json.dumps(records)) / 1e6, seconds_to_redact(records)
         found = private_values(records)
@@ -49,6 +59,8 @@ def main(folder: Path) -> None:
     for unit in HOSTILE:
         small, large = (seconds_to_redact([unit * (size // len(unit))]) for size in (20_000, 200_000))
         print(f"{unit!r} repeated: 20 kB in {small:.2f} s, 200 kB in {large:.2f} s")
+    short, long = (seconds_to_redact([conversation(turns)]) for turns in (300, 3000))
+    print(f"One session: 300 turns in {short:.2f} s, 3,000 in {long:.2f} s")
 
 
 if __name__ == "__main__":

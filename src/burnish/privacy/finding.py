@@ -45,15 +45,19 @@ def repeats(text: str, known: Mapping[str, Detail]) -> Iterator[Detail]:
 
 
 def without_overlaps(text: str, details: Iterable[Detail]) -> tuple[Detail, ...]:
-    """The first and longest wins, and then the one listed first. A placeholder is never part of a value."""
-    kept: list[Detail] = []
-    end = 0
+    """The first and longest wins, and then the one listed first."""
+    return in_turn(text, sorted(details, key=lambda detail: (detail.start, -detail.end)))
+
+
+def in_turn(text: str, details: Iterable[Detail]) -> tuple[Detail, ...]:
+    """In order. Of two that overlap, the one listed first wins. A placeholder is never part of a value."""
+    kept = []
     taken = {position for match in PLACEHOLDER.finditer(text) for position in range(*match.span())}
-    for detail in sorted(details, key=lambda detail: (detail.start, -detail.end)):
-        if detail.start >= end and (not taken or taken.isdisjoint(range(detail.start, detail.end))):
+    for detail in details:
+        if taken.isdisjoint(span := range(detail.start, detail.end)):
+            taken.update(span)
             kept.append(detail)
-            end = detail.end
-    return tuple(kept)
+    return tuple(sorted(kept))
 
 
 def _emails(text: str) -> Iterator[Detail]:

@@ -3,7 +3,9 @@
 import re
 from collections.abc import Iterator
 from functools import lru_cache
+from itertools import takewhile
 
+from burnish.privacy.lexicon import FUNCTION_WORDS
 from burnish.privacy.numbers import DIGITS, digits, labelled_number, numbers_in
 from burnish.privacy.placeholder import PLACEHOLDER, Detail, Kind
 
@@ -51,6 +53,22 @@ _NOT_A_VALUE = re.compile(
     r"|yes|no|(?:en|dis)abled|hidden|\W?redacted\W?|changed|updated|locked|password"
     r"|[<{$].*[>}]|https?://.*|\d+[+-](?:\d+|[a-z]+)?"
 )
+_TOLD = re.compile(
+    r"(?i)\b(?:(?:(?:my|our|his|her|the|your) (?:\w{1,12} ){0,2}?|^)pass(?:word|phrase|code)"
+    r"(?: (?:for|on|to|of)(?: \S{1,40}){1,3}?)?(?: is| was|['’]s)(?: now| still| just)?:?"
+    r"|(?:set|change|changed|reset|update) (?:my|the) password to"
+    r"|(?:with|using|and) password(?= \w+[.,!?]| \w+$)|my password:"
+    r"|(?:mein|das) passwort (?:ist|lautet)|mot de passe est|contraseña es|senha é|password è|wachtwoord is|пароль:?)"
+    r" (?P<value>[^\W_][\w-]{3,63}+(?: [^\W_]{1,64}+){0,3})(?![@/'’]|\.\w)"
+)
+# What is said about a password, and is not one.
+_STATE = re.compile(
+    r"(?i)\w+(?:ed|ing|ly|[ai]ble)|(?:in)?(?:correct|valid|secure|active)|wrong|right|weak|strong|long|short|good|fine"
+    r"|safe|unsafe|same|different|blank|empty|lost|gone|stolen|forgotten|broken|known|unknown|shown|sent|temporary|case"
+    r"|private|secret|confidential|unique|simple|easy|hard|never|always|still|very|too|only|something|another|ready|due"
+    r"|mandatory|necessary|important|sensitive|one|out|over|under|new|old|reset|recovery|protection|change|manager"
+    r"|six|eight|ten|twelve|falsch|abgelaufen|ungültig|incorrect[ae]|incorreta|inválida|expiré|errata|sbagliata|onjuist|verlopen|неверный"
+)
 _CLOSING = ".,;:?)]}*"
 _PROSE_WORDS = 6
 # A longer word is judged by its start, so that the work for each label is bounded.
@@ -73,6 +91,16 @@ def labelled(text: str) -> Iterator[Detail]:
                 yield detail
 
 
+def told_passwords(text: str) -> Iterator[Detail]:
+    """Those that are plain words, which only the sentence gives away: "my password is swordfish"."""
+    for told in _TOLD.finditer(text):
+        said = list(takewhile(lambda word: word.lower() not in FUNCTION_WORDS, told["value"].split()))
+        value = " ".join(said)
+        is_phrase = len(said) > 3 and value.islower() and not any(map(_STATE.fullmatch, said[1:]))
+        if said and not _NOT_A_VALUE.fullmatch(value) and (is_phrase or not _STATE.fullmatch(said[0])):
+            yield Detail(told.start("value"), told.start("value") + len(value), "SECRET", value)
+
+
 def keyed(key: str, value: str) -> Detail | None:
     """The value under a JSON key, if the key says that it is private."""
     label = _label_in_key(key)
@@ -88,8 +116,12 @@ def keyed(key: str, value: str) -> Detail | None:
 
 @lru_cache(maxsize=4096)
 def _label_in_key(key: str) -> re.Match[str] | None:
-    key = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", key[-60:]).lower()
+    key = snake_case(key)
     return None if _ABOUT_A_PASSWORD.fullmatch(key) else _KEY.search(key)
+
+
+def snake_case(key: str) -> str:
+    return re.sub(r"(?<=[a-z])(?=[A-Z])", "_", key[-60:]).lower()
 
 
 def _name(match: re.Match[str]) -> str:

@@ -2,13 +2,13 @@
 
 import re
 from string import ascii_uppercase
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, get_args
 
 from burnish.core.records import canonical_json
 
-Kind = Literal["EMAIL", "PHONE", "CARD", "ACCOUNT", "SECRET", "USER"]
+Kind = Literal["EMAIL", "PHONE", "CARD", "ACCOUNT", "SECRET", "USER", "NAME", "ADDRESS", "BIRTHDATE"]
 _LETTERS = 8
-PLACEHOLDER = re.compile(rf"\[(?:EMAIL|PHONE|CARD|ACCOUNT|SECRET|USER)_[A-Z]{{{_LETTERS}}}\]")
+PLACEHOLDER = re.compile(rf"\[(?:{'|'.join(get_args(Kind))})_[A-Z]{{{_LETTERS}}}\]")
 # A model that passes a placeholder to a tool often drops its brackets.
 _LOOSE = re.compile(rf"(?<![A-Z]){PLACEHOLDER.pattern[2:-2]}(?![A-Z])")
 
@@ -21,6 +21,11 @@ class Detail(NamedTuple):
     kind: Kind
     value: str
     """The same however the text spells it."""
+    is_guess: bool = False
+    """It stays where a tool has the same words for a town or a product."""
+
+    def shifted(self, by: int) -> "Detail":
+        return self._replace(start=self.start + by, end=self.end + by)
 
 
 def placeholder(kind: Kind, code: bytes) -> str:

@@ -2,19 +2,25 @@
 
 import hashlib
 import hmac
+import re
 import secrets
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import cache, lru_cache
+from itertools import pairwise
 from typing import Any
 
+import regex
 from pydantic import BaseModel, Field
 
 from burnish.core.records import Stored
-from burnish.core.session import Session
+from burnish.core.session import Attachment, Session
 from burnish.core.store import Store, create, load
-from burnish.privacy.finding import SHORTEST_REPEAT, find, repeats, without_overlaps
+from burnish.privacy.addresses import address_of
+from burnish.privacy.finding import SHORTEST_REPEAT, find, in_turn, repeats, without_overlaps
 from burnish.privacy.labels import keyed
+from burnish.privacy.names import name_of
+from burnish.privacy.people import answered, is_thing, key_in_context, personal, repeated_details
 from burnish.privacy.placeholder import PLACEHOLDER, Detail, Kind, placeholder
 
 _KEY_FILE = "privacy/key.json"
@@ -22,6 +28,20 @@ _KEY_FILE = "privacy/key.json"
 _VAGUE_KEYS = frozenset({"number", "id", "value", "home", "work", "primary"})
 # Replacing one value can uncover another that touched it.
 _MAX_PASSES = 4
+_KINDS: dict[str, Kind] = {"name": "NAME", "address": "ADDRESS", "born": "BIRTHDATE"}
+_PERSONAL = frozenset(_KINDS.values())
+_PERSONAL_PLACEHOLDER = re.compile(rf"(?=\[(?:{'|'.join(_KINDS.values())})_){PLACEHOLDER.pattern}")
+# Whether its town is replaced depends on the rest of the session.
+_WHOLE_ADDRESS = regex.compile(r"\[ADDRESS_\w+\](?:[\s,]{1,5}(?:\[ADDRESS_\w+\]|\p{Lu}\w+))*")
+# The owner wrote these, and a step cannot be run again without them. No person is looked for in them.
+_SCHEMA, _OWN_NAME = "(schema)", "(own) id"
+_FIELD_KEYS = {"tools": _SCHEMA} | dict.fromkeys(
+    (
+        *("name", "agent", "author", "app_name", "agent_id", "model", "prompt_version", "session_id", "category"),
+        *("expected_tool", "required_tools", "forbidden_tools", "tool_order"),
+    ),
+    _OWN_NAME,
+)
 _HOLDS_TEXT = (str, list, dict, BaseModel)
 
 
@@ -32,6 +52,8 @@ class _Key(Stored):
 @dataclass(frozen=True)
 class Redactor:
     key: bytes | None = field(default=None, repr=False)
+    finds_people: bool = True
+    """Without it, names, addresses, dates of birth and plain passwords stay, as they did in format 1."""
 
     @classmethod
     def of(cls, store: Store) -> "Redactor":
@@ -46,10 +68,12 @@ class Redactor:
     def value(self, value: Any) -> Any:
         """A text, a JSON value or a record. What is private in one part of it is replaced in every part."""
         for _ in range(_MAX_PASSES):
-            known = private_values(value)
-            if not known:
+            survey = _Survey(value, self.finds_people)
+            if not survey.known and not survey.shown:
                 break
-            value = self._replace(value, known)
+            value, before = self._replace(value, survey), value
+            if value == before:
+                break
         return value
 
     def session(self, session: Session) -> Session:
@@ -62,14 +86,33 @@ class Redactor:
         """The pseudonym of a user."""
         if not user_id or (user_id.startswith("[USER_") and PLACEHOLDER.fullmatch(user_id)):
             return user_id or None
-        return self._placeholder("USER", self.text(user_id.strip()))
+        # Erasure finds a user by it, so it must never change.
+        return self._placeholder("USER", Redactor(self.key, finds_people=False).text(user_id.strip()))
 
-    def _replace(self, value: Any, known: dict[str, Detail]) -> Any:
+    def _replace(self, value: Any, survey: "_Survey") -> Any:
+        known = survey.known
         repeatable = {text: detail for text, detail in known.items() if len(text) >= SHORTEST_REPEAT}
+        people = {text for text, detail in known.items() if detail.kind in _PERSONAL and text not in survey.towns}
 
+        @cache
+        def is_known(text: str) -> bool:
+            # A live tool may give in full what the case has as a placeholder. With no key, too many values fit one.
+            kind = _KINDS[text.partition(":")[0]]
+            return text in people or bool(self.key and survey.shown and self._placeholder(kind, text) in survey.shown)
+
+        @cache
         def replace(key: str, text: str) -> str:
-            details = without_overlaps(text, [*_details(key, text), *repeats(text, repeatable)])
-            return _spliced(text, details, lambda found: self._placeholder(known[found.value].kind, found.value))
+            details = list(without_overlaps(text, [*_details(key, text), *repeats(text, repeatable)]))
+            if self.finds_people and key != _SCHEMA:
+                found = [detail for detail in personal(key, text) if detail.value in known]
+                again = repeated_details(text, people, is_known, is_thing(key, text)) if people or survey.shown else ()
+                # A line of an address ends where a tool's data says that it does.
+                details += sorted([*again, *found], key=lambda detail: detail.kind == "NAME")
+            return _spliced(
+                text,
+                in_turn(text, details),
+                lambda detail: self._placeholder(known.get(detail.value, detail).kind, detail.value),
+            )
 
         return _map_texts(value, replace)
 
@@ -82,9 +125,9 @@ class Redactor:
 
 
 @lru_cache(maxsize=2**14)
-def masked(text: str) -> str:
+def masked(text: str, finds_people: bool = True) -> str:
     """The same for a text and its redacted form, whatever the values and the key."""
-    return PLACEHOLDER.sub(" redacted ", Redactor().text(text))
+    return PLACEHOLDER.sub(" redacted ", _WHOLE_ADDRESS.sub(" redacted ", Redactor(None, finds_people).text(text)))
 
 
 def _details(key: str, text: str) -> tuple[Detail, ...]:
@@ -95,16 +138,38 @@ def _details(key: str, text: str) -> tuple[Detail, ...]:
     return find(text)
 
 
+class _Survey:
+    """What is private anywhere in a value."""
+
+    def __init__(self, value: Any, finds_people: bool) -> None:
+        self.known: dict[str, Detail] = {}
+        self.shown: set[str] = set()
+        """The placeholders that it already has for names, addresses and dates of birth."""
+        guesses: dict[str, Detail] = {}
+        things: set[str] = set()
+
+        @cache
+        def collect(key: str, text: str) -> str:
+            details = _details(key, text)
+            if finds_people and key != _SCHEMA:
+                details = in_turn(text, [*details, *personal(key, text)])
+                self.shown.update(_PERSONAL_PLACEHOLDER.findall(text))
+                if is_thing(key, text):
+                    things.update([address_of(text), *map(name_of, text.split())])
+            for detail in details:
+                (guesses if detail.is_guess else self.known).setdefault(detail.value, detail)
+            return text
+
+        _map_texts(value, collect)
+        for earlier, turn in pairwise(value.turns) if finds_people and isinstance(value, Session) else ():
+            self.known.update((detail.value, detail) for detail in answered(earlier.answer or "", turn.user))
+        self.towns = {text for text, each in guesses.items() if each.kind == "ADDRESS" and text not in self.known}
+        """Private only as part of an address."""
+        self.known |= {text: detail for text, detail in guesses.items() if text not in things}
+
+
 def private_values(value: Any) -> dict[str, Detail]:
-    known: dict[str, Detail] = {}
-
-    def collect(key: str, text: str) -> str:
-        for detail in _details(key, text):
-            known.setdefault(detail.value, detail)
-        return text
-
-    _map_texts(value, collect)
-    return known
+    return _Survey(value, finds_people=True).known
 
 
 def _map_texts(value: Any, change: Callable[[str, str], str], key: str = "") -> Any:
@@ -113,7 +178,9 @@ def _map_texts(value: Any, change: Callable[[str, str], str], key: str = "") -> 
         return change(key, value)
     if isinstance(value, dict):
         return {
-            _map_texts(name, change): _map_texts(item, change, f"{key} {name}" if name in _VAGUE_KEYS else str(name))
+            _map_texts(name, change, "" if " " in str(name) else _OWN_NAME): _map_texts(
+                item, change, _key_of(str(name), key, value)
+            )
             for name, item in value.items()
         }
     if isinstance(value, list | tuple):
@@ -121,11 +188,20 @@ def _map_texts(value: Any, change: Callable[[str, str], str], key: str = "") -> 
     if isinstance(value, BaseModel):
         # A record's own numbers are counts and times.
         fields = {name: item for name, item in value if isinstance(item, _HOLDS_TEXT) or name == "result"}
-        return value.model_copy(update={name: _map_texts(item, change) for name, item in fields.items()})
+        if isinstance(value, Attachment):
+            fields.pop("data", None)
+        changed = {name: _map_texts(item, change, _FIELD_KEYS.get(name, "")) for name, item in fields.items()}
+        return value.model_copy(update=changed)
     if isinstance(value, int | float) and 100 <= value < 1e34 and value == int(value):
         written = str(int(value))
-        return changed if (changed := change(key, written)) != written else value
+        return text if (text := change(key, written)) != written else value
     return value
+
+
+def _key_of(name: str, above: str, record: dict[Any, Any]) -> str:
+    if above == _SCHEMA:
+        return above
+    return f"{above} {name}" if name in _VAGUE_KEYS else key_in_context(name, above, record)
 
 
 def _spliced(text: str, details: Iterable[Detail], replacement: Callable[[Detail], str]) -> str:

@@ -1,0 +1,203 @@
+"""Street addresses. The street, the unit, the town and the postcode are each a value, as they are in a tool's call."""
+
+import re
+from collections.abc import Iterator
+from functools import cache
+
+import regex
+
+from burnish.privacy.lexicon import FUNCTION_WORDS, lexicon, look_up, plain
+from burnish.privacy.placeholder import PLACEHOLDER, Detail
+
+_SURE_TYPES = "street|st|road|rd|avenue|ave|lane|ln|boulevard|blvd|terrace|crescent|parkway|pkwy|highway|hwy"
+_OTHER_TYPES = "dr|ct|pl|sq|cres|way|close|parade|wharf|quay|gate|rise|view|ridge|crossroad|streets|roads"
+_TYPES_BEFORE = (
+    r"rue|avenue|av|avda|bd|boulevard|all[ée]e|chemin|impasse|quai|place|route|via|viale|piazza|piazzale|corso|vicolo"
+    r"|strada|largo|calle|avenida|paseo|plaza|carrer|carrera|carretera|camino|rua|travessa|praça|alameda|estrada"
+    r"|ul|ulica|al|jalan|jl|ул|улица|проспект|вул|οδός|λεωφόρος"
+)
+_TYPES_AFTER = (
+    r"stra(?:ß|ss)e|str|gasse|weg|platz|allee|ufer|damm|straat|laan|gracht|plein|kade|dreef|gatan|gata|vägen|väg|gränd"
+    r"|vej|gade|stræde|veien|vegen|vei|katu|tie|kuja|braut|vegur|stræti|utca|út|útja|tér|u|ulica|cesta|caddesi|cad"
+    r"|sokak|sokağı|sok|tänav|tee"
+)
+_UNIT = (
+    r"(?:(?i:apt|apartment|suite|ste|unit|flat|floor|room|building|bldg|box|piso|apto)\b\.? ?#?|#)"
+    r"(?:[A-Z]?\d{1,5}[A-Za-z]?|[A-Z])\b"
+)
+_POSTCODE = (
+    r"(?:[A-Z]{1,2}\d[A-Z\d]? ?\d[A-Z]{2}|[A-Z]\d[A-Z] ?\d[A-Z]\d|\d{4} ?[A-Z]{2}|\d\d-\d{3}|\d{3} \d\d"
+    r"|\d{4,6}(?:-\d{3,4})?)\b(?![-/:.,]\d)"
+)
+_START = r"(?:(?<![\w$€£#/:'’-]|\d[.,])|(?<=\\n|[^\d]:))(?<!\b(?i:flat|apt\.?|apartment|suite|unit) )"
+_NUMBER = r"\d{1,6}[A-Za-z]?(?:[-/]\d{1,4}[A-Za-z]?)?(?![\w%]|[-/:.,]\d)"
+_FILLER = "|".join(sorted(FUNCTION_WORDS - {"a"}))
+_CAPITAL = rf"(?!(?i:{_FILLER})\b|{_UNIT})(?:\p{{Lu}}\p{{Ll}}{{0,2}}\.(?= )|\p{{Lu}}[\p{{L}}\p{{M}}'’-]{{0,40}}+(?!\w))"
+_LINK = (
+    r"(?:(?:de|del|dei|degli|della|delle|di|da|das|do|dos|du|des|la|las|le|los|el|van"
+    r"|von|der|den|ten|ter|nad|am|e|y|upon) |[dl]['’])"
+)
+_WORD = rf"(?:{_LINK}{{0,2}}{_CAPITAL}|\d{{1,3}}(?:st|nd|rd|th)\b)"
+_WORDS = rf"{_WORD}(?: {_WORD}){{0,3}}"
+# Some addresses have two numbers: the flat's, then the house's.
+_LEAD = rf"(?:{_NUMBER},? ){{1,2}}"
+_LAST = rf"(?:,? (?:[Nn][or]\.? ?|nº ?)?{_NUMBER})"
+_COMPASS = r"(?: (?:[NS][EW]|North|South|East|West)\b)?"
+_SMALL_WORD = (
+    rf"(?!(?i:{_FILLER}|a|min|mins|minutes?|hours?|miles?|km|days?|more|other|lanes?|way)\b)[\p{{L}}\d'’-]{{2,20}}"
+)
+_CUE = regex.compile(
+    r"(?ir)(?:\b(?:address|adresse|direcci[óo]n|indirizzo|endere[çc]o|adres|адрес)\b[^.!\d]{0,30}"
+    r"|\b(?:(?:li[vf]|resid|locat|based|stay|mov|ship|deliver|sen[dt]|mail|return|taxi|cab|meet|pick|drop)\w*"
+    r"(?: \w+){0,3} (?:at|on|to|from)|is at|wohne(?: in der)?|vivo en|habite(?: au)?)[\s:]{1,4})"
+)
+_CORNER_BEFORE = regex.compile(rf"(?r)(?i:(?:the )?corner of )(?:{_WORDS} (?:and|&) )?")
+_CORNER_AFTER = regex.compile(rf"\.? (?:and|&) (?:{_NUMBER} )?{_WORDS}{_LAST}?")
+_UNIT_BEFORE = regex.compile(rf"(?r)\b(?P<unit>{_UNIT}),? ")
+_PART = regex.compile(
+    rf"(?P<gap>\.?(?:,| |\r?\n(?!\r?\n)|\\n){{1,5}})(?:(?P<unit>{_UNIT})|(?P<postcode>{_POSTCODE})"
+    rf"|(?P<town>(?:[A-Z]{{2,3}}\b|{_CAPITAL}(?: (?![A-Z]{{2,3}}\b){_WORD}){{0,3}})(?!:)))"
+)
+_UNSPACED = regex.compile(
+    r"(?:(?:(?![是在址所到])\p{Han}){1,4}[都道府県省市区郡町]){2,4}[\p{Han}\p{Katakana}]{1,8}?"
+    r"\d{1,4}(?:丁目(?:\d{1,4}[-番号]?){0,3}|(?:-\d{1,4}){1,2}|[号號](?:\d{1,4}[室楼栋]){0,2})"
+)
+_DIGITS = re.compile(r"\d+")
+_CAPITAL_IN_A_SENTENCE = regex.compile(r"[\p{Ll}\d,] \p{Lu}\p{L}")
+_MOST_PARTS = 7
+_BEHIND = 70
+
+
+@cache
+def _streets() -> regex.Pattern[str]:
+    types = "|".join([*sorted(lexicon().street_types), _SURE_TYPES, _OTHER_TYPES])
+    before = rf"(?i:{_TYPES_BEFORE})\.? "
+    compound = rf"\p{{Lu}}[\p{{L}}-]{{2,30}}?(?:{_TYPES_AFTER})(?<!u|tie|tee|cad|str(?!\.))"
+    after = rf"{_WORD}(?: \p{{Ll}}{{4,20}})? (?i:{_TYPES_AFTER})"
+    sure = (
+        rf"(?:{_NUMBER} )?(?i:p\.? ?o\.? box|post office box|postfach|postbus|apartado) \d{{1,7}}\b",
+        # The US forces' post
+        r"(?i:(?:psc|unit|cmr) \d{1,5},? box \d{1,5}|(?:usns|uss|usnv|uscgc) \w{1,30})(?=[\s,]{1,3}(?i:[adf]po)\b)",
+        # 14 Harbour Lane
+        rf"{_LEAD}(?:{_WORD} ){{1,4}}(?i:{_SURE_TYPES})\b{_COMPASS}",
+        # Calle Mayor 10
+        rf"(?:{_LEAD})?(?=\p{{Lu}}|\w{{2,3}}\.|(?<=\d,? )|ул)(?!Via |Place |Route |Al ){before}{_WORDS}{_LAST}",
+        # 12 rue de la Paix
+        rf"{_LEAD}(?!via |al |place |route ){before}(?:{_WORDS}|{_SMALL_WORD}){_LAST}?",
+        # Berliner Straße 5, Storgatan 5
+        rf"(?:{_LEAD})?(?:{_WORD} ){{0,3}}(?:{after}|{compound})\.?{_LAST}",
+        # 14 harbour lane
+        rf"{_LEAD}(?:{_SMALL_WORD} ){{1,2}}(?i:street|st|road|rd|avenue|ave|lane|blvd|boulevard)\b",
+    )
+    likely = (
+        # 975 Sunset Drive
+        rf"{_LEAD}(?:{_WORD} ){{1,3}}(?=\p{{Lu}})(?i:{types})\b{_COMPASS}(?! {_CAPITAL}(?! ?[,\d]))",
+        rf"{_LEAD}(?:{_SMALL_WORD} ){{1,2}}(?i:{types})\b",
+        rf"(?:Via|Viale) {_WORDS}{_LAST}",
+    )
+    # Any words with a number, where what comes before or after shows that they are a street.
+    possible = rf"(?:{_LEAD})?{_WORDS}{_LAST}(?: {_WORDS}(?=[\s,]{{1,4}}{_UNIT}))?|{_LEAD}{_WORDS}"
+    return regex.compile(
+        rf"{_START}(?=[\d\p{{Lu}}]|(?i:{_TYPES_BEFORE})\b)"
+        rf"(?:(?P<sure>{'|'.join(sure)})|(?P<likely>{'|'.join(likely)})|{possible})"
+    )
+
+
+def address_of(written: str) -> str:
+    """The same for "12 Elm St." and "12 elm street"."""
+    said = re.findall(r"\w+", plain(written))
+    kept = [word for word in said if not re.fullmatch(f"{_SURE_TYPES}|drive|dr|court|ct", word)]
+    return f"address:{''.join(kept if len(kept) > 1 else said)}".replace("apartment", "apt")
+
+
+def addresses(text: str) -> Iterator[Detail]:
+    if not _DIGITS.search(text):
+        return
+    for found in _UNSPACED.finditer(text) if not text.isascii() else ():
+        yield _part(text, *found.span())
+    shown = PLACEHOLDER.sub(lambda found: "_" * len(found[0]), text)
+    shown = shown if _CAPITAL_IN_A_SENTENCE.search(shown) else _capitalized(shown)
+    position = 0
+    while street := _streets().search(shown, position):
+        # In "Ana Lee, 14 Elm Lane" the number is the lane's.
+        inner = (_streets().match(shown, number.start()) for number in _DIGITS.finditer(shown, *street.span()))
+        if not _is_typed(street) and not street[0][0].isdigit():
+            street = next((each for each in inner if each and _is_typed(each)), street)
+        parts = _address(shown, street)
+        yield from parts
+        position = max(part.end for part in parts) if parts else street.start() + 1
+
+
+def whole_address(value: str) -> list[Detail]:
+    """A value that is known to be an address, or a line of one."""
+    start = len(value) - len(value.lstrip())
+    if (found := list(addresses(value))) and min(found).start == start:
+        return found
+    end = match.start() if (match := regex.search(rf"(?<=\w.*)(?:[,\n]| {_UNIT})", value)) else len(value.rstrip())
+    return [_part(value, start, end), *_rest(value, end)[0], *found]
+
+
+def _is_typed(street: regex.Match[str]) -> bool:
+    """Whether it has a word such as "Street"."""
+    return bool(street["sure"] or street["likely"])
+
+
+def _address(text: str, street: regex.Match[str]) -> list[Detail]:
+    start, end = street.span()
+    behind = max(0, start - _BEHIND)
+    if corner := _CORNER_BEFORE.match(text, behind, start):
+        start, end = corner.start(), other.end() if (other := _CORNER_AFTER.match(text, end)) else end
+    rest, signs = _rest(text, end)
+    if not street["sure"] and not corner:
+        entries = [look_up(word) for word in regex.findall(r"\p{L}{2,}", street[0])]
+        is_dated = any(plain(word) in lexicon().months for word in street[0].replace(",", "").split())
+        is_named = any(not entry.is_plain for entry in entries) and not street[0].isupper()
+        is_cued = bool(_CUE.match(text, behind, start))
+        if street["likely"]:
+            # "2 External Hard Drive" has the shape of an address too.
+            is_street = bool(is_cued or signs - {"place"} or regex.match(r"\d\d\S* (?!\p{Ll})|Via", street[0]))
+        else:
+            has_unit = "unit" in signs and (is_named or len(signs) > 1 or is_cued)
+            is_placed = {"postcode", "place"} <= signs or (is_named and "postcode" in signs and len(rest) > 1)
+            is_unplaced = not all(entry.is_place or entry.is_plain for entry in entries) or bool(signs)
+            is_street = not is_dated and (has_unit or is_placed or (is_cued and is_unplaced))
+        if not is_street:
+            return []
+    unit = _UNIT_BEFORE.match(text, behind, start)
+    return [*([_part(text, *unit.span("unit"))] if unit else []), _part(text, start, end), *rest]
+
+
+def _rest(text: str, end: int) -> tuple[list[Detail], set[str]]:
+    """What follows a street, up to the last part that is surely of an address, and the kinds of those parts."""
+    parts: list[Detail] = []
+    signs: set[str] = set()
+    sure = 0
+    while len(parts) < _MOST_PARTS and (part := _PART.match(text, end)):
+        kind, start, end = str(part.lastgroup), part.end("gap"), part.end()
+        if kind == "town":
+            if part["gap"].startswith(". "):
+                break
+            said = plain(part["town"]).split()
+            is_place = any(" ".join(said[skipped:]) in lexicon().places for skipped in range(len(said)))
+            is_odd = not any(look_up(word).is_plain for word in said)
+            kind = "place" if is_place else "town" if is_odd and (parts or "," in part["gap"]) else ""
+        parts.append(_part(text, start, end)._replace(is_guess=bool(part["town"])))
+        if kind:
+            signs, sure = signs | {kind} - {"town"}, len(parts)
+    return parts[:sure], signs
+
+
+def _part(text: str, start: int, end: int) -> Detail:
+    return Detail(start, end, "ADDRESS", address_of(text[start:end]))
+
+
+def _capitalized(text: str) -> str:
+    """A text that was typed without capitals, with those that an address would have had."""
+
+    def written(match: re.Match[str]) -> str:
+        word, entry = match[0], look_up(match[0][:60])
+        is_proper = not entry.is_plain or entry.is_place or word in lexicon().street_types
+        capital = word.upper() if re.fullmatch(r"[a-z]{1,2}\d[a-z\d]?|\d[a-z][a-z\d]", word) else word.capitalize()
+        return capital if is_proper and word.islower() and len(capital) == len(word) else word
+
+    return re.sub(r"\b(?!\d+(?:st|nd|rd|th)?\b)\w{2,}", written, text)
