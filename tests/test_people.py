@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from burnish.cases.case import Case, redacted
 from burnish.cases.split import Split
 from burnish.core.session import Session
-from burnish.privacy import Redactor, masked, placeholders
+from burnish.privacy import Redactor, invented, masked, placeholders
 from burnish.privacy.placeholder import PLACEHOLDER
 from conftest import as_json
 
@@ -139,6 +139,12 @@ def test_the_agents_question_says_what_a_bare_reply_is():
     clean = redactor.session(Session(session_id="s", turns=turns))
     assert kinds([turn.user for turn in clean.turns]) == ["Hi", "<N> <N>", "<B>", "<S>"]
     assert kinds(clean.turns[-1].answer) == "Thanks, <N>."
+
+
+def test_an_invented_address_counts_and_a_name_or_a_town_does_not():
+    known = "Street: 12 Elm Street"
+    assert not invented(*redactor.value(["Ask Ada Lovelace, at 12 Elm Street, Austin, TX.", known]))
+    assert invented(*redactor.value(["It is at 99 Oak Street.", known]))
 
 
 def test_agents_tools_and_attachments_are_left_whole():

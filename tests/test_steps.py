@@ -276,27 +276,27 @@ SIGNS_IN = """
 def move(seen):
     if seen[-2:-1] == ['whoami']:
         return say(seen[-1]['who'])
-    if seen[-1] == 'I am Ann':
-        return call('sign_in', user='Ann')
+    if seen[-1] == 'I am Pip7':
+        return call('sign_in', user='Pip7')
     return call('whoami') if 'Who am I?' in seen else say('Hello.')
 model = moving(move)
 """
-SIGNED_IN = ToolCall(name="sign_in", args={"user": "Ann"}, result={"ok": True})
+SIGNED_IN = ToolCall(name="sign_in", args={"user": "Pip7"}, result={"ok": True})
 
 
 @pytest.mark.parametrize("agent", STATEFUL)
 @pytest.mark.parametrize(
     "case",
     [
-        Case(question="I am Ann", user_turns=["Nice day", "Who am I?"]),
+        Case(question="I am Pip7", user_turns=["Nice day", "Who am I?"]),
         Case(question="Who am I?", history=[Turn(user="Hi", answer="Hello.", tool_calls=[SIGNED_IN])]),
-        Case(question="Who am I?", history=[Turn(user="Hi", answer="Hello.", state={"who": "Ann"})]),
+        Case(question="Who am I?", history=[Turn(user="Hi", answer="Hello.", state={"who": "Pip7"})]),
         Case(question="Who am I?", earlier_calls=[SIGNED_IN]),
     ],
     ids=["user_turns", "an earlier turn's call", "an earlier turn's state", "a given call"],
 )
 def test_state_that_a_read_sets_carries_to_later_turns(run, agent, case):
-    assert run(SIGNS_IN + STATEFUL[agent], case, read_only_tools=["sign_in", "whoami"]).turn.answer == "Ann"
+    assert run(SIGNS_IN + STATEFUL[agent], case, read_only_tools=["sign_in", "whoami"]).turn.answer == "Pip7"
 
 
 @pytest.mark.parametrize("agent", STATEFUL)

@@ -37,3 +37,13 @@ def placeholders(value: Any) -> set[str]:
     """The placeholders in a text or a JSON value."""
     text = value if isinstance(value, str) else canonical_json(value)
     return {f"[{name}]" for name in _LOOSE.findall(text)}
+
+
+def invented(said: str, known: str) -> set[str]:
+    """The placeholders of details that `said` gives and `known` lacks.
+
+    A name may be common knowledge. A town is replaced only beside its street, so one known part vouches for an address.
+    """
+    given, told = placeholders(said), placeholders(known)
+    excused = ("[NAME_", "[ADDRESS_") if any(each.startswith("[ADDRESS_") for each in given & told) else ("[NAME_",)
+    return {each for each in given - told if not each.startswith(excused)}
