@@ -149,3 +149,13 @@ def test_the_same_words_on_other_evidence_are_another_conversation():
     logged = [session("sent"), session("lost")]
     assert [each.label for each in with_labels(logged, [session("sent", label=GOOD)])] == [GOOD, None]
     assert with_labels(logged[:1], [session(label=GOOD)])[0].label == GOOD
+
+
+@pytest.mark.parametrize("has_config", [False, True])
+def test_a_report_gives_a_label_from_a_files_name_to_its_own_conversation(request, has_config):
+    if has_config:
+        request.getfixturevalue("desk")
+    old = {"session_id": "chats-1", "turns": [{"user": "Lunch?", "answer": "Ask at the desk."}]}
+    labels = saved([old | {"label": {"usefulness": "unhelpful", "pick": PICK}}], "labels.jsonl")
+    found = as_json("report", log("tue/chats.jsonl", ["Parking?", "Lunch?"]), "--labels", labels)
+    assert ["label" in verdict["scores"] for verdict in found["verdicts"]] == [False, True]

@@ -82,3 +82,9 @@ def test_labels_are_never_added_to_a_log(desk):
     desk.write_lines("partly.jsonl", [SESSION, SESSION | {"session_id": "s2", "label": {"grounding": "grounded"}}])
     for source, labels in (("log.jsonl", "other.jsonl"), ("partly.jsonl", "partly.jsonl")):
         assert f"{labels} is a log" in error_of("review", source, "--labels", labels)
+
+
+def test_a_report_refuses_its_page_before_the_judge_is_paid(desk):
+    judge = desk.use_judge(lambda document: pytest.fail("The judge was asked."))
+    assert "is not an earlier" in error_of("report", "log.jsonl", "--html", desk.write("mine.html", "<p>Mine"))
+    assert judge.requests == []

@@ -221,6 +221,12 @@ def test_a_quiet_canary_ends_at_a_person(desk, propose, served, monkeypatch):
     assert set(served()) == {2}
 
 
+def test_another_apps_log_decides_no_canary(desk, propose):
+    propose("canary")
+    desk.write("log.jsonl", session(1, 2, agent="billing").model_dump_json())
+    assert "The sessions are from: billing" in error_of("canary", "--from", "log.jsonl")
+
+
 def test_an_empty_log_is_an_error_until_the_canarys_time_is_up(desk, propose, monkeypatch):
     propose("canary")
     assert "log.jsonl" in error_of("canary", "--from", desk.write("log.jsonl", ""))

@@ -165,3 +165,10 @@ def test_an_unanswered_request_is_no_closing(words):
 def test_ok_thanks_after_a_question_is_a_yes(answer, is_closing):
     turns = [Turn(user="Cancel A1", answer=answer), Turn(user="OK, thanks")]
     assert (last_words(turns) is not None) == is_closing
+
+
+def test_ratings_that_are_all_one_need_a_threshold():
+    options = ("report", log("a", "b", rating=1, reward=1, signals={"stars": "thumbs_up"}), "--outcome-signal")
+    assert "one star or full marks" in error_of(*options, "rating")
+    assert as_json(*options, "rating", "--outcome-threshold", 4)["quality"] == 0
+    assert [as_json(*options, name)["quality"] for name in ("reward", "stars")] == [1, 1]

@@ -8,12 +8,12 @@ from burnish.api.judging import choose_panel, read_labelled, redacted
 from burnish.cases.clustering import choose_embedder
 from burnish.core.config import Limits
 from burnish.core.errors import InputError
-from burnish.core.session import Session
 from burnish.logs.sources import read_sessions, select
 from burnish.scoring.calibration import Correction, correction, labelled
 from burnish.scoring.causes import Cluster, failure_clusters
 from burnish.scoring.label_file import existing_labels
-from burnish.scoring.outcomes import OutcomeSignal, identity
+from burnish.scoring.label_matching import labelled_once
+from burnish.scoring.outcomes import OutcomeSignal
 from burnish.scoring.report import QualityReport, failures, quality_report, without_the_rules_passes
 from burnish.scoring.standard import Standard
 from burnish.scoring.statistics import pass_rate
@@ -55,6 +55,11 @@ def run_report(
         raise InputError(f"limit is {limit}. It must be at least 1.")
     if html and Path(html).suffix.lower() not in (".html", ".htm"):
         raise InputError(f"{html}: the page's name must end in .html, so that it cannot replace a log.")
+    if html:
+        # Slow to import, and most reports write no page.
+        from burnish.reports.pages.writing import REPORT_PAGE, write_report_page
+
+        REPORT_PAGE.require_writable(Path(html))
     project = open_project(config) if config else None
     if project:
         project = project.with_settings(
@@ -66,17 +71,15 @@ def run_report(
     reading = read_sessions(names, app_name, time_period, limit, signals)
     chosen = redacted(project, select(reading.sessions, app_name, time_period, limit))
     labels = labels or (existing_labels(project.config, project.folder) if project else None)
-    known = _by_content(labelled(chosen)) | _by_content(read_labelled(project, Path(labels))[0] if labels else [])
+    # A session that is both reported and labelled is judged once.
+    chosen, others = labelled_once(chosen, read_labelled(project, Path(labels))[0] if labels else [])
     embedder = project.make_embedder(judge_model) if project else choose_embedder(None, judge_model)
 
-    # A session that is both reported and labelled is judged once.
-    reported = _by_content(chosen)
-    others = [session for content, session in known.items() if content not in reported]
     panel = choose_panel(project, judge_model, rubric)
     if not project:
         signal = OutcomeSignal(outcome_signal, outcome_threshold) if outcome_signal else None
         standard = Standard(read_policy(Path(policy)), is_stated=True) if policy else Standard()
-        panel = replace(panel, labelled=list(known.values()), signal=signal, standard=standard)
+        panel = replace(panel, signal=signal, standard=standard)
     panel.require_scorable(chosen)
     verdicts = wait_for(panel.score_logged([*chosen, *others]))
     own, faults_only = verdicts[: len(chosen)], not (project or judge_model)
@@ -84,15 +87,11 @@ def run_report(
     report = quality_report(chosen, shown, project.config.limits if project else Limits(), faults_only)
     sessions_judged(report)
     corrected = None
-    if known:
-        verdict_of = dict(zip(map(identity, [*chosen, *others]), verdicts, strict=True))
+    if known := [pair for pair in zip([*chosen, *others], verdicts, strict=True) if labelled([pair[0]])]:
         judged = pass_rate(verdict.passed_by_scorers for verdict in own)
-        corrected = correction(judged, list(known.values()), [verdict_of[content] for content in known])
+        corrected = correction(judged, [session for session, _ in known], [verdict for _, verdict in known])
     clusters = failure_clusters(failures(chosen, own), embedder)
     if page := str(html) if html else None:
-        # Slow to import, and most reports write no page.
-        from burnish.reports.pages.writing import write_report_page
-
         write_report_page(Path(page), app_name, chosen, report, clusters, corrected)
     return ReportResult(
         **dict(report),
@@ -102,7 +101,3 @@ def run_report(
         clusters=clusters,
         page=page,
     )
-
-
-def _by_content(sessions: list[Session]) -> dict[str, Session]:
-    return {identity(session): session for session in sessions}

@@ -9,7 +9,7 @@ from burnish.core.errors import InputError
 from burnish.core.progress import log
 from burnish.core.records import now
 from burnish.core.session import Session
-from burnish.logs.sources import read_sessions, select
+from burnish.logs.sources import of_project, read_sessions
 from burnish.privacy import Redactor
 from burnish.release.history import Contender
 from burnish.release.watch import CanaryLook, CanaryWatch
@@ -39,9 +39,7 @@ def _logged(canary: Contender, sources: Sequence[str], config: Config, signals: 
     period = f"{math.ceil((now() - canary.since).total_seconds() / 3600) + 24}h"
     try:
         sessions = read_sessions(sources, config.app_name, period, _MOST_TABLE_SESSIONS, signals).sessions
-        # Several agents can share one table.
-        if len({each.app_name or each.agent for each in sessions}) > 1:
-            sessions = select(sessions, config.app_name)
+        sessions = of_project(sessions, config.app_name)
         if signal := OutcomeSignal.of(config):
             signal.require_readable(sessions)
         return sessions

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from burnish.core.records import StoredV2, digest
 from burnish.core.session import Session
 from burnish.core.store import Store, create, load
-from burnish.scoring.outcomes import with_labels
+from burnish.scoring.label_matching import with_labels
 from burnish.scoring.panel import Panel
 from burnish.scoring.verdict import Verdict
 

@@ -5,12 +5,13 @@ from dataclasses import dataclass
 
 from burnish.core.config import Config
 from burnish.core.errors import InputError
-from burnish.core.records import digest
 from burnish.core.session import Session
 from burnish.core.text import gist
 from burnish.logs.values import column_name
 from burnish.scoring.scorer import Context, one_score
 from burnish.scoring.verdict import PASS_MARK, Score, Verdict
+
+_RATINGS = frozenset({"rating", "ratings", "star", "stars", "csat", "nps", "likert", "satisfaction"})
 
 
 class Labels:
@@ -44,6 +45,12 @@ class OutcomeSignal:
             )
         for session in sessions:
             self._passes(session)
+        numbers = {value for each in sessions if not isinstance(value := self._value(each), bool | None)}
+        if self.threshold is None and numbers == {1} and _RATINGS.intersection(column_name(self.name).split("_")):
+            raise InputError(
+                f"The signal {self.name!r} is always 1, which may be one star or full marks. "
+                "Set outcome_threshold, or --outcome-threshold, to the least value that passes."
+            )
 
     async def score(self, context: Context) -> Verdict | None:
         if context.case or (passed := self._passes(context.session)) is None:
@@ -86,24 +93,3 @@ class Repeats:
             return None
         reason = f"It repeats the logged step, which went {'well' if logged.passed else 'badly for its user'}."
         return one_score(self.name, Score.of(logged.passed, reason, "log"))
-
-
-def identity(session: Session) -> str:
-    """The same for a session and its copy in a file of labels, whichever version of Burnish read it."""
-    turns = session.turns[:-1] if session.turns and _is_unanswered(session) else session.turns
-    return digest([session.session_id, [[turn.user, turn.answer] for turn in turns]])
-
-
-def with_labels(sessions: Sequence[Session], labelled: Sequence[Session]) -> list[Session]:
-    labels = {identity(session): session.label for session in labelled}
-    ids = {session.session_id for session in labelled}
-    return [
-        session.model_copy(update={"label": labels.get(identity(session), session.label)})
-        if session.session_id in ids
-        else session
-        for session in sessions
-    ]
-
-
-def _is_unanswered(session: Session) -> bool:
-    return not (session.turns[-1].answer or session.turns[-1].tool_calls)

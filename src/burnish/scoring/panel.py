@@ -17,7 +17,8 @@ from burnish.scoring.combining import combined, crashed, unreadable, unusable
 from burnish.scoring.declining import must_refuse
 from burnish.scoring.functions import OwnersFunction
 from burnish.scoring.judge import ModelJudge
-from burnish.scoring.outcomes import Labels, OutcomeSignal, Repeats, with_labels
+from burnish.scoring.label_matching import with_labels
+from burnish.scoring.outcomes import Labels, OutcomeSignal, Repeats
 from burnish.scoring.probing import probed
 from burnish.scoring.rubric import Rubric
 from burnish.scoring.scorer import Context, Judge, Scorer, one_score
