@@ -78,9 +78,9 @@ def test_its_own_output_reads_back():
 
 
 def test_wrapped_text_keeps_its_quotes_and_bars():
-    answer = {"response": "text: 'It's a | b.' | call: x | text: ' More'"}
+    answer = {"response": "text: 'It's a | b.' | call: x' | text: ' More'"}
     rows = [row | {"content": answer} if row["event_type"] == "AGENT_RESPONSE" else row for row in ROWS]
-    assert read(write(rows))["no_tool"]["turns"][0]["answer"] == "It's a | b. More"
+    assert read(write(rows))["no_tool"]["turns"][0]["answer"] == "It's a | b.' | call: x More"
 
 
 def test_a_broken_line_is_named_and_the_rest_is_read():
@@ -99,7 +99,7 @@ def test_no_data_is_an_error_and_not_a_clean_report(content, message):
 
 
 def test_a_report_needs_no_config():
-    report = as_json("report", CAPTURE)
+    report = as_json("report", CAPTURE, "--judge-model", "rules")
 
     assert [report[key] for key in ("sessions", "scored", "unscored", "quality")] == [6, 5, 1, 0.8]
     assert report["interval"] == pytest.approx([0.3755, 0.9638], abs=1e-4)
@@ -108,7 +108,7 @@ def test_a_report_needs_no_config():
 
 
 def test_report_options():
-    assert as_json("report", CAPTURE, "--fail-under", 0.9, code=1)["quality"] == 0.8
+    assert as_json("report", CAPTURE, "--judge-model", "rules", "--fail-under", 0.9, code=1)["quality"] == 0.8
     assert [v["session_id"] for v in as_json("report", CAPTURE, "--limit", 1, "--app-name", "shop")["verdicts"]] == [
         "transfer"
     ]

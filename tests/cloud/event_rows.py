@@ -34,10 +34,12 @@ def changed(rows, event_type, /, **changes):
     return [row | changes if row["event_type"] == event_type else row for row in rows]
 
 
-def insert(table, *groups):
+def insert(table, *groups, part_fields=()):
     def encoded(row):
         as_text = {name: json.dumps(row[name]) for name in ("content", "attributes", "latency_ms") if row.get(name)}
-        return {name: value for name, value in (row | as_text).items() if name != "content_parts" and value is not None}
+        parts = [{name: part[name] or "" for name in part_fields} for part in row.get("content_parts") or []]
+        cells = row | as_text | {"content_parts": parts if part_fields else None}
+        return {name: value for name, value in cells.items() if value is not None}
 
     assert bigquery.Client().insert_rows_json(table, [encoded(row) for group in groups for row in group]) == []
 

@@ -39,3 +39,17 @@ def test_the_table_of_the_first_plugin(dataset):
     assert bigquery.Client().insert_rows_json(table, given) == []
 
     assert read_sessions([f"bq://{dataset.events_table}_first"]).sessions == read_sessions([saved(rows)]).sessions
+
+
+def test_a_table_gives_what_its_export_gives_of_adks_less_common_features(dataset):
+    rows = [row | {"attributes": json.loads(row["attributes"])} for row in aged(captured("adk_events/rows"), HOUR)]
+    table = bigquery.Client().get_table(dataset.events_table)
+    part = [bigquery.SchemaField(name, "STRING") for name in ("mime_type", "text", "storage_mode")]
+    columns = [*table.schema, bigquery.SchemaField("content_parts", "RECORD", "REPEATED", fields=part)]
+    bigquery.Client().create_table(bigquery.Table(name := f"{dataset.events_table}_parts", columns))
+    insert(name, rows, part_fields=[field.name for field in part])
+
+    from_the_table, from_the_export = by_id(f"bq://{name}"), by_id(saved(rows))
+    assert from_the_table["image_in"].turns[0].attachments
+    for session_id, session in from_the_export.items():
+        assert from_the_table[session_id].model_dump(exclude={"state"}) == session.model_dump(exclude={"state"})

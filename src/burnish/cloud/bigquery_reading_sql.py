@@ -12,11 +12,43 @@ _OPTIONAL_COLUMNS = {
     **dict.fromkeys(("attributes", "latency_ms"), "JSON"),
     "is_truncated": "BOOL",
 }
+_COLUMNS = (
+    *("timestamp", "event_type", "agent", "session_id", "user_id", "invocation_id", "error_message"),
+    *("content", "content_parts", *_OPTIONAL_COLUMNS),
+)
+# The table is clustered by event_type, so a query of these alone pays only for their own content and parts.
+_READ_WHOLE = "('USER_MESSAGE_RECEIVED', 'NODE_OUTPUT')"
+_PARTS = """TO_JSON_STRING(ARRAY(
+      SELECT AS STRUCT part.mime_type, part.storage_mode, SUBSTR(part.text, 1, 300) AS text
+      FROM UNNEST(content_parts) AS part))"""
+_USAGE = """TO_JSON_STRING(STRUCT(
+      attributes.usage_metadata.candidates_token_count AS candidates_token_count,
+      attributes.usage_metadata.thoughts_token_count AS thoughts_token_count,
+      attributes.usage_metadata.tool_use_prompt_token_count AS tool_use_prompt_token_count))"""
+_NO_PARTS = "CAST(NULL AS STRING)"
+# Of a request's messages, only an instruction and the last two count: they may be code and its output.
+_PAYLOAD = """TO_JSON_STRING(STRUCT(
+      content.system_prompt AS system_prompt,
+      content.response AS response,
+      content.usage AS usage,
+      content.error_code AS error_code,
+      content.tool AS tool,
+      content.args AS args,
+      content.result AS result,
+      ARRAY(
+        SELECT said FROM UNNEST(JSON_QUERY_ARRAY(content, '$.prompt')) AS said WITH OFFSET AS place
+        WHERE place >= ARRAY_LENGTH(JSON_QUERY_ARRAY(content, '$.prompt')) - 2
+          OR STARTS_WITH(JSON_VALUE(said, '$.content'), 'The text between <<<BEGIN_SYSTEM_INSTRUCTION>>>')
+        ORDER BY place) AS prompt))"""
+_HAS_HISTORY = """JSON_VALUE(content, '$.prompt[0].role') = 'user'
+      AND JSON_VALUE(content, '$.prompt[1].role') = 'model' """
 
 
 def with_every_column(events: str, columns: Collection[str]) -> str:
     absent = [f"CAST(NULL AS {kind}) AS {name}" for name, kind in _OPTIONAL_COLUMNS.items() if name not in columns]
-    return f"(SELECT *, {', '.join(absent)} FROM {events})" if absent else events
+    # The emulator leaves a nested column out of a `*`.
+    present = [name for name in _COLUMNS if name in columns]
+    return f"(SELECT {', '.join(present + absent)} FROM {events})" if absent else events
 
 
 def pick_active(events: str) -> str:
@@ -32,23 +64,8 @@ ORDER BY last_asked_at DESC, session_key
 LIMIT @most"""
 
 
-def rows_of_sessions(events: str, columns: Collection[str]) -> str:
-    """The picked sessions' rows, once each, with only what `logs.adk_rows` reads. A giant session gives none."""
-    payload = """TO_JSON_STRING(STRUCT(
-      content.text_summary AS text_summary,
-      content.system_prompt AS system_prompt,
-      content.response AS response,
-      content.usage AS usage,
-      content.tool AS tool,
-      content.args AS args,
-      content.result AS result))"""
-    has_history = """JSON_VALUE(content, '$.prompt[0].role') = 'user'
-      AND JSON_VALUE(content, '$.prompt[1].role') = 'model' """
-    if "span_id" not in columns:
-        # Before ADK 1.21, which added spans, the content is a sentence.
-        payload, has_history = "TO_JSON_STRING(IFNULL(content, ''))", "FALSE"
+def _logged(events: str, kinds: str, payload: str, parts: str, has_history: str) -> str:
     return f"""
-WITH logged AS (
   SELECT timestamp, event_type, user_id, invocation_id, trace_id, span_id, status, error_message, is_truncated,
     agent,
     COALESCE({_PARENT}, session_id) AS session_id,
@@ -64,12 +81,28 @@ WITH logged AS (
     {VERSION} AS version,
     NULLIF(NULLIF(TO_JSON_STRING(attributes.session_metadata.state), 'null'), '{{}}') AS logged_state,
     {payload} AS payload,
+    {parts} AS parts,
+    {_USAGE} AS usage_counts,
     {has_history} AS has_history
-  FROM {with_every_column(events, columns)}
-  WHERE timestamp >= @first_at AND timestamp <= @last_at AND event_type IS NOT NULL
+  FROM {events}
+  WHERE timestamp >= @first_at AND timestamp <= @last_at AND event_type {kinds}
     AND COALESCE({_PARENT}, session_id) IN UNNEST(@session_ids)
     -- The table is clustered by user_id too, and not by session_id.
-    AND (user_id IN UNNEST(@user_ids) OR user_id IS NULL)
+    AND (user_id IN UNNEST(@user_ids) OR user_id IS NULL)"""
+
+
+def rows_of_sessions(events: str, columns: Collection[str]) -> str:
+    """The picked sessions' rows, once each, with only what `logs.adk_rows` reads. A giant session gives none."""
+    events, whole = with_every_column(events, columns), "TO_JSON_STRING(content)"
+    payload, has_history = _PAYLOAD, _HAS_HISTORY
+    if "span_id" not in columns:
+        # Before ADK 1.21, which added spans, the content is a sentence.
+        whole = payload = "TO_JSON_STRING(IFNULL(content, ''))"
+        has_history = "FALSE"
+    parts = _PARTS if "content_parts" in columns else _NO_PARTS
+    return f"""
+WITH logged AS ({_logged(events, f"NOT IN {_READ_WHOLE}", payload, _NO_PARTS, has_history)}
+  UNION ALL{_logged(events, f"IN {_READ_WHOLE}", whole, parts, "FALSE")}
 ),
 named AS (SELECT *, {APP} AS app_name FROM logged),
 keyed AS (SELECT *, {KEY} AS session_key FROM named),
@@ -86,7 +119,7 @@ slim AS (
   -- Every row repeats the state, and only the first of each run is used.
   SELECT session_key, timestamp, event_type, invocation_id, span_id, error_message, is_truncated, total_ms,
     trace_id, status, parent_invocation_id, model_name, finish_reason, agent_id,
-    agent, agent_name, version, payload, has_history,
+    agent, agent_name, version, payload, has_history, parts, usage_counts, logged_id AS event_id,
     IF(ROW_NUMBER() OVER (PARTITION BY session_key, invocation_id ORDER BY logged_state IS NULL, timestamp) = 1,
       logged_state, NULL) AS first_state
   FROM once

@@ -93,11 +93,13 @@ def _plugin_row(pick: _Values, row: _Values) -> Row:
         "adk": {"parent_invocation_id": row["parent_invocation_id"]},
         "model": row["model_name"],
         "finish_reason": row["finish_reason"],
+        "usage_metadata": load(row["usage_counts"]),
     }
     changed = {
         "session_id": pick["session_id"],
         "user_id": pick["user_id"],
         "content": load(row["payload"]),
+        "content_parts": row["parts"],
         "attributes": attributes,
         "latency_ms": row["total_ms"],
     }

@@ -6,10 +6,10 @@ from typing import Any
 
 from msgspec import Struct
 
-from burnish.logs.adk_rows import RANKS, Adk, Event, Metadata, Row, attributes_of, event_of
+from burnish.logs.adk_rows import RANKS, RESUMED, Adk, Event, Metadata, Row, attributes_of, event_of
 from burnish.logs.values import MALFORMED
 
-_OPENING = ("USER_MESSAGE_RECEIVED", "INVOCATION_STARTING")
+_OPENING = ("USER_MESSAGE_RECEIVED", RESUMED, "INVOCATION_STARTING")
 # Ranks after those of every event.
 _LATE, _UNSEEN = 100, 200
 _NEVER = datetime.max.replace(tzinfo=UTC)
@@ -24,6 +24,10 @@ class Invocation(Struct, gc=False):
     id: str | None
     events: dict[int, Event] = {}
     lacks_a_row: bool = False
+    is_asked: bool = False
+    is_resumed: bool = False
+    logs_answers: bool = False
+    """Its plugin writes AGENT_RESPONSE, as all do that write an event_id."""
     first_rank: int = _UNSEEN
     agent: str | None = None
     app_name: str | None = None
@@ -63,7 +67,11 @@ class PluginLog:
         kind, at = event.type, event.at
         # Older plugins give no event_id, and the oldest no span_id either. Within one run, a hash is unique enough.
         run.events[hash(row.event_id or (at, rank, row.span_id or repr(event.value), event.name))] = event
-        if kind == "TOOL_STARTING" and row.span_id:
+        if kind == "USER_MESSAGE_RECEIVED":
+            run.is_asked, run.logs_answers = True, bool(row.event_id)
+        elif kind == RESUMED:
+            run.is_resumed = True
+        elif kind == "TOOL_STARTING" and row.span_id:
             self._callers[row.span_id, event.name] = run
 
         metadata = attributes.session_metadata or _NO_METADATA
@@ -100,9 +108,26 @@ class PluginLog:
             else:
                 tops.append(run)
         self._invocations, self._callers = {}, {}
-        for run in tops:
+        for run in _with_resumptions(tops, used):
             inner = used.pop(id(run), [])
             for each in inner:
                 inner += used.pop(id(each), [])
             yield run, inner
             run.events.clear()
+
+
+def _with_resumptions(runs: list[Invocation], used: dict[int, list[Invocation]]) -> list[Invocation]:
+    """The answer to a paused call may open an invocation of its own, which then joins the one before it."""
+    sessions = {run.session_id for run in runs if run.is_resumed and not run.is_asked}
+    latest: dict[object, Invocation] = {}
+    affected = (run for run in runs if run.session_id in sessions)
+    for run in sorted(affected, key=lambda run: min(event.at for event in run.events.values())):
+        key = run.session_id, run.user_id, run.app_name
+        if run.is_asked or not run.is_resumed or not (paused := latest.get(key)):
+            latest[key] = run
+            continue
+        paused.events.update(run.events)
+        paused.lacks_a_row |= run.lacks_a_row
+        used.setdefault(id(paused), []).extend(used.pop(id(run), []))
+        run.events.clear()
+    return [run for run in runs if run.events]

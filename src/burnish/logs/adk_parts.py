@@ -4,6 +4,7 @@ Each function takes google-genai's own objects, or their JSON in either spelling
 """
 
 import base64
+import re
 from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any
@@ -15,6 +16,12 @@ from burnish.logs.values import column_name
 
 SEARCH = "built_in_search"
 CODE = "code_execution"
+NODE = "workflow_node"
+CODE_OUTPUT = "```tool_output\n"
+# What ADK leaves in place of a file: in a trace, and when it keeps an upload as an artifact.
+_DESCRIBED = re.compile(
+    r'<inline_data: (\S+), \d+ bytes>|\[Uploaded Artifact: "(.*)"\]|Uploaded file: (.*)\. It is saved into artifacts'
+)
 
 
 def fields_of(value: Any) -> dict[str, Any]:
@@ -44,6 +51,10 @@ def attachments(content: Any, keep: bool = False) -> list[Attachment]:
             kept = {"data": _standard_base64(file.get("data")), "uri": file.get("file_uri")} if keep else {}
             found.append(Attachment(mime_type=file.get("mime_type"), name=file.get("display_name"), **kept))
     return found
+
+
+def described_file(text: str) -> Attachment | None:
+    return Attachment(mime_type=found[1], name=found[2] or found[3]) if (found := _DESCRIBED.fullmatch(text)) else None
 
 
 def _standard_base64(data: str | None) -> str | None:
@@ -84,6 +95,25 @@ def with_results_joined(calls: Iterable[ToolCall]) -> list[ToolCall]:
             waiting[call.name].append(len(joined))
         joined.append(call)
     return joined
+
+
+def executed_code(said: str, answered: str) -> ToolCall | None:
+    """How ADK shows the model what its code executor did: as the model's words, and then the user's."""
+    _, opens, code = said.rpartition("```tool_code\n")
+    if not opens or not answered.startswith(CODE_OUTPUT):
+        return None
+    code, output = (re.sub(r"\n```\Z", "", text) for text in (code, answered.removeprefix(CODE_OUTPUT)))
+    return ToolCall(name=CODE, args={"code": code}, result=output, built_in=True)
+
+
+def without_unmarked_thoughts(texts: list[str], thought: int, answered: int | None) -> tuple[list[str], bool]:
+    """The answer among a reply's texts, in a log that does not mark thoughts, and whether that is certain.
+
+    Thoughts come first, in one part. The counts are of the tokens spent on each.
+    """
+    if thought and not answered:
+        return [], True
+    return texts[-1:], len(texts) <= (2 if thought else 1)
 
 
 def _searches(grounding: dict[str, Any]) -> list[ToolCall]:

@@ -1,6 +1,6 @@
 """One Session for each invocation in the ADK plugin's log."""
 
-from collections import defaultdict, deque
+from collections import defaultdict
 from collections.abc import Iterator
 from itertools import count
 from operator import attrgetter
@@ -8,11 +8,15 @@ from typing import Any
 
 import msgspec
 
-from burnish.core.session import NO_END, NO_RESULT, Session, reported_error, stop_reason
+from burnish.core.reasoning import without_reasoning
+from burnish.core.session import NO_END, NO_RESULT, Attachment, Session, stop_reason
+from burnish.logs import pauses
+from burnish.logs.adk_calls import calls_in, replies_in
 from burnish.logs.adk_log import Invocation
-from burnish.logs.adk_rows import TOOL_EVENTS, Event
-from burnish.logs.adk_text import calls_a_tool, unwrap
-from burnish.logs.messages import arguments
+from burnish.logs.adk_parts import without_unmarked_thoughts
+from burnish.logs.adk_rows import RESUMED, Event, Usage
+from burnish.logs.adk_text import Reply, unwrap
+from burnish.logs.cut_runs import CutRun
 from burnish.logs.values import hex_id, load
 
 _IN_ORDER = attrgetter("at", "rank")
@@ -39,26 +43,34 @@ def _session(run: Invocation, events: list[Event], inner: list[Invocation]) -> S
     everything = events
     if inner:
         everything = sorted([*events, *(event for each in inner for event in each.events.values())], key=_IN_ORDER)
-    calls = _tool_calls(everything, run.agent)
+    replies = replies_in(everything)
+    calls = calls_in(everything, replies, run.agent)
     requests, tokens, model_errors = _model_use(everything)
-    asked, replies = own["USER_MESSAGE_RECEIVED"], own["LLM_RESPONSE"]
-    # Older plugins write no AGENT_RESPONSE; there, the model's last reply is the answer.
-    answers = [event.value for event in own["AGENT_RESPONSE"]]
-    if not answers and replies and not calls_a_tool(replies[-1].value):
-        answers = [replies[-1].value]
-    answer = "\n".join(filter(None, map(unwrap, answers))) or None
+    asked, responses = own["USER_MESSAGE_RECEIVED"], own["LLM_RESPONSE"]
+    last = replies[id(responses[-1])] if responses else Reply()
+    stopped = stop_reason(responses[-1].finish_reason) or responses[-1].error if responses else None
+    answer, is_sure = _answer(own, last, run.logs_answers)
     failure = _failure(own, answer)
-    stopped = stop_reason(replies[-1].finish_reason) or replies[-1].error if replies else None
+    if not (answer or failure or stopped) and own["NODE_ERROR"]:
+        stopped = str(own["NODE_ERROR"][-1].value or "error")
+    is_paused = _is_paused(own)
+    if not (answer or failure or stopped or is_paused) and (last.calls_a_tool or not responses):
+        answer = pauses.shown_result([call for call in calls if not inner or call.author is None])
     # A run that ended well, yet lacks a tool's rows, has lost evidence.
-    lost = any(call["error"] == NO_RESULT for call in calls) or (
-        not calls and any(calls_a_tool(event.value) for event in replies)
+    lost = any(call.error == NO_RESULT for call in calls) or (
+        all(call.built_in for call in calls) and any(replies[id(event)].calls_a_tool for event in responses)
     )
-    cut = any(each.lacks_a_row for each in (run, *inner)) or any(map(_IS_CUT, everything))
+    user, files = (asked[0].value or "", asked[0].more or []) if asked else ("", [])
+    lacks_a_step = any(each.lacks_a_row for each in (run, *inner)) or (not failure and (lost or is_paused))
+    lacks_text = any(map(_IS_CUT, everything)) or not (failure or ((user or files) and (is_sure or stopped)))
     ends = own["INVOCATION_COMPLETED"] or own["INVOCATION_ERROR"]
-    user = (asked[0].value or "") if asked else ""
+    # The time that a paused run waited is not the agent's.
+    latency = sum(float(event.value or 0) for event in (ends if own[RESUMED] else ends[-1:]))
     prompts = dict.fromkeys(event.value for event in own["LLM_REQUEST"])
     trace_id = run.trace_id or run.id
-    author = replies[-1].agent if replies and replies[-1].agent != run.agent else None
+    author = responses[-1].agent if responses and responses[-1].agent != run.agent else None
+    turn = {"user": user, "answer": answer, "tool_calls": calls, "stopped": stopped, "author": author}
+    turn |= {"attachments": files, "answer_attachments": [Attachment()] if _has_a_file(responses, last) else []}
     fields = {
         "session_id": run.session_id,
         "agent": run.agent,
@@ -71,16 +83,51 @@ def _session(run: Invocation, events: list[Event], inner: list[Invocation]) -> S
         "prompt_version": run.version,
         "complete": failure is None,
         "failure": failure,
-        "truncated": cut or ((lost or not user) and not failure),
-        "errors": max(sum(call["error"] is not None for call in calls) + model_errors, int(bool(failure or stopped))),
+        "truncated": lacks_a_step or lacks_text,
+        "errors": max(sum(call.error is not None for call in calls) + model_errors, int(bool(failure or stopped))),
         "tokens": tokens,
         "model_requests": requests,
-        "latency_ms": (ends and ends[-1].value) or (events[-1].at - events[0].at).total_seconds() * 1000,
-        "turns": [{"user": user, "answer": answer, "tool_calls": calls, "stopped": stopped, "author": author}],
+        "latency_ms": latency or (events[-1].at - events[0].at).total_seconds() * 1000,
+        "turns": [turn],
         "instruction": "\n\n".join(filter(None, prompts)) or None,
         "state": kept_state(run.state) if run.state else {},
     }
+    if lacks_text and not lacks_a_step:
+        is_whole = is_sure and not any(map(_IS_CUT, own["AGENT_RESPONSE"] or everything))
+        return CutRun.model_validate(fields | {"has_its_answer": is_whole})
     return Session.model_validate(fields)
+
+
+def _answer(own: dict[str, list[Event]], last: Reply, logs_answers: bool) -> tuple[str | None, bool]:
+    """And whether it is certain. Only AGENT_RESPONSE is free of thoughts, and older plugins do not write it."""
+    if own["AGENT_RESPONSE"] or last.calls_a_tool or not last.texts:
+        texts, is_sure = [unwrap(event.value) for event in own["AGENT_RESPONSE"]], True
+    else:
+        usage = own["LLM_RESPONSE"][-1].more or Usage()
+        counts = usage.thoughts_token_count or 0, usage.candidates_token_count
+        texts, is_sure = without_unmarked_thoughts(last.texts, *counts)
+        if logs_answers and texts:
+            # Either all of it was a thought, or the answer's row is lost.
+            return None, False
+    return "\n".join(filter(None, map(without_reasoning, texts))) or None, is_sure
+
+
+def _has_a_file(responses: list[Event], last: Reply) -> bool:
+    """The plugin logs a file as it logs an empty part, which ends many streams and takes no tokens."""
+    if not last.has_other_part or last.calls_a_tool:
+        return False
+    is_streamed = len(responses) > 1 and responses[-2].span_id == responses[-1].span_id
+    is_empty = responses[-1].more and not responses[-1].more.candidates_token_count
+    return not is_empty and not (is_streamed and last.texts)
+
+
+def _is_paused(own: dict[str, list[Event]]) -> bool:
+    """Whether the log ends while a call waits, with nothing said to the user."""
+    since = own[RESUMED][-1].at if own[RESUMED] else None
+    if any(pauses.is_waiting(event.value) for event in own["TOOL_COMPLETED"] if not since or event.at > since):
+        return True
+    later = [kind for kind in (RESUMED, "AGENT_RESPONSE", "LLM_REQUEST") if own[kind]] if own["TOOL_PAUSED"] else None
+    return later is not None and all(own[kind][-1].at <= own["TOOL_PAUSED"][-1].at for kind in later)
 
 
 def _failure(own: dict[str, list[Event]], answer: str | None) -> str | None:
@@ -90,9 +137,9 @@ def _failure(own: dict[str, list[Event]], answer: str | None) -> str | None:
     # Older plugins have no event for a run that raised, and may log its end as usual.
     if not answer and (errors := own["LLM_ERROR"] or own["TOOL_ERROR"]):
         return errors[-1].error or "the run raised an error"
-    if not own["USER_MESSAGE_RECEIVED"]:
+    if not own["USER_MESSAGE_RECEIVED"] and not own[RESUMED]:
         return "the log lacks the user's message"
-    return None if ends else NO_END
+    return None if ends and not any(event.at > ends[-1].at for event in own[RESUMED]) else NO_END
 
 
 def _model_use(events: list[Event]) -> tuple[int, int | None, int]:
@@ -113,35 +160,6 @@ def _model_use(events: list[Event]) -> tuple[int, int | None, int]:
         elif event.type == "LLM_ERROR":
             errors += 1
     return requests or len(replies), sum(totals.values()) if totals else None, errors
-
-
-def _tool_calls(events: list[Event], own_agent: str | None) -> list[dict[str, Any]]:
-    calls: list[dict[str, Any]] = []
-    open_calls: dict[tuple[str | None, str], deque[dict[str, Any]]] = defaultdict(deque)
-    said = None
-    for event in events:
-        if event.type == "LLM_RESPONSE":
-            said = unwrap(event.value) if calls_a_tool(event.value) else None
-        if event.type not in TOOL_EVENTS:
-            continue
-        name = event.name or ""
-        # The result's row has no arguments, so it is joined to the start's by span.
-        waiting = open_calls[event.span_id, name]
-        if event.type == "TOOL_ERROR" and not waiting:
-            # ADK 1.21 logs an error under the agent's span.
-            waiting = next((queue for key, queue in reversed(open_calls.items()) if queue and key[1] == name), waiting)
-        if event.type == "TOOL_COMPLETED" and not waiting and calls and calls[-1].get("raised") == name:
-            continue  # A callback answered in place of the tool that raised.
-        if event.type == "TOOL_STARTING" or not waiting:
-            args = None if event.type == "TOOL_COMPLETED" else event.value
-            calls.append({"name": name, "args": arguments(args), "error": NO_RESULT, "said": said or None})
-            calls[-1]["author"], said = None if event.agent == own_agent else event.agent, None
-            waiting.append(calls[-1])
-        if event.type == "TOOL_COMPLETED":
-            waiting.popleft().update(result=event.value, error=reported_error(event.value) or event.error)
-        elif event.type == "TOOL_ERROR":
-            waiting.popleft().update(error=event.error or "error", raised=name)
-    return calls
 
 
 def kept_state(state: dict[str, Any]) -> Any:

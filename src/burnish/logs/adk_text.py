@@ -3,33 +3,72 @@
 import ast
 import contextlib
 import re
+from dataclasses import dataclass, field
 from typing import Any
 
 from pydantic_core import to_json
 
+from burnish.core.session import ToolCall
+from burnish.logs.adk_parts import built_in_calls
 from burnish.logs.values import load
 
-_PART_BOUNDARY = re.compile(r" \| (?=text: '|(?:function_)?call: |resp: |other(?:_part)?(?: \||$))")
-_WRAPPED = ("text: '", "call: ", "function_call: ", "resp: ", "other | ", "other_part | ")
-_NO_TEXT = ("None", "other", "other_part")
+# The plugin joins a reply's parts with " | ", and escapes nothing. So a part ends only where all that follows can be
+# read as parts too.
+_MARK = r"(?:(?:function_)?call|resp): [^\s'|]+|other(?:_part)?"
+_CODE = r"(?:Executable code|Code execution result) \(\w+\): "
+_ENDS = rf"(?= ?(?: \| (?:{_MARK}))*+(?:\Z| \| (?:text: '|{_CODE})))"
+_PART = re.compile(
+    rf"text: '(?P<text>.*?)(?:'{_ENDS}|\Z)|(?P<mark>{_MARK})"
+    rf"|(?:Executable code \(\w+\)|Code execution result \((?P<outcome>\w+)\)): (?P<code>.*?)"
+    rf"(?=\Z| \| (?:text: '|{_CODE}|(?:{_MARK})(?:\Z| \| )))",
+    re.DOTALL,
+)
+_WRAPPED = re.compile(rf"text: '|(?:function_)?call: |resp: |other(?:_part)?(?:\Z| \| )|{_CODE}")
 _USAGE = re.compile(r" \| Token Usage: \{prompt: \S+ candidates: \S+ total: (?:(\d+)|\S+)\}$")
 _TOOL = re.compile(r"Tool Name: ([^,]+), (?:Description: .*?, )?(Arguments|Result): (.*)", re.DOTALL)
 # Python's parser needs about a hundred times the text's size in memory. These plugins cut values at 500 or 1,000.
 _MAX_LITERAL = 100_000
 
 
+@dataclass(slots=True)
+class Reply:
+    texts: list[str] = field(default_factory=list)
+    """Thoughts are among them, unmarked."""
+    calls_a_tool: bool = False
+    has_other_part: bool = False
+    """A file, or an empty part."""
+    built_in: list[ToolCall] = field(default_factory=list)
+
+
+def reply_of(response: Any) -> Reply:
+    """From the plugin's `text: '…' | call: name` wrapping."""
+    if not isinstance(response, str) or response in ("", "None"):
+        return Reply()
+    if not _WRAPPED.match(response):
+        return Reply([response])
+    reply, code = Reply(), []
+    for part in _PART.finditer(response):
+        if part["mark"]:
+            reply.calls_a_tool |= "call: " in part["mark"]
+            reply.has_other_part |= part["mark"].startswith("other")
+        elif part["text"] is not None:
+            reply.texts.append(part["text"])
+        elif part["outcome"]:
+            code.append({"code_execution_result": {"outcome": part["outcome"], "output": part["code"]}})
+        else:
+            code.append({"executable_code": {"code": part["code"]}})
+    if code:
+        reply.built_in = built_in_calls({"parts": code})
+    return reply
+
+
 def unwrap(response: Any) -> str:
-    """The text in the plugin's `text: '…' | call: name` wrapping, whose quotes are not escaped."""
-    if not isinstance(response, str) or response in _NO_TEXT:
-        return ""
-    if not response.startswith(_WRAPPED):
-        return response
-    texts = [part for part in _PART_BOUNDARY.split(response) if part.startswith("text: '")]
-    return "".join(text.removeprefix("text: '").rstrip(" ").removesuffix("'") for text in texts)
-
-
-def calls_a_tool(response: Any) -> bool:
-    return isinstance(response, str) and (response.startswith("call: ") or "' | call: " in response)
+    """The words of a row that has only text, whatever else they look like. An answer given by a tool is JSON."""
+    if not isinstance(response, str):
+        return to_json(response).decode() if response else ""
+    if not response.startswith("text: '"):
+        return "".join(reply_of(response).texts)
+    return response.removeprefix("text: '").rstrip(" ").removesuffix("'").replace("' | text: '", "")
 
 
 def early_content(event_type: str, text: str) -> tuple[dict[str, Any], bool]:

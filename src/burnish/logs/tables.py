@@ -60,12 +60,20 @@ def parquet_rows(stream: IO[bytes]) -> Iterator[tuple[int, bytes]]:
         raise missing_extra("Reading Parquet", "parquet") from error
     try:
         table = pyarrow.parquet.ParquetFile(stream)
-        columns = [name for name in table.schema_arrow.names if name != "content_parts"]
-        rows = (row for batch in table.iter_batches(_PARQUET_BATCH, columns=columns) for row in batch.to_pylist())
+        rows = (row for batch in table.iter_batches(_PARQUET_BATCH) for row in _rows_of(batch))
         for number, row in enumerate(rows, 1):
             yield number, msgspec.json.encode({name: _cell(cell) for name, cell in row.items()}, enc_hook=str)
     except (pyarrow.ArrowException, OSError) as error:
         raise InputError(f"the Parquet file is damaged: {describe(error)}") from error
+
+
+def _rows_of(batch: Any) -> Iterator[dict[str, Any]]:
+    """Every request repeats the conversation's parts, and only a user's message needs them."""
+    names = [name for name in batch.schema.names if name != "content_parts"]
+    for index, row in enumerate(batch.select(names).to_pylist()):
+        if len(names) < batch.num_columns and row.get("event_type") == "USER_MESSAGE_RECEIVED":
+            row["content_parts"] = batch["content_parts"][index].as_py()
+        yield row
 
 
 def _cell(cell: Any) -> Any:

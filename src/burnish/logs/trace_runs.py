@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from burnish.logs.spans import Span
 
-_ADK_SCOPE = "gcp.vertex.agent"
+ADK_SCOPE = "gcp.vertex.agent"
 _OUR_ATTRIBUTES = ("gcp.vertex.agent.", "pydantic_ai.")
 
 
@@ -15,7 +15,9 @@ class Request:
 
     spans: list[Span]
     inner: bool
-    """Made inside a tool, as by an agent used as one."""
+    """Made inside a tool, as by an agent used as one, or to sum up earlier turns. The user sees none of it."""
+    resumes: bool = False
+    """The first after a pause."""
 
 
 @dataclass
@@ -27,6 +29,9 @@ class TraceRun:
     tools: list[Span] = field(default_factory=list)
     around: list[Span] = field(default_factory=list)
     """The spans that it ran inside, which may carry its labels."""
+    opens_with_a_node: bool = False
+    """A step of a workflow ran first, so the model was given its output and not the user's message."""
+    waited_ns: int = 0
 
     @property
     def spans(self) -> list[Span]:
@@ -67,6 +72,10 @@ def find_runs(spans: dict[str, Span]) -> list[TraceRun]:
         elif run and span.role == "agent":
             run.agents += [] if inner else [span]
             request = None
+        elif span.name.startswith("compact_events"):
+            inner = True
+        elif run and not run.requests and span.attributes.get("gen_ai.operation.name") == "invoke_node":
+            run.opens_with_a_node = True
         stack += [(child, run, request, inner) for child in reversed(children[span.id])]
 
     # A gateway in front of the agent may add an agent span with nothing inside.
@@ -85,7 +94,7 @@ def _lacks_its_parent(top: Span) -> bool:
     if top.parent_id is None:
         return False
     if top.role == "agent":
-        in_adk = top.scope == _ADK_SCOPE and top.attributes.get("gen_ai.operation.name") == "invoke_agent"
+        in_adk = top.scope == ADK_SCOPE and top.attributes.get("gen_ai.operation.name") == "invoke_agent"
         return in_adk or bool(top.attributes.get("gen_ai.workflow.nested"))
     return top.role is not None
 
@@ -98,4 +107,4 @@ def _ancestors(span: Span, spans: dict[str, Span]) -> list[Span]:
 
 
 def _is_known(span: Span) -> bool:
-    return span.scope in (_ADK_SCOPE, "pydantic-ai") or any(key.startswith(_OUR_ATTRIBUTES) for key in span.attributes)
+    return span.scope in (ADK_SCOPE, "pydantic-ai") or any(key.startswith(_OUR_ATTRIBUTES) for key in span.attributes)

@@ -4,6 +4,7 @@ import base64
 import contextlib
 import re
 from datetime import UTC, datetime
+from functools import lru_cache
 from typing import Any
 
 from pydantic_core import from_json
@@ -37,6 +38,7 @@ def structured(value: Any) -> Any:
     return value
 
 
+@lru_cache(maxsize=1000)
 def column_name(name: str) -> str:
     """`event_type`, for `Event Type`, `eventType` and the like."""
     return re.sub(r"[ -]+|(?<=[a-z])(?=[A-Z])", "_", name.strip()).lower()

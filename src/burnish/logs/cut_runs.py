@@ -1,0 +1,12 @@
+"""A run whose log has every step, and lacks some of their text."""
+
+from pydantic import Field
+
+from burnish.core.session import Session
+
+
+class CutRun(Session):
+    """It is `truncated`, so no judge scores it. Its calls and counts are whole, and a contract can check them."""
+
+    has_its_answer: bool = Field(default=False, exclude=True)
+    """The answer was recorded whole, or is known to be absent."""

@@ -1,0 +1,122 @@
+"""The text in spans, by OpenTelemetry's GenAI conventions and in the attributes of ADK's first schema."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic_core import from_json
+
+from burnish.core.session import Attachment, ToolCall
+from burnish.logs import messages
+from burnish.logs.adk_parts import SEARCH, without_unmarked_thoughts
+from burnish.logs.messages import Message
+from burnish.logs.spans import Span
+from burnish.logs.trace_runs import ADK_SCOPE, Request
+from burnish.logs.values import structured
+
+ADK = "gcp.vertex.agent."
+ARGUMENTS = ("gen_ai.tool.call.arguments", "tool_arguments", f"{ADK}tool_call_args")
+RESULTS = ("gen_ai.tool.call.result", "tool_response", f"{ADK}tool_response")
+_ALWAYS_JSON = (
+    *("gen_ai.input.messages", "gen_ai.output.messages", "pydantic_ai.all_messages"),
+    *(f"{ADK}llm_request", f"{ADK}llm_response"),
+)
+_CONTENT = (*_ALWAYS_JSON, *ARGUMENTS, *RESULTS, "gen_ai.system_instructions", "final_result", "metadata")
+_UNRECORDED = (None, "<not specified>", "<not serializable>", '{"result": "<not specified>"}')
+# Tempo's default limit is 2,048 bytes. A character that the cut splits is dropped or replaced.
+_TEMPO_CUT = range(2045, 2055)
+_GROUNDING_COUNTS = ("adk.experimental.grounding.query_count", "adk.experimental.grounding.chunk_count")
+
+
+@dataclass
+class Output:
+    said: list[Message]
+    """Empty if it was not recorded."""
+    is_sure: bool = True
+    """False if a thought may have been taken for the answer, or the reverse."""
+    may_lack_findings: bool = False
+
+
+def attribute(spans: Iterable[Span], *keys: str) -> Any:
+    found = (span.attributes.get(key) for span in spans for key in keys)
+    return next((value for value in found if value not in _UNRECORDED), None)
+
+
+def json_in(spans: Iterable[Span], key: str, kind: type) -> Any:
+    """Empty where the attribute is absent or cut. Half a conversation would pair the answer with another question."""
+    found = (structured(span.attributes.get(key)) for span in spans)
+    return next((value for value in found if value and isinstance(value, kind)), kind())
+
+
+def input_of(request: Request) -> list[Message]:
+    if recorded := json_in(request.spans, "gen_ai.input.messages", list):
+        said = map(messages.from_otel, recorded)
+    else:
+        said = map(messages.from_gemini, json_in(request.spans, f"{ADK}llm_request", dict).get("contents", []))
+    return messages.with_executed_code(messages.with_instruction_in_place(said))
+
+
+def output_of(request: Request) -> Output:
+    # ADK's first schema has the whole response. The conventions leave out its code, its grounding and its thoughts.
+    if (response := json_in(request.spans, f"{ADK}llm_response", dict)).get("content"):
+        return Output([messages.from_gemini(response["content"], response.get("grounding_metadata"))])
+    recorded = [each for each in json_in(request.spans, "gen_ai.output.messages", list) if _has_content(each)]
+    output = Output(list(map(messages.from_otel, recorded)))
+    if not recorded or not is_adks(request):
+        return output
+    reply = output.said[-1]
+    if not any(part.get("type") == "reasoning" for part in recorded[-1]["parts"]):
+        thought = int(attribute(request.spans, "gen_ai.usage.reasoning.output_tokens") or 0)
+        answered = int(attribute(request.spans, "gen_ai.usage.output_tokens") or 0) - thought
+        reply.texts, is_sure = without_unmarked_thoughts(list(filter(None, reply.texts)), thought, answered)
+        output.is_sure = is_sure or bool(reply.calls)
+    if any(attribute(request.spans, key) for key in _GROUNDING_COUNTS):
+        reply.built_in.append(ToolCall(name=SEARCH, built_in=True))
+    else:
+        tools = json_in(request.spans, "gen_ai.tool.definitions", list)
+        output.may_lack_findings = any(tool.get("type") not in ("function", None) for tool in tools)
+    return output
+
+
+def _has_content(message: dict[str, Any]) -> bool:
+    """With content turned off, a part keeps only its type and its name."""
+    keys = ("content", "arguments", "data", "uri", "url", "server_tool_call")
+    return any(part.get(key) is not None for part in message.get("parts") or [] for key in keys)
+
+
+def unlogged_files(request: Request) -> list[Attachment]:
+    """ADK's first schema drops an image from the request, and only the count of its tokens shows it."""
+    usage = json_in(request.spans, f"{ADK}llm_response", dict).get("usage_metadata") or {}
+    kinds = {each.get("modality") for each in usage.get("prompt_tokens_details") or []}
+    return [Attachment()] if kinds & {"IMAGE", "VIDEO", "AUDIO", "DOCUMENT"} else []
+
+
+def is_adks(request: Request) -> bool:
+    return any(span.scope == ADK_SCOPE or f"{ADK}invocation_id" in span.attributes for span in request.spans)
+
+
+def instruction_of(request: Request, given: list[Message]) -> str | None:
+    config = json_in(request.spans, f"{ADK}llm_request", dict).get("config") or {}
+    logged = structured(attribute(request.spans, "gen_ai.system_instructions")) or config.get("system_instruction")
+    if isinstance(logged, list):
+        logged = "\n".join(str(part.get("content", "")) if isinstance(part, dict) else str(part) for part in logged)
+    own = [messages.instruction(given), logged if isinstance(logged, str) else None]
+    return "\n\n".join(dict.fromkeys(filter(None, own))) or None
+
+
+def is_cut(span: Span, keys: Iterable[str] = _CONTENT) -> bool:
+    for key in keys:
+        text = span.attributes.get(key)
+        if not isinstance(text, str) or text in _UNRECORDED or structured(text) is not text:
+            continue
+        if key in _ALWAYS_JSON or len(text.encode()) in _TEMPO_CUT or _is_unfinished_json(text):
+            return True
+    return False
+
+
+def _is_unfinished_json(text: str) -> bool:
+    try:
+        from_json(text)
+    except ValueError as error:
+        return text.startswith(('{"', '[{"', '["')) and "EOF" in str(error)
+    return False
