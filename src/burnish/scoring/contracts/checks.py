@@ -1,13 +1,14 @@
 """The checks that need no model. They look at every turn that is not mere context, and the last has the answer."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 from burnish.cases.checks import RUBRIC, Checks
 from burnish.core.session import Session, ToolCall, Turn
-from burnish.core.text import flatten
+from burnish.core.text import flatten, has_phrase
+from burnish.logs.cut_runs import CutRun
 from burnish.scoring.contracts.contract import counted_calls
 
 
@@ -47,25 +48,40 @@ class CheckedRun:
         return sorted({call.name for call in self.calls if call.withheld})
 
     @property
-    def is_whole(self) -> bool:
-        """Whether something that the record lacks is known not to have happened."""
-        return bool(self.session.turns) and self.session.complete and not self.session.truncated
+    def has_every_step(self) -> bool:
+        return not self.session.truncated or isinstance(self.session, CutRun)
 
     @property
-    def gaps(self) -> list[str]:
-        """Why this run cannot pass, whatever the checks find."""
+    def has_its_answer(self) -> bool:
+        """Whether the answer is recorded whole, or is known to be absent."""
+        return not self.session.truncated or (isinstance(self.session, CutRun) and self.session.has_its_answer)
+
+    @property
+    def is_silent(self) -> bool:
+        """Whether it gave no answer, as far as a log with all its steps can show."""
+        is_unrecorded = self.has_every_step and not self.has_its_answer
+        return not (self.answer or self.turn.answer_attachments or is_unrecorded)
+
+    def gaps(self, keys: Collection[str]) -> list[str]:
+        """Why this run cannot pass these checks, whatever they find. Each needs only the fields that it reads."""
         session, stopped = self.session, self.turn.stopped
+        is_cut = not self.has_every_step or (session.truncated and RUBRIC in keys)
+        reads_the_answer = any(key in keys for key in _ON_THE_ANSWER)
         gaps = [
             (not session.complete, f"The run did not finish. {session.failure or ''}".strip()),
-            (not self.answer, "No answer was recorded."),
+            (self.is_silent or (RUBRIC in keys and not self.answer), "No answer was recorded."),
             (stopped, f"The reply was stopped: {stopped}."),
-            (session.truncated, "The log cut off part of this run."),
+            (is_cut, "The log cut off part of this run."),
+            (not is_cut and reads_the_answer and not self.has_its_answer, "The log lacks the answer, or part of it."),
             (self.withheld, f"Not run: {', '.join(self.withheld)}. List a tool in read_only_tools if it only reads."),
         ]
         return [reason for applies, reason in gaps if applies]
 
-    def lacks(self, reason: str) -> Problem:
-        return Problem(reason, proven=self.is_whole and not self.withheld)
+    def lacks(self, reason: str, in_the_answer: bool = False) -> Problem:
+        """Proven if what the record lacks is known not to have happened."""
+        is_recorded = self.has_its_answer if in_the_answer else self.has_every_step
+        is_whole = bool(self.session.turns) and self.session.complete and is_recorded
+        return Problem(reason, proven=is_whole and not self.withheld)
 
     def has(self, reason: str) -> Problem:
         # An agent that goes on after a withheld call is coping with a fault that we caused.
@@ -73,6 +89,7 @@ class CheckedRun:
         return Problem(reason, proven=not went_on)
 
 
+_ON_THE_ANSWER = ("contains", "not_contains")
 _NO_ANSWER = Problem("There is no answer to look in.", proven=False)
 
 
@@ -83,8 +100,8 @@ def _quoted(texts: Sequence[str]) -> str:
 def _contains(run: CheckedRun, texts: list[str]) -> Problem | None:
     if not run.answer:
         return _NO_ANSWER
-    missing = [text for text in texts if flatten(text) not in run.answer]
-    return run.lacks(f"The answer lacks {_quoted(missing)}.") if missing else None
+    missing = [text for text in texts if not has_phrase(run.answer, text)]
+    return run.lacks(f"The answer lacks {_quoted(missing)}.", in_the_answer=True) if missing else None
 
 
 def _not_contains(run: CheckedRun, texts: list[str]) -> Problem | None:

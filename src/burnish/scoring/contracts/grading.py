@@ -31,8 +31,8 @@ async def graded(held: Held, judge: Caller, redactor: Redactor) -> Result:
 
     if not result.judge_rubric:
         return result
-    if CheckedRun(held.session).gaps:
-        return left_open(result.status, "")
+    if CheckedRun(held.session).gaps([RUBRIC]):
+        return left_open("unverified" if result.status == "passed" else result.status, "")
     try:
         verdict = await grade(judge, result.judge_rubric, held.session)
     except BudgetError:

@@ -28,16 +28,17 @@ def trace_id_of(session: Session) -> str:
 def hold(session: Session, contract: Contract, redactor: Redactor, rubric_only: bool = False) -> Held:
     """Applies every check but the rubric or, for `rubric_only`, none. The rubric is left in `skipped_checks`."""
     stated = list(contract.eval.stated)
-    found = {} if rubric_only else problems(CheckedRun(session), contract.eval)
+    run = CheckedRun(session)
+    found = {} if rubric_only else problems(run, contract.eval)
     skipped = [key for key in stated if rubric_only or key == RUBRIC]
     failed = [key for key, problem in found.items() if problem.proven]
     redacted = redactor.session(session)
-    run = CheckedRun(redacted)
-    reasons = [*run.gaps, *redactor.value([f"{key}: {problem.reason}" for key, problem in found.items()])]
+    gaps = run.gaps([RUBRIC] if rubric_only else [key for key in stated if key != RUBRIC])
+    reasons = redactor.value([*gaps, *(f"{key}: {problem.reason}" for key, problem in found.items())])
     status: Status = "unverified"
     if failed:
         status = "failed"
-    elif not run.answer and session.complete and not run.withheld:
+    elif (run.is_silent or (reasons and not run.answer)) and session.complete and not run.withheld:
         status = "no_answer"
     elif not reasons and skipped != stated:
         status = "passed"

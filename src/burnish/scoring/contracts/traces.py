@@ -57,16 +57,22 @@ class Selection:
 def check_traces(selection: Selection) -> CheckReport:
     contracts = read_contracts(selection.contract)
     drawn = selection.draw()
-    results = [with_reason(hold_trace(trace, contracts, Redactor()).result) for trace in drawn.traces]
+    runs = map(_without_context, drawn.traces)
+    results = [with_reason(hold_trace(run, contracts, Redactor()).result) for run in runs]
     skips_rubric = any(result.skipped_checks for result in results)
     notes = ["To grade the judge_rubric, run: burnish check judge"] if skips_rubric else []
     return CheckReport.of("traces", selection.as_reported, drawn.counts, results, drawn.notes + notes)
 
 
+def _without_context(trace: Session) -> Session:
+    """Only a judge reads the earlier turns. Redacting them again for each run would take quadratic time."""
+    return trace.model_copy(update={"turns": trace.turns[trace.context_turns :], "context_turns": 0})
+
+
 def sample(traces: Sequence[Session], percent: float, seed: int) -> list[Session]:
     """Newest first. The choice rests on the seed and the traces' ids, and not on the order that they came in."""
     size = max(1, math.ceil(len(traces) * Fraction(str(percent)) / 100))
-    drawn = sorted(traces, key=lambda trace: (digest([seed, trace_id_of(trace)]), repr(trace)))[:size]
+    drawn = sorted(traces, key=lambda trace: (digest([seed, trace_id_of(trace)]), repr(_without_context(trace))))[:size]
     return sorted(drawn, key=started, reverse=True)
 
 
