@@ -48,6 +48,8 @@ REPLACED = {
     "my password is correct horse battery staple": "my password is <S>",
     "The wifi password is sunshine and it fails": "The wifi password is <S> and it fails",
     'Found {"last_name": "Quux", "dob": "1990-01-02"}': 'Found {"last_name": "<N>", "dob": "<B>"}',
+    "The courier waited at Edeby 55, then at 8 Margaret Spur.": "The courier waited at <A>, then at <A>.",
+    "Rose-Krebs-Straße 7": "<A>",
     "12 Elm Street 4111 1111 1111 1111": "<A> <C>",
 }
 KEPT = [
@@ -61,6 +63,8 @@ KEPT = [
     "My birthday is next week, so book 2024-05-20. He was born in 1984.",
     "My password is not working. My password is too short. The password is incorrect. My password was changed.",
     "Meine Bestellung ist nicht angekommen. Der Koch war gut. Quiero cancelar Mi Pedido.",
+    "Wo ist Bestellnummer 4521? Mi Reservación 77 no llega.",
+    "Is the Ryzen 7 faster than a PlayStation 5 on Ubuntu 22? I have 12 Garden Hoses and 20 Gift Cards.",
     "Transfer to agent_smith, or see www.maria.com",
 ]
 

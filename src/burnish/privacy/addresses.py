@@ -10,24 +10,32 @@ from burnish.privacy.lexicon import FUNCTION_WORDS, lexicon, look_up, plain
 from burnish.privacy.placeholder import PLACEHOLDER, Detail
 
 _SURE_TYPES = "street|st|road|rd|avenue|ave|lane|ln|boulevard|blvd|terrace|crescent|parkway|pkwy|highway|hwy"
-_OTHER_TYPES = "dr|ct|pl|sq|cres|way|close|parade|wharf|quay|gate|rise|view|ridge|crossroad|streets|roads"
+_OTHER_TYPES = (
+    "dr|ct|pl|sq|cres|way|close|parade|wharf|quay|gate|rise|view|ridge|crossroad|street|road|alleyway|bluff|branch"
+    "|broadway|brook|burg|causeway|cliff|common|corner|crest|dale|end|esplanade|fall|flat|ford|forest|fork|gateway"
+    "|harbou?r|haven|hollow|island|isle|knoll|meadow|mill|mount|mountain|orchard|oval|overpass|passage|plain|port"
+    "|prairie|promenade|river|skyway|spring|summit|throughway|underpass|union|vale|valley|village|vista|wood|marg|chowk"
+)
 _TYPES_BEFORE = (
     r"rue|avenue|av|avda|bd|boulevard|all[ée]e|chemin|impasse|quai|place|route|via|viale|piazza|piazzale|corso|vicolo"
     r"|strada|largo|calle|avenida|paseo|plaza|carrer|carrera|carretera|camino|rua|travessa|praça|alameda|estrada"
-    r"|ul|ulica|al|jalan|jl|ул|улица|проспект|вул|οδός|λεωφόρος"
+    r"|rúa|ronda|callejón|cuesta|glorieta|rambla|calzada|cerrada|privada|circuito|contrada|borgo|rodovia|beco|cours"
+    r"|ul|ulica|ulice|al|aleja|plac|trg|náměstí|bulevardul|drumul|soseaua|jalan|jl|gang|gg"
+    r"|ул|улица|проспект|вул|οδός|λεωφόρος|πλατεία"
 )
 _TYPES_AFTER = (
     r"stra(?:ß|ss)e|str|gasse|weg|platz|allee|ufer|damm|straat|laan|gracht|plein|kade|dreef|gatan|gata|vägen|väg|gränd"
     r"|vej|gade|stræde|veien|vegen|vei|katu|tie|kuja|braut|vegur|stræti|utca|út|útja|tér|u|ulica|cesta|caddesi|cad"
-    r"|sokak|sokağı|sok|tänav|tee"
+    r"|sokak|sokağı|sok|tänav|tee|allé|boulevard|bulevardi|steeg|singel|dijk|polku|rkp|körút|köz|mnt|plads|plass"
 )
 _UNIT = (
-    r"(?:(?i:apt|apartment|suite|ste|unit|flat|floor|room|building|bldg|box|piso|apto)\b\.? ?#?|#)"
+    r"(?:(?i:apt|apartment|suite|ste|unit|flat|floor|room|building|bldg|box|studio|piso|apto|puerta|interior|depto)"
+    r"\b\.? ?#?|#)"
     r"(?:[A-Z]?\d{1,5}[A-Za-z]?|[A-Z])\b"
 )
 _POSTCODE = (
     r"(?:[A-Z]{1,2}\d[A-Z\d]? ?\d[A-Z]{2}|[A-Z]\d[A-Z] ?\d[A-Z]\d|\d{4} ?[A-Z]{2}|\d\d-\d{3}|\d{3} \d\d"
-    r"|\d{4,6}(?:-\d{3,4})?)\b(?![-/:.,]\d)"
+    r"|(?:[A-Z]{1,2}-)?\d{4,6}(?:-\d{3,4})?)\b(?![-/:.,]\d)"
 )
 _START = r"(?:(?<![\w$€£#/:'’-]|\d[.,])|(?<=\\n|[^\d]:))(?<!\b(?i:flat|apt\.?|apartment|suite|unit) )"
 _NUMBER = r"\d{1,6}[A-Za-z]?(?:[-/]\d{1,4}[A-Za-z]?)?(?![\w%]|[-/:.,]\d)"
@@ -64,15 +72,17 @@ _UNSPACED = regex.compile(
 )
 _DIGITS = re.compile(r"\d+")
 _CAPITAL_IN_A_SENTENCE = regex.compile(r"[\p{Ll}\d,] \p{Lu}\p{L}")
+# Words that few other languages have.
+_ENGLISH = frozenset({"the", "and", "with", "you", "your", "from", "this", "that", "have", "please", "is", "it", "my"})
 _MOST_PARTS = 7
 _BEHIND = 70
 
 
 @cache
 def _streets() -> regex.Pattern[str]:
-    types = "|".join([*sorted(lexicon().street_types), _SURE_TYPES, _OTHER_TYPES])
+    types = f"(?:{'|'.join([*sorted(lexicon().street_types), _SURE_TYPES, _OTHER_TYPES])})s?"
     before = rf"(?i:{_TYPES_BEFORE})\.? "
-    compound = rf"\p{{Lu}}[\p{{L}}-]{{2,30}}?(?:{_TYPES_AFTER})(?<!u|tie|tee|cad|str(?!\.))"
+    compound = rf"\p{{Lu}}[\p{{L}}-]{{2,30}}?(?i:{_TYPES_AFTER})(?<!(?<!kat)u|(?<!\w{{4}}n)tie|tee|cad|[ie]gade)"
     after = rf"{_WORD}(?: \p{{Ll}}{{4,20}})? (?i:{_TYPES_AFTER})"
     sure = (
         rf"(?:{_NUMBER} )?(?i:p\.? ?o\.? box|post office box|postfach|postbus|apartado) \d{{1,7}}\b",
@@ -155,32 +165,49 @@ def _address(text: str, street: regex.Match[str]) -> list[Detail]:
         is_cued = bool(_CUE.match(text, behind, start))
         if street["likely"]:
             # "2 External Hard Drive" has the shape of an address too.
-            is_street = bool(is_cued or signs - {"place"} or regex.match(r"\d\d\S* (?!\p{Ll})|Via", street[0]))
+            is_shaped = regex.match(r"\d\d\S* (?!\p{Ll})|Via", street[0]) or (is_named and street[0].istitle())
+            is_street = bool(is_cued or signs - {"place"} or is_shaped)
         else:
             has_unit = "unit" in signs and (is_named or len(signs) > 1 or is_cued)
             is_placed = {"postcode", "place"} <= signs or (is_named and "postcode" in signs and len(rest) > 1)
             is_unplaced = not all(entry.is_place or entry.is_plain for entry in entries) or bool(signs)
-            is_street = not is_dated and (has_unit or is_placed or (is_cued and is_unplaced))
+            is_street = not is_dated and (
+                has_unit or is_placed or (is_cued and is_unplaced) or _is_foreign(text, street)
+            )
         if not is_street:
             return []
     unit = _UNIT_BEFORE.match(text, behind, start)
     return [*([_part(text, *unit.span("unit"))] if unit else []), _part(text, start, end), *rest]
 
 
+def _is_foreign(text: str, street: regex.Match[str]) -> bool:
+    """Amid English, a word of another language with a number is a street: "Tylova 285". Elsewhere, an order."""
+    before, after = text[max(0, street.start() - _BEHIND) : street.start()], text[street.end() : street.end() + _BEHIND]
+    around = re.findall(r"\w+", f"{before} {after}".lower())
+    said = [word for word in regex.findall(r"\p{L}{3,}", street[0]) if word.istitle()]
+    foreign = [word for word in said if look_up(word).is_foreign]
+    if not foreign or _ENGLISH.isdisjoint(around) or not _DIGITS.search(street[0][-2:]):
+        return False
+    # A product has such a name too, but a short one: "Ryzen 7".
+    is_long = any(len(word) > 8 or not word.isascii() or plain(word) in lexicon().streets for word in foreign)
+    return is_long or street[0][0].isdigit() or bool(re.search(r"\b(?:at|near|outside|opposite) $", before))
+
+
 def _rest(text: str, end: int) -> tuple[list[Detail], set[str]]:
     """What follows a street, up to the last part that is surely of an address, and the kinds of those parts."""
     parts: list[Detail] = []
     signs: set[str] = set()
-    sure = 0
+    sure, kind = 0, ""
     while len(parts) < _MOST_PARTS and (part := _PART.match(text, end)):
-        kind, start, end = str(part.lastgroup), part.end("gap"), part.end()
+        last, kind, start, end = kind, str(part.lastgroup), part.end("gap"), part.end()
         if kind == "town":
             if part["gap"].startswith(". "):
                 break
             said = plain(part["town"]).split()
             is_place = any(" ".join(said[skipped:]) in lexicon().places for skipped in range(len(said)))
             is_odd = not any(look_up(word).is_plain for word in said)
-            kind = "place" if is_place else "town" if is_odd and (parts or "," in part["gap"]) else ""
+            is_town = (is_odd and (parts or "," in part["gap"])) or (last == "postcode" and part["gap"] == " ")
+            kind = "place" if is_place else "town" if is_town else ""
         parts.append(_part(text, start, end)._replace(is_guess=bool(part["town"])))
         if kind:
             signs, sure = signs | {kind} - {"town"}, len(parts)

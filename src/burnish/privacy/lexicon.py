@@ -40,6 +40,11 @@ class Entry(NamedTuple):
     def is_name(self) -> bool:
         return self.is_given or self.is_family
 
+    @property
+    def is_foreign(self) -> bool:
+        """English has it in no form, and it is no known place or brand."""
+        return not (self.is_plain or self.is_proper or self.is_place or self.is_brand)
+
 
 @dataclass(frozen=True)
 class Lexicon:
@@ -48,6 +53,7 @@ class Lexicon:
     family: frozenset[str]
     places: frozenset[str]
     brands: frozenset[str]
+    streets: frozenset[str]
     street_types: frozenset[str]
     """The English ones."""
     months: Mapping[str, int]
@@ -104,12 +110,15 @@ def lexicon() -> Lexicon:
     given: dict[str, set[str]] = defaultdict(set)
     family: set[str] = set()
     places = {plain(zone.rpartition("/")[2].replace("_", " ")) for zone in TIMEZONES}
+    streets: set[str] = set()
     months: dict[str, int] = {}
     for locale in sorted((folder.name for folder in root.iterdir()), key=lambda name: (name != "en", name)):
         person = read(locale, "person")
         given[locale[:2]] |= entries(person, "names")
         family |= entries(person, "surnames", "patronymic")
-        places |= entries(read(locale, "address"), "city", "state", "country", "continent")
+        address = read(locale, "address")
+        places |= entries(address, "city", "state", "country", "continent")
+        streets |= entries(address.get("street", {}), "name")
         for names in read(locale, "datetime").get("month", {}).values():
             months = {plain(name).rstrip("."): number for number, name in enumerate(names, 1)} | months
     companies = [*read("en", "finance")["company"]["name"], *AUTO_MANUFACTURERS, *MANUFACTURERS]
@@ -118,6 +127,7 @@ def lexicon() -> Lexicon:
         family=frozenset(family),
         places=frozenset(places),
         brands=frozenset(re.sub(r"^the |,? (?:inc|co|corp|corporation|company)\.?$", "", plain(c)) for c in companies),
+        streets=frozenset(streets),
         street_types=frozenset(entries(read("en", "address")["street"], "suffix")),
         months=months | {"sept": 9},
         calendar=frozenset(entries(read("en", "datetime"), "day", "month")),

@@ -188,7 +188,7 @@ def _introduced(run: list[_Word], cue: regex.Match[str], is_english: bool) -> li
     if cue["title"] in ("MS", "miss", "doctor") and not first.is_family:
         return []
     if cue["hints"]:
-        is_odd = first.is_unusual and not (first.entry.is_place or first.entry.is_brand or first.entry.is_proper)
+        is_odd = first.is_unusual and first.entry.is_foreign
         if first.is_capital:
             # A word of another language after its greeting opens a sentence.
             is_name = (first.entry.is_given and len(first.text) > 1) or (is_odd and (is_english or len(run) > 1))
@@ -261,6 +261,6 @@ def _are_a_name(first: _Word, last: _Word, has_initial: bool, is_english: bool) 
         return is_family or has_initial or (is_proper and (last.entry.is_name or last.is_unusual))
     is_odd = first.is_unusual and not first.entry.is_brand and not first.entry.is_place
     # No list has every name. Two words together that English has in no form are most often one.
-    is_foreign = not last.entry.is_place and not first.entry.is_proper and not last.entry.is_proper
+    is_foreign = first.entry.is_foreign and last.entry.is_foreign
     is_backed = has_initial or first.is_family or last.entry.is_given or is_foreign
     return is_odd and (is_family or (last.is_unusual and is_backed))
