@@ -101,14 +101,14 @@ def test_no_data_is_an_error_and_not_a_clean_report(content, message):
 def test_a_report_needs_no_config():
     report = as_json("report", CAPTURE, "--judge-model", "rules")
 
-    assert [report[key] for key in ("sessions", "scored", "unscored", "quality")] == [6, 5, 1, 0.8]
-    assert report["interval"] == pytest.approx([0.3755, 0.9638], abs=1e-4)
+    assert [report[key] for key in ("sessions", "scored", "unscored", "quality")] == [6, 6, 0, 4 / 6]
+    assert report["interval"] == pytest.approx([0.3000, 0.9032], abs=1e-4)
     assert report["metrics"]["error_rate"]["within_limit"] is False
     assert {v["session_id"]: v["cause"] for v in report["verdicts"]}["tool_error_returned"] == "tool_error"
 
 
 def test_report_options():
-    assert as_json("report", CAPTURE, "--judge-model", "rules", "--fail-under", 0.9, code=1)["quality"] == 0.8
+    assert as_json("report", CAPTURE, "--judge-model", "rules", "--fail-under", 0.9, code=1)["quality"] == 4 / 6
     assert [v["session_id"] for v in as_json("report", CAPTURE, "--limit", 1, "--app-name", "shop")["verdicts"]] == [
         "transfer"
     ]
