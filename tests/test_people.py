@@ -49,6 +49,8 @@ REPLACED = {
     "The wifi password is sunshine and it fails": "The wifi password is <S> and it fails",
     'Found {"last_name": "Quux", "dob": "1990-01-02"}': 'Found {"last_name": "<N>", "dob": "<B>"}',
     "The courier waited at Edeby 55, then at 8 Margaret Spur.": "The courier waited at <A>, then at <A>.",
+    "> 9 Mill Road\n> Suite 4\n> Boston\n\n> MA 02134": "> <A>\n> <A>\n> <A>\n\n> <A> <A>",
+    "9 Mill Road, Order 12345": "<A>, Order 12345",
     "Rose-Krebs-Straße 7": "<A>",
     "12 Elm Street 4111 1111 1111 1111": "<A> <C>",
 }

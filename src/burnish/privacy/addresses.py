@@ -62,9 +62,12 @@ _CUE = regex.compile(
 _CORNER_BEFORE = regex.compile(rf"(?r)(?i:(?:the )?corner of )(?:{_WORDS} (?:and|&) )?")
 _CORNER_AFTER = regex.compile(rf"\.? (?:and|&) (?:{_NUMBER} )?{_WORDS}{_LAST}?")
 _UNIT_BEFORE = regex.compile(rf"(?r)\b(?P<unit>{_UNIT}),? ")
+# It may be quoted or bulleted. After an empty line only a short one goes on with an address.
+_NEW_LINE = r"(?:\r?\n(?!\r?\n[^\n]{40})|\\n)(?:[^\w\s]{1,4}(?= ))?"
+_OTHER_NUMBER = frozenset({"order", "invoice", "ref", "id", "item", "ticket", "total", "flight", "phone", "tel"})
 _PART = regex.compile(
-    rf"(?P<gap>\.?(?:,| |\r?\n(?!\r?\n)|\\n){{1,5}})(?:(?P<unit>{_UNIT})|(?P<postcode>{_POSTCODE})"
-    rf"|(?P<town>(?:[A-Z]{{2,3}}\b|{_CAPITAL}(?: (?![A-Z]{{2,3}}\b){_WORD}){{0,3}})(?!:)))"
+    rf"(?P<gap>\.?(?:,| |{_NEW_LINE}){{1,6}})(?:(?P<unit>{_UNIT})|(?P<postcode>{_POSTCODE})"
+    rf"|(?P<town>(?:[A-Z]{{2,3}}\b(?!-)|{_CAPITAL}(?: (?![A-Z]{{2,3}}\b){_WORD}){{0,3}})(?!:)))"
 )
 _UNSPACED = regex.compile(
     r"(?:(?:(?![是在址所到])\p{Han}){1,4}[都道府県省市区郡町]){2,4}[\p{Han}\p{Katakana}]{1,8}?"
@@ -85,7 +88,7 @@ def _streets() -> regex.Pattern[str]:
     compound = rf"\p{{Lu}}[\p{{L}}-]{{2,30}}?(?i:{_TYPES_AFTER})(?<!(?<!kat)u|(?<!\w{{4}}n)tie|tee|cad|[ie]gade)"
     after = rf"{_WORD}(?: \p{{Ll}}{{4,20}})? (?i:{_TYPES_AFTER})"
     sure = (
-        rf"(?:{_NUMBER} )?(?i:p\.? ?o\.? box|post office box|postfach|postbus|apartado) \d{{1,7}}\b",
+        rf"(?:{_NUMBER} )?(?i:p\.? ?o\.? box|post office box|postbox|postfach|postbus|apartado) \d{{1,7}}\b",
         # The US forces' post
         r"(?i:(?:psc|unit|cmr) \d{1,5},? box \d{1,5}|(?:usns|uss|usnv|uscgc) \w{1,30})(?=[\s,]{1,3}(?i:[adf]po)\b)",
         # 14 Harbour Lane
@@ -201,9 +204,9 @@ def _rest(text: str, end: int) -> tuple[list[Detail], set[str]]:
     while len(parts) < _MOST_PARTS and (part := _PART.match(text, end)):
         last, kind, start, end = kind, str(part.lastgroup), part.end("gap"), part.end()
         if kind == "town":
-            if part["gap"].startswith(". "):
-                break
             said = plain(part["town"]).split()
+            if part["gap"].startswith(". ") or said[-1] in _OTHER_NUMBER:
+                break
             is_place = any(" ".join(said[skipped:]) in lexicon().places for skipped in range(len(said)))
             is_odd = not any(look_up(word).is_plain for word in said)
             is_town = (is_odd and (parts or "," in part["gap"])) or (last == "postcode" and part["gap"] == " ")
