@@ -1,9 +1,12 @@
 import json
 import os
 import socket
+import socketserver
 import sys
+import traceback
 import uuid
 from dataclasses import dataclass, field
+from http.server import BaseHTTPRequestHandler
 from pathlib import Path
 
 import pytest
@@ -32,6 +35,18 @@ USERS_SETTINGS = (
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=100, database=None)
 settings.load_profile("seeded")
+
+
+def report_server_error(*_):
+    """A command under test has taken over sys.stderr. A client that gives up and hangs up is no fault."""
+    if not isinstance(sys.exception(), ConnectionError):
+        traceback.print_exc(file=sys.__stderr__)
+
+
+# For the whole run, because a handler's thread can outlive its test.
+socketserver.BaseServer.handle_error = report_server_error
+BaseHTTPRequestHandler.log_message = lambda *_: None
+socketserver.TCPServer.request_queue_size = 64
 
 
 @pytest.fixture(autouse=True)
