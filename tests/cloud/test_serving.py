@@ -26,6 +26,8 @@ from burnish.agents.serving import Offer, Prompt, ServedPrompt
 from burnish.cloud.bigquery import Warehouse
 from burnish.cloud.event_log import logging_plugins
 from burnish.core.errors import ServiceError
+from burnish.core.records import now
+from burnish.scoring.metrics import had_error
 from conftest import as_json, burnish, error_of
 from scripted import FLAWED, GOOD
 
@@ -245,6 +247,35 @@ def test_logged_sessions_name_the_version_that_served_them(settled, store, no_ca
     assert "This is version 2." in sessions["after"].instruction
     assert sessions["before"].state == {"prompt_version": "1"}
     assert [[each.session_id for each in warehouse.sample_served_by(n, 10)] for n in (1, 2)] == [["before"], ["after"]]
+
+
+@pytest.mark.parametrize("last_row", ["AGENT_STARTING", "LLM_REQUEST", "AGENT_ERROR", "INVOCATION_ERROR"])
+def test_a_canary_sees_a_session_that_never_finished_a_turn(settled, store, monkeypatch, last_row):
+    async def log_until_killed(self, event_type, *args, **kwargs):
+        if last_row not in logged:
+            logged.append(event_type)
+            await log_event(self, event_type, *args, **kwargs)
+
+    def crash(callback_context, llm_request):
+        raise RuntimeError("The candidate broke it.")
+
+    async def traffic():
+        served = ServedPrompt(store.read)
+        agent = scripted.create_agent(served.instruction).clone({"before_model_callback": crash})
+        app = App(name="helpdesk", root_agent=agent, plugins=[served.plugin, *logging_plugins()])
+        async with InMemoryRunner(app=app) as runner:
+            with pytest.raises(RuntimeError, match="broke it"):
+                await ask(runner)
+
+    store.version, logged, log_event = 2, [], analytics.BigQueryAgentAnalyticsPlugin._log_event
+    monkeypatch.setattr(analytics.BigQueryAgentAnalyticsPlugin, "_log_event", log_until_killed)
+    began = now()
+    asyncio.run(traffic())
+    warehouse = Warehouse(settled, "helpdesk")
+    (listed,) = warehouse.list_served([1, 2], began, 10)
+
+    assert (logged[-1], listed.prompt_version) == (last_row, "2")
+    assert had_error(*warehouse.read([listed]))
 
 
 def test_a_conversation_whose_start_is_not_in_the_log_is_not_judged(settled, store):

@@ -45,6 +45,9 @@ VERSION = """SUBSTR(COALESCE(
       JSON_VALUE(attributes, '$.custom_tags.prompt_version')), 1, 100)"""
 ASKS = "event_type = 'USER_MESSAGE_RECEIVED'"
 _ENDS = "event_type IN ('INVOCATION_COMPLETED', 'INVOCATION_ERROR')"
+# A turn's opening rows can still hold the version of the turn before it. A turn that was killed has no end.
+_NAMES_ITS_VERSION = f"({_ENDS} OR event_type = 'LLM_REQUEST')"
+_STARTS_AN_AGENT = "event_type = 'AGENT_STARTING'"
 # An agent that is used as a tool logs under a session id of its own, and belongs to its caller's session.
 _HAS_NO_PARENT = "JSON_VALUE(attributes, '$.adk.parent_session_id') IS NULL"
 
@@ -54,7 +57,7 @@ PICKED = "session_key, session_id, user_id, app_name, started_at, last_at"
 
 
 def sessions_in_window(events: str) -> str:
-    """One row for each session that began in the window, from two of each turn's rows and from all recent rows."""
+    """One row for each session that began in the window, from a few kinds of row and from all recent rows."""
     columns = f"""timestamp, event_type, session_id, user_id,
     {LOGGED_APP} AS logged_app,
     {AGENT} AS agent_name,
@@ -65,7 +68,8 @@ WITH marks AS (
   SELECT {columns}
   FROM {events}
   WHERE timestamp >= @scan_from AND timestamp < @settled_before AND {_HAS_NO_PARENT}
-    AND event_type IN ('USER_MESSAGE_RECEIVED', 'INVOCATION_COMPLETED', 'INVOCATION_ERROR')
+    AND event_type IN (
+      'USER_MESSAGE_RECEIVED', 'AGENT_STARTING', 'LLM_REQUEST', 'INVOCATION_COMPLETED', 'INVOCATION_ERROR')
   UNION ALL
   -- A recent row of any type means that its session has not settled.
   SELECT {columns}
@@ -83,9 +87,8 @@ grouped AS (
     MAX(timestamp) AS last_at,
     MAX(IF({ASKS}, timestamp, NULL)) AS last_asked_at,
     MAX(IF({_ENDS}, timestamp, NULL)) AS last_ended_at,
-    -- A turn's opening row still holds the version of the turn before it.
-    MIN(IF({_ENDS}, version, NULL)) AS first_version,
-    MAX(IF({_ENDS}, version, NULL)) AS last_version,
+    COALESCE(MIN(IF({_NAMES_ITS_VERSION}, version, NULL)), MIN(IF({_STARTS_AN_AGENT}, version, NULL))) AS first_version,
+    COALESCE(MAX(IF({_NAMES_ITS_VERSION}, version, NULL)), MAX(IF({_STARTS_AN_AGENT}, version, NULL))) AS last_version,
     LOGICAL_OR(@app_name = '' OR app_name = @app_name OR agent_name = @app_name) AS belongs
   FROM named
   GROUP BY session_id, user_id, app_name
