@@ -42,9 +42,6 @@ class Embeddings(BaseHTTPRequestHandler):
         self.server.texts += texts
         return self.server.damage((3 * Thesaurus(shared=2).embed(texts)).tolist())
 
-    def log_message(self, *_):
-        pass
-
 
 @pytest.fixture
 def service(monkeypatch):

@@ -83,17 +83,11 @@ class Handler(BaseHTTPRequestHandler):
         self.end_headers()
         self.wfile.write(body)
 
-    def log_message(self, *_):
-        pass
-
 
 @pytest.fixture
 def server(monkeypatch):
     """Gives `replies` in order, then the last for ever. A number is an error's status; a function gets the body."""
     monkeypatch.setattr("burnish.models.throttle.FIRST_DELAY_SECONDS", 0.01)
-    monkeypatch.setattr(ThreadingHTTPServer, "request_queue_size", 64)
-    # A client that has given up closes its connection, which the server would report on standard error.
-    monkeypatch.setattr(ThreadingHTTPServer, "handle_error", lambda *_: None)
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         server.requests, server.replies, server.url = [], [], f"http://127.0.0.1:{server.server_port}"
         server.error, server.headers = {"message": "Not now."}, {}
@@ -163,7 +157,7 @@ def test_an_agents_blocked_or_cut_off_reply_is_not_a_pass(api, server, desk, fau
 
 @pytest.mark.parametrize("status", [429, 503, 401, 404])
 def test_a_model_that_stays_down_ends_the_cycle_with_nothing_changed(api, server, desk, monkeypatch, status):
-    monkeypatch.setattr("burnish.models.resolve.ATTEMPTS", 1)
+    monkeypatch.setattr("burnish.models.throttle.ATTEMPTS", 1)
     monkeypatch.setattr("burnish.models.throttle.PATIENCE_SECONDS", 0)
     server.replies.append(status)
     before = desk.state()

@@ -71,8 +71,8 @@ class Service:
         self.in_flight -= 1
         return True
 
-    async def ask(self, calls, attempts=1):
-        assert all(await map_limited(lambda _: self.throttle.send(self.request, attempts), range(calls), 32, ""))
+    async def ask(self, calls):
+        assert all(await map_limited(lambda _: self.throttle.send(self.request), range(calls), 32, ""))
         return clock()
 
 
@@ -119,10 +119,11 @@ def test_nothing_is_sent_before_retry_after():
         (error(400), 5, [1], [0]),
     ],
 )
-def test_when_a_call_gives_up(refusal, attempts, requests, seconds):
+def test_when_a_call_gives_up(refusal, attempts, requests, seconds, monkeypatch):
+    monkeypatch.setattr(throttling, "ATTEMPTS", attempts)
     service = Service(lambda _: refusal)
     with pytest.raises(APIError):
-        simulate(service.ask(1, attempts))
+        simulate(service.ask(1))
     assert len(service.refused) in requests
     assert int(service.refused[-1]) in seconds
 
@@ -168,7 +169,7 @@ def one_at_a_time(api):
 
 
 def test_a_tight_quota_leaves_no_run_or_verdict_unscored(api, server, desk, monkeypatch):
-    monkeypatch.setattr("burnish.models.resolve.ATTEMPTS", 1)
+    monkeypatch.setattr("burnish.models.throttle.ATTEMPTS", 1)
     desk.configure(concurrency=12, embedding_model_id="words")
     server.replies += [*[429] * 12, one_at_a_time(api)]
     cycle = desk.cycle([f"Which printer is number {n}?" for n in range(12)], "--eval-only")

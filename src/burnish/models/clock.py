@@ -1,4 +1,4 @@
-"""A run's own time. Waiting for a model's quota is Burnish's doing, and must not count against the agent."""
+"""A run's own time. Waiting for a model's quota, or through its outage, must not count against the agent."""
 
 import asyncio
 from collections.abc import AsyncIterator, Iterator
@@ -39,6 +39,9 @@ class RunClock:
         finally:
             timer.cancel()
             _CURRENT.reset(token)
+
+    def set_back_to(self, seconds: float) -> None:
+        self._started += max(self.seconds - seconds, 0)
 
     @contextmanager
     def stopped(self) -> Iterator[None]:

@@ -9,10 +9,15 @@ from typing import Any
 from burnish.core.errors import describe
 from burnish.core.records import now
 
-PASSING_FAULTS = (408, 500, 502, 503, 504, 529)
+_PASSING_FAULTS = (408, 500, 502, 503, 504, 529)
 # These come as a 429 too, and no short wait helps: OpenAI's empty account and oversized request, Gemini's daily quota.
 _LASTING = re.compile(r"insufficient_quota|Request too large|PerDay")
 _GEMINI_DELAY = re.compile(r"""retryDelay\\?['"]: \\?['"](\d+(?:\.\d+)?)s""")
+# By name, since most of these clients are optional: httpx, aiohttp, requests, OpenAI's, Anthropic's and Pydantic AI.
+_LOST_CONNECTION = {
+    *("TimeoutError", "ConnectionError", "TransportError", "ClientConnectionError", "ClientPayloadError"),
+    *("ChunkedEncodingError", "APIConnectionError", "ModelConnectionError", "ModelRequestTimeout"),
+}
 _NO_CREDENTIALS = ("DefaultCredentialsError", "AuthenticationError", "No API key", "Missing credentials", "api_key")
 
 
@@ -27,7 +32,13 @@ def lacks_credentials(error: BaseException) -> bool:
 
 def may_pass(error: BaseException) -> bool:
     """LiteLLM gives status 500 to a lost connection, and to a missing key too."""
-    return status_of(error) in PASSING_FAULTS and not lacks_credentials(error)
+    return (status_of(error) in _PASSING_FAULTS or _was_cut_off(error)) and not lacks_credentials(error)
+
+
+def _was_cut_off(error: BaseException | None) -> bool:
+    if error is None:
+        return False
+    return any(kind.__name__ in _LOST_CONNECTION for kind in type(error).__mro__) or _was_cut_off(error.__cause__)
 
 
 def asks_to_slow_down(error: BaseException) -> bool:

@@ -11,13 +11,11 @@ from google.genai import types
 
 from burnish.core.errors import InputError, describe, missing_extra
 from burnish.local.llm import LocalLlm
-from burnish.models.http_errors import PASSING_FAULTS
 from burnish.models.names import LOCAL_PREFIX, canonical_name
+from burnish.models.throttle import TIMEOUT_SECONDS
 from burnish.models.throttled import throttled
 
 DEFAULT_LOCAL_MODEL = "local/ibm-granite/granite-3.3-2b-instruct"
-ATTEMPTS = 5
-_TIMEOUT_SECONDS = 300
 
 
 def resolve_model(model: str | BaseLlm, folder: Path = Path(), cache: Path | None = None) -> BaseLlm:
@@ -27,26 +25,24 @@ def resolve_model(model: str | BaseLlm, folder: Path = Path(), cache: Path | Non
     if isinstance(model, LocalLlm):
         return model.model_copy(update={"folder": folder, "cache": cache})
     if isinstance(model, Gemini) and model.client is None:
-        # google-genai neither retries nor times out unless asked. A 429 is left to the throttle.
-        retries = types.HttpRetryOptions(attempts=ATTEMPTS, http_status_codes=list(PASSING_FAULTS))
+        # With no options at all, google-genai makes one hidden retry of a lost connection.
         settings = {
-            "retry_options": model.retry_options or retries,
+            "retry_options": model.retry_options or types.HttpRetryOptions(attempts=1),
             "client_kwargs": model.client_kwargs or _gemini_client(),
         }
-        return throttled(model.model_copy(update=settings))
+        return throttled(model.model_copy(update=settings), client_retries=model.retry_options is not None)
     if (arguments := getattr(model, "_additional_args", None)) is not None:
         # LiteLLM's retries would hide each 429, so the throttle makes them all. What an agent's author chose stands.
         own_retries = "num_retries" in arguments or "max_retries" in arguments
-        defaults = {"timeout": _TIMEOUT_SECONDS} | ({} if own_retries else {"max_retries": 0})
-        model = throttled(model, 1 if own_retries else ATTEMPTS)
-        model._additional_args = defaults | arguments  # type: ignore[attr-defined]
+        model = throttled(model, client_retries=own_retries)
+        model._additional_args = ({} if own_retries else {"max_retries": 0}) | arguments  # type: ignore[attr-defined]
         return model
     return throttled(model)
 
 
 def _gemini_client() -> dict[str, Any]:
     """An API key or google-genai's own variables decide the service. Failing those, PROJECT_ID means Vertex AI."""
-    options: dict[str, Any] = {"http_options": types.HttpOptions(timeout=_TIMEOUT_SECONDS * 1000)}
+    options: dict[str, Any] = {"http_options": types.HttpOptions(timeout=int(TIMEOUT_SECONDS * 1000))}
     environment = os.environ.get
     project = environment("GOOGLE_CLOUD_PROJECT") or environment("PROJECT_ID")
     chosen = environment("GOOGLE_GENAI_USE_ENTERPRISE") or environment("GOOGLE_GENAI_USE_VERTEXAI")

@@ -4,6 +4,7 @@ import asyncio
 import math
 import random
 from collections.abc import Awaitable, Callable
+from functools import partial
 from typing import TypeVar
 from weakref import WeakKeyDictionary
 
@@ -15,6 +16,8 @@ from burnish.models.http_errors import asks_to_slow_down, may_pass, retry_after
 
 # Quotas are counted by the minute, so one that lets nothing through for longer than this has run out.
 PATIENCE_SECONDS = 90
+ATTEMPTS = 5
+TIMEOUT_SECONDS = 300.0
 FIRST_DELAY_SECONDS = 1.0
 _LONGEST_DELAY_SECONDS = 15
 _LONGEST_RETRY_AFTER_SECONDS = 300
@@ -44,17 +47,27 @@ class Throttle:
         async with self._turnstile:
             await asyncio.sleep(0)
 
-    async def send(self, request: Callable[[], Awaitable[Reply]], attempts: int = 1) -> Reply:
-        """`attempts` is for timeouts and server errors. A 429 is tried again while the model answers any call."""
-        for failures in range(attempts - 1):
+    async def send(
+        self, request: Callable[[], Awaitable[Reply]], client_retries: bool = False, timeout: object = None
+    ) -> Reply:
+        """A 429 is tried again while the model answers any call.
+
+        With `client_retries`, any other fault has outlasted the client's tries, unless it is a timeout.
+        """
+        clock, timed = current_clock(), partial(_within, time_allowed(timeout), request)
+        started = clock.seconds
+        for failures in range(ATTEMPTS - 1):
             try:
-                return await self._within_quota(request)
+                return await self._within_quota(timed)
             except Exception as error:
-                delay = retry_after(error) or _backoff(failures)
-                if not may_pass(error) or delay > _LONGEST_RETRY_AFTER_SECONDS:
+                is_worth_a_try = isinstance(error, TimeoutError) if client_retries else may_pass(error)
+                if not is_worth_a_try or (delay := delay_after(error, failures)) is None:
                     raise
-            await asyncio.sleep(delay)
-        return await self._within_quota(request)
+            # Or a run would reach its own limit first, and the outage would be the agent's failure.
+            clock.set_back_to(started)
+            with clock.stopped():
+                await asyncio.sleep(delay)
+        return await self._within_quota(timed)
 
     async def _within_quota(self, request: Callable[[], Awaitable[Reply]]) -> Reply:
         clock, delay = current_clock(), 0.0
@@ -93,8 +106,7 @@ class Throttle:
         # A call that is still in flight may yet be answered.
         if not others and now - self._refused_since >= PATIENCE_SECONDS:
             return None
-        delay = retry_after(refusal) or _backoff(self._refusals_alone)
-        return delay if delay <= _LONGEST_RETRY_AFTER_SECONDS else None
+        return delay_after(refusal, self._refusals_alone)
 
     def _speed_up(self) -> None:
         self._refused_since, self._refusals_alone = None, 0
@@ -102,6 +114,32 @@ class Throttle:
         if self._replies_at_this_limit >= self._slots.total_tokens:
             self._slots.total_tokens += 1
             self._replies_at_this_limit = 0
+
+
+def time_allowed(owners_timeout: object) -> float:
+    """For one try. An agent's author may allow more."""
+    return max(TIMEOUT_SECONDS, owners_timeout if isinstance(owners_timeout, int | float) else 0)
+
+
+def no_answer(seconds: float) -> TimeoutError:
+    return TimeoutError(f"It did not answer within {seconds:g} seconds.")
+
+
+async def _within(seconds: float, request: Callable[[], Awaitable[Reply]]) -> Reply:
+    """A client's own timeout, if it has one, starts again with each byte."""
+    try:
+        async with asyncio.timeout(seconds) as deadline:
+            return await request()
+    except TimeoutError as error:
+        if deadline.expired():
+            raise no_answer(seconds) from error
+        raise
+
+
+def delay_after(error: Exception, failures: int) -> float | None:
+    """None if the service asks for too long a wait."""
+    delay = retry_after(error) or _backoff(failures)
+    return delay if delay <= _LONGEST_RETRY_AFTER_SECONDS else None
 
 
 def _backoff(failures: int) -> float:

@@ -17,16 +17,25 @@ class _Throttled:
     """Marks a model that has its throttle already."""
 
 
-def throttled(model: Llm, attempts: int = 1) -> Llm:
+def throttled(model: Llm, client_retries: bool = True) -> Llm:
     """A copy, in a subclass. ADK decides much by a model's class, so a wrapper would change the agent's requests."""
     twin = model.model_copy()
     if not isinstance(model, _Throttled):
-        object.__setattr__(twin, "__class__", _subclass(type(model), attempts))
+        object.__setattr__(twin, "__class__", _subclass(type(model), client_retries))
     return twin
 
 
+def _own_timeout(model: BaseLlm, request: LlmRequest) -> object:
+    """Where LiteLLM and google-genai take one. The latter's is in milliseconds."""
+    options = (request.config.http_options, (getattr(model, "client_kwargs", None) or {}).get("http_options"))
+    given = (each.get("timeout") if isinstance(each, dict) else getattr(each, "timeout", None) for each in options)
+    if milliseconds := next(filter(None, given), None):
+        return milliseconds / 1000
+    return getattr(model, "_additional_args", {}).get("timeout")
+
+
 @cache
-def _subclass(kind: type[BaseLlm], attempts: int) -> type:
+def _subclass(kind: type[BaseLlm], client_retries: bool) -> type:
     async def generate_content_async(
         self: BaseLlm, llm_request: LlmRequest, stream: bool = False
     ) -> AsyncGenerator[LlmResponse, None]:
@@ -34,7 +43,9 @@ def _subclass(kind: type[BaseLlm], attempts: int) -> type:
         async def whole_reply() -> list[LlmResponse]:
             return [response async for response in kind.generate_content_async(self, llm_request, stream)]
 
-        for response in await throttle_of(self.model).send(whole_reply, attempts):
+        for response in await throttle_of(self.model).send(
+            whole_reply, client_retries, _own_timeout(self, llm_request)
+        ):
             yield response
 
     members = {"__module__": kind.__module__, "generate_content_async": generate_content_async}

@@ -10,7 +10,8 @@ from google.genai import types
 
 from burnish.cases.clustering.embedder import Embedder, Vectors, unit
 from burnish.core.errors import ServiceError
-from burnish.models.resolve import ATTEMPTS
+from burnish.models.blocking import send_blocking
+from burnish.models.throttle import ATTEMPTS
 
 # Cohere takes 96 texts in a request, the Gemini API 100 and Vertex AI 20,000 tokens.
 _BATCH = 32
@@ -29,7 +30,7 @@ class _Hosted(Embedder):
         return unit(np.vstack([self._checked(batch) for batch in batches]))
 
     def _checked(self, texts: list[str]) -> Vectors:
-        rows = np.array(self._request(texts), dtype=np.float32)
+        rows = np.array(send_blocking(lambda: self._request(texts), ATTEMPTS, _TIMEOUT_SECONDS), dtype=np.float32)
         if len(rows) != len(texts) or not np.isfinite(rows).all() or not rows.any(axis=1).all():
             raise ServiceError("It did not return one vector for each text.")
         return rows
@@ -56,8 +57,7 @@ class GeminiEmbedder(_Hosted):
             config=types.EmbedContentConfig(
                 task_type="CLUSTERING",
                 output_dimensionality=_GEMINI_DIMENSIONS,
-                # No throttle stands before these calls, so the client must retry a 429 too.
-                http_options=types.HttpOptions(retry_options=types.HttpRetryOptions(attempts=ATTEMPTS)),
+                http_options=types.HttpOptions(timeout=int(_TIMEOUT_SECONDS * 1000)),
             ),
         )
         return [embedding.values or [] for embedding in reply.embeddings or []]
@@ -70,5 +70,5 @@ class LiteLlmEmbedder(_Hosted):
     def _request(self, texts: list[str]) -> list[list[float]]:
         import litellm
 
-        reply = litellm.embedding(model=self.name, input=texts, timeout=_TIMEOUT_SECONDS, max_retries=ATTEMPTS - 1)
+        reply = litellm.embedding(model=self.name, input=texts, timeout=_TIMEOUT_SECONDS, max_retries=0)
         return [row["embedding"] for row in sorted(reply.data, key=lambda row: row["index"])]

@@ -12,7 +12,7 @@ from burnish.models.throttle import throttle_of
 
 
 class ThrottledModel(WrapperModel):
-    """The agent's client keeps its own retries, so the throttle sees only a 429 that has outlasted them."""
+    """Some providers' clients retry and some do not. The throttle tries again whatever has outlasted them."""
 
     async def request(
         self,
@@ -21,4 +21,5 @@ class ThrottledModel(WrapperModel):
         model_request_parameters: ModelRequestParameters,
     ) -> ModelResponse:
         request = partial(super().request, messages, model_settings, model_request_parameters)
-        return await throttle_of(canonical_name(self.model_id)).send(request)
+        timeout = {**(self.settings or {}), **(model_settings or {})}.get("timeout")
+        return await throttle_of(canonical_name(self.model_id)).send(request, timeout=timeout)
