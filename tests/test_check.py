@@ -179,7 +179,7 @@ def test_real_traces_pass_a_contract_and_fail_a_stricter_one():
 
     assert statuses("pydantic_ai_5", {"max_model_requests": 4}) == ["passed"] * 7 + ["unverified"]
     assert statuses("pydantic_ai_5", {"max_model_requests": 3}) == ["failed"] + ["passed"] * 6 + ["unverified"]
-    assert set(statuses("pydantic_ai_no_content", {"max_model_requests": 4})) == {"no_answer", "unverified"}
+    assert set(statuses("pydantic_ai_no_content", {"max_model_requests": 4})) == {"passed", "unverified"}
 
 
 def test_no_matching_trace_is_no_pass_in_any_report():

@@ -6,12 +6,14 @@ from collections.abc import Sequence
 from burnish.cases.case import Case
 from burnish.cases.checks import Checks
 from burnish.cases.duplicates import particulars
-from burnish.core.records import digest
+from burnish.cases.shelf import Marks, Shelf
+from burnish.core.records import canonical_json, digest
 
 _WRITTEN = (
     *("category", "expected_tool", "expected_args", "reference", "notes", "state", "recorded_calls", "expected_calls"),
     *(name for name in Checks.model_fields if name != "contains"),
 )
+_BLANK: tuple[object, ...] = (None, "", [], {})
 
 
 def merge(present: Sequence[Case], added: Sequence[Case], fixed: Sequence[Case] = ()) -> list[Case]:
@@ -19,27 +21,27 @@ def merge(present: Sequence[Case], added: Sequence[Case], fixed: Sequence[Case] 
 
     The `fixed` cases cover others, but are neither replaced nor returned.
     """
-    shelves: dict[tuple[str, str], list[Case]] = defaultdict(list)
+    shelves: dict[tuple[str, str], Shelf] = defaultdict(Shelf)
     for case in (*fixed, *present):
         for shelf in _shelves(case):
-            shelves[shelf].append(case)
+            shelves[shelf].add(_marks(case), case)
     fixed_ids = {case.id for case in fixed}
     kept = {case.id: case for case in present}
     for case in added:
         family, *own = _shelves(case)
         searched = [family] if case.cycle_id else [(family[0], "mined"), *own]
-        twins = [twin for shelf in searched for twin in shelves[shelf]]
-        twins = [twin for twin in twins if twin.id in fixed_ids or kept.get(twin.id) is twin]
-        if any(covers(twin, case) for twin in twins):
+        marks = _marks(case)
+        fuller = (twin for shelf in searched for twin in shelves[shelf].with_all_of(marks))
+        if any((twin.id in fixed_ids or kept.get(twin.id) is twin) and covers(twin, case) for twin in fuller):
             continue
-        for twin in twins:
-            if twin.id not in fixed_ids and covers(case, twin):
-                kept.pop(twin.id, None)
+        for twin in (twin for shelf in searched for twin in shelves[shelf].with_only(marks)):
+            if twin.id not in fixed_ids and kept.get(twin.id) is twin and covers(case, twin):
+                del kept[twin.id]
         is_taken = case.id in kept or case.id in fixed_ids
         new = case.model_copy(update={"id": digest(case)[:16]}) if is_taken else case
         kept[new.id] = new
         for shelf in (family, *own):
-            shelves[shelf].append(new)
+            shelves[shelf].add(marks, new)
     return list(kept.values())
 
 
@@ -48,6 +50,12 @@ def _shelves(case: Case) -> list[tuple[str, str]]:
     parts = ["mined"] if case.cycle_id else [case.content_hash, _wording(case)]
     family = case.family
     return [(family, part) for part in ("", *parts)]
+
+
+def _marks(case: Case) -> Marks:
+    """A mined case has none, since any twin may cover it."""
+    fields = [*((name, getattr(case, name)) for name in _WRITTEN), *(("contains", text) for text in case.contains)]
+    return frozenset(() if case.cycle_id else (canonical_json(field) for field in fields if field[1] not in _BLANK))
 
 
 def covers(case: Case, twin: Case) -> bool:
@@ -68,7 +76,7 @@ def covers(case: Case, twin: Case) -> bool:
 
 
 def has_all_written_in(case: Case, twin: Case) -> bool:
-    return all(getattr(twin, name) in (None, "", [], {}, getattr(case, name)) for name in _WRITTEN)
+    return all(getattr(twin, name) in (*_BLANK, getattr(case, name)) for name in _WRITTEN)
 
 
 def _wording(case: Case) -> str:

@@ -22,7 +22,8 @@ from burnish.logs.ids import id_from_content
 from burnish.logs.signals import signals_of
 from burnish.logs.spans import Span
 from burnish.logs.streams import records
-from burnish.logs.trace_runs import find_runs
+from burnish.logs.trace_calls import with_resumptions
+from burnish.logs.trace_runs import TraceRun, find_runs
 from burnish.logs.trace_sessions import to_session
 from burnish.logs.values import MALFORMED, column_name, load
 
@@ -147,15 +148,18 @@ class Logs:
                 yield from runs_of(invocation, inner)
             except MALFORMED as error:
                 self.problems.append(f"session {invocation.session_id}: its rows are malformed: {_cause(error)}")
-        any_run = False
+        found: list[TraceRun] = []
         for trace_id, trace in self._traces.items():
             try:
-                for run in find_runs(trace):
-                    any_run = True
-                    yield to_session(run, trace_id in self._partial)
+                found += find_runs(trace)
             except MALFORMED as error:
                 self.problems.append(f"trace {trace_id}: {_cause(error)}")
-        if self._traces and not any_run:
+        for run in with_resumptions(found):
+            try:
+                yield to_session(run, any(span.trace_id in self._partial for span in run.spans))
+            except MALFORMED as error:
+                self.problems.append(f"trace {run.spans[0].trace_id}: {_cause(error)}")
+        if self._traces and not found:
             self.problems.append(f"{len(self._traces)} traces: none has the gen_ai.* spans of an agent's run")
 
 

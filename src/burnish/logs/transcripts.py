@@ -5,6 +5,7 @@ from typing import Any
 
 from burnish.core.session import NO_RESULT, Session
 from burnish.logs import messages
+from burnish.logs.adk_events import read_events
 from burnish.logs.closing import last_words
 from burnish.logs.messages import Message
 from burnish.logs.signals import signals_of
@@ -40,30 +41,21 @@ def from_trajectory(record: dict[str, Any], default_id: str) -> Session:
 
 
 def from_saved_session(record: dict[str, Any]) -> Session:
-    whole = [event for event in record["events"] if not event.get("partial")]
-    events = [event for event in whole if event.get("content")]
-    agent = next((event["author"] for event in events if event["author"] != "user"), None)
-    said: list[Message] = []
-    for event in whole:
-        actions = event.get("actions") or {}
-        if event.get("content"):
-            said.append(messages.from_gemini(event["content"]))
-            said[-1].author = None if event["author"] in (agent, "user") else event["author"]
-        if said:
-            said[-1].state |= actions.get("state_delta") or actions.get("stateDelta") or {}
+    saved = read_events(record["events"])
     # The file has the state as it ended.
-    changed = {key for message in said if message.role != "user" or message.results for key in message.state}
-    usage = [event.get("usage_metadata") or event.get("usageMetadata") or {} for event in events]
+    changed = {key for message in saved.said if message.role != "user" or message.results for key in message.state}
     fields = {
-        "agent": agent,
+        "agent": saved.agent,
         "app_name": record.get("app_name") or record.get("appName"),
         "user_id": record.get("user_id") or record.get("userId"),
-        "started_at": moment(events[0]["timestamp"]) if events and events[0].get("timestamp") else None,
-        "tokens": sum(each.get("total_token_count") or each.get("totalTokenCount") or 0 for each in usage) or None,
+        "started_at": moment(saved.started_at) if saved.started_at else None,
+        "tokens": saved.tokens or None,
         "state": {key: value for key, value in (record.get("state") or {}).items() if key not in changed},
         "prompt_version": (record.get("state") or {}).get("prompt_version"),
     }
-    return _session(record["id"], said, fields)
+    session = _session(record["id"], saved.said, fields)
+    truncated = session.truncated or saved.is_unfinished
+    return session.model_copy(update={"model_requests": saved.model_requests, "truncated": truncated})
 
 
 def _schemas(record: dict[str, Any]) -> list[dict[str, Any]]:
@@ -82,13 +74,15 @@ def _session(session_id: Any, said: list[Message], fields: dict[str, Any]) -> Se
     last = next(message for message in reversed(said) if message.role != "system")
     handed_off = any(call.name.startswith(_HAND_OFF) and not call.error for call in turns[-1].tool_calls[-1:])
     ended = handed_off or (last.role == "assistant" and not last.calls)
+    is_asked = all(turn.user or turn.attachments for turn in turns)
+    stops = sum(bool(turn.stopped) for turn in turns)
     return Session(
         session_id=session_id,
         turns=turns,
         complete=ended,
         failure=None if ended else "the transcript ends before the agent's reply",
-        truncated=ended and (any(call.error == NO_RESULT for call in calls) or not all(turn.user for turn in turns)),
-        errors=max(sum(call.error is not None for call in calls), int(not ended)),
+        truncated=ended and (any(call.error == NO_RESULT for call in calls) or not is_asked),
+        errors=max(sum(call.error is not None for call in calls) + stops, int(not ended)),
         model_requests=sum(message.role == "assistant" for message in said),
         instruction=messages.instruction(said),
         **fields,

@@ -10,9 +10,10 @@ from pydantic import ValidationError
 
 from burnish.core.errors import ServiceError
 from burnish.core.progress import log
+from burnish.core.reasoning import without_reasoning
 from burnish.core.records import Model
 from burnish.models.meter import Meter
-from burnish.models.replies import sole_object, without_reasoning
+from burnish.models.replies import sole_object
 from burnish.models.throttle import throttle_of
 from burnish.models.traits import Loadable, WeighsYesAndNo
 from burnish.telemetry.sampling import tracing

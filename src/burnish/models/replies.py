@@ -3,16 +3,9 @@
 import json
 import re
 
-_OPENS, _CLOSES = r"<think(?:ing)?>", r"</think(?:ing)?>"
-# A block that opens the reply and never closes was cut off. Later in a reply, a lone tag is only being talked about.
-_REASONING = re.compile(rf"\A\s*{_OPENS}.*?(?:{_CLOSES}|\Z)\s*|{_OPENS}(?:(?!{_OPENS}).)*?{_CLOSES}\s*", re.DOTALL)
-# Some chat templates open the block in the prompt, so the reply only closes it.
-_UNOPENED = re.compile(rf"\A(?:(?!{_OPENS}).)*?(?:\n{_CLOSES}|{_CLOSES}(?=\n))\s*", re.DOTALL)
-_LANDMARK = re.compile(rf'(?P<object>\{{\s*["}}])|(?P<closes>{_CLOSES})|{_REASONING.pattern}', re.DOTALL)
+from burnish.core.reasoning import CLOSES, REASONING
 
-
-def without_reasoning(text: str) -> str:
-    return _REASONING.sub("", _UNOPENED.sub("", text))
+_LANDMARK = re.compile(rf'(?P<object>\{{\s*["}}])|(?P<closes>{CLOSES})|{REASONING.pattern}', re.DOTALL)
 
 
 def sole_object(text: str) -> str | None:
@@ -33,7 +26,7 @@ def sole_object(text: str) -> str | None:
             except json.JSONDecodeError as error:
                 is_broken, position = True, max(position, error.pos)
                 # The tag may be quoted in the broken object, and must not revive what follows it there.
-                if not re.search(rf"\n{_CLOSES}|{_CLOSES}\n", text[position:]):
+                if not re.search(rf"\n{CLOSES}|{CLOSES}\n", text[position:]):
                     return None
             except (ValueError, RecursionError):
                 return None
