@@ -12,7 +12,8 @@ from google.genai import types
 from logged import DATA, by_id, captured, saved, spans_of
 
 from burnish.logs.pauses import DECLINED
-from burnish.logs.sources import read_traces
+from burnish.logs.sources import read_sessions, read_traces
+from burnish.scoring.judge import transcript
 
 SOURCES = ("sessions", "rows", "traces_1", "traces_2")
 SHIPPED = {"A1": "shipped"}
@@ -262,3 +263,20 @@ UNSEEN = {
 @pytest.mark.parametrize("kind", [Event, EventActions, types.Part])
 def test_every_field_is_handled_or_known_not_to_change_what_the_user_saw(kind):
     assert not set(kind.model_fields) - HANDLED - {name for names in UNSEEN.values() for name in names}
+
+
+@pytest.mark.parametrize("source", SOURCES)
+def test_the_judge_is_told_that_the_app_asked_for_a_confirmation(sessions, source):
+    told = {name: "confirm_it" in json.dumps(transcript(sessions[source][name])) for name in ("confirmed", "login")}
+    assert told == {"confirmed": True, "login": False}
+
+
+def test_a_run_that_is_in_both_rows_and_traces_counts_once():
+    (run,) = [
+        each
+        for each in read_traces([str(DATA / "adk_events/traces_1.jsonl.gz")], 1).sessions
+        if each.session_id == "thought"
+    ]
+    rows = [row | {"trace_id": run.trace_id} for row in captured("adk_events/rows") if row["session_id"] == "thought"]
+    both = read_sessions([saved(rows), str(DATA / "adk_events/traces_1.jsonl.gz")]).sessions
+    assert [len(session.turns) for session in both if session.session_id == "thought"] == [1]

@@ -170,7 +170,7 @@ def test_a_cycle_from_logs_takes_only_its_own_app(desk):
 def test_a_cycle_reads_the_plugins_rows(desk):
     desk.configure(app_name="shop")
     (result,) = as_json("cycle", "--from", Path(__file__).parent / "data/plugin_rows.jsonl", "--eval-only")["cycles"]
-    assert (result["quality_before"], result["agent_runs"]) == (0.8, 0)
+    assert (result["quality_before"], result["agent_runs"]) == (4 / 6, 0)
 
 
 @pytest.mark.parametrize("down_when", ["", NUDGE], ids=["at once", "in the experiment"])

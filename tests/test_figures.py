@@ -164,3 +164,8 @@ def test_an_answer_from_a_search_that_was_not_recorded_is_unscored(judge, found,
     search = ToolCall(name="google_search", built_in=True, result=found)
     session = Session(session_id="s", turns=[Turn(user="The fee?", answer="It is 99.", tool_calls=[search])])
     assert verdict_of(session, judge=judge).passed is passed
+
+
+def test_an_answer_from_a_value_that_the_plugin_hid_is_unscored():
+    turn = Turn(user="My token?", answer="It is 99.", tool_calls=[ToolCall(name="get", result={"token": "[REDACTED]"})])
+    assert verdict_of(Session(session_id="s", turns=[turn])).passed is None

@@ -11,6 +11,7 @@ from burnish.core.records import canonical_json, digest
 
 _WRITTEN = (
     *("category", "expected_tool", "expected_args", "reference", "notes", "state", "recorded_calls", "expected_calls"),
+    "must_refuse",
     *(name for name in Checks.model_fields if name != "contains"),
 )
 _BLANK: tuple[object, ...] = (None, "", [], {})

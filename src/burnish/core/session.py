@@ -18,6 +18,7 @@ Grounding = Literal["grounded", "ungrounded"]
 
 NO_END = "the run has a start and no end"
 NO_REPLY = "the transcript ends before the agent's reply"
+NO_MESSAGE = "the log lacks the user's message"
 NO_RESULT = "no result"
 _PROSE_WORDS = 5
 _WHOLE_REPLIES = ("stop", "end_turn", "stop_sequence", "tool_call", "tool_calls", "tool_use", "function_call")
@@ -52,6 +53,8 @@ class ToolCall(Record):
     """Evaluation met this call, and its tool is not declared read-only."""
     built_in: bool = Field(default=False, exclude_if=is_empty)
     """The model's provider ran it within a reply, as with a search or code. With no result, its findings were lost."""
+    asked_first: bool = Field(default=False, exclude_if=is_empty)
+    """The app showed this call to the user, and ran it only if they confirmed it."""
     said: str | None = Field(default=None, exclude_if=is_empty)
     """What the agent wrote just before the call, or beside it."""
     author: str | None = Field(default=None, exclude_if=is_empty)

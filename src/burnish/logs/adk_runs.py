@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 
 from burnish.core.reasoning import without_reasoning
-from burnish.core.session import NO_END, NO_RESULT, Attachment, Session, stop_reason
+from burnish.core.session import NO_END, NO_MESSAGE, NO_RESULT, Attachment, Session, stop_reason
 from burnish.logs import pauses
 from burnish.logs.adk_calls import calls_in, replies_in
 from burnish.logs.adk_log import Invocation
@@ -138,7 +138,7 @@ def _failure(own: dict[str, list[Event]], answer: str | None) -> str | None:
     if not answer and (errors := own["LLM_ERROR"] or own["TOOL_ERROR"]):
         return errors[-1].error or "the run raised an error"
     if not own["USER_MESSAGE_RECEIVED"] and not own[RESUMED]:
-        return "the log lacks the user's message"
+        return NO_MESSAGE
     return None if ends and not any(event.at > ends[-1].at for event in own[RESUMED]) else NO_END
 
 

@@ -143,9 +143,13 @@ class Logs:
 
     def runs(self) -> Iterator[Session]:
         """One Session for each run in the rows and spans. It can be called once."""
+        # An agent's rows and its traces tell of the same runs.
+        in_rows: set[tuple[str, str | None]] = set()
         for invocation, inner in self._rows.drain():
             try:
-                yield from runs_of(invocation, inner)
+                for session in runs_of(invocation, inner):
+                    in_rows.update([(session.session_id, session.trace_id)] if self._traces else ())
+                    yield session
             except MALFORMED as error:
                 self.problems.append(f"session {invocation.session_id}: its rows are malformed: {_cause(error)}")
         found: list[TraceRun] = []
@@ -156,7 +160,9 @@ class Logs:
                 self.problems.append(f"trace {trace_id}: {_cause(error)}")
         for run in with_resumptions(found):
             try:
-                yield to_session(run, any(span.trace_id in self._partial for span in run.spans))
+                session = to_session(run, any(span.trace_id in self._partial for span in run.spans))
+                if (session.session_id, session.trace_id) not in in_rows:
+                    yield session
             except MALFORMED as error:
                 self.problems.append(f"trace {run.spans[0].trace_id}: {_cause(error)}")
         if self._traces and not found:

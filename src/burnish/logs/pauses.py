@@ -30,7 +30,8 @@ def is_waiting(result: Any) -> bool:
 def outcome(result: Any, error: str | None = None) -> dict[str, Any]:
     """A call's `result` and `error`. ADK reports a pause and the user's refusal as errors, and neither is one."""
     if is_waiting(result) or result == _REJECTED:
-        return {"result": DECLINED if result == _REJECTED else None, "error": None}
+        asked = {"asked_first": True} if result == _STAND_INS[0] else {}
+        return {"result": DECLINED if result == _REJECTED else None, "error": None, **asked}
     return {"result": result, "error": reported_error(result) or error}
 
 

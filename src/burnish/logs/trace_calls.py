@@ -62,6 +62,8 @@ def calls_of(run: TraceRun, own: list[Request], inputs: list[list[Message]], out
         call = _tool_call(span)
         # A paused call runs again under its own id.
         place = places.setdefault((call.as_code, (run.waited_ns and _call_id(span)) or span.id), len(timed))
+        if place < len(timed):
+            call = call.model_copy(update={"asked_first": timed[place][1].asked_first})
         timed[place : place + 1] = [(timed[place][0] if place < len(timed) else span.start_ns, call)]
     by_code = {call.as_code: place for place, (_, call) in enumerate(timed)}
     for number, (request, given, output) in enumerate(zip(own, inputs, outputs, strict=True)):

@@ -3,7 +3,7 @@
 from itertools import dropwhile
 from typing import Any
 
-from burnish.core.session import NO_RESULT, Session
+from burnish.core.session import NO_REPLY, NO_RESULT, Session
 from burnish.logs import messages
 from burnish.logs.adk_events import read_events
 from burnish.logs.closing import last_words
@@ -80,7 +80,7 @@ def _session(session_id: Any, said: list[Message], fields: dict[str, Any]) -> Se
         session_id=session_id,
         turns=turns,
         complete=ended,
-        failure=None if ended else "the transcript ends before the agent's reply",
+        failure=None if ended else NO_REPLY,
         truncated=ended and (any(call.error == NO_RESULT for call in calls) or not is_asked),
         errors=max(sum(call.error is not None for call in calls) + stops, int(not ended)),
         model_requests=sum(message.role == "assistant" for message in said),

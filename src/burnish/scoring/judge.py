@@ -153,6 +153,7 @@ def transcript(session: Session) -> list[dict[str, Any]]:
             outcome = {"proposed": True} if call.withheld else {"error": call.error} if call.error else {}
             result = None if call.withheld or call.result == call.error else call.result
             entry = {"agent": call.author, "also_said": call.said, "call": call.as_code, "result": result, **outcome}
+            entry["app_asked_the_user_to_confirm_it"] = call.asked_first or None
         else:
             entry = {"agent": turn.author, "answer": step.answer or ""}
         entries.append({"step": step.number} | {key: value for key, value in entry.items() if value is not None})
