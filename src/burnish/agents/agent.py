@@ -10,7 +10,7 @@ from google.adk.plugins.base_plugin import BasePlugin
 
 from burnish.agents.callbacks import Callback, Consent
 from burnish.agents.recorder import Recorder
-from burnish.core.session import ToolCall, Turn
+from burnish.core.session import Attachment, ToolCall, Turn
 from burnish.core.tools import ToolSignature
 
 MAX_MODEL_CALLS_PER_RUN = 25
@@ -44,6 +44,7 @@ class Conversation:
     message: str
     state: Mapping[str, Any]
     production: Production | None = None
+    attachments: Sequence[Attachment] = ()
     stateful_calls: Sequence[ToolCall] = ()
     """Earlier calls whose effect on the state is not recorded. Those that only read are made again, to set it."""
 

@@ -27,7 +27,7 @@ class Environment:
         """`logged` is given for a step of a logged conversation."""
         self.read_only = read_only
         self.state = state
-        self._recorded = recorded
+        self._recorded = [call for call in recorded if not call.built_in]
         self._redactor = redactor
         self.logged = logged
         self._state_is_redacted = bool(placeholders(state))
@@ -38,7 +38,7 @@ class Environment:
         self._shown |= placeholders(shown)
 
     def may_run(self, call: ToolCall, reads_state: bool = False) -> bool:
-        if call.name not in self.read_only or (reads_state and self._state_is_redacted):
+        if call.built_in or call.name not in self.read_only or (reads_state and self._state_is_redacted):
             return False
         # After the logged conversation's writes, a live tool would show what had not yet happened.
         if self.logged and self.logged.changed_records and not reads_state and self.recording(call):

@@ -9,14 +9,15 @@ from google.adk.models.llm_request import LlmRequest
 from google.adk.models.llm_response import LlmResponse
 from google.genai import types
 
-from burnish.agents.adk.contents import as_made, calls_in, results_for
+from burnish.agents.adk.contents import answering, as_made, asking, calls_in, results_for
+from burnish.agents.adk.events import report_reply
 from burnish.agents.agent import MAX_MODEL_CALLS_PER_RUN, Conversation
 from burnish.agents.callbacks import Callback, Consent
 from burnish.agents.recorder import Recorder, is_replayable, result_of
 from burnish.core.session import ToolCall
 from burnish.core.tools import ToolSignature
-from burnish.models.calls import stop_reason, token_counts, visible_text
-from burnish.models.traits import CLOCK_CORRECTION
+from burnish.logs.adk_parts import attachments, built_in_calls
+from burnish.models.calls import visible_text
 from burnish.template import fill
 
 _NO_SUCH_TOOL = "The agent has no such tool."
@@ -48,12 +49,12 @@ class ModelAgent:
     async def answer(self, conversation: Conversation, recorder: Recorder) -> None:
         contents: list[types.Content] = []
         for turn in conversation.history:
-            contents.append(types.UserContent(turn.user or " "))
+            contents.append(asking(turn.user, turn.attachments))
             for earlier in filter(is_replayable, turn.tool_calls):
                 asked = self._as_made(earlier, len(contents))
                 contents += [asked, results_for(asked, [result_of(earlier)])]
-            contents += [types.ModelContent(turn.answer)] if turn.answer else []
-        contents.append(types.UserContent(conversation.message))
+            contents += answering(turn)
+        contents.append(asking(conversation.message, conversation.attachments))
         names = {tool.name for tool in self.signatures}
         while not recorder.ended:
             if given := recorder.scripted_call(None):
@@ -94,8 +95,10 @@ class ModelAgent:
             recorder.model_failed(self.model.model, error)
             raise
         response = responses[-1] if responses else LlmResponse(error_code="EMPTY")
-        correction = (response.custom_metadata or {}).get(CLOCK_CORRECTION, 0)
-        recorder.replied(self.model.model, token_counts(response), stop_reason(response), correction)
+        report_reply(recorder, self.model.model, response)
+        for call in built_in_calls(response.content, response.grounding_metadata):
+            recorder.ran(call)
+        recorder.files += attachments(response.content, keep=True)
         return response.content or types.Content(role="model")
 
     def _as_made(self, call: ToolCall, number: int) -> types.Content:

@@ -15,7 +15,7 @@ from burnish.agents.environment import Environment
 from burnish.agents.screening import screen_request
 from burnish.core.errors import BudgetError, BurnishError
 from burnish.core.records import canonical_json
-from burnish.core.session import CONTROL_TOOLS, NO_RESULT, ToolCall, reported_error
+from burnish.core.session import CONTROL_TOOLS, NO_RESULT, Attachment, ToolCall, reported_error
 from burnish.models.meter import Meter, ModelFailure
 from burnish.privacy import Redactor
 
@@ -62,6 +62,8 @@ class Recorder:
         self.uses_model = uses_model
         self.alone = alone
         self.answers: list[str] = []
+        self.files: list[Attachment] = []
+        """Sent to the user."""
         self.instructions: dict[str, None] = {}
         self.models: list[str] = []
         """One for each request."""
@@ -94,6 +96,8 @@ class Recorder:
         """What to put in place of the model's next reply, if anything. `offered` names the asking agent's tools."""
         if self.ended:
             raise RunEnded
+        while self._given and self._given[0].built_in:
+            self._calls[object()] = self._given.popleft()
         if self._given and (offered is None or self._given[0].name in offered):
             self._replaying = self._given.popleft()
             self._said = self._replaying.said
@@ -152,6 +156,17 @@ class Recorder:
         self._said = None
         return self._calls[key]
 
+    def ran(self, call: ToolCall, author: str | None = None) -> None:
+        """A built-in call, which no guard sees. Its result may follow later, as a call with no arguments."""
+        waiting = (key for key, each in self._calls.items() if each.built_in and each.name == call.name)
+        key = next((key for key in waiting if not call.args and result_of(self._calls[key]) is None), object())
+        first = self._calls.get(key) or call.model_copy(update={"author": author, "said": self._said})
+        self._calls[key], self._said = (
+            first.model_copy(update={"result": plain(call.result), "error": call.error}),
+            None,
+        )
+        self.environment.note(self._calls[key].result)
+
     def skips_finished_agent(self, key: Hashable, is_its_call: Callable[[ToolCall], bool]) -> bool:
         """Whether this is a given call to an agent that had replied before the step. Its own calls are then made."""
         if key not in self._replayed or self._replayed[key].result is None:
@@ -197,6 +212,17 @@ class Recorder:
         self.environment.note(result)
         self._update(key, result=result, error=reported_error(result))
 
+    def shown(self, key: Hashable, response: Any) -> None:
+        """A result as ADK gives it to the model. A callback may have changed it."""
+        call, response = self._calls.get(key), plain(response)
+        if call and not call.withheld and response not in (call.result, {"result": call.result}):
+            self.returned(key, response)
+
+    def waits(self, key: Hashable) -> Any:
+        """For a call that needs a person, or whose result comes later. Only a recording can go on from it."""
+        self._update(key, result=None)
+        return self.stand_in(key)
+
     def raised(self, key: Hashable, error: str) -> None:
         self._update(key, error=error)
 
@@ -222,9 +248,8 @@ def result_of(call: ToolCall) -> Any:
 
 def is_replayable(call: ToolCall) -> bool:
     """Whether an earlier turn's call is shown to the model again. A follow-up may rest on its result, or its error."""
-    return (
-        call.name not in CONTROL_TOOLS and not call.withheld and call.error != NO_RESULT and result_of(call) is not None
-    )
+    is_a_function = call.name not in CONTROL_TOOLS and not call.built_in
+    return is_a_function and not call.withheld and call.error != NO_RESULT and result_of(call) is not None
 
 
 def plain(value: Any) -> Any:

@@ -6,9 +6,11 @@ from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from functools import partial
+from typing import TypeVar, cast
 
 from burnish.agents.adk.agent import AdkAgent
 from burnish.agents.agent import Agent, Conversation, Production
+from burnish.agents.attached import attached, detached, opening, uncarried
 from burnish.agents.callbacks import Consent
 from burnish.agents.containment import contained, exits_as_errors
 from burnish.agents.environment import Environment
@@ -38,6 +40,7 @@ from burnish.telemetry.sampling import tracing
 MAX_SECONDS_PER_RUN = 900
 _MAX_STATES_LISTED = 20
 
+Value = TypeVar("Value")
 Hints = Mapping[str, str | ToolCall]
 """By case id: words that follow the question, or the call to start with."""
 
@@ -106,9 +109,21 @@ class AgentRunner:
         agent = self.build(prompt)
         outages: list[Run] = []
         is_small = _traits(agent).is_small
+        is_screened = self.redactor is not None and not self._on_own_model(agent)
 
         async def run_case(case: Case) -> Run:
+            if reason := uncarried(case, is_small, is_screened):
+                unrun = Session(session_id=uuid.uuid4().hex, turns=opening(case), complete=False, failure=reason)
+                return Run(session=self._shown(unrun), checked=None)
+            run = await saved_run(case)
+            if not any(turn.attachments or turn.answer_attachments for turn in opening(case)):
+                return run
+            return run.model_copy(update={"session": attached(run.session, self._shown(opening(case)))})
+
+        async def saved_run(case: Case) -> Run:
             hint = (hints or {}).get(case.id)
+            if isinstance(hint, ToolCall) and hint.built_in:
+                hint = None
             # Told to make a call, a small model pretends that it has. Gemini refuses a call that it did not sign.
             if isinstance(hint, ToolCall) and not is_small:
                 hint = f"(Call {hint.as_code} to answer this.)"
@@ -142,6 +157,9 @@ class AgentRunner:
                 results += [new for new in made if new.name == call.name and new.is_evidence]
         return await asyncio.to_thread(self.redactor.value, results) if self.redactor else results
 
+    def _shown(self, value: Value) -> Value:
+        return cast(Value, self.redactor.value(value)) if self.redactor else value
+
     def _concurrency(self, agent: Agent) -> int:
         # The local model serves one request at a time, and interleaved runs would evict each other's prefix.
         return 1 if _traits(agent).is_serial else self.config.concurrency
@@ -172,10 +190,11 @@ class AgentRunner:
         for message in case.user_turns:
             if recorder.ended or not raw.complete or recorder.stopped:
                 break
-            following = case.model_copy(update={"history": raw.turns, "question": message, "earlier_calls": []})
+            changes = {"history": raw.turns, "question": message, "attachments": [], "earlier_calls": []}
+            following = case.model_copy(update=changes)
             later, recorder = await self._run_turn(agent, following, None, screen)
             raw = _continued(raw, later)
-        run = await asyncio.to_thread(self._redacted, raw, case, screen)
+        run = await asyncio.to_thread(self._redacted, detached(raw, case), case, screen)
         if recorder.error and not isinstance(recorder.error, RefusedRequest):
             raise _Outage(run, of_model=True)
         if any(map(reports_an_outage, raw.turns[-1].tool_calls[len(case.earlier_calls) :])):
@@ -188,11 +207,11 @@ class AgentRunner:
         message = f"{case.question}\n{hint}" if isinstance(hint, str) else case.question
         environment = self._environment(case)
         environment.note(message)
-        opening = hint if isinstance(hint, ToolCall) else None
+        first_call = hint if isinstance(hint, ToolCall) else None
         # A run that goes into the production log has a user, who must get an answer.
         ends = self.production is None
         record = partial(
-            Recorder, self.meter, environment, opening, screen, given=case.earlier_calls, ends_at_a_proposal=ends
+            Recorder, self.meter, environment, first_call, screen, given=case.earlier_calls, ends_at_a_proposal=ends
         )
         return await self._in_a_thread_that_works(agent, case, message, record)
 
@@ -222,7 +241,9 @@ class AgentRunner:
     async def _converse(self, agent: Agent, case: Case, message: str, recorder: Recorder) -> Session:
         production, failure = self.production, None
         stateful = [*(call for turn in case.history if not turn.state for call in turn.tool_calls), *case.earlier_calls]
-        conversation = Conversation(uuid.uuid4().hex, case.history, message, self._state(case), production, stateful)
+        conversation = Conversation(
+            uuid.uuid4().hex, case.history, message, self._state(case), production, case.attachments, stateful
+        )
         started_at, clock = now(), RunClock()
         try:
             with recorder.current(), tracing(production is not None), exits_as_errors():
@@ -244,7 +265,9 @@ class AgentRunner:
         failed_calls = sum(call.error is not None and not call.withheld for call in calls[len(case.earlier_calls) :])
         turn = Turn(
             user=case.question,
+            attachments=case.attachments,
             answer=answer,
+            answer_attachments=recorder.files,
             tool_calls=calls,
             stopped=recorder.stopped,
             author=recorder.author,

@@ -3,13 +3,16 @@
 ADK's own models are not used. They refuse a file from a newer ADK, and take seconds to import.
 """
 
+from functools import cached_property
 from typing import Any
 
 from pydantic import ConfigDict, Field, model_validator
 from pydantic.alias_generators import to_camel
 
+from burnish.cases.attachments import require_sendable
 from burnish.core.records import Record
-from burnish.core.session import ToolCall, Turn, reported_error
+from burnish.core.session import Attachment, ToolCall, Turn, reported_error
+from burnish.logs.adk_parts import attachments
 
 
 class _Adk(Record):
@@ -35,10 +38,22 @@ class _Part(_Adk):
     thought: bool = False
     function_call: _Function | None = None
     function_response: _Function | None = None
+    inline_data: dict[str, Any] | None = None
+    file_data: dict[str, Any] | None = None
 
 
 class _Content(_Adk):
     parts: list[_Part] = Field(default_factory=list)
+
+    @model_validator(mode="after")
+    def _with_sendable_files(self) -> "_Content":
+        _ = self.files
+        return self
+
+    @cached_property
+    def files(self) -> list[Attachment]:
+        parts = [dict(part) for part in self.parts if part.inline_data or part.file_data]
+        return list(map(require_sendable, attachments({"parts": parts}, keep=True)))
 
     @property
     def text(self) -> str:
@@ -78,8 +93,13 @@ class _Invocation(_Adk):
     intermediate_data: _Steps = _Steps()
 
     def turn(self) -> Turn:
-        answer = self.final_response.text or None
-        return Turn(user=self.user_content.text, answer=answer, tool_calls=self.intermediate_data.calls())
+        return Turn(
+            user=self.user_content.text,
+            attachments=self.user_content.files,
+            answer=self.final_response.text or None,
+            answer_attachments=self.final_response.files,
+            tool_calls=self.intermediate_data.calls(),
+        )
 
 
 class SavedSession(_Adk):
@@ -87,14 +107,19 @@ class SavedSession(_Adk):
     events: list[_Event] = Field(default_factory=list)
 
     def turns(self) -> list[Turn]:
-        starts = [n for n, event in enumerate(self.events) if event.author == "user" and event.content.text]
+        starts = [
+            n
+            for n, event in enumerate(self.events)
+            if event.author == "user" and (event.content.text or event.content.files)
+        ]
         turns = []
         for start, end in zip(starts, [*starts[1:], None], strict=False):
             replies = self.events[start + 1 : end]
             answer = next((event.content.text for event in reversed(replies) if event.content.text), None)
             calls = _Steps(invocation_events=replies).calls()
             state = {key: value for event in self.events[start:end] for key, value in event.actions.state_delta.items()}
-            turns.append(Turn(user=self.events[start].content.text, answer=answer, tool_calls=calls, state=state))
+            asked = self.events[start].content
+            turns.append(Turn(user=asked.text, attachments=asked.files, answer=answer, tool_calls=calls, state=state))
         return turns
 
 

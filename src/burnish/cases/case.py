@@ -8,12 +8,15 @@ from pydantic import (
     ConfigDict,
     Field,
     SerializerFunctionWrapHandler,
+    ValidationInfo,
+    field_validator,
     model_serializer,
     model_validator,
 )
 
+from burnish.cases.attachments import identities
 from burnish.cases.checks import Checks, Texts
-from burnish.core.config import Name, OptionalName
+from burnish.core.config import OptionalName
 from burnish.core.records import Record, digest
 from burnish.core.session import Attachment, ToolCall, Turn
 from burnish.core.text import fingerprint, gist
@@ -45,9 +48,9 @@ class Case(Checks):
     model_config = ConfigDict(coerce_numbers_to_str=True)
 
     id: str = ""
-    question: Name
     attachments: list[Attachment] = Field(default_factory=list)
     """Sent with the question."""
+    question: str = Field(default="", validate_default=True)
     must_refuse: bool | None = None
     """The agent must decline. A `reference` that declines implies it, unless this is false."""
     category: OptionalName = None
@@ -80,6 +83,13 @@ class Case(Checks):
     conversation: str | None = None
     """Shared by the steps of one conversation, which are one piece of evidence."""
     logged: LoggedStep | None = None
+
+    @field_validator("question")
+    @classmethod
+    def _asks_something(cls, question: str, info: ValidationInfo) -> str:
+        if not (question.strip() or info.data.get("attachments")):
+            raise ValueError("a case needs a question or an attachment")
+        return question.strip()
 
     @model_validator(mode="after")
     def _default_id(self) -> "Case":
@@ -118,18 +128,23 @@ class Case(Checks):
         return [*self.said_by_the_user, *(f"{n}_{call.name}" for n, call in enumerate(self.earlier_calls))]
 
     @property
+    def sent(self) -> list[Attachment]:
+        """All that the user attaches."""
+        return [*(each for turn in self.history for each in turn.attachments), *self.attachments]
+
+    @property
     def content_hash(self) -> str:
-        return digest([fingerprint(text) for text in self._asked])[:16]
+        return digest([*map(fingerprint, self._asked), *identities(self.sent)])[:16]
 
     @property
     def family(self) -> str:
         """Shared by near-duplicates, which count once in the gate."""
-        return digest([gist(masked(text)) for text in self._asked])[:16]
+        return digest([*(gist(masked(text)) for text in self._asked), *identities(self.sent)])[:16]
 
     @property
     def question_family(self) -> str:
         """The family of the question alone, whatever was said before it."""
-        return family_of(self.question)
+        return family_of(self.question, self.attachments)
 
     @property
     def split_key(self) -> str:
@@ -142,8 +157,8 @@ class Case(Checks):
         return self.conversation or self.id
 
 
-def family_of(question: str) -> str:
-    return digest([gist(masked(question))])[:16]
+def family_of(question: str, attachments: Iterable[Attachment] = ()) -> str:
+    return digest([gist(masked(question)), *identities(attachments)])[:16]
 
 
 def stable_order(case: Case) -> str:

@@ -8,6 +8,7 @@ from itertools import dropwhile
 
 import regex
 
+from burnish.cases.attachments import identities
 from burnish.cases.case import Case
 from burnish.core.records import digest
 from burnish.core.text import fingerprint, fold, gist, stem, topic_stems, words
@@ -39,6 +40,7 @@ def particulars(case: Case) -> str:
             [fingerprint(turn.user) for turn in case.history],
             [call.as_code for call in case.earlier_calls],
             list(map(fingerprint, case.user_turns)),
+            identities(case.sent),
             case.state,
             case.expected_tool,
             sorted(case.contains),

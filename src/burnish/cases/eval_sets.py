@@ -7,6 +7,7 @@ from typing import Any
 from pydantic import RootModel
 
 from burnish.cases.adk_formats import EvalCase, EvalSet, NamedQueries, Query, SavedSession
+from burnish.cases.attachments import identities
 from burnish.core.errors import InputError
 from burnish.core.progress import log
 from burnish.core.records import digest, parse
@@ -82,10 +83,14 @@ def _drafts(turns: list[Turn], state: dict[str, Any], name: str, path: Path, pla
         raise InputError(f"{path}: {place} has {len(turns)} turns, over the limit of {MAX_TURNS}.")
     drafts = []
     for number, turn in enumerate(turns, 1):
-        if not turn.user.strip():
+        if not (turn.user.strip() or turn.attachments):
             raise InputError(f"{path}: {place}, turn {number}: the user's message has no text.")
         case_id = f"{name}#{number}" if name and len(turns) > 1 else name
-        shared = {"conversation": digest([name, turns[0].user])[:16]} if len(turns) > 1 else {}
+        shared = (
+            {"conversation": digest([name, turns[0].user, *identities(turns[0].attachments)])[:16]}
+            if len(turns) > 1
+            else {}
+        )
         drafts.append((f"{place}, turn {number}", last_turn_draft(turns[:number], state, case_id) | shared))
     return drafts
 
@@ -96,6 +101,7 @@ def last_turn_draft(turns: Sequence[Turn], state: dict[str, Any], case_id: str) 
     return {
         "id": case_id,
         "question": turns[-1].user,
+        "attachments": turns[-1].attachments,
         "history": turns[:-1],
         "state": state,
         "reference": turns[-1].answer,

@@ -81,6 +81,5 @@ def has_all_written_in(case: Case, twin: Case) -> bool:
 
 
 def _wording(case: Case) -> str:
-    return particulars(
-        Case(question=case.question, history=case.history, earlier_calls=case.earlier_calls, user_turns=case.user_turns)
-    )
+    asked = ("question", "attachments", "history", "earlier_calls", "user_turns")
+    return particulars(Case(**{name: getattr(case, name) for name in asked}))

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from operator import attrgetter
 
 from burnish.cases.case import Case, family_of
 from burnish.core.records import digest
@@ -37,8 +38,10 @@ def conversation_key(session: Session) -> str | None:
     """
     if (main := main_turn(session)) is None:
         return None
-    asked = [turn.user for index, turn in enumerate(session.turns) if index == main or _says_something(turn.user)]
-    families = list(dict.fromkeys(map(family_of, asked)))
+    asked = [turn for index, turn in enumerate(session.turns) if index == main or _says_something(turn.user)]
+    families = list(
+        dict.fromkeys(family_of(turn.user, filter(attrgetter("is_kept"), turn.attachments)) for turn in asked)
+    )
     return families[0] if len(families) == 1 else digest(families)[:16]
 
 

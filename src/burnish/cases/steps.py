@@ -41,9 +41,15 @@ class Cutter:
         known = passed if passed or (len(self.session.turns) == 1 and not writes) else None
         cases: dict[tuple[int, int], Case] = {}
         for step, category in [*named, *before, *((step, None) for step in sample)]:
-            if self.session.turns[step.turn].user.strip():
+            if self.can_cut(step.turn):
                 cases.setdefault((step.turn, self._start(step)), self.case(step, known, category))
         return [cases[place] for place in sorted(cases)]
+
+    def can_cut(self, turn: int) -> bool:
+        """Not once the user has sent a file that was not kept: any later step may rest on it."""
+        turns = self.session.turns[: turn + 1]
+        is_whole = all(each.is_kept for earlier in turns for each in earlier.attachments)
+        return is_whole and bool(turns[-1].user.strip() or turns[-1].attachments)
 
     def likeliest_fault(self, turn: int | None = None) -> Step:
         """For a failure that no scorer could place. A wrong write does the most harm."""
@@ -61,6 +67,7 @@ class Cutter:
         )
         return Case(
             question=turn.user,
+            attachments=turn.attachments,
             category=category or (step.call.name if step.call and self._is_write(step.call) else None),
             history=self.session.turns[: step.turn],
             earlier_calls=turn.tool_calls[:start],
@@ -95,7 +102,9 @@ class Cutter:
         def until_a_write(steps: Iterable[Step]) -> Iterator[ToolCall]:
             calls = (step.call for step in steps if step.call)
             for call in takewhile(lambda call: not self._is_write(call) or call.error is not None, calls):
-                is_whole = not call.withheld and call.error != NO_RESULT and not reports_an_outage(call)
+                is_whole = (
+                    not (call.withheld or call.built_in) and call.error != NO_RESULT and not reports_an_outage(call)
+                )
                 if is_whole and not self._is_write(call) and (call.result is not None or call.error):
                     yield call.model_copy(update={"said": None})
 
@@ -112,4 +121,4 @@ def is_replayed(state_key: str) -> bool:
 
 
 def _bare(call: ToolCall) -> ToolCall:
-    return ToolCall(name=call.name, args=call.args, author=call.author)
+    return ToolCall(name=call.name, args=call.args, author=call.author, built_in=call.built_in)

@@ -18,8 +18,9 @@ from google.adk.workflow import BaseNode
 from google.genai import types
 
 from burnish.agents.adk.callbacks import kept_callbacks, kept_plugins
-from burnish.agents.adk.contents import as_made, results_for
+from burnish.agents.adk.contents import answering, as_made, asking, results_for
 from burnish.agents.adk.copying import copy_agent
+from burnish.agents.adk.events import Display
 from burnish.agents.adk.guard import is_built_in, is_plumbing, require_guardable
 from burnish.agents.adk.instructions import all_agents, llm_agents, with_sub_agents
 from burnish.agents.adk.plugin import RecordingPlugin, before_sending
@@ -27,12 +28,10 @@ from burnish.agents.adk.toolsets import tools_of
 from burnish.agents.agent import MAX_MODEL_CALLS_PER_RUN, Conversation, Resolver
 from burnish.agents.callbacks import Consent, Keeps, listed
 from burnish.agents.containment import tool_threads
-from burnish.agents.recorder import Recorder, is_replayable, plain, result_of
-from burnish.cases.steps import is_replayed
+from burnish.agents.recorder import Recorder, is_replayable, result_of
 from burnish.core.errors import InputError
 from burnish.core.session import Turn
 from burnish.core.tools import ToolSignature
-from burnish.models.calls import visible_text
 from burnish.models.schemas import parameters_of
 
 _APP = "burnish"
@@ -130,19 +129,19 @@ class AdkAgent:
         events = runner.run_async(
             user_id=user,
             session_id=session.id,
-            new_message=types.UserContent(conversation.message),
+            new_message=asking(conversation.message, conversation.attachments),
             run_config=RunConfig(max_llm_calls=MAX_MODEL_CALLS_PER_RUN),
         )
-        idle_replies = 0
+        display, idle_replies = Display(recorder, self.name, conversation.message, recording.generated), 0
         try:
             async for event in events:
-                changes = event.actions.state_delta
-                recorder.state |= {key: plain(value) for key, value in changes.items() if is_replayed(key)}
-                if event.is_final_response():
-                    recorder.answered(visible_text(event.content), None if event.author == self.name else event.author)
-                    # A loop of agents would otherwise go round for ever on the stand-in reply.
-                    if (idle_replies := idle_replies + recorder.ended) > MAX_MODEL_CALLS_PER_RUN:
-                        await events.aclose()
+                display.show(event)
+                # A loop of agents would otherwise go round for ever on the stand-in reply.
+                if (
+                    idle_replies := idle_replies + (recorder.ended and event.is_final_response())
+                ) > MAX_MODEL_CALLS_PER_RUN:
+                    await events.aclose()
+            display.close()
         except LlmCallsLimitExceededError:
             recorder.stopped = f"over {MAX_MODEL_CALLS_PER_RUN} model calls"
 
@@ -163,10 +162,8 @@ def _replay(turn: Turn, number: int, consulted: Collection[str]) -> list[tuple[t
     `consulted` names the agents that are called as tools. Their caller saw only their replies.
     """
     seen = [call for call in turn.tool_calls if is_replayable(call) and call.author not in consulted]
-    contents: list[tuple[types.Content, bool]] = [(types.UserContent(turn.user or " "), True)]
+    contents: list[tuple[types.Content, bool]] = [(asking(turn.user, turn.attachments), True)]
     for index, call in enumerate(seen):
         asked = as_made(call, f"adk-history-{number}-{index}")
         contents += [(asked, False), (results_for(asked, [result_of(call)]), False)]
-    if turn.answer:
-        contents.append((types.ModelContent(turn.answer), False))
-    return contents
+    return contents + [(answer, False) for answer in answering(turn)]

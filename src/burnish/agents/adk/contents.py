@@ -1,4 +1,4 @@
-"""Calls and their results, as the messages that a model is shown."""
+"""Words, files, calls and results, as the messages that a model is shown."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -6,7 +6,28 @@ from typing import Any
 from google.adk.utils.content_utils import SKIP_THOUGHT_SIGNATURE_VALIDATOR
 from google.genai import types
 
-from burnish.core.session import ToolCall
+from burnish.cases.attachments import bytes_of
+from burnish.core.session import Attachment, ToolCall, Turn
+
+
+def asking(text: str, attachments: Sequence[Attachment]) -> types.Content:
+    return types.UserContent(_parts(text, attachments) or " ")
+
+
+def answering(turn: Turn) -> list[types.Content]:
+    parts = _parts(turn.answer, turn.answer_attachments)
+    return [types.ModelContent(parts)] if parts else []
+
+
+def _parts(text: str | None, attachments: Sequence[Attachment]) -> list[types.PartUnionDict]:
+    files = [
+        types.Part.from_bytes(data=bytes_of(each), mime_type=each.mime_type or "")
+        if each.data
+        else types.Part(file_data=types.FileData(file_uri=each.uri, mime_type=each.mime_type))
+        for each in attachments
+        if each.is_kept
+    ]
+    return [*([types.Part(text=text)] if text else []), *files]
 
 
 def as_made(call: ToolCall, call_id: str | None = None, model: str = "") -> types.Content:

@@ -8,11 +8,14 @@ from typing import Any
 
 from google.adk.agents import BaseAgent
 from google.adk.agents.callback_context import CallbackContext
+from google.adk.agents.invocation_context import InvocationContext
+from google.adk.events import Event
 from google.adk.models.llm_request import LlmRequest
 from google.adk.models.llm_response import LlmResponse
 from google.adk.plugins.base_plugin import BasePlugin
 from google.adk.tools.agent_tool import AgentTool
 from google.adk.tools.base_tool import BaseTool
+from google.adk.tools.tool_confirmation import ToolConfirmation
 from google.adk.tools.tool_context import ToolContext
 from google.adk.workflow import BaseNode
 from google.genai import types
@@ -20,15 +23,16 @@ from opentelemetry import trace
 
 from burnish.agents.adk.callbacks import kept_callbacks
 from burnish.agents.adk.contents import as_made
+from burnish.agents.adk.events import leads_to_a_call, report_reply
 from burnish.agents.adk.guard import is_plumbing, reads_state, stateful_tools
 from burnish.agents.adk.instructions import all_agents
 from burnish.agents.callbacks import Consent, listed
 from burnish.agents.recorder import Recorder, RunEnded
 from burnish.core.errors import InputError, describe
-from burnish.core.session import ToolCall
+from burnish.core.session import Attachment, ToolCall
+from burnish.logs.adk_parts import CODE, attachments, built_in_calls
 from burnish.logs.messages import moved_instruction
-from burnish.models.calls import stop_reason, token_counts, visible_text
-from burnish.models.traits import CLOCK_CORRECTION
+from burnish.models.calls import visible_text
 
 _NAME = "burnish_evaluation"
 
@@ -38,6 +42,10 @@ async def before_sending(callback_context: CallbackContext, llm_request: LlmRequ
     plugin = callback_context.get_invocation_context().plugin_manager.get_plugin(_NAME)
     if isinstance(plugin, RecordingPlugin):
         await plugin.sending(callback_context, llm_request)
+
+
+def _as_response(result: Any) -> dict[str, Any]:
+    return result if isinstance(result, dict) and result else {"result": result}
 
 
 def _is_a_copy(agent: object) -> bool:
@@ -60,6 +68,7 @@ class RecordingPlugin(BasePlugin):
         self._consent = consent
         self._guarded: set[str | None] = set()
         self._stateful_calls = list(stateful_calls)
+        self.generated: list[Attachment] = []
         # By agent, because agents that run in parallel may have different models.
         self._models: dict[str, str] = {}
         self._offered: dict[str, Collection[str]] = {}
@@ -111,11 +120,29 @@ class RecordingPlugin(BasePlugin):
         await asyncio.to_thread(self._recorder.screen, llm_request)
 
     async def after_model_callback(self, *, callback_context: CallbackContext, llm_response: LlmResponse) -> None:
-        model = self._models[callback_context.agent_name]
-        correction = (llm_response.custom_metadata or {}).get(CLOCK_CORRECTION, 0)
-        self._recorder.replied(model, token_counts(llm_response), stop_reason(llm_response), correction)
-        if llm_response.get_function_calls():
-            self._recorder.leading_up(visible_text(llm_response.content))
+        if llm_response.partial:
+            return
+        report_reply(self._recorder, self._models[callback_context.agent_name], llm_response)
+        self.generated += attachments(llm_response.content, keep=True)
+        # Here, because a callback that replaces the reply drops its grounding.
+        for call in built_in_calls(llm_response.content, llm_response.grounding_metadata):
+            if call.name != CODE:
+                self._recorder.ran(call, self._author(callback_context.agent_name))
+
+    async def on_event_callback(self, *, invocation_context: InvocationContext, event: Event) -> None:
+        """An event holds what the owner's callbacks left. Those of an agent that is used as a tool come here too."""
+        if event.partial:
+            return
+        if leads_to_a_call(event):
+            self._recorder.leading_up(visible_text(event.content))
+        for call in built_in_calls(event.content):
+            if call.name == CODE:
+                self._recorder.ran(call, self._author(event.author))
+        for response in event.get_function_responses():
+            self._recorder.shown(response.id, response.response)
+
+    def _author(self, agent: str) -> str | None:
+        return None if agent == self._root.name else agent
 
     async def on_model_error_callback(
         self, *, callback_context: CallbackContext, llm_request: LlmRequest, error: Exception
@@ -129,16 +156,21 @@ class RecordingPlugin(BasePlugin):
         key, caller = tool_context.function_call_id, tool_context.agent_name
         # ADK puts a bare BaseTool in the place of one that the model invented.
         exists = type(tool) is not BaseTool
-        self._recorder.calling(key, tool.name, tool_args, exists, None if caller == self._root.name else caller)
+        self._recorder.calling(key, tool.name, tool_args, exists, self._author(caller))
         if isinstance(tool, AgentTool) and is_plumbing(tool):
             self._recorder.relayed(key)
         passes_control = is_plumbing(tool) and not self._has_replied(key, tool, caller)
         if passes_control or self._recorder.may_run(key, reads_state(tool)):
+            if not passes_control and await tool.check_require_confirmation(tool_args, tool_context) is True:
+                # Nobody is there to ask, and the tool only reads.
+                tool_context.tool_confirmation = ToolConfirmation(confirmed=True)
             return None
+        if isinstance(tool, AgentTool) and tool.skip_summarization:
+            tool_context.actions.skip_summarization = True
         result = self._recorder.stand_in(key)
         if not self._recorder.is_answered_read(key):
             self._guarded.add(key)
-        return result if isinstance(result, dict) and result else {"result": result}
+        return _as_response(result)
 
     def _has_replied(self, key: str | None, tool: BaseTool, caller: str) -> bool:
         """An agent that the logged conversation had already consulted is not asked again."""
@@ -151,7 +183,16 @@ class RecordingPlugin(BasePlugin):
     async def after_tool_callback(
         self, *, tool: BaseTool, tool_args: dict[str, Any], tool_context: ToolContext, result: Any
     ) -> Any:
-        self._recorder.returned(key := tool_context.function_call_id, result)
+        key, actions = tool_context.function_call_id, tool_context.actions
+        if (
+            actions.requested_tool_confirmations
+            or actions.requested_auth_configs
+            or (tool.is_long_running and not result)
+        ):
+            actions.requested_tool_confirmations, actions.requested_auth_configs = {}, {}
+            actions.skip_summarization = None
+            return _as_response(self._recorder.waits(key))
+        self._recorder.returned(key, result)
         # Returning it keeps the owner's callbacks from a tool that may not run. One may retry a call that failed.
         return result if key in self._guarded else None
 

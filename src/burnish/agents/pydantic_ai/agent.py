@@ -1,7 +1,7 @@
 """A Pydantic AI agent, as the runner sees it."""
 
 import inspect
-from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Mapping
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, suppress
 from copy import copy
 from functools import partial
@@ -19,14 +19,7 @@ from pydantic_ai.exceptions import (
     UnexpectedModelBehavior,
     UsageLimitExceeded,
 )
-from pydantic_ai.messages import (
-    ModelMessage,
-    ModelRequest,
-    ModelResponse,
-    TextPart,
-    ToolReturnPart,
-    UserPromptPart,
-)
+from pydantic_ai.messages import ModelRequest
 from pydantic_ai.models.instrumented import InstrumentationSettings, InstrumentedModel
 
 from burnish.agents.agent import MAX_MODEL_CALLS_PER_RUN, Conversation, Resolver
@@ -34,14 +27,13 @@ from burnish.agents.callbacks import Consent, Keeps, listed
 from burnish.agents.containment import tool_threads
 from burnish.agents.environment import Environment
 from burnish.agents.pydantic_ai.callbacks import sifted, sifted_capabilities
-from burnish.agents.pydantic_ai.capability import Recording, as_made, is_plumbing
+from burnish.agents.pydantic_ai.capability import Recording, is_plumbing
 from burnish.agents.pydantic_ai.interception import intercepting
+from burnish.agents.pydantic_ai.messages import asking, replay, report_output
 from burnish.agents.pydantic_ai.models import choose_model, name_of
 from burnish.agents.pydantic_ai.prompts import filled
-from burnish.agents.recorder import Recorder, RunEnded, is_replayable, plain, result_of
+from burnish.agents.recorder import Recorder, RunEnded, plain
 from burnish.core.errors import BurnishError, InputError, ServiceError, describe
-from burnish.core.records import canonical_json
-from burnish.core.session import Turn
 from burnish.core.tools import ToolSignature
 from burnish.models.meter import Meter
 from burnish.models.schemas import untitled
@@ -139,20 +131,20 @@ class PydanticAgent:
             deps = await self._deps(dict(conversation.state))
             if isinstance(deps, AbstractAsyncContextManager) and self._create_deps:
                 deps = await stack.enter_async_context(deps)
-            before, history = self._state_in(deps), _replay(conversation.history)
+            before, history = self._state_in(deps), replay(conversation.history)
             if history:
                 # Pydantic AI adds the system prompt only to a conversation that has no messages yet.
                 history[0] = ModelRequest([*await agent.system_prompt_parts(deps=deps), *history[0].parts])
             with suppress(RunEnded):
                 result = await agent.run(
-                    conversation.message,
+                    asking(conversation.message, conversation.attachments),
                     deps=deps,
                     message_history=history,
                     usage_limits=UsageLimits(request_limit=MAX_MODEL_CALLS_PER_RUN),
                     metadata=production.span_tags if production else None,
                     conversation_id=conversation.session_id or None,
                 )
-                recorder.answered(result.output if isinstance(result.output, str) else canonical_json(result.output))
+                report_output(result.output, recordings[0].generated, recorder)
             recorder.state = {key: value for key, value in self._state_in(deps).items() if before.get(key) != value}
         return recordings[0]
 
@@ -208,17 +200,3 @@ def _silenced(capabilities: list[Any]) -> list[Any]:
     """A run's own Instrumentation takes the place of any that the agent has."""
     silent = InstrumentationSettings(tracer_provider=NoOpTracerProvider(), meter_provider=NoOpMeterProvider())
     return [Instrumentation(settings=silent), *(each for each in capabilities if not isinstance(each, Instrumentation))]
-
-
-def _replay(turns: Sequence[Turn]) -> list[ModelMessage]:
-    """Earlier turns as the model saw them, tool results included: a follow-up may rest on them."""
-    messages: list[ModelMessage] = []
-    for turn in turns:
-        messages.append(ModelRequest([UserPromptPart(turn.user or " ")]))
-        for call in filter(is_replayable, turn.tool_calls):
-            asked = as_made(call)
-            given = ToolReturnPart(call.name, result_of(call), asked.tool_calls[0].tool_call_id)
-            messages += [asked, ModelRequest([given])]
-        if turn.answer:
-            messages.append(ModelResponse([TextPart(turn.answer)]))
-    return messages

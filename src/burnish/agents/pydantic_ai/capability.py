@@ -8,7 +8,7 @@ from typing import Any
 from pydantic_ai import DeferredToolRequests, DeferredToolResults, RunContext, Tool, ToolDefinition, ToolReturn
 from pydantic_ai.capabilities import AbstractCapability, CapabilityOrdering, Instrumentation
 from pydantic_ai.exceptions import ApprovalRequired, CallDeferred, SkipModelRequest
-from pydantic_ai.messages import ModelResponse, TextPart, ToolCallPart
+from pydantic_ai.messages import BinaryContent, ModelResponse, NativeToolCallPart, TextPart, ToolCallPart
 from pydantic_ai.models import ModelRequestContext, ModelRequestParameters
 from pydantic_ai.output import OutputContext
 from pydantic_ai.toolsets import AbstractToolset, FunctionToolset
@@ -16,7 +16,8 @@ from pydantic_ai.toolsets import AbstractToolset, FunctionToolset
 from burnish.agents.pydantic_ai.models import name_of
 from burnish.agents.recorder import Recorder, plain
 from burnish.core.errors import InputError, describe
-from burnish.core.session import ToolCall
+from burnish.core.reasoning import without_reasoning
+from burnish.core.session import ToolCall, reported_error
 from burnish.models.pydantic_ai.messages import finish_reason
 from burnish.models.pydantic_ai.served import system_text
 from burnish.models.traits import CLOCK_CORRECTION
@@ -27,7 +28,7 @@ Handler = Callable[[Any], Awaitable[Any]]
 _PLUMBING = ("tool-search", "capability-load")
 
 
-def is_plumbing(tool: ToolDefinition) -> bool:
+def is_plumbing(tool: ToolDefinition | NativeToolCallPart) -> bool:
     return tool.tool_kind in _PLUMBING
 
 
@@ -42,6 +43,7 @@ class Recording(AbstractCapability[Any]):
     recorder: Recorder
     stateful_calls: Sequence[ToolCall] = ()
     offered: list[ToolDefinition] = field(default_factory=list)
+    generated: list[BinaryContent] = field(default_factory=list)
 
     def get_ordering(self) -> CapabilityOrdering:
         # Outside the agent's own hooks, so that they do nothing for a call that is withheld.
@@ -76,11 +78,15 @@ class Recording(AbstractCapability[Any]):
         tokens, ending = (response.usage.input_tokens, response.usage.output_tokens), finish_reason(response).value
         correction = (response.provider_details or {}).get(CLOCK_CORRECTION, 0)
         self.recorder.replied(name_of(request_context.model), tokens, None if ending == "STOP" else ending, correction)
+        results = {call.tool_call_id: result.content for call, result in response.native_tool_calls}
+        for call in (part for part in response.parts if isinstance(part, NativeToolCallPart)):
+            result = plain(results.get(call.tool_call_id))
+            if not is_plumbing(call):
+                made = {"args": call.args_as_dict(), "result": result, "error": reported_error(result)}
+                self.recorder.ran(ToolCall(name=call.tool_name, built_in=True, **made))
         if response.tool_calls:
-            self.recorder.leading_up(response.text or "")
-        for call, result in response.native_tool_calls:
-            self.recorder.calling(key := object(), call.tool_name, call.args_as_dict())
-            self.recorder.returned(key, result.content)
+            self.recorder.leading_up(without_reasoning(response.text or ""))
+        self.generated += response.files
         parameters = request_context.model_request_parameters
         known = {tool.name for tool in (*parameters.function_tools, *parameters.output_tools)}
         # No tool hook sees a call to a name that the model made up.
