@@ -30,7 +30,13 @@ def bundle(
     built = build(call.named_config or DEFAULT_CONFIG, version)
     built.write(out_dir)
     call.show(
-        {"folder": out_dir, "python_version": version, "files": sorted(built.files), "requirements": built.pins},
+        {
+            "folder": out_dir,
+            "python_version": version,
+            "files": sorted(built.files),
+            "requirements": built.pins,
+            "left_out": built.left_out,
+        },
         f"{out_dir} holds {len(built.files)} files ({built.size / 2**20:.1f} MB), "
         f"and pins {len(built.pins)} packages for Python {version}.",
     )

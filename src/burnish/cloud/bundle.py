@@ -13,6 +13,7 @@ from pathlib import Path
 
 from packaging.utils import canonicalize_name
 
+from burnish.cloud.bundle_contents import MAX_BYTES
 from burnish.cloud.bundle_files import MANIFEST, agent_files, named_files
 from burnish.cloud.bundle_requirements import bundled_extras, pinned_requirements
 from burnish.core.config import Config, load_config
@@ -20,8 +21,11 @@ from burnish.core.errors import InputError
 from burnish.core.files import read_json, shipped, write_atomically
 from burnish.core.progress import log
 from burnish.core.records import Stored, parse
+from burnish.core.text import printable
+from burnish.privacy import Redactor
+from burnish.scoring.label_file import read_labels
+from burnish.wiring.project import Project
 
-MAX_BYTES = 100 * 2**20
 CONFIG = "project/config.json"
 _OLDEST_PYTHON_MINOR = 11
 _SHIPPED = ("terraform/wiring.json",)
@@ -38,6 +42,8 @@ class Bundle:
     files: dict[str, bytes]
     executables: frozenset[str]
     pins: dict[str, str]
+    left_out: dict[str, str]
+    """The reason, by the name in the agent's folder."""
 
     @property
     def size(self) -> int:
@@ -76,7 +82,9 @@ def build(config_path: Path, python_version: str, demo_models: Iterable[str] = (
     if not (minor := re.fullmatch(r"3\.(\d+)", python_version)) or int(minor[1]) < _OLDEST_PYTHON_MINOR:
         raise InputError(f"Python {python_version!r}: expected 3.{_OLDEST_PYTHON_MINOR} or later, written like 3.13.")
     config, folder = load_config(config_path), config_path.resolve().parent
-    agent = agent_files(config, folder)
+    agent, left_out = agent_files(config, config_path)
+    for name, reason in left_out.items():
+        log.info("Left out %s: it %s.", printable(name), reason)
     sources = _burnish_files() | {f"project/{name}": path for name, path in agent.items()}
     _require_small(sources.values())
     log.info("Pinning the requirements for Python %s", python_version)
@@ -87,11 +95,14 @@ def build(config_path: Path, python_version: str, demo_models: Iterable[str] = (
         _require_module("The scorer module", scorer.rpartition(":")[0], folder, agent, pins)
 
     files = {name: path.read_bytes() for name, path in sources.items()}
+    if labels := config.labels_path:
+        redacted = _redacted_labels(labels, Project.open(config_path).redactor)
+        files |= {name: redacted for name, path in sources.items() if path == labels}
     # The agent may open its config by its own name.
     files[CONFIG] = files[f"project/{config_path.resolve().name}"] = _relocated(config_path, config, folder)
     files["requirements.txt"] = "".join(f"{name}=={version}\n" for name, version in sorted(pins.items())).encode()
     executables = frozenset(f"project/{name}" for name, path in agent.items() if path.stat().st_mode & stat.S_IXUSR)
-    return Bundle(files, executables, pins)
+    return Bundle(files, executables, pins, left_out)
 
 
 def require_replaceable(folder: Path) -> None:
@@ -106,6 +117,11 @@ def require_replaceable(folder: Path) -> None:
         is_file = path.is_symlink() or not path.is_dir()
         if is_file and name.as_posix() not in written and "__pycache__" not in name.parts:
             raise InputError(f"{path} is not part of the earlier bundle. Move it away, or choose another folder.")
+
+
+def _redacted_labels(path: Path, redactor: Redactor) -> bytes:
+    """The file may be a raw log in which a few sessions have labels."""
+    return "".join(f"{redactor.session(session).model_dump_json()}\n" for session in read_labels(path)).encode()
 
 
 def _burnish_files() -> dict[str, Path]:

@@ -8,12 +8,13 @@ from pathlib import Path
 
 from pathspec import GitIgnoreSpec
 
+from burnish.cloud.bundle_contents import objection
 from burnish.core.config import Config
 from burnish.core.errors import InputError
-from burnish.core.progress import log
 
 MANIFEST = ".burnish-bundle.json"
 _OUTSIDE = "_outside"
+_ALWAYS = "always"
 _IGNORE_FILES = (".gitignore", ".gcloudignore")
 _GCLOUD_INCLUDE = "#!include:"
 
@@ -28,12 +29,13 @@ _SECRET_NAME = re.compile(
     r"|(.*credentials?|(.*[-_.])?secrets?([-_.].*)?|tokens?|service[-_]?account.*)\.(json|ya?ml|toml|ini|txt|pickle)",
     re.IGNORECASE,
 )
-# Google names a downloaded key after its project, so only its content gives it away.
-_SECRET_CONTENT = re.compile(
-    rb"-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----(?:\s|\\[nr])+[A-Za-z0-9+/-]{8}"
-    rb'|"refresh_token"\s*:\s*"1//|\A\s*\{[^{]*"type"\s*:\s*"(?:service_account|authorized_user|external_account)"'
-)
-_BYTES_SEARCHED = 2**20
+_LOG_NAME = re.compile(r".*\.(log|har)([.-].*)?|nohup\.out|(.*/)?(logs?|traces|transcripts)/.*", re.IGNORECASE)
+_WRITES = re.compile(r"""["'](?:[aw][bt+]?)["']\s*[,)]|\.write_(?:text|bytes)\(|FileHandler|\.to_(?:csv|json)\(""")
+_MARKS_OF_A_FOLDER = {
+    **dict.fromkeys(("pyvenv.cfg", "conda-meta"), "is a virtual environment"),
+    **dict.fromkeys(("prompts/history.json", "privacy/key.json", "golden/00000001.json"), "is a store"),
+    MANIFEST: "is an earlier bundle",
+}
 
 
 @dataclass(frozen=True)
@@ -62,54 +64,76 @@ def named_files(config: Config, folder: Path) -> dict[str, tuple[str, Path]]:
     return found
 
 
-def agent_files(config: Config, folder: Path) -> dict[str, Path]:
-    """By their names in the bundled folder. `folder` is resolved."""
+def agent_files(config: Config, config_path: Path) -> tuple[dict[str, Path], dict[str, str]]:
+    """The files by their names in the bundled folder, and why each other file or folder is left out."""
+    folder = config_path.resolve().parent
     store = (folder / config.store).resolve()
     if store == folder:
         raise InputError(f"store {config.store!r} is the agent's own folder, so its records would be bundled. Move it.")
-    named = dict(named_files(config, folder).values())
-    rules = [_IgnoreFile("always", folder, GitIgnoreSpec.from_lines(_CLUTTER)), *_inherited_rules(folder)]
-    found = {path.relative_to(folder).as_posix(): path for path in _walk(folder, rules, store)}
-    chosen = {name: path for name, path in found.items() if name not in named and not _is_secret(path)}
+    named = dict(named_files(config, folder).values()) | {config_path.resolve().name: config_path.resolve()}
+    rules = [_IgnoreFile(_ALWAYS, folder, GitIgnoreSpec.from_lines(_CLUTTER)), *_inherited_rules(folder)]
+    walked = {path.relative_to(folder).as_posix(): reason for path, reason in _walk(folder, rules, store)}
+    found = {name: folder / name for name, reason in walked.items() if not reason} | named
+    vouched = {line[1:].strip().removeprefix("/") for line in _lines(folder / ".gcloudignore") if line.startswith("!")}
+    code = [path.read_text("utf-8", "replace") for path in found.values() if path.suffix == ".py" and path.is_file()]
+    for name, path in found.items():
+        # Labels ship redacted.
+        is_exempt = path == config.labels_path and name in named
+        walked[name] = None if is_exempt else _reason_against(name, path, name in named, name in vouched, code)
+    chosen = {name: path for name, path in found.items() if name not in named and not walked[name]}
     files = {name: path for name, path in chosen.items() if not path.is_symlink()} | named
     linked = [_through_link(name, folder, files) for name, path in chosen.items() if path.is_symlink()]
-    return {name: path for group in (*linked, files) for name, path in group.items()}
+    left_out = {name: reason for name, reason in walked.items() if reason}
+    return {name: path for group in (*linked, files) for name, path in group.items()}, left_out
 
 
-def _walk(folder: Path, rules: list[_IgnoreFile], store: Path) -> Iterator[Path]:
-    """Regular files and links. Links are not followed."""
+def _walk(folder: Path, rules: list[_IgnoreFile], store: Path) -> Iterator[tuple[Path, str | None]]:
+    """Regular files and links, and what is passed over, with the reason. Links are not followed."""
     rules = [*rules, *(_ignore_file(kind, folder, _lines(folder / kind)) for kind in _IGNORE_FILES)]
     for path in sorted(folder.iterdir()):
-        if _is_ignored(path, rules) or (path.is_dir() and (path.resolve() == store or _is_generated(path))):
-            continue
-        if path.is_symlink() or path.is_file():
-            yield path
+        reason = _ignored(path, rules) or (_generated(path, store) if path.is_dir() else None)
+        if reason or path.is_symlink() or path.is_file():
+            yield path, reason
         elif path.is_dir():
             yield from _walk(path, rules, store)
 
 
-def _is_ignored(path: Path, rules: list[_IgnoreFile]) -> bool:
+def _ignored(path: Path, rules: list[_IgnoreFile]) -> str | None:
     """Within one kind of file the deepest has the last word, as in git. No kind undoes what another excludes."""
     verdicts = {rule.kind: verdict for rule in rules if (verdict := rule.excludes(path)) is not None}
-    return any(verdicts.values())
+    if verdicts.get(_ALWAYS):
+        return "is hidden, or is of use only to build tools"
+    return next((f"is in {kind}" for kind, excludes in verdicts.items() if excludes), None)
 
 
-def _is_generated(folder: Path) -> bool:
-    """A virtual environment, an earlier bundle, or Burnish's reports."""
-    marked = any((folder / mark).exists() for mark in ("pyvenv.cfg", "conda-meta", MANIFEST))
-    return marked or (folder.name == "reports" and not any(folder.glob("*.py")))
+def _generated(folder: Path, store: Path) -> str | None:
+    if folder.resolve() == store:
+        return "is the store"
+    if folder.name == "reports" and not any(folder.glob("*.py")):
+        return "holds Burnish's reports"
+    return next((reason for mark, reason in _MARKS_OF_A_FOLDER.items() if (folder / mark).exists()), None)
 
 
-def _is_secret(path: Path) -> bool:
-    secret = bool(_SECRET_NAME.fullmatch(path.name))
-    if not secret and not path.is_symlink():
-        with path.open("rb") as file:
-            secret = bool(_SECRET_CONTENT.search(file.read(_BYTES_SEARCHED)))
-    if secret and path.suffix == ".py":
-        raise InputError(f"{path} holds a key. Move the key to Secret Manager, or list the file in .gcloudignore.")
-    if secret:
-        log.info("Left out, because it may hold a secret: %s", path)
-    return secret
+def _reason_against(name: str, path: Path, is_named: bool, is_vouched: bool, code: list[str]) -> str | None:
+    """Why a file stays behind. If the agent may fail without it, the owner has to choose."""
+    is_needed = is_named or path.suffix == ".py"
+    if not is_named and _SECRET_NAME.fullmatch(path.name):
+        return "is named like a secret"
+    if not is_needed and not is_vouched and _LOG_NAME.fullmatch(name):
+        return "is named like a log"
+    found = None if path.is_symlink() and not is_named else objection(path, name, may_be_a_log=not is_named)
+    if not found or (is_vouched and not found.is_final):
+        return None
+    mention = re.compile(rf"""["'/]{re.escape(path.name)}["']""")
+    users = [source for source in code if mention.search(source)]
+    if users and not found.is_sure and not any(map(_WRITES.search, users)):
+        return None
+    if is_needed or (users and not found.is_final):
+        move = "Move the key to Secret Manager." if "holds a key" in found.reason else "The agent's code names it."
+        leave = "" if is_named else " To leave the file out, list it in .gcloudignore."
+        ship = "" if found.is_final else f" To ship it as it is, add the line !{name} to .gcloudignore."
+        raise InputError(f"{path} {found.reason}. {move}{leave}{ship}")
+    return found.reason
 
 
 def _through_link(name: str, folder: Path, files: dict[str, Path]) -> dict[str, Path]:

@@ -30,6 +30,8 @@ class Deployment(Record):
     deployed: list[str]
     failed: dict[str, str]
     """The cause, by the function's name."""
+    left_out: dict[str, str]
+    """Why each of the agent's other files was not deployed."""
 
 
 def deploy(config_path: Path, settings: Settings) -> Deployment:
@@ -40,13 +42,15 @@ def deploy(config_path: Path, settings: Settings) -> Deployment:
     functions = _existing_functions(client, settings)
     python_version = _python_version(functions.values())
     demo_models = {each.service_config.environment_variables.get("DEMO_MODEL_ID", "") for each in functions.values()}
-    source = _upload(bundle.build(config_path, python_version, demo_models).zipped(), settings)
+    built = bundle.build(config_path, python_version, demo_models)
+    source = _upload(built.zipped(), settings)
     failed = _roll_out(client, functions, source)
     return Deployment(
         source=f"gs://{source.bucket}/{source.object_}",
         python_version=python_version,
         deployed=[name for name in functions if name not in failed],
         failed=failed,
+        left_out=built.left_out,
     )
 
 
