@@ -31,6 +31,9 @@ class MemoryStore(dict):
     read = dict.get
     locate = str
 
+    def names(self, folder):
+        return []
+
     def swap(self, key, expected, data):
         self[key] = data
         return True

@@ -130,5 +130,8 @@ class MemoryStore:
         self._data[key] = data
         return True
 
+    def names(self, folder):
+        return [key.removeprefix(f"{folder}/") for key in self._data if key.startswith(f"{folder}/")]
+
     def locate(self, key):
         return key

@@ -63,7 +63,7 @@ def test_the_command_line_works_on_a_bucket(desk, bucket, monkeypatch):
     assert (status["version"], status["lease"]["state"]) == (2, "finished")
     assert [cycle["outcome"] for cycle in status["cycles"]] == ["promoted"]
     assert as_json("golden", "list")["cases"]
-    assert GcsStore(bucket).names("golden") == ["00000001.json"]
+    assert "00000001.json" in GcsStore(bucket).names("golden")
     assert burnish("prompt", "rollback").exit_code == 0
     assert as_json("prompt", "show")["text"] == FLAWED
     assert not (desk.folder / ".burnish/prompts").exists()
@@ -131,7 +131,8 @@ def test_an_erased_user_is_in_no_generation(desk, bucket, noncurrent):
     as_json("golden", "import", desk.write("mined.json", cases))
     as_json("golden", "add", "Which laptop?")
 
-    assert as_json("golden", "remove", "--user", "leaver")["earlier_copies_deleted"] == 2
+    # Two versions, and the note of which is the newest.
+    assert as_json("golden", "remove", "--user", "leaver")["earlier_copies_deleted"] == 3
     store = GcsStore(bucket)
     assert b"quokka" not in b"".join([*map(store.read, store.keys()), *(data for _, data in noncurrent.values())])
     assert [case["question"] for case in as_json("golden", "list")["cases"]] == ["Which printer?", "Which laptop?"]

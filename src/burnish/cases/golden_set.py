@@ -1,5 +1,6 @@
 """The golden set: the cases in a person's file, and those added since, as numbered versions."""
 
+import re
 from collections.abc import Callable, Sequence
 from datetime import datetime
 
@@ -10,16 +11,26 @@ from burnish.cases.clustering import Embedder
 from burnish.cases.guards import newest_guards
 from burnish.cases.merging import merge
 from burnish.cases.pruning import prune
-from burnish.core.errors import InputError
-from burnish.core.records import StoredV2, digest, is_empty, now
-from burnish.core.store import Store, create, load
+from burnish.core.errors import DamagedRecord, InputError
+from burnish.core.progress import log
+from burnish.core.records import Stored, StoredV2, digest, is_empty, now
+from burnish.core.store import Store, create, damaged, load, load_if_whole, update
 from burnish.privacy import Redactor
 
 FOLDER = "golden"
+_NEWEST = f"{FOLDER}/.newest.json"
 _TAUGHT = ("reference", "former_reference", "recorded_calls", "stale")
 
 
+class _Newest(Stored):
+    """Without it, a deleted version would pass for one that was never written."""
+
+    version: int
+
+
 class GoldenVersion(StoredV2):
+    remedy = "Restore it from a backup, or run `burnish recover` to go back to the last version that can be read."
+
     version: int = 0
     created_at: datetime = Field(default_factory=now)
     reason: str = ""
@@ -37,8 +48,22 @@ class GoldenSet:
         self._starting = list(starting_cases)
 
     def latest(self) -> GoldenVersion:
-        names = self._store.names(FOLDER)
-        return (load(self._store, f"{FOLDER}/{names[-1]}", GoldenVersion) if names else None) or GoldenVersion()
+        return self._load(self._newest())
+
+    def restore(self) -> list[str]:
+        """Goes on from the last version that can be read. Returns what is lost by it."""
+        number = newest = self._newest()
+        losses = []
+        while True:
+            try:
+                whole = self._load(number)
+                break
+            except DamagedRecord as error:
+                losses.append(f"{error.fault} Its changes to the golden set are lost.")
+                number -= 1
+        if losses:
+            self._add(whole, newest + 1, f"restored from version {number}")
+        return losses
 
     def cases(self) -> list[Case]:
         return self._cases_of(self.latest())
@@ -109,6 +134,8 @@ class GoldenSet:
         return [case for case in self._cases_of(before) if case.id not in kept]
 
     def reset(self) -> None:
+        for loss in self.restore():
+            log.warning("%s", loss)
         self._change(lambda _: {"cases": [], "revised": {}, "guards": []}, "reset to the starting cases")
 
     def _cases_of(self, version: GoldenVersion) -> list[Case]:
@@ -120,10 +147,34 @@ class GoldenSet:
         while True:
             latest = self.latest()
             edited = latest.model_copy(update=edit(latest))
-            following = edited.model_copy(update={"version": latest.version + 1, "created_at": now(), "reason": reason})
-            # Creating the next number is the compare-and-swap: whoever loses starts again from the winner's.
-            if edited == latest or create(self._store, f"{FOLDER}/{following.version:08}.json", following):
+            if edited == latest or self._add(edited, latest.version + 1, reason):
                 return latest, edited
+
+    def _add(self, content: GoldenVersion, number: int, reason: str) -> bool:
+        """Creating the next number is the compare-and-swap: whoever loses starts again from the winner's."""
+
+        def raised(old: _Newest | None) -> _Newest:
+            return _Newest(version=max(number, old.version if old else 0))
+
+        version = content.model_copy(update={"version": number, "created_at": now(), "reason": reason})
+        if is_first := create(self._store, _key(number), version):
+            update(self._store, _NEWEST, _Newest, raised, mend=True)
+        return is_first
+
+    def _newest(self) -> int:
+        noted = load_if_whole(self._store, _NEWEST, _Newest)
+        names = (re.fullmatch(r"([0-9]+)\.json", name) for name in self._store.names(FOLDER))
+        return max([noted.version if noted else 0, *(int(name[1]) for name in names if name)])
+
+    def _load(self, number: int) -> GoldenVersion:
+        version = load(self._store, _key(number), GoldenVersion) if number else GoldenVersion()
+        if version is None or version.version != number:
+            raise damaged(self._store, _key(number), GoldenVersion, "it holds another version" if version else "")
+        return version
+
+
+def _key(number: int) -> str:
+    return f"{FOLDER}/{number:08}.json"
 
 
 def revise(cases: Sequence[Case], updates: Sequence[Case]) -> list[Case]:

@@ -5,14 +5,16 @@ level is the mean of what its cases spend. So the levels of all the tests ever m
 allowance, and each new case brings relief in proportion to its share of the set.
 """
 
+import re
 from collections.abc import Sequence
 from datetime import datetime, timedelta
 
 from pydantic import Field
 
 from burnish.cases.case import Case, one_per_conversation
-from burnish.core.records import Record, Stored, now
-from burnish.core.store import Store, create, load, update
+from burnish.core.progress import log
+from burnish.core.records import Record, Stored, is_empty, now
+from burnish.core.store import Store, create, load_if_whole, update
 from burnish.gate.decision import ALPHA
 from burnish.gate.record import GateRecord
 
@@ -28,6 +30,8 @@ class Use(Record):
     name: str
     started_at: datetime
     cases_by_earlier_uses: dict[int, int]
+    is_settled: bool = Field(default=False, exclude_if=is_empty)
+    """Its result was stored. If that is lost, running the test again is a new use."""
 
     @property
     def cases(self) -> int:
@@ -71,8 +75,8 @@ class HoldoutBudget:
         families = [case.split_key for case in one_per_conversation(held_out)]
 
         def counted(found: HoldoutUses | None) -> HoldoutUses:
-            old = found or HoldoutUses()
-            if (use := old.latest.get(decision)) and (not (record := self._result(use)) or _stands(use, record)):
+            old = found or self._worst_case(families)
+            if (use := old.latest.get(decision)) and self._goes_on(use):
                 return old
             earlier = [old.uses.get(family, 0) for family in families]
             use = Use(
@@ -86,17 +90,41 @@ class HoldoutBudget:
                 latest=old.latest | {decision: use},
             )
 
-        return (update(self._store, _USES, HoldoutUses, counted) or HoldoutUses()).latest[decision]
+        return (update(self._store, _USES, HoldoutUses, counted, mend=True) or HoldoutUses()).latest[decision]
 
     def settle(self, use: Use, record: GateRecord) -> GateRecord:
         """Returns the result that stands, which is another process's if that one finished first."""
-        return record if create(self._store, _key(use), record) else self._result(use) or record
+
+        def settled(old: HoldoutUses | None) -> HoldoutUses | None:
+            done, uses = use.model_copy(update={"is_settled": True}), old.latest if old else {}
+            latest = {decision: done if each == use else each for decision, each in uses.items()}
+            return old and old.model_copy(update={"latest": latest})
+
+        is_first = create(self._store, _key(use), record)
+        update(self._store, _USES, HoldoutUses, settled, mend=True)
+        return record if is_first else self._result(use) or record
+
+    def _goes_on(self, use: Use) -> bool:
+        if record := self._result(use):
+            return _stands(use, record)
+        return not use.is_settled and self._store.read(_key(use)) is None
+
+    def _worst_case(self, families: Sequence[str]) -> HoldoutUses:
+        """With no record of wear: every test that has left a result is taken to have used every case."""
+        results = [name for name in self._store.names("gates") if re.fullmatch(r"[0-9]{6}_.*\.json", name)]
+        tests = max([int(self._store.read(_USES) is not None), *(int(name[:6]) for name in results)])
+        if not tests:
+            return HoldoutUses()
+        log.warning("%s is lost, so each held-out case counts as used %d times.", self._store.locate(_USES), tests)
+        records = filter(None, (load_if_whole(self._store, f"gates/{name}", GateRecord) for name in results))
+        tested = (trial.case.split_key for record in records for trial in record.incumbent_trials)
+        return HoldoutUses(tests=tests, uses=dict.fromkeys([*families, *tested], tests))
 
     def _result(self, use: Use) -> GateRecord | None:
-        return load(self._store, _key(use), GateRecord)
+        return load_if_whole(self._store, _key(use), GateRecord)
 
     def _uses(self) -> HoldoutUses:
-        return load(self._store, _USES, HoldoutUses) or HoldoutUses()
+        return load_if_whole(self._store, _USES, HoldoutUses) or HoldoutUses()
 
 
 def _level(cases_by_earlier_uses: dict[int, int]) -> float:

@@ -3,7 +3,6 @@
 import hashlib
 import hmac
 import re
-import secrets
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import cache, lru_cache
@@ -11,19 +10,18 @@ from itertools import pairwise
 from typing import Any
 
 import regex
-from pydantic import BaseModel, Field
+from pydantic import BaseModel
 
-from burnish.core.records import Stored
 from burnish.core.session import Attachment, Session
-from burnish.core.store import Store, create, load
+from burnish.core.store import Store
 from burnish.privacy.addresses import address_of
 from burnish.privacy.finding import SHORTEST_REPEAT, find, in_turn, repeats, without_overlaps
+from burnish.privacy.key import stored_key
 from burnish.privacy.labels import keyed
 from burnish.privacy.names import name_of
 from burnish.privacy.people import answered, is_thing, key_in_context, personal, repeated_details
 from burnish.privacy.placeholder import PLACEHOLDER, Detail, Kind, placeholder
 
-_KEY_FILE = "privacy/key.json"
 # Under these, the key above says what the value is: {"card": {"number": …}}.
 _VAGUE_KEYS = frozenset({"number", "id", "value", "home", "work", "primary"})
 # Replacing one value can uncover another that touched it.
@@ -45,10 +43,6 @@ _FIELD_KEYS = {"tools": _SCHEMA} | dict.fromkeys(
 _HOLDS_TEXT = (str, list, dict, BaseModel)
 
 
-class _Key(Stored):
-    secret: str = Field(min_length=32)
-
-
 @dataclass(frozen=True)
 class Redactor:
     key: bytes | None = field(default=None, repr=False)
@@ -57,10 +51,7 @@ class Redactor:
 
     @classmethod
     def of(cls, store: Store) -> "Redactor":
-        """With the store's key. Of several processes that find none, all use the first one written."""
-        while (stored := load(store, _KEY_FILE, _Key)) is None:
-            create(store, _KEY_FILE, _Key(secret=secrets.token_hex(32)))
-        return cls(stored.secret.encode())
+        return cls(stored_key(store))
 
     def text(self, text: str) -> str:
         return str(self.value(text))

@@ -13,7 +13,7 @@ from burnish.core.progress import log
 from burnish.core.records import Record, Stored, digest, now
 from burnish.core.sampling import falls_within
 from burnish.core.session import Session
-from burnish.core.store import Store, load, update
+from burnish.core.store import Store, load_if_whole, update
 from burnish.release.canary import Decision, Observation, decide, most_sessions, which_count
 from burnish.release.history import Action, Contender, Entry
 from burnish.release.registry import Registry
@@ -116,11 +116,11 @@ class CanaryWatch:
             seen = {each.session: each for each in old.observed} if old else {}
             return Observations(observed=[*seen.values(), *(each for each in new if each.session not in seen)])
 
-        return (update(self.store, _key(canary), Observations, extended) or Observations()).observed
+        return (update(self.store, _key(canary), Observations, extended, mend=True) or Observations()).observed
 
 
 def observations(store: Store, canary: Contender) -> list[Observation]:
-    return (load(store, _key(canary), Observations) or Observations()).observed
+    return (load_if_whole(store, _key(canary), Observations) or Observations()).observed
 
 
 def folder_of(canary: Contender) -> str:

@@ -24,7 +24,7 @@ from burnish.core.config import NO_JUDGE, RULES, Config, load_config
 from burnish.core.errors import InputError, missing_extra
 from burnish.core.progress import log
 from burnish.core.records import digest
-from burnish.core.store import Store, load
+from burnish.core.store import Store, load_if_whole
 from burnish.core.tools import ToolSignature
 from burnish.gate.holdout_budget import HoldoutBudget
 from burnish.models.meter import Meter
@@ -210,7 +210,8 @@ class Project:
     def logged_tools(self) -> LoggedTools:
         """Each cycle from logs adds to those of the one before."""
         records = (
-            load(self.store, f"cycles/{each}/tools.json", LoggedTools) for each in reversed(self.store.names("cycles"))
+            load_if_whole(self.store, f"cycles/{each}/tools.json", LoggedTools)
+            for each in reversed(self.store.names("cycles"))
         )
         return next(filter(None, records), LoggedTools())
 

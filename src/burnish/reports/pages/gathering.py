@@ -7,7 +7,7 @@ from typing import Any
 from burnish.core.records import digest
 from burnish.core.session import Session
 from burnish.core.spending import Spending
-from burnish.core.store import Store, load
+from burnish.core.store import Store, load_if_whole
 from burnish.cycle.findings import with_gaps
 from burnish.cycle.journal import Journal, cycle_ids
 from burnish.cycle.records import CycleResult, Sessions
@@ -80,7 +80,8 @@ def of_waiting(project: Project, notes: Sequence[str] = ()) -> RunContent | None
     state = project.registry.state()
     if not state.candidate:
         return None
-    version = project.registry.load(state.candidate.version)
+    if not (version := project.registry.readable(state.candidate.version)):
+        return None
     record = _gate_record(project.store, version)
     return RunContent(
         **_of_gate(record) if record else {},
@@ -187,5 +188,5 @@ def _gain(cases: Sequence[Comparison]) -> int:
 def _gate_record(store: Store, version: PromptVersion) -> GateRecord | None:
     for cycle_id in reversed(cycle_ids(store)):
         if (journal := Journal(store, cycle_id)).author == version.author:
-            return journal.read("gate", GateRecord)
-    return load(store, f"gates/{digest(version.gate)[:16]}.json", GateRecord)
+            return journal.read_if_whole("gate", GateRecord)
+    return load_if_whole(store, f"gates/{digest(version.gate)[:16]}.json", GateRecord)

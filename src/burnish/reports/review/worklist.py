@@ -21,8 +21,9 @@ Judged = Sequence[tuple[Session, Verdict]]
 def latest_judged(store: Store) -> Judged:
     for cycle_id in reversed(cycle_ids(store)):
         journal = Journal(store, cycle_id)
-        if (report := journal.read("quality", QualityReport)) and report.verdicts:
-            return list(zip(journal.require("sessions", Sessions).sessions, report.verdicts, strict=True))
+        report = journal.read_if_whole("quality", QualityReport)
+        if report and report.verdicts and (batch := journal.read_if_whole("sessions", Sessions)):
+            return list(zip(batch.sessions, report.verdicts, strict=True))
     return []
 
 
