@@ -148,9 +148,12 @@ def test_the_agents_question_says_what_a_bare_reply_is():
 
 
 def test_an_invented_address_counts_and_a_name_or_a_town_does_not():
-    known = "Street: 12 Elm Street"
-    assert not invented(*redactor.value(["Ask Ada Lovelace, at 12 Elm Street, Austin, TX.", known]))
-    assert invented(*redactor.value(["It is at 99 Oak Street.", known]))
+    def made_up(answer):
+        given, known = map(placeholders, redactor.value([answer, "Street: 12 Elm Street"]))
+        return invented(given, given - known)
+
+    assert not made_up("Ask Ada Lovelace, at 12 Elm Street, Austin, TX.")
+    assert made_up("It is at 99 Oak Street.")
 
 
 def test_agents_tools_and_attachments_are_left_whole():

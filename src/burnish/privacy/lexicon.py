@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache, lru_cache
 from importlib import resources
+from threading import Lock
 from typing import Any, NamedTuple
 
 from burnish.core.text import fold, leaves
@@ -23,6 +24,7 @@ FUNCTION_WORDS = frozenset(
 _ACCENT = re.compile("[\u0300-\u036f]")
 # A given name of this many languages is taken for a name even where English has such a word: Mark, Frank.
 _WIDESPREAD = 3
+_LOADING = Lock()
 
 
 class Entry(NamedTuple):
@@ -92,8 +94,14 @@ def _is_english(word: str) -> bool:
     return word in FUNCTION_WORDS or word in ("ca", "wo") or lexicon().english.get(word, "").islower()
 
 
-@cache
 def lexicon() -> Lexicon:
+    # Runs are redacted in threads, and each would otherwise load a copy of its own.
+    with _LOADING:
+        return _loaded()
+
+
+@cache
+def _loaded() -> Lexicon:
     from mimesis.datasets import AUTO_MANUFACTURERS, MANUFACTURERS, TIMEZONES
     from simplemma.strategies.dictionaries import DefaultDictionaryFactory
 

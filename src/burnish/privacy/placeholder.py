@@ -39,11 +39,10 @@ def placeholders(value: Any) -> set[str]:
     return {f"[{name}]" for name in _LOOSE.findall(text)}
 
 
-def invented(said: str, known: str) -> set[str]:
-    """The placeholders of details that `said` gives and `known` lacks.
+def invented(given: set[str], lacking: set[str]) -> set[str]:
+    """Of the placeholders that an answer has `given`, those `lacking` a source that show it to be ungrounded.
 
     A name may be common knowledge. A town is replaced only beside its street, so one known part vouches for an address.
     """
-    given, told = placeholders(said), placeholders(known)
-    excused = ("[NAME_", "[ADDRESS_") if any(each.startswith("[ADDRESS_") for each in given & told) else ("[NAME_",)
-    return {each for each in given - told if not each.startswith(excused)}
+    has_source = any(each.startswith("[ADDRESS_") for each in given - lacking)
+    return {each for each in lacking if not each.startswith(("[NAME_", "[ADDRESS_") if has_source else "[NAME_")}
