@@ -4,8 +4,10 @@ import asyncio
 import base64
 import json
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
+from google.adk.evaluation.eval_set import EvalSet
 from google.adk.models.llm_response import LlmResponse
 from google.genai import types
 from hypothesis import given
@@ -13,16 +15,20 @@ from hypothesis import strategies as st
 
 from burnish.cases.attachments import MAX_ATTACHMENT_BYTES, with_files_read
 from burnish.cases.case import Case, distinct
+from burnish.cases.export import eval_set
 from burnish.cases.files import read_cases
 from burnish.cases.merging import merge
+from burnish.cases.mining import ScoredSession, mine
 from burnish.cases.steps import Cutter
 from burnish.core.errors import InputError
-from burnish.core.records import digest
+from burnish.core.records import digest, parse
 from burnish.core.session import Attachment, Session, Turn
 from burnish.core.text import fingerprint
+from burnish.gate.record import GateRecord
 from burnish.models.meter import Meter
 from burnish.models.traits import Traits
 from burnish.wiring.project import Project
+from conftest import as_json
 from scripted import GOOD, Scripted
 
 PNG = b"\x89PNG\xfb\xff\xfe ticket"
@@ -62,6 +68,9 @@ def reply(messages, info):
     return ModelResponse([TextPart("Ask the office." if "office" in info.instructions else f"Seen: {seen}")])
 create_agent = lambda prompt: Agent(FunctionModel(reply), instructions=prompt)
 """,
+    "pydantic on a named model": "import pydantic_ai, test_attachments as t\n"
+    "from burnish.models.pydantic_ai.served import BurnishModel\n"
+    "create_agent = lambda prompt: pydantic_ai.Agent(BurnishModel(t.Seeing()), instructions=prompt)",
     "no code": None,
 }
 
@@ -92,8 +101,14 @@ def test_the_agent_is_sent_those_of_the_question_and_of_earlier_turns(project):
 
 
 def test_a_candidate_that_breaks_a_pinned_image_case_is_blocked(project, desk):
-    desk.use_cases([{"question": "Which cabin?", "attachments": [image().model_dump()], "contains": ["Seen: [True]"]}])
-    assert desk.gate(f"{GOOD}Be brief.", "--no-worse", code=0)["outcome"] == "promote"
+    (desk.folder / "ticket.png").write_bytes(PNG)
+    desk.use_cases([{"question": "Which cabin?", "attachments": ["ticket.png"], "contains": ["Seen: [True]"]}])
+    desk.configure(gate_repeats=3)
+    result = desk.gate(f"{GOOD}Be brief.", "--no-worse", code=0)
+    stored = (Path(result["report_dir"]) / "gate.json").read_bytes()
+    trials = parse(GateRecord, stored, "").candidate_trials
+    assert [trial.turn.attachments for trial in trials] == [[image(name="ticket.png")]] * 3
+    assert stored.count(image().data.encode()) == 1
     assert desk.gate(f"{GOOD}Send them to the office.", "--no-worse", code=1)["outcome"] == "blocked"
 
 
@@ -149,12 +164,20 @@ def as_eval_set(*contents):
     return {"evalCases": [{"evalId": "ticket", "conversation": turns}]}
 
 
-def test_an_eval_set_keeps_its_files_in_history(tmp_path):
+def test_an_eval_set_keeps_its_files_in_history_and_through_an_export(tmp_path):
     inline = types.Part.from_bytes(data=PNG, mime_type="image/png").model_dump(mode="json", by_alias=True)
     link = {"file_data": {"file_uri": "gs://a/b.pdf", "mime_type": "application/pdf"}}
-    first, second = read_cases(write(tmp_path, as_eval_set([inline], [{"text": "And this?"}, link])))
+    first, second = cases = read_cases(write(tmp_path, as_eval_set([inline], [{"text": "And this?"}, link])))
     assert (first.question, first.attachments, second.history[0].attachments) == ("", [image()], [image()])
     assert second.attachments[0].uri == "gs://a/b.pdf"
+    EvalSet.model_validate_json(json.dumps(exported := eval_set(cases, "desk")))
+    assert read_cases(write(tmp_path, exported)) == cases
+
+
+def test_a_sheet_names_its_files(tmp_path):
+    (tmp_path / "a.png").write_bytes(PNG)
+    (tmp_path / "cases.csv").write_text("question,attachments\n,a.png | a.png\n")
+    assert read_cases(tmp_path / "cases.csv")[0].attachments == [image(name="a.png")] * 2
 
 
 @pytest.mark.parametrize(
@@ -206,3 +229,15 @@ def test_no_step_is_cut_after_a_file_that_the_log_did_not_keep():
     ]
     cutter = Cutter(Session(session_id="1", turns=turns), ())
     assert [case.question for case in cutter.telling_steps(True)] == [turns[0].user]
+
+    sessions = [[turns[1].model_copy(update={"user": f"Cabin {n}?" if n else ""})] for n in range(9)]
+    failed = [ScoredSession(Session(session_id=str(n), turns=each), 0) for n, each in enumerate(sessions)]
+    assert mine(failed, [], None, "c").cases == []
+
+
+def test_a_cycle_takes_traffic_that_has_files_and_no_words(desk):
+    desk.use_agent(AGENTS["adk"])
+    traffic = [{"attachments": [image(bytes([n])).model_dump()], "contains": ["Cabin"]} for n in range(12)]
+    result = as_json("cycle", "--traffic", desk.write("traffic.json", traffic))["cycles"][0]
+    assert result["outcome"] != "promoted"
+    assert as_json("golden", "export", "golden.json") and read_cases(desk.folder / "golden.json")[0].attachments

@@ -6,6 +6,9 @@ from pathlib import Path
 import pytest
 from test_init import forget_the_agents, on_a_terminal  # noqa: F401
 
+from burnish.core.records import digest
+from burnish.gate.cases import GateCases
+from burnish.gate.gate import binding
 from burnish.wiring.project import Project
 from conftest import as_json, burnish, error_of
 from scripted import ARTICLES, GOOD
@@ -255,7 +258,7 @@ def test_a_decision_is_about_the_callbacks_that_ran(desk, use):
     for safe, skipped in [(["audit"], []), ([], ["audit"]), (["audit"], ["other"])]:
         desk.configure(safe_callbacks=safe, skip_callbacks=skipped)
         project = Project.open(desk.folder / "config.json")
-        digests |= {project.agent_digest, project.gate(project.evaluator([]), None).agent_code}
+        digests |= {project.agent_digest, digest(binding(project.evaluator([]), GOOD, GOOD, GateCases.of([])))}
     assert len(digests) == 6
 
 

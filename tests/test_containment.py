@@ -60,6 +60,7 @@ def test_a_tool_that_exits_fails_only_its_own_run(desk, framework, kind, concurr
         "class Tools(BaseToolset):\n    get_tools = leave\ncreate_agent = lambda prompt: adk(prompt, tools=[Tools()])",
         "create_agent = lambda prompt: pydantic([prompt, lambda: leave()])",
         "create_agent, create_deps = pydantic, leave",
+        "create_agent, create_deps = pydantic, lambda state: asyncio.get_running_loop().call_soon(leave)",
         "create_agent = adk\ndef __getattr__(name):\n    return leave() if name == 'app' else None",
     ],
 )

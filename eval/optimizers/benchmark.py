@@ -41,6 +41,7 @@ def project_for(task, model, store):
     settings = {"app_name": task.name, "agent_module": task.module, "model_id": model, "judge_model_id": "rules"}
     # Nothing is released, so the prompt's file is only read.
     settings["prompts_path"] = task.folder / "prompt.txt"
+    settings["safe_callbacks"] = ["_name_the_queue"]
     config = Config(**settings, read_only_tools=task.tools, store=store, limits={"latency_ms": 900_000})
     return Project(config, task.folder)
 

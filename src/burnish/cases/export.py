@@ -12,7 +12,7 @@ from burnish.cases.spreadsheet import COLUMNS, as_spreadsheet
 from burnish.core import sheets
 from burnish.core.errors import InputError
 from burnish.core.outputs import Output
-from burnish.core.session import ToolCall, Turn
+from burnish.core.session import Attachment, ToolCall, Turn
 
 _EVAL_SET = Output("export", r'\s*\{\s*"eval_set_id":\s*"[^"]*_golden",\s*"name":\s*"The golden set of ')
 _SHEET = Output("export", "[,\t]".join(COLUMNS) + "\n")
@@ -46,7 +46,10 @@ def eval_set(cases: Sequence[Case], app_name: str) -> dict[str, Any]:
 def _eval_case(case: Case, app_name: str) -> dict[str, Any]:
     named = [ToolCall(name=case.expected_tool)] if case.expected_tool else []
     last = Turn(
-        user=case.question, answer=case.reference, tool_calls=case.expected_calls or case.recorded_calls or named
+        user=case.question,
+        attachments=case.attachments,
+        answer=case.reference,
+        tool_calls=case.expected_calls or case.recorded_calls or named,
     )
     exported = {
         "eval_id": case.id,
@@ -61,6 +64,16 @@ def _eval_case(case: Case, app_name: str) -> dict[str, Any]:
     return exported | {OWN_FIELDS: case.model_dump(mode="json", include={"role", *lost})}
 
 
+def _parts(text: str | None, attachments: Sequence[Attachment]) -> list[dict[str, Any]]:
+    parts: list[dict[str, Any]] = [{"text": text}] if text or not attachments else []
+    for each in attachments:
+        file = {"mime_type": each.mime_type, "display_name": each.name}
+        parts.append(
+            {"inline_data": file | {"data": each.data}} if each.data else {"file_data": file | {"file_uri": each.uri}}
+        )
+    return parts
+
+
 def _invocation(turn: Turn, invocation_id: str) -> dict[str, Any]:
     calls = {f"call-{n}": call for n, call in enumerate(turn.tool_calls, 1)}
     responses = [
@@ -68,10 +81,11 @@ def _invocation(turn: Turn, invocation_id: str) -> dict[str, Any]:
         for key, c in calls.items()
         if c.result is not None
     ]
+    answer = _parts(turn.answer, turn.answer_attachments) if turn.answer or turn.answer_attachments else None
     return {
         "invocation_id": invocation_id,
-        "user_content": {"role": "user", "parts": [{"text": turn.user}]},
-        "final_response": {"role": "model", "parts": [{"text": turn.answer}]} if turn.answer else None,
+        "user_content": {"role": "user", "parts": _parts(turn.user, turn.attachments)},
+        "final_response": {"role": "model", "parts": answer} if answer else None,
         "intermediate_data": {
             "tool_uses": [{"id": key, "name": call.name, "args": call.args} for key, call in calls.items()],
             "tool_responses": responses,

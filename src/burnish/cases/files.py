@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 from typing import Any
 
+from burnish.cases.attachments import with_files_read
 from burnish.cases.case import Case
 from burnish.cases.eval_sets import Drafts, eval_set_drafts, is_eval_set
 from burnish.cases.spreadsheet import find_sheet, spreadsheet_drafts
@@ -60,9 +61,12 @@ def _parse_file(path: Path, app_name: str | None) -> list[tuple[str, Case]]:
         raise InputError(f"{path}: it has no eval_cases. Burnish reads its own cases files, ADK eval sets and CSV.")
     else:
         document = {"eval_cases": document} if isinstance(document, list) else document
+        if isinstance(document, dict) and isinstance(given := document.get("eval_cases"), list):
+            read = [with_files_read(each, path.parent, f"{path}, eval_cases[{n}]") for n, each in enumerate(given)]
+            document["eval_cases"] = read
         parse(CasesFile, document, path)
         drafts = [(f"eval_cases[{position}]", draft) for position, draft in enumerate(document["eval_cases"])]
-    return [(place, _case(draft, f"{path}, {place}")) for place, draft in drafts]
+    return [(place, _case(draft, path.parent, f"{path}, {place}")) for place, draft in drafts]
 
 
 def _text(path: Path) -> str:
@@ -96,8 +100,8 @@ def _require_own_session(document: Any, app_name: str | None, path: Path) -> Non
             raise InputError(f"{path}: this session is from {str(app)[:60]!r}, and app_name is {app_name!r}.")
 
 
-def _case(draft: Any, where: str) -> Case:
-    case = parse(Case, draft, where)
+def _case(draft: Any, folder: Path, where: str) -> Case:
+    case = parse(Case, with_files_read(draft, folder, where), where)
     try:
         for key, kind in _NESTED.items():
             require_known_keys(draft.get(key), kind, key)

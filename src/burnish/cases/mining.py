@@ -123,11 +123,11 @@ def _sides(
             (held_out if key in hidden else successes).extend(
                 _adopted(case, seen, key, "holdout", cycle_id) for case in cases
             )
-        elif seen.failed_turn is not None and (turn := seen.session.turns[seen.failed_turn]).user.strip():
+        elif seen.failed_turn is not None and cutter.can_cut(seen.failed_turn):
             case = _adopted((_whole(seen) or [_wrong_step(cutter, seen)])[0], seen, key, "dev", cycle_id)
             # A later turn can ask what a held-out conversation is about.
             if case.question_family not in hidden or case.question_family == key:
-                failures.append(_failure(case, seen, turn))
+                failures.append(_failure(case, seen, seen.session.turns[seen.failed_turn]))
     # Conversations that go on differently can open with the same step.
     taken = {case.family for case in held_out} | {case.family for case in golden if case.role == "holdout"}
     taken -= {case.family for case in golden if case.role != "holdout"}
@@ -155,7 +155,8 @@ def _key(seen: ScoredSession) -> str | None:
 
 def _order(seen: ScoredSession) -> tuple[str, str]:
     asked = "\n".join(turn.user for turn in seen.session.turns)
-    return stable_order(Case(question=asked)), "" if seen.asked else digest(seen.session.session_id)
+    files = [each for turn in seen.session.turns for each in turn.attachments]
+    return stable_order(Case(question=asked, attachments=files)), "" if seen.asked else digest(seen.session.session_id)
 
 
 def _whole(seen: ScoredSession) -> list[Case]:

@@ -27,7 +27,7 @@ class Split:
 
 def main_turn(session: Session) -> int | None:
     """The turn that stands for a conversation: the one that asks the most, so not "Hi" or "Yes"."""
-    asking = [index for index, turn in enumerate(session.turns) if turn.user.strip()]
+    asking = [index for index, turn in enumerate(session.turns) if turn.user.strip() or turn.attachments]
     return max(asking, key=lambda index: len(topic_words(session.turns[index].user)), default=None)
 
 

@@ -42,7 +42,7 @@ def spreadsheet_drafts(path: Path, text: str) -> Drafts:
     drafts = []
     for line, row in sheet.rows():
         cells = {field: cell for field, cell in zip(columns, row, strict=False) if field and cell}
-        if "question" not in cells:
+        if "question" not in cells and "attachments" not in cells:
             raise InputError(f"{path}, line {line}: the row has no question.")
         drafts.append((f"line {line}", _draft(cells, f"{path}, line {line}")))
     if not drafts:
@@ -85,8 +85,9 @@ def _draft(cells: dict[str, str], where: str) -> dict[str, Any]:
 
 
 def _value(field: str, cell: str, where: str) -> Any:
-    if field in _LISTS and not re.match(r"\[\s*[\"'\]]", cell):
-        return [text for text in re.split(r"[|\n]", cell) if text.strip()]
+    is_paths = field == "attachments" and not cell.startswith(("[", "{"))
+    if is_paths or (field in _LISTS and not re.match(r"\[\s*[\"'\]]", cell)):
+        return [text.strip() if is_paths else text for text in re.split(r"[|\n]", cell) if text.strip()]
     if field not in (*_LISTS, *_JSON):
         return cell
     try:

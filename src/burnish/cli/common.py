@@ -22,6 +22,7 @@ from rich.text import Text
 
 from burnish.core.errors import BurnishError, InputError
 from burnish.core.files import read_text
+from burnish.core.importing import place_of
 from burnish.core.progress import log, stderr
 from burnish.core.text import printable
 from burnish.telemetry.process import MAX_HOLD_SECONDS, MAX_PORT, for_command
@@ -112,6 +113,10 @@ def command(function: Callable[..., None]) -> Callable[..., None]:
                     function(call, **options)
         except BrokenPipeError:
             raise
+        except SystemExit as error:
+            # Never ours. It may come from a callback that the agent's code left on the event loop.
+            stderr.print(printable(f"Error: The agent's code called sys.exit({error.code!r}){place_of(error)}."))
+            raise typer.Exit(InputError.exit_code) from None
         except (BurnishError, OSError) as error:
             failure = error if isinstance(error, BurnishError) else InputError(_os_message(error))
             stderr.print(printable(f"Error: {failure}"))

@@ -4,9 +4,19 @@ import difflib
 import hashlib
 import json
 from datetime import UTC, datetime
-from typing import Any, ClassVar, TypeVar
+from typing import Annotated, Any, ClassVar, TypeVar
 
-from pydantic import BaseModel, ConfigDict, ValidationError, field_validator, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    PlainSerializer,
+    SerializationInfo,
+    ValidationError,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 from pydantic_core import to_jsonable_python
 
 from burnish.core.errors import InputError
@@ -14,6 +24,30 @@ from burnish.core.errors import InputError
 FORMAT = 2
 """The newest format. A kind of record that is unchanged stays at 1, so an older Burnish can still serve prompts."""
 Model = TypeVar("Model", bound=BaseModel)
+
+_SAME_AS = "same as "
+
+
+def _written_once(text: str, info: SerializationInfo) -> str:
+    if info.context is None:
+        return text
+    if text in info.context:
+        return str(info.context[text])
+    info.context[text] = _SAME_AS + digest(text)
+    return text
+
+
+def _read_once(text: str, info: ValidationInfo) -> str:
+    if info.context is None:
+        return text
+    if not text.startswith(_SAME_AS):
+        return str(info.context.setdefault(_SAME_AS + digest(text), text))
+    # Erasure may have taken the first copy.
+    return str(info.context.get(text, ""))
+
+
+Bulky = Annotated[str, PlainSerializer(_written_once), AfterValidator(_read_once)]
+"""A stored file holds it once, however many of the file's trials do."""
 
 
 class Record(BaseModel):
@@ -37,7 +71,7 @@ class Stored(Record):
         return max(value, int(cls.model_fields["format"].default))
 
     def to_bytes(self) -> bytes:
-        return self.model_dump_json(indent=1).encode() + b"\n"
+        return self.model_dump_json(indent=1, context={}).encode() + b"\n"
 
 
 class StoredV2(Stored):
@@ -75,7 +109,7 @@ def without_schema(document: dict[str, Any]) -> dict[str, Any]:
 
 def parse(model: type[Model], data: Any, where: object) -> Model:
     try:
-        return model.model_validate_json(data) if isinstance(data, bytes) else model.model_validate(data)
+        return model.model_validate_json(data, context={}) if isinstance(data, bytes) else model.model_validate(data)
     except ValidationError as error:
         first = error.errors()[0]
         place = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in first["loc"]).lstrip(".")

@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from pydantic import ConfigDict, Field, field_validator, model_validator
 
-from burnish.core.records import Authored, Record, Stored, canonical_json, is_empty
+from burnish.core.records import Authored, Bulky, Record, Stored, canonical_json, is_empty
 from burnish.core.text import words
 
 # Calls that steer the conversation. They fetch no evidence and change nothing outside it.
@@ -29,7 +29,7 @@ class Attachment(Record):
 
     mime_type: str | None = None
     name: str | None = Field(default=None, exclude_if=is_empty)
-    data: str | None = Field(default=None, exclude_if=is_empty, repr=False)
+    data: Bulky | None = Field(default=None, exclude_if=is_empty, repr=False)
     """In standard base64."""
     uri: str | None = Field(default=None, exclude_if=is_empty)
 

@@ -220,4 +220,6 @@ def binding(
         judge=evaluator.panel.name,
         cases=digest([[*cases.everything, *cases.guards], evaluator.panel.digest]),
         contracts=contracts.digest if contracts else None,
+        safe_callbacks=sorted(evaluator.runner.config.safe_callbacks),
+        skip_callbacks=sorted(evaluator.runner.config.skip_callbacks),
     )

@@ -23,6 +23,8 @@ class Binding(Record):
     cases: str
     """A hash of the cases, and of the policy and scorers that decide them."""
     contracts: str | None = None
+    safe_callbacks: list[str] = Field(default_factory=list, exclude_if=is_empty)
+    skip_callbacks: list[str] = Field(default_factory=list, exclude_if=is_empty)
 
 
 class LostCase(Record):

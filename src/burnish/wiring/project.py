@@ -402,7 +402,6 @@ class Project:
         budget = HoldoutBudget(self.store)
         # With no code, new logs can bring new tools, and a stored decision would then be about another agent.
         agent = self._agent_code() if config.agent_module else digest([self._agent_code(), evaluator.panel.tools])
-        agent = digest([agent, *self._callbacks]) if self._callbacks else agent
         return Gate(evaluator, teacher, config.limits, config.gate_repeats, budget, self.veto, agent, can_write)
 
     @property
@@ -411,13 +410,8 @@ class Project:
         settings = self.config.model_dump(
             include={"agent_module", "agent_variable", "model_id", "read_only_tools", "session_state"}
         )
-        return digest([self._agent_code(), settings, *self._callbacks])
-
-    @property
-    def _callbacks(self) -> list[list[str]]:
-        """Empty if none is declared, so that older digests hold."""
-        declared = [sorted(self.config.safe_callbacks), sorted(self.config.skip_callbacks)]
-        return declared if any(declared) else []
+        callbacks = [self.config.safe_callbacks, self.config.skip_callbacks]
+        return digest([self._agent_code(), settings, *(callbacks if any(callbacks) else [])])
 
     def _agent_code(self) -> str:
         """A digest of the Python files beside the agent's module, or of its tools_path."""

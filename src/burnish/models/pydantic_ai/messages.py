@@ -5,6 +5,9 @@ from typing import Any
 from google.adk.models.llm_response import LlmResponse
 from google.genai import types
 from pydantic_ai.messages import (
+    BinaryContent,
+    FilePart,
+    FileUrl,
     FinishReason,
     ModelMessage,
     ModelResponse,
@@ -30,27 +33,37 @@ def to_contents(messages: list[ModelMessage], own_ids_only: bool) -> list[types.
     ids = {call.tool_call_id: call.id if own_ids_only else call.tool_call_id for call in calls}
     contents = []
     for message in messages:
-        if parts := [converted for part in message.parts if (converted := _to_part(part, ids))]:
+        if parts := [converted for part in message.parts for converted in _to_parts(part, ids)]:
             contents.append(types.Content(role="model" if message.kind == "response" else "user", parts=parts))
     return contents
 
 
-def _to_part(part: Any, ids: dict[str, str | None]) -> types.Part | None:
+def _to_parts(part: Any, ids: dict[str, str | None]) -> list[types.Part]:
     if isinstance(part, UserPromptPart):
         pieces = [part.content] if isinstance(part.content, str) else part.content
-        if not all(isinstance(piece, str) for piece in pieces):
-            raise InputError("Only text reaches a model that Burnish names. Run this agent on its own model.")
-        return types.Part(text="\n".join(map(str, pieces)))
+        text = "\n".join(piece for piece in pieces if isinstance(piece, str))
+        files = [_to_file(piece) for piece in pieces if not isinstance(piece, str)]
+        return [types.Part(text=text), *files] if text or not files else files
+    if isinstance(part, FilePart):
+        return [_to_file(part.content)]
     if isinstance(part, TextPart) and part.content:
-        return types.Part(text=part.content)
+        return [types.Part(text=part.content)]
     if isinstance(part, ToolCallPart):
         call = types.FunctionCall(id=ids[part.tool_call_id], name=part.tool_name, args=part.args_as_dict())
         signature = (part.provider_details or {}).get(_SIGNATURE)
-        return types.Part(function_call=call, thought_signature=bytes.fromhex(signature) if signature else None)
+        return [types.Part(function_call=call, thought_signature=bytes.fromhex(signature) if signature else None)]
     if isinstance(part, ToolReturnPart):
         result = types.FunctionResponse(id=ids.get(part.tool_call_id), name=part.tool_name, response=_result(part))
-        return types.Part(function_response=result)
-    return None
+        return [types.Part(function_response=result)]
+    return []
+
+
+def _to_file(piece: object) -> types.Part:
+    if isinstance(piece, BinaryContent):
+        return types.Part.from_bytes(data=piece.data, mime_type=piece.media_type)
+    if isinstance(piece, FileUrl):
+        return types.Part.from_uri(file_uri=piece.url, mime_type=piece.media_type)
+    raise InputError(f"A {type(piece).__name__} cannot reach a model that Burnish names. Use the agent's own model.")
 
 
 def _result(part: ToolReturnPart) -> dict[str, Any]:
