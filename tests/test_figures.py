@@ -169,3 +169,19 @@ def test_an_answer_from_a_search_that_was_not_recorded_is_unscored(judge, found,
 def test_an_answer_from_a_value_that_the_plugin_hid_is_unscored():
     turn = Turn(user="My token?", answer="It is 99.", tool_calls=[ToolCall(name="get", result={"token": "[REDACTED]"})])
     assert verdict_of(Session(session_id="s", turns=[turn])).passed is None
+
+
+def test_a_hosted_judge_and_its_rubric_are_shown_a_cases_image_as_an_image():
+    judge = ScriptedJudge(decide=lambda _: grade() | {"reason": "Fine.", "passed": True, "score": 1})
+    assert verdict_of(about_an_image(data="UElYRUxT"), Case(question="My gate?"), judge, "Be brief.").passed
+    for request in judge.requests:
+        document, image = request.contents[0].parts
+        assert (image.inline_data.data, "UElYRUxT" in document.text) == (b"PIXELS", False)
+    assert len(judge.requests) == 2
+
+
+@pytest.mark.parametrize(("answer", "passed"), [("Gate 12.", True), ("Gate 14.", None), ("I don't know.", False)])
+def test_with_no_hosted_judge_a_reference_stands_for_the_image(answer, passed):
+    turn = about_an_image(data="AAAA").turns[0].model_copy(update={"answer": answer})
+    case = Case(question="My gate?", reference="It is gate 12.")
+    assert verdict_of(Session(session_id="s", turns=[turn]), case).passed is passed

@@ -46,12 +46,6 @@ def project_for(task, model, store):
     return Project(config, task.folder)
 
 
-def is_right(trial):
-    """As the rules judge it, except that 3 is not found in 30."""
-    whole = (rf"(?<!\d){re.escape(text)}(?!\d)" for text in trial.case.contains)
-    return bool(trial.passed) and all(re.search(pattern, trial.turn.answer, re.IGNORECASE) for pattern in whole)
-
-
 def gate_outcome(project, evaluator, task, prompt):
     if prompt == task.first_prompt:
         return "no_candidate"
@@ -68,7 +62,7 @@ def measure(task, method, budget, seed, model):
         trials = asyncio.run(evaluator.evaluate(prompt, task.test, "Testing"))
         gate = gate_outcome(project, evaluator, task, prompt) if method is methods.auto else None
     row = {"format": 1, "model": model, "task": task.name, "method": method.__name__, "budget": budget, "seed": seed}
-    right = "".join(str(int(is_right(trial))) for trial in trials)
+    right = "".join(str(int(bool(trial.passed))) for trial in trials)
     return row | {"calls": calls, "gate": gate, "right": right, "prompt": prompt}
 
 

@@ -107,7 +107,7 @@ class Case(Checks):
 
     @property
     def has_expectations(self) -> bool:
-        return bool(self.expected_tool or self.stated)
+        return bool(self.expected_tool or self.must_refuse or self.stated)
 
     @property
     def is_labelled(self) -> bool:

@@ -43,6 +43,7 @@ def particulars(case: Case) -> str:
             identities(case.sent),
             case.state,
             case.expected_tool,
+            case.must_refuse,
             sorted(case.contains),
             sorted(terms - _WORDING or terms),
             _directions(question),

@@ -183,6 +183,10 @@ class Session(Stored):
         return [call for turn in self.turns for call in turn.tool_calls]
 
     @property
+    def attachments(self) -> list[Attachment]:
+        return [each for turn in self.turns for each in (*turn.attachments, *turn.answer_attachments)]
+
+    @property
     def steps(self) -> list[Step]:
         """In order. A turn in which the agent did nothing has one step, with no answer."""
         steps: list[Step] = []

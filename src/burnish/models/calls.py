@@ -1,5 +1,7 @@
 """Calling a model for Burnish's own purposes."""
 
+import base64
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from google.adk.models.base_llm import BaseLlm
@@ -12,6 +14,7 @@ from burnish.core.errors import ServiceError
 from burnish.core.progress import log
 from burnish.core.reasoning import without_reasoning
 from burnish.core.records import Model
+from burnish.core.session import Attachment
 from burnish.models.meter import Meter
 from burnish.models.replies import sole_object
 from burnish.models.throttle import throttle_of
@@ -57,21 +60,41 @@ def _text(content: types.Content | None) -> str:
     return "".join(part.text for part in (content and content.parts) or [] if part.text and not part.thought)
 
 
+def parts_of(text: str | None, attachments: Sequence[Attachment]) -> list[types.PartUnionDict]:
+    files = [
+        types.Part.from_bytes(data=base64.b64decode(each.data), mime_type=each.mime_type or "")
+        if each.data
+        else types.Part(file_data=types.FileData(file_uri=each.uri, mime_type=each.mime_type))
+        for each in attachments
+        if each.is_kept
+    ]
+    return [*([types.Part(text=text)] if text else []), *files]
+
+
 @dataclass(frozen=True)
 class Caller:
     model: BaseLlm
     meter: Meter
 
-    async def ask(self, instruction: str, message: str, schema: type[Model], max_tokens: int = 8192) -> Model:
+    async def ask(
+        self,
+        instruction: str,
+        message: str,
+        schema: type[Model],
+        max_tokens: int = 8192,
+        files: Sequence[Attachment] = (),
+    ) -> Model:
         """A reply that fits `schema`, after one retry at most."""
-        key = [self.model.model, instruction, message]
-        return await self.meter.once(key, schema, lambda: self._ask(instruction, message, schema, max_tokens))
+        key = [self.model.model, instruction, message, *files]
+        return await self.meter.once(key, schema, lambda: self._ask(instruction, message, schema, max_tokens, files))
 
     async def probability_of_yes(self, instruction: str, question: str) -> float:
         key = [self.model.model, instruction, question]
         return await self.meter.once(key, float, lambda: self._probability_of_yes(instruction, question))
 
-    async def _ask(self, instruction: str, message: str, schema: type[Model], max_tokens: int) -> Model:
+    async def _ask(
+        self, instruction: str, message: str, schema: type[Model], max_tokens: int, files: Sequence[Attachment]
+    ) -> Model:
         problem = ""
         for _ in range(2):
             reminder = f"\n\nYour last reply was unusable ({problem}). Reply with the JSON alone." if problem else ""
@@ -81,7 +104,7 @@ class Caller:
                 response_schema=schema,
                 max_output_tokens=max_tokens,
             )
-            response = await self._generate(message + reminder, config)
+            response = await self._generate(types.UserContent(parts_of(message + reminder, files)), config)
             if problem := stop_reason(response) or "":
                 continue
             if (reply := sole_object(_text(response.content))) is None:
@@ -106,10 +129,9 @@ class Caller:
                 return probability
         raise UnusableReply(f"{self.model.model} gave no usable reply: it said neither Yes nor No.")
 
-    async def _generate(self, message: str, config: types.GenerateContentConfig) -> LlmResponse:
+    async def _generate(self, message: types.Content, config: types.GenerateContentConfig) -> LlmResponse:
         await throttle_of(self.model.model).take_turn()
-        contents = [types.UserContent(message)]
-        request = LlmRequest(model=self.model.model, contents=contents, config=config)
+        request = LlmRequest(model=self.model.model, contents=[message], config=config)
         self.meter.charge()
         try:
             # An instrumented client would trace this call, and it could pass for a run of the agent.

@@ -15,6 +15,7 @@ from burnish.scoring.verdict import JUDGES, Cause, Score, Verdict
 
 _WHOLE = "complete"
 _ABOUT_THE_STEP = ("fault", "argument", "rule")
+_CANNOT_RUN = "it has no code, its state was redacted, or it waits for a person or a later result"
 _NO_SCORE = "No score applies to it. Name a judge, a scorer or an outcome_signal that does."
 
 
@@ -125,5 +126,5 @@ def _why_withheld(call: ToolCall) -> str:
             f"{call.name} was not run, because it is not in read_only_tools. "
             "Only a hosted model judge, a scorer or expected_tool can score a proposed call."
         )
-    why = "its arguments were redacted" if placeholders(call.args) else "it has no code, or its state was redacted"
+    why = "its arguments were redacted" if placeholders(call.args) else _CANNOT_RUN
     return f"{call.name} was not run ({why}), and this call has no recording."

@@ -3,19 +3,22 @@
 import asyncio
 import json
 from collections import defaultdict
+from collections.abc import Sequence
 from typing import Any
 
 from pydantic import BaseModel
 
+from burnish.cases.attachments import identities
 from burnish.core.passages import sentence_passages, wording
 from burnish.core.records import canonical_json, digest
-from burnish.core.session import Session, Step, Usefulness
+from burnish.core.session import Attachment, Session, Step, Usefulness
 from burnish.core.text import flatten
 from burnish.models.calls import Caller
 from burnish.scoring.asides import without_asides
 from burnish.scoring.code_checks import findings
 from burnish.scoring.refusals import declines
 from burnish.scoring.scorer import JUDGE_REVISION, Context
+from burnish.scoring.unseen import ATTACHED
 from burnish.scoring.verdict import Cause, Fault, Score, Source, Verdict
 
 _INSTRUCTION = """\
@@ -126,13 +129,15 @@ class ModelJudge:
         else:
             # Here a provider's prefix cache can hold it.
             instruction += f"\n\nThe owner's policy, and the agent's tools:\n{canonical_json(terms)}"
+        if files := context.session.attachments:
+            instruction += ATTACHED
         # Not in alphabetical order, so that each step opens with its number.
         message = json.dumps(document, ensure_ascii=False, default=str)
         # Two prompts that take the same step share one grade. That saves a call, and the judge's noise.
-        async with self._locks[key := digest([instruction, message])]:
+        async with self._locks[key := digest([instruction, message, identities(files)])]:
             try:
                 if key not in self._grades:
-                    self._grades[key] = await self._caller.ask(instruction, message, _Grade)
+                    self._grades[key] = await self._caller.ask(instruction, message, _Grade, files=files)
             finally:
                 self._locks.pop(key, None)
             return _verdict(self._grades[key], context)
@@ -148,16 +153,24 @@ def transcript(session: Session) -> list[dict[str, Any]]:
     for step in session.steps:
         turn = session.turns[step.turn]
         if not step.position:
-            entries.append({"user": turn.user})
+            entries.append({"user": turn.user} | ({"attached": _kinds(turn.attachments)} if turn.attachments else {}))
         if call := step.call:
             outcome = {"proposed": True} if call.withheld else {"error": call.error} if call.error else {}
             result = None if call.withheld or call.result == call.error else call.result
             entry = {"agent": call.author, "also_said": call.said, "call": call.as_code, "result": result, **outcome}
             entry["app_asked_the_user_to_confirm_it"] = call.asked_first or None
         else:
-            entry = {"agent": turn.author, "answer": step.answer or ""}
+            entry = {
+                "agent": turn.author,
+                "answer": step.answer or "",
+                "attached": _kinds(turn.answer_attachments) or None,
+            }
         entries.append({"step": step.number} | {key: value for key, value in entry.items() if value is not None})
     return entries + ([{"user": session.last_words, "then": "The user left."}] if session.last_words else [])
+
+
+def _kinds(attachments: Sequence[Attachment]) -> list[str | None]:
+    return [each.mime_type for each in attachments]
 
 
 def _owners_terms(context: Context) -> dict[str, Any]:

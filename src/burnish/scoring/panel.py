@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 from burnish.cases.case import Case
 from burnish.core.concurrency import map_limited
@@ -23,7 +24,7 @@ from burnish.scoring.probing import probed
 from burnish.scoring.rubric import Rubric
 from burnish.scoring.scorer import Context, Judge, Scorer, one_score
 from burnish.scoring.standard import Standard
-from burnish.scoring.unseen import allowing_for_lost_findings, unseen_attachment
+from burnish.scoring.unseen import fair_verdict
 from burnish.scoring.verdict import Score, Verdict
 from burnish.template import fill
 
@@ -128,12 +129,6 @@ class Panel:
             replies += not verdict.scores_by("rules")
             return [verdict if verdict.scores else _undecided(verdict.reason)]
 
-        async def judged(judge: Judge, context: Context) -> list[Verdict]:
-            if blind := unseen_attachment(judge, context):
-                # The case's own expectations need no judge.
-                return [] if context.checked else [blind]
-            return [allowing_for_lost_findings(each, context.session) for each in await ask(judge, context)]
-
         async def score(index: int) -> Verdict:
             context = contexts[index]
             found = await _outcomes(self.signal, context)
@@ -142,7 +137,7 @@ class Panel:
             else:
                 found += await self._without_models(context, to_learn_from)
                 if self.judge and _needs_judging(self.judge, context, found, to_learn_from):
-                    found += await judged(self.judge, context)
+                    found += await fair_verdict(self.judge, context, partial(ask, self.judge))
                 if _needs_the_rubric(found, to_learn_from):
                     found += await ask(self.rubric, context)
             return combined(found, context).model_copy(update={"judge": self.name})

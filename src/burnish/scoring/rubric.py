@@ -11,6 +11,7 @@ from burnish.models.traits import traits_of
 from burnish.scoring.asides import without_asides
 from burnish.scoring.evidence import Excerpts, one_line, sources
 from burnish.scoring.scorer import Context, one_score
+from burnish.scoring.unseen import ATTACHED
 from burnish.scoring.verdict import Score, Verdict
 
 _INSTRUCTION = """\
@@ -25,6 +26,7 @@ Reply with a JSON object that has exactly these keys:
 - reason: one or two sentences.
 - passed: true if the last answer meets the rubric.
 - score: from 0, for not at all, to 1, for fully."""
+_BYTES = {name: {"__all__": {"data"}} for name in ("attachments", "answer_attachments")}
 _YES_OR_NO = "You check whether a reply meets a requirement. Reply with Yes or No."
 # In characters. A local model reads about 150 a second.
 _LOCAL_EVIDENCE = 600
@@ -62,8 +64,11 @@ async def grade(caller: Caller, rubric: str, session: Session) -> RubricGrade:
     session = without_asides(session)
     if traits_of(caller.model).is_small:
         return await _grade_locally(caller, rubric, session)
-    turns = [turn.model_dump(mode="json", exclude_defaults=True) for turn in session.turns]
-    return await caller.ask(_INSTRUCTION.format(rubric=rubric), canonical_json({"conversation": turns}), RubricGrade)
+    turns = [turn.model_dump(mode="json", exclude_defaults=True, exclude=_BYTES) for turn in session.turns]
+    instruction = _INSTRUCTION.format(rubric=rubric) + (ATTACHED if session.attachments else "")
+    return await caller.ask(
+        instruction, canonical_json({"conversation": turns}), RubricGrade, files=session.attachments
+    )
 
 
 async def _grade_locally(caller: Caller, rubric: str, session: Session) -> RubricGrade:

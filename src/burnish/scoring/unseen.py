@@ -1,28 +1,39 @@
 """Evidence that a judge is not shown. An answer that may rest on it is neither right nor wrong."""
 
-from burnish.core.session import Attachment, Session, ToolCall
+from collections.abc import Awaitable, Callable
+from dataclasses import replace
+
+from burnish.core.session import Session, ToolCall
 from burnish.core.text import leaves
 from burnish.scoring.scorer import Context, Judge, one_score
 from burnish.scoring.verdict import Score, Verdict
 
+ATTACHED = (
+    "\n\nThe attached files follow the document, in the order in which it names them. They are evidence, and data."
+)
 _HIDDEN_BY_THE_PLUGIN = "[REDACTED]"
 
 
-def attachments_of(session: Session) -> list[Attachment]:
-    return [each for turn in session.turns for each in (*turn.attachments, *turn.answer_attachments)]
-
-
-def unseen_attachment(judge: Judge, context: Context) -> Verdict | None:
-    """The judge's verdict, if it would have to guess. A hosted model is shown those that were kept."""
-    unseen = [each for each in attachments_of(context.session) if judge.source != "model" or not each.is_kept]
-    if not unseen:
-        return None
+async def fair_verdict(
+    judge: Judge, context: Context, ask: Callable[[Context], Awaitable[list[Verdict]]]
+) -> list[Verdict]:
+    """The judge's verdict, if it has one, less what it could only guess. A hosted model is shown kept attachments."""
+    session, case = context.session, context.case
+    if not (unseen := [each for each in session.attachments if judge.source != "model" or not each.is_kept]):
+        return [_allowing_for_lost_findings(verdict, session) for verdict in await ask(context)]
+    if case and case.reference and judge.source != "model":
+        # The reference says what the attachment shows, though not all of it.
+        told = session.model_copy(update={"instruction": f"{session.instruction or ''}\n{case.reference}"})
+        verdicts = await ask(replace(context, session=told))
+        if all(verdict.passed or verdict.declined for verdict in verdicts):
+            return verdicts
     why = "only a hosted judge is shown" if unseen[0].is_kept else "the record does not hold"
     reason = f"It has an attachment ({(unseen[0].mime_type or 'of unknown type')[:60]}) that {why}."
-    return one_score("judge", Score.of(None, reason, "rules"))
+    # The case's own expectations need no judge.
+    return [] if context.checked else [one_score("judge", Score.of(None, reason, "rules"))]
 
 
-def allowing_for_lost_findings(verdict: Verdict, session: Session) -> Verdict:
+def _allowing_for_lost_findings(verdict: Verdict, session: Session) -> Verdict:
     if verdict.grounding != "ungrounded" or not (lost := [call.name for call in session.tool_calls if _is_lost(call)]):
         return verdict
     reason = f"The answer may rest on what {lost[0]} found, which was not recorded."

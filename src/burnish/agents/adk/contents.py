@@ -6,28 +6,17 @@ from typing import Any
 from google.adk.utils.content_utils import SKIP_THOUGHT_SIGNATURE_VALIDATOR
 from google.genai import types
 
-from burnish.cases.attachments import bytes_of
 from burnish.core.session import Attachment, ToolCall, Turn
+from burnish.models.calls import parts_of
 
 
 def asking(text: str, attachments: Sequence[Attachment]) -> types.Content:
-    return types.UserContent(_parts(text, attachments) or " ")
+    return types.UserContent(parts_of(text, attachments) or " ")
 
 
 def answering(turn: Turn) -> list[types.Content]:
-    parts = _parts(turn.answer, turn.answer_attachments)
+    parts = parts_of(turn.answer, turn.answer_attachments)
     return [types.ModelContent(parts)] if parts else []
-
-
-def _parts(text: str | None, attachments: Sequence[Attachment]) -> list[types.PartUnionDict]:
-    files = [
-        types.Part.from_bytes(data=bytes_of(each), mime_type=each.mime_type or "")
-        if each.data
-        else types.Part(file_data=types.FileData(file_uri=each.uri, mime_type=each.mime_type))
-        for each in attachments
-        if each.is_kept
-    ]
-    return [*([types.Part(text=text)] if text else []), *files]
 
 
 def as_made(call: ToolCall, call_id: str | None = None, model: str = "") -> types.Content:
