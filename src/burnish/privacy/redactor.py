@@ -93,9 +93,10 @@ class Redactor:
 
         @cache
         def replace(key: str, text: str) -> str:
-            details = list(without_overlaps(text, [*_details(key, text), *repeats(text, repeatable)]))
+            shaped, told = survey.found[key, text]
+            details = list(without_overlaps(text, [*shaped, *repeats(text, repeatable)]))
             if self.finds_people and key != _SCHEMA:
-                found = [detail for detail in personal(key, text) if detail.value in known]
+                found = [detail for detail in told if detail.value in known]
                 again = repeated_details(text, people, is_known, is_thing(key, text)) if people or survey.shown else ()
                 # A line of an address ends where a tool's data says that it does.
                 details += sorted([*again, *found], key=lambda detail: detail.kind == "NAME")
@@ -136,14 +137,17 @@ class _Survey:
         self.known: dict[str, Detail] = {}
         self.shown: set[str] = set()
         """The placeholders that it already has for names, addresses and dates of birth."""
+        self.found: dict[tuple[str, str], tuple[tuple[Detail, ...], tuple[Detail, ...]]] = {}
+        """By key and text: the numbers and secrets, then the details of people."""
         guesses: dict[str, Detail] = {}
         things: set[str] = set()
 
         @cache
         def collect(key: str, text: str) -> str:
-            details = _details(key, text)
-            if finds_people and key != _SCHEMA:
-                details = in_turn(text, [*details, *personal(key, text)])
+            has_people = finds_people and key != _SCHEMA
+            details, told = self.found[key, text] = _details(key, text), personal(key, text) if has_people else ()
+            if has_people:
+                details = in_turn(text, [*details, *told])
                 self.shown.update(_PERSONAL_PLACEHOLDER.findall(text))
                 if is_thing(key, text):
                     things.update([address_of(text), *map(name_of, text.split())])
