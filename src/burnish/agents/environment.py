@@ -56,7 +56,9 @@ class Environment:
 
     def _comparable(self, call: ToolCall) -> str:
         """A recording from a log has placeholders where this run may have the real values."""
-        return self._respelt(self._redactor.value(call.args) if self._redactor else call.args)
+        # Beside the placeholders that were shown, a name is known even where nothing says that it is one.
+        args, _ = self._redactor.value([call.args, sorted(self._shown)]) if self._redactor else (call.args, None)
+        return self._respelt(args)
 
     def _respelt(self, args: Any) -> str:
         """As JSON. A model may drop a placeholder's brackets or its kind, or change its case."""

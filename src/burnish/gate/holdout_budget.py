@@ -13,10 +13,12 @@ from pydantic import Field
 
 from burnish.cases.case import Case, one_per_conversation
 from burnish.core.progress import log
-from burnish.core.records import Record, Stored, is_empty, now
+from burnish.core.records import Record, Stored, digest, is_empty, now
 from burnish.core.store import Store, create, load_if_whole, update
+from burnish.core.text import gist
 from burnish.gate.decision import ALPHA
 from burnish.gate.record import GateRecord
+from burnish.privacy import masked
 
 ALLOWANCE = 2 * ALPHA
 # The agent's tools can change unseen, so an old result is not handed out for ever.
@@ -72,13 +74,16 @@ class HoldoutBudget:
 
     def spend(self, decision: str, held_out: Sequence[Case]) -> Use:
         """Counts a use, before any case is run. A decision that was cut short goes on with the use that it had."""
-        families = [case.split_key for case in one_per_conversation(held_out)]
+        cases = one_per_conversation(held_out)
+        families = [case.split_key for case in cases]
+        # Format 1 counted a question's uses with any name or address still in it.
+        former = [case.conversation or digest([gist(masked(case.question, False))])[:16] for case in cases]
 
         def counted(found: HoldoutUses | None) -> HoldoutUses:
             old = found or self._worst_case(families)
             if (use := old.latest.get(decision)) and self._goes_on(use):
                 return old
-            earlier = [old.uses.get(family, 0) for family in families]
+            earlier = [max(old.uses.get(key, 0) for key in keys) for keys in zip(families, former, strict=True)]
             use = Use(
                 name=f"{old.tests + 1:06}_{decision}",
                 started_at=now(),

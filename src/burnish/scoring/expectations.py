@@ -116,7 +116,11 @@ class Contracts:
             return None
         # The session is redacted, and its totals are those of all of its turns.
         skipped = {"max_model_requests", "max_tokens", "max_latency_ms"} if len(session.turns) > 1 else set()
-        skipped |= {"contains", "not_contains"} if placeholders(opening.turns[0].answer or "") else set()
+        hidden = placeholders(opening.turns[0].answer or "")
+        texts = [text for contract in own for text in (*contract.eval.contains, *contract.eval.not_contains)]
+        # Many answers greet the user by name, which hides an expected text only if that has a name too.
+        if any(not each.startswith("[NAME_") for each in hidden) or (hidden and texts != list(map(masked, texts))):
+            skipped |= {"contains", "not_contains"}
         found = [
             Problem(f"The contract {contract.name}: {problem.reason}", problem.proven)
             for contract in own

@@ -7,7 +7,7 @@ from burnish.cases.case import Case
 from burnish.core.config import RULES
 from burnish.core.session import Session, Turn
 from burnish.core.text import numbers, spelled_numbers, topic_stems
-from burnish.privacy import placeholders
+from burnish.privacy import invented, placeholders
 from burnish.scoring.asides import without_asides
 from burnish.scoring.evidence import Known
 from burnish.scoring.refusals import only_declines, refuses
@@ -107,8 +107,9 @@ def _any_numbers(text: str) -> set[Decimal]:
 
 def invented_placeholder(known: Known, index: int) -> str | None:
     """Why the answer is ungrounded, if it gives an address, an account or the like that it was never told."""
-    invented = known.lacking(placeholders(known.session.turns[index].answer or ""), index, placeholders)
-    return f"No tool result, nor the prompt, has the detail {min(invented)}." if invented else None
+    given = placeholders(known.session.turns[index].answer or "")
+    made_up = invented(given, known.lacking(given, index, placeholders))
+    return f"No tool result, nor the prompt, has the detail {min(made_up)}." if made_up else None
 
 
 def _mostly_unsupported(known: Known, index: int) -> bool:
