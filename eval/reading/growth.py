@@ -2,7 +2,7 @@
 
     python eval/reading/growth.py [--size 2000]
 
-It imports cases that repeat one question, and reads one very long session in each log format. Each figure is the
+It imports cases that repeat one question, and reads and judges one very long session. Each figure is the
 least of three runs in this process, so start-up hides nothing. Exits 1 if the target is missed.
 """
 
@@ -20,6 +20,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from burnish.api.report import run_report
 from burnish.cases.files import read_placed_cases
 from burnish.cases.merging import merge
 from burnish.logs.sources import read_sessions
@@ -98,6 +99,21 @@ def importing(column: str, size: int, folder: Path) -> Callable[[], int]:
     return lambda: len(merge([], [case for _, case in read_placed_cases(path)]))
 
 
+def judging(size: int, folder: Path) -> Callable[[], int]:
+    def turn(n: int) -> dict[str, Any]:
+        call = {"name": "get_order", "args": {"id": n}, "result": {"status": "shipped", "depot": 7 * n}}
+        return {
+            "user": f"Where is order {n}?",
+            "answer": f"Order {n} has shipped to depot {7 * n}.",
+            "tool_calls": [call],
+        }
+
+    session = {"session_id": "long", "turns": list(map(turn, range(size)))}
+    (path := folder / f"{size}.jsonl").write_text(json.dumps(session))
+    # The rules stop at a fault, so only a pass shows that they read every turn.
+    return lambda: size * bool(run_report(path, judge_model="rules").quality)
+
+
 INPUTS: dict[str, Callable[[int, Path], Callable[[], int]]] = {
     "Cases with one question, each with its own `reference`": partial(importing, "reference"),
     "Cases with one question, each with its own `contains`": partial(importing, "contains"),
@@ -107,6 +123,7 @@ INPUTS: dict[str, Callable[[int, Path], Callable[[], int]]] = {
     "Turns of a transcript": partial(reading, transcript),
     "Turns of one of Burnish's own sessions": partial(reading, own_session),
     "Runs of one session, through `check traces`": checking,
+    "Turns of one session, through `report` with the rules": judging,
 }
 
 
