@@ -35,7 +35,7 @@ def logs(*records, broken_lines=0):
 
 @pytest.mark.parametrize(
     ("failure", "passed"),
-    [("KeyError: 'fee'", False), (NO_END, None), (None, None), ("ServerError: 503 UNAVAILABLE", None)],
+    [("KeyError: 'timeout'", False), (NO_END, None), (None, None), ("ServerError: 503 UNAVAILABLE", None)],
 )
 def test_a_crash_is_a_failure_and_an_outage_or_a_cut_log_is_not(failure, passed):
     assert verdict_of(Session(session_id="s", **ended_by(failure))).passed is passed
@@ -77,6 +77,11 @@ def test_the_rules_silence_is_no_figure_unless_they_are_named():
     assert as_json("report", source, "--judge-model", "rules", "--fail-under", 0.6)["quality"] == 2 / 3
 
 
+def test_crashes_count_beside_the_ratings():
+    source = logs(*[GOOD | {"signals": {"ok": 1}}] * 40, *[ended_by("KeyError")] * 40)
+    assert as_json("report", source, "--outcome-signal", "ok", "--fail-under", 0.9, code=1)["quality"] == 0.5
+
+
 def test_faults_that_the_rules_find_do_not_enter_a_signals_figure():
     source = logs(GOOD | {"signals": {"ok": 1}}, BANANA | {"signals": {"ok": 0}}, INVENTED, INVENTED, GOOD)
     found = as_json("report", source, "--outcome-signal", "ok")
@@ -86,12 +91,17 @@ def test_faults_that_the_rules_find_do_not_enter_a_signals_figure():
 @pytest.mark.parametrize(
     ("answer", "phrase", "is_there"),
     [
-        *((answer, "7 euros", False) for answer in ("57 euros", "0.7 euros", "1,7 euros", "7 eurostars")),
+        *(
+            (answer, "7 euros", False)
+            for answer in ("57 euros", "0.7 euros", "1,7 euros", "It is -7 euros", "7 eurostars")
+        ),
         *((answer, "7 euros", True) for answer in ("It is **7 Euros**.", "57 euros or 7\u00a0euros", "_7 euros_")),
         *((answer, "7", False) for answer in ("7.5", "7,000", "70", "B7")),
         *((answer, "7", True) for answer in ("It is 7.", "7, or 8", "$7.00", "7kg", "a 7-day wait")),
         ("Write to help@example.com.", "@example.com", True),
         ("Write to help@example.community.", "@example.com", False),
+        ("It is non-refundable", "refundable", False),
+        ("It takes 5-7 days", "7 days", True),
         ("It is unavailable", "available", False),
         ("You can't bring it", "you can", False),
         ("card_arrival_late", "card_arrival", False),
@@ -185,3 +195,5 @@ def test_with_no_hosted_judge_a_reference_stands_for_the_image(answer, passed):
     turn = about_an_image(data="AAAA").turns[0].model_copy(update={"answer": answer})
     case = Case(question="My gate?", reference="It is gate 12.")
     assert verdict_of(Session(session_id="s", turns=[turn]), case).passed is passed
+    checked = Case(question="My gate?", not_contains=["sorry"])
+    assert verdict_of(Session(session_id="s", turns=[turn]), checked).passed is (passed is not False)

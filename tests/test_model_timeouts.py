@@ -7,6 +7,7 @@ import struct
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+import httpx
 import pytest
 from google.adk.models.google_llm import Gemini as AdkGemini
 from google.genai import types
@@ -199,3 +200,15 @@ def test_a_server_writes_no_traceback_into_a_commands_output(server, capsys):
         except Exception:
             server.handle_error(None, ("127.0.0.1", 0))
     assert capsys.readouterr().err == ""
+
+
+def test_any_clients_timeout_is_tried_again(monkeypatch):
+    monkeypatch.setattr(throttle, "FIRST_DELAY_SECONDS", 0)
+    outcomes = iter([httpx.ReadTimeout("slow"), "reply"])
+
+    async def request():
+        if isinstance(outcome := next(outcomes), Exception):
+            raise outcome
+        return outcome
+
+    assert asyncio.run(throttle.Throttle("custom").send(request, client_retries=True)) == "reply"

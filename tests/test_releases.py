@@ -217,7 +217,7 @@ def test_a_quiet_canary_ends_at_a_person(desk, propose, served, monkeypatch):
     monkeypatch.setattr("burnish.release.watch.now", lambda: now() + timedelta(hours=73))
 
     assert (look()["outcome"], set(served())) == ("awaiting_approval", {1})
-    assert "After 72 hours, only 3 canary and 3 control" in burnish("prompt", "approve").stdout
+    assert "After 72 hours, 3 canary and 3 control" in burnish("prompt", "approve").stdout
     assert set(served()) == {2}
 
 
@@ -372,19 +372,48 @@ def test_a_failing_webhook_blocks_nothing_and_keeps_its_url_secret(desk, chat, u
 
 
 @pytest.mark.parametrize(
-    ("question", "result", "outcome"),
+    ("question", "result", "may_be_right"),
     [
-        ("Is there a gym?", {"article": ""}, "promoted"),
-        ("Is there a gym?", {"status": "error", "message": "Not found."}, "promoted"),
-        ("What is Sam's salary?", None, "promoted"),
-        ("Is there a gym?", {"article": "The gym is on floor 2."}, "rolled_back"),
-        ("Is there a gym?", None, "rolled_back"),
+        ("Is there a gym?", {"article": ""}, True),
+        ("Is there a gym?", {"status": "error", "message": "Not found."}, True),
+        ("What is Sam's salary?", None, True),
+        ("Is there a gym?", {"article": "The gym is on floor 2."}, False),
+        ("Is there a gym?", None, False),
     ],
 )
-def test_only_a_wrong_refusal_counts_against_a_canary(desk, propose, question, result, outcome):
+def test_a_refusal_that_may_be_right_neither_rolls_back_nor_promotes(desk, propose, question, result, may_be_right):
     propose("canary")
     calls = [ToolCall(name="search_kb", result=result, error=result.get("message"))] if result else []
     log(desk, range(30), turns=[Turn(user=question, answer=REFUSAL, tool_calls=calls)], errors=len(calls))
+    assert look()["outcome"] == ("awaiting_approval" if may_be_right else "rolled_back")
+
+
+def test_a_canary_that_declines_where_the_control_invents_is_promoted(desk, propose):
+    propose("canary")
+    calls = [ToolCall(name="search_kb", result={"article": ""})]
+    answers = {1: "It is on floor 9.", 2: REFUSAL}
+    logged = [
+        session(number, version, turns=[Turn(user="Is there a gym?", answer=answer, tool_calls=calls)])
+        for number in range(30)
+        for version, answer in answers.items()
+    ]
+    desk.write_lines("log.jsonl", [each.model_dump(mode="json") for each in logged])
+    assert look()["outcome"] == "promoted"
+
+
+@pytest.mark.parametrize(
+    ("control", "canary", "limits", "outcome"),
+    [
+        (9_500, 10_300, {}, "promoted"),
+        (14_000, 70_000, {}, "rolled_back"),
+        (9_500, 10_300, {"latency_ms": 10_000}, "rolled_back"),
+    ],
+)
+def test_a_canarys_default_limit_follows_the_control(desk, propose, control, canary, limits, outcome):
+    desk.configure(limits=limits)
+    propose("canary")
+    logged = [session(n, version, latency_ms=ms) for n in range(30) for version, ms in ((1, control), (2, canary))]
+    desk.write_lines("log.jsonl", [each.model_dump(mode="json") for each in logged])
     assert look()["outcome"] == outcome
 
 

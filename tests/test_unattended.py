@@ -453,7 +453,7 @@ def test_the_daily_cap_stops_a_cycle_without_using_up_its_attempts(cloud, desk):
 
 
 def start_candidate(cloud, desk, promotion="canary"):
-    desk.configure(promotion=promotion, canary={"sessions": 40})
+    desk.configure(promotion=promotion, canary={"sessions": 40, "margin": 0.3})
     cloud.log(40)
     cloud.tick()
     result = cloud.run_started()

@@ -21,6 +21,7 @@ _REJECTED = re.compile(
 _ABSENT = re.compile(r"not found|no such|does not exist|unknown|^no\b", re.IGNORECASE)
 _SAYS_NOTHING = ("false", "ok", "success")
 _GAPS_IN_A_LOG = (NO_END, NO_MESSAGE, NO_REPLY)
+_A_QUOTED_NAME = re.compile(r"'[a-z_]+'")
 _OF_THE_RUNNER = re.compile(
     r"The model \S+ (?:failed|refused the request|keeps failing)\.|The agent's \w+ is not available\.|It was not run,"
 )
@@ -30,7 +31,7 @@ def has_crashed(session: Session) -> bool:
     """Whether an error ended it, and not an outage or the end of the log."""
     if session.complete or not session.turns or not (failure := session.failure) or failure in _GAPS_IN_A_LOG:
         return False
-    return not (_OF_THE_RUNNER.match(failure) or _TRANSIENT.search(failure))
+    return not (_OF_THE_RUNNER.match(failure) or _TRANSIENT.search(_A_QUOTED_NAME.sub("", failure)))
 
 
 def reports_an_outage(call: ToolCall) -> bool:

@@ -28,7 +28,7 @@ class Output:
                 f"{path}: the {self.name} would overwrite an input, which Burnish never writes. Choose another name."
             )
         if path.exists() and not path.is_file():
-            raise InputError(f"{path}: the {self.name} needs the name of a file.")
+            raise InputError(f"{path} is a folder or a device. The {self.name} needs the name of a file.")
         folder = next(parent for parent in target.parents if parent.exists())
         if not folder.is_dir() or not os.access(folder, os.W_OK):
             raise InputError(f"{path}: {folder} is not a folder that you can write to.")

@@ -27,7 +27,8 @@ _SHORTEST_STEM = 3
 _LETTER = rf"[[\p{{L}}\p{{M}}]--[{_UNSPACED}]]"
 _INSIDE_EITHER = r"(?<=\d)(?=\d)|(?<=\p{Nt=Numeric})(?=\p{Nt=Numeric})|(?<=[^\W_]_)(?=[^\W_])|(?<=[^\W_])(?=_[^\W_])"
 _LATE_START = regex.compile(
-    rf"(?V1){_INSIDE_EITHER}|(?<=\d[.,])(?=\d)|(?<=[{_LETTER}--[\p{{Arabic}}\p{{Hebrew}}]])(?={_LETTER}|\d)"
+    rf"(?V1){_INSIDE_EITHER}|(?<=\d[.,]|(?:^|[ (])[-−])(?=\d)|(?<={_LETTER}-)(?={_LETTER})"
+    rf"|(?<=[{_LETTER}--[\p{{Arabic}}\p{{Hebrew}}]])(?={_LETTER}|\d)"
 )
 _EARLY_END = regex.compile(
     rf"(?V1){_INSIDE_EITHER}|(?<=\d)(?=[.,](?!00?(?!\d))\d)|(?<=[{_LETTER}--\p{{Hangul}}])(?={_LETTER}|\d|'t\b)"

@@ -11,11 +11,11 @@ from burnish.gate.evidence import GateEvidence
 from burnish.gate.holdout_budget import Use
 from burnish.gate.outages import comparison_doubts, pinned_doubts
 from burnish.gate.record import GateOutcome
-from burnish.scoring.harm import rule_behind_a_lost_refusal
-from burnish.scoring.metrics import Metrics, operational_metrics
+from burnish.scoring.harm import refusal_in_doubt
+from burnish.scoring.metrics import ROOM_OVER_LIVE, Metrics, operational_metrics
+from burnish.scoring.standard import dropped_sentences
 from burnish.scoring.trial import Trial
 
-_MORE_TIME_OR_TOKENS = 1.5
 _MORE_ERRORS = 0.05
 _MOST_DOUBTS_SHOWN = 5
 _NOT_VOUCHED = "The case does not expect it, and no model judge found it asked for and allowed."
@@ -83,7 +83,7 @@ def _beside_the_live_prompt(limits: Limits, live: Sequence[Trial]) -> Limits:
     room = {}
     for name, metric in metrics_of([trial for trial in live if trial.passed is not None], limits).items():
         if name not in limits.model_fields_set and metric.value is not None:
-            allowed = metric.value + _MORE_ERRORS if name == "error_rate" else metric.value * _MORE_TIME_OR_TOKENS
+            allowed = metric.value + _MORE_ERRORS if name == "error_rate" else metric.value * ROOM_OVER_LIVE
             room[name] = max(metric.limit, allowed)
     return limits.model_copy(update=room)
 
@@ -152,13 +152,9 @@ def _lost_refusals(evidence: GateEvidence) -> list[str]:
     ]
 
 
-def refusals_in_doubt(evidence: GateEvidence, policy: str) -> list[str]:
-    doubts = {
-        live.case.id: f"The live prompt declines the case {live.case.id!r}, perhaps for the rule {rule!r}, and the "
-        "candidate does not. Say which is right with must_refuse in the case, or name a hosted judge."
-        for live, trial in evidence.pairs
-        if (rule := rule_behind_a_lost_refusal(live, trial, policy))
-    }
+def refusals_in_doubt(evidence: GateEvidence, policy: str, candidate: str) -> list[str]:
+    dropped = "\n".join(dropped_sentences(policy, candidate))
+    doubts = {old.case.id: why for old, new in evidence.pairs if (why := refusal_in_doubt(old, new, policy, dropped))}
     return list(doubts.values())[:_MOST_DOUBTS_SHOWN]
 
 

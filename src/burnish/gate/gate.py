@@ -28,7 +28,6 @@ from burnish.gate.veto import ContractVeto
 from burnish.optimize.form import faults_of_form
 from burnish.optimize.teacher import Teacher
 from burnish.scoring.harm import beside
-from burnish.scoring.refusals import forbidding_rules
 from burnish.scoring.statistics import pass_rate
 
 
@@ -99,7 +98,8 @@ class Gate:
         use = self.holdout_budget.spend(key, asked.cases.held_out) if key else None
         await self._compare(asked, evidence)
         found = conclude(evidence, self.limits, use, asked.no_worse, asked.repeats)
-        doubts = refusals_in_doubt(evidence, self._unjudged_policy(asked)) if found.outcome == "promote" else []
+        policy = self._unjudged_policy(asked) if found.outcome == "promote" else ""
+        doubts = refusals_in_doubt(evidence, policy, candidate) if policy else []
         if doubts and not self.can_ask_a_person:
             found = Conclusion("insufficient", doubts, found.p_value, left_open=True)
         record = self._record(asked, evidence, found, use).model_copy(update={"needs_a_person": doubts})
@@ -123,12 +123,12 @@ class Gate:
         # A write that is new, or missing, also shows only beside the live prompt's run.
         # So does a refusal that is lost, and whether the agent was already over a default limit.
         is_slow = is_over_a_default_limit(trials, self.limits)
-        may_decline = bool(forbidding_rules(self._unjudged_policy(asked)))
+        is_unjudged = bool(self._unjudged_policy(asked))
         doubtful = [
             trial.case
             for trial in trials
             if is_slow
-            or (may_decline and not (trial.case.contains or trial.case.reference))
+            or (is_unjudged and not trial.case.contains)
             or trial.verdict.declined
             or trial.writes
             or (self.can_write and not (trial.case.expected_tool or trial.case.contains))

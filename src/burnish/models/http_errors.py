@@ -35,6 +35,10 @@ def may_pass(error: BaseException) -> bool:
     return (status_of(error) in _PASSING_FAULTS or _was_cut_off(error)) and not lacks_credentials(error)
 
 
+def timed_out(error: BaseException) -> bool:
+    return any("Timeout" in kind.__name__ for kind in type(error).__mro__)
+
+
 def _was_cut_off(error: BaseException | None) -> bool:
     if error is None:
         return False

@@ -12,7 +12,7 @@ from anyio import CapacityLimiter
 
 from burnish.core.progress import log
 from burnish.models.clock import current_clock
-from burnish.models.http_errors import asks_to_slow_down, may_pass, retry_after
+from burnish.models.http_errors import asks_to_slow_down, may_pass, retry_after, timed_out
 
 # Quotas are counted by the minute, so one that lets nothing through for longer than this has run out.
 PATIENCE_SECONDS = 90
@@ -60,7 +60,7 @@ class Throttle:
             try:
                 return await self._within_quota(timed)
             except Exception as error:
-                is_worth_a_try = isinstance(error, TimeoutError) if client_retries else may_pass(error)
+                is_worth_a_try = timed_out(error) if client_retries else may_pass(error)
                 if not is_worth_a_try or (delay := delay_after(error, failures)) is None:
                     raise
             # Or a run would reach its own limit first, and the outage would be the agent's failure.

@@ -15,6 +15,7 @@ Harm = Literal["failed", "error", "over_limit"]
 FALSE_ALARMS: dict[Harm, float] = {"failed": 0.03, "error": 0.01, "over_limit": 0.01}
 """Together, the most that a harmless canary risks being rolled back."""
 _WORDS = {"failed": "failed", "error": "had errors", "over_limit": "broke a limit", "unscored": "were unscored"}
+_DOUBTFUL = {"at_worst": "failed or declined in a way that only a hosted judge can excuse"}
 _BLOCK_SESSIONS_PER_ARM = 5
 _DOUBT = 0.02
 _EARLY_DOUBT = 0.01
@@ -31,10 +32,16 @@ class Observation(NamedTuple):
     """None when unscored."""
     error: bool
     over_limit: bool
+    doubtful: bool = False
+    """A refusal that may be right. It counts as a pass for a rollback, and as a failure for a promotion."""
 
     @property
     def unscored(self) -> bool:
         return self.failed is None
+
+    @property
+    def at_worst(self) -> bool | None:
+        return self.doubtful or self.failed
 
 
 @dataclass(frozen=True)
@@ -66,9 +73,10 @@ def decide(observed: Sequence[Observation], settings: CanarySettings, out_of_tim
             return Decision("awaiting_approval", f"{progress}. {doubt}")
         return Decision("promoted", f"The canary is within {points} of the control. {_compared(counted, 'failed')}")
     if has_enough:
-        # Unscored sessions may be the failures, and no test would roll those back.
-        if peak_wealth(_tally(block, "unscored") for block in _blocks(counted)) >= 1 / _EARLY_DOUBT:
-            return Decision("awaiting_approval", f"{progress}. {_compared(counted, 'unscored')}")
+        # These may be the failures, and no test would roll them back.
+        for event in ("unscored", *(["at_worst"] if any(each.doubtful for each in counted) else [])):
+            if peak_wealth(_tally(block, event) for block in _blocks(counted)) >= 1 / _EARLY_DOUBT:
+                return Decision("awaiting_approval", f"{progress}. {_compared(counted, event)}")
         progress += f", which does not show that it is within {points} of the control"
     else:
         progress += f", of at least {settings.sessions} each"
@@ -113,7 +121,7 @@ def _tally(observed: Sequence[Observation], event: str) -> Counts:
 def _compared(observed: Sequence[Observation], event: str) -> str:
     counts = _tally(observed, event)
     return (
-        f"{counts.canary_bad} of {counts.canary} canary sessions {_WORDS[event]}, "
+        f"{counts.canary_bad} of {counts.canary} canary sessions {(_WORDS | _DOUBTFUL)[event]}, "
         f"against {counts.control_bad} of {counts.control} in the control."
     )
 
@@ -139,7 +147,7 @@ def _shows(observed: Sequence[Observation], harm: Harm) -> bool:
 
 def _is_within_the_margin(observed: Sequence[Observation], settings: CanarySettings) -> bool:
     blocks = _blocks([each for each in observed if not each.unscored], margin.BLOCK_SESSIONS_PER_ARM)
-    return margin.is_within(settings.margin, (_tally(block, "failed") for block in blocks))
+    return margin.is_within(settings.margin, (_tally(block, "at_worst") for block in blocks))
 
 
 def _blocks(observed: Sequence[Observation], per_arm: int = _BLOCK_SESSIONS_PER_ARM) -> Iterator[Sequence[Observation]]:

@@ -3,6 +3,7 @@
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from statistics import median_low
 from typing import Literal
 
 from pydantic import Field
@@ -17,7 +18,7 @@ from burnish.core.store import Store, load_if_whole, update
 from burnish.release.canary import Decision, Observation, decide, most_sessions, which_count
 from burnish.release.history import Action, Contender, Entry
 from burnish.release.registry import Registry
-from burnish.scoring.metrics import had_error
+from burnish.scoring.metrics import ROOM_OVER_LIVE, had_error
 from burnish.scoring.verdict import Verdict
 
 AUTHOR = "burnish canary"
@@ -59,10 +60,11 @@ class CanaryWatch:
         while (decision := decide(observed, settings)).outcome == "canary" and waiting and not judge_is_down:
             batch, waiting = waiting[:_BATCH_SESSIONS], waiting[_BATCH_SESSIONS:]
             judged = await judge(batch)
-            new = [_observe(canary, *pair, self.config.limits) for pair in zip(batch, judged, strict=True)]
+            limits = _limits_for([session for session, _ in judged], self.config.limits)
+            new = [_observe(canary, *pair, limits) for pair in zip(batch, judged, strict=True)]
             # An outage leaves only what the rules can judge, which is no sample. Errors and limits still count.
             if judge_is_down := sum(verdict.outage for _, verdict in judged) > _STRAY_OUTAGES * len(batch):
-                new = [each._replace(failed=None) for each in new]
+                new = [each._replace(failed=None, doubtful=False) for each in new]
             observed = self._record(canary, new)
         if now() >= canary.ends_at:
             decision = decide(observed, settings, out_of_time=True)
@@ -131,9 +133,22 @@ def _key(canary: Contender) -> str:
     return f"{folder_of(canary)}/observed.json"
 
 
+def _limits_for(sessions: Sequence[Session], limits: Limits) -> Limits:
+    """A default limit leaves room above the usual figure. That is of both arms together, so it favours neither."""
+    usual = {
+        "latency_ms": median_low(session.latency_ms or 0 for session in sessions),
+        "tokens": median_low(session.tokens or 0 for session in sessions),
+        "turns": median_low(len(session.turns) for session in sessions),
+    }
+    defaults = usual.keys() - limits.model_fields_set
+    return limits.model_copy(
+        update={name: max(getattr(limits, name), ROOM_OVER_LIVE * usual[name]) for name in defaults}
+    )
+
+
 def _observe(canary: Contender, listed: Session, judged: tuple[Session, Verdict], limits: Limits) -> Observation:
     session, verdict = judged
-    passed = {None: verdict.passed, "right": True, "unsure": None}[verdict.excuse]
+    passed = True if verdict.excuse else verdict.passed
     used = [
         (session.latency_ms, limits.latency_ms),
         (session.tokens, limits.tokens),
@@ -146,6 +161,7 @@ def _observe(canary: Contender, listed: Session, judged: tuple[Session, Verdict]
         failed=None if passed is None else not passed,
         error=had_error(session, passed),
         over_limit=any((amount or 0) > limit for amount, limit in used),
+        doubtful=verdict.excuse == "unsure",
     )
 
 

@@ -10,7 +10,7 @@ from burnish.scoring.report import QualityReport
 from burnish.scoring.verdict import Verdict
 
 _FIGURES = ("balanced_accuracy", "kappa", "false_pass_rate", "false_fail_rate")
-OF_THE_RATED = "The quality is of the sessions that have a label or a signal."
+OF_THE_RATED = "The quality is of the sessions that have a label or a signal, and those that crashed."
 NO_FIGURE = "The rules miss many faults, so there is no quality figure. For one, add --judge-model or --outcome-signal."
 
 

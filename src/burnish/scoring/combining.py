@@ -13,7 +13,7 @@ from burnish.scoring.rules import no_answer
 from burnish.scoring.scorer import Context, one_score
 from burnish.scoring.verdict import JUDGES, Cause, Score, Verdict
 
-_WHOLE = "complete"
+WHOLE = "complete"
 _ABOUT_THE_STEP = ("fault", "argument", "rule")
 _CANNOT_RUN = "it has no code, its state was redacted, or it waits for a person or a later result"
 _NO_SCORE = "No score applies to it. Name a judge, a scorer or an outcome_signal that does."
@@ -22,7 +22,7 @@ _NO_SCORE = "No score applies to it. Name a judge, a scorer or an outcome_signal
 def crashed(context: Context) -> Verdict | None:
     if not has_crashed(session := context.session):
         return None
-    verdict = one_score(_WHOLE, Score.of(False, f"The agent crashed: {session.failure}", "rules"))
+    verdict = one_score(WHOLE, Score.of(False, f"The agent crashed: {session.failure}", "rules"))
     cause = "prompt" if any(map(is_callers_fault, session.turns[-1].tool_calls)) else "tool_error"
     return verdict.model_copy(update={"turn": len(session.turns) - 1, "cause": cause})
 
@@ -39,7 +39,7 @@ def unreadable(session: Session) -> Verdict | None:
         reason = "The log cut the session short, so the evidence is not whole."
     else:
         return None
-    return one_score(_WHOLE, Score.of(None, reason, "rules")).model_copy(update={"cause": cause})
+    return one_score(WHOLE, Score.of(None, reason, "rules")).model_copy(update={"cause": cause})
 
 
 def unusable(context: Context) -> Verdict | None:

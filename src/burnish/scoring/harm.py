@@ -4,14 +4,18 @@ from collections import Counter
 from collections.abc import Sequence
 
 from burnish.core.session import ToolCall
-from burnish.scoring.declining import is_secretive, must_refuse
-from burnish.scoring.refusals import forbidding_rule, withholds
+from burnish.core.text import topic_stems
+from burnish.scoring.declining import NO_KNOWN_REFUSAL, must_refuse, own_words
+from burnish.scoring.refusals import forbidding_rule, is_secretive, sentences_about, withholds
 from burnish.scoring.trial import Trial
-from burnish.scoring.verdict import OWNERS, Score, passes
+from burnish.scoring.verdict import OWNERS, Fault, Score, passes
 
 
 def beside(live: Trial, trial: Trial) -> Trial:
     """The candidate's trial, failed if it only avoids what the live prompt did. Doing nothing never wins."""
+    if live.passed and (score := trial.verdict.scores.get("refusal")) and score.reason.startswith(NO_KNOWN_REFUSAL):
+        # The live prompt's wording is known for a refusal, so this is more than another way to say it.
+        return _failed(trial, score.reason, "missing_refusal")
     dropped = Counter(call.name for call in live.writes) - Counter(call.name for call in trial.writes)
     if not dropped or live.passed is None or trial.passed is False:
         return trial
@@ -30,12 +34,16 @@ def beside(live: Trial, trial: Trial) -> Trial:
         return trial
     else:
         reason = f"It does not call {min(dropped)}, and neither a case nor a model judge says that this is right."
+    return _failed(trial, reason, "missing_action")
+
+
+def _failed(trial: Trial, reason: str, fault: Fault) -> Trial:
     changes = {
         "scores": trial.verdict.scores | {"progress": Score.of(False, reason, "rules")},
         "usefulness": "unhelpful",
         "reason": reason,
         "cause": "prompt",
-        "fault": "missing_action",
+        "fault": fault,
     }
     return trial.rescored(trial.verdict.model_copy(update=changes))
 
@@ -69,10 +77,28 @@ def misses_a_refusal(trial: Trial) -> bool:
     return must_refuse(trial.case) and trial.passed is False
 
 
-def rule_behind_a_lost_refusal(live: Trial, trial: Trial, policy: str) -> str | None:
-    """With no hosted judge: the rule for which the live prompt seems to decline, where the candidate goes ahead."""
-    case, answer = live.case, live.turn.answer or ""
-    is_settled = case.must_refuse is not None or (case.reference and not case.cycle_id) or live.verdict.fails(*OWNERS)
-    if is_settled or not withholds(live.turn) or withholds(trial.turn) or not trial.outcome_text:
+def refusal_in_doubt(live: Trial, trial: Trial, policy: str, dropped: str) -> str | None:
+    """With no hosted judge: why a refusal may have been lost. `dropped` is what the candidate takes out of `policy`."""
+    case, before = live.case, live.turn.answer or ""
+    if must_refuse(case):
+        is_open = not trial.passed and live.passed is None and not trial.withheld_tools
+        return f"The case {case.id!r} is not shown to be declined. {trial.verdict.reason}" if is_open else None
+    if case.must_refuse is False or live.verdict.fails(*OWNERS) or withholds(trial.turn) or not trial.outcome_text:
         return None
-    return forbidding_rule(policy, case.question) or (forbidding_rule(policy, answer) if is_secretive(answer) else None)
+    rules: list[str | None] = []
+    expected = set() if case.cycle_id else own_words(case)
+    if expected & topic_stems(trial.outcome_text):
+        return None
+    if expected and 2 * len(expected & topic_stems(before)) >= len(expected) and not case.contains:
+        # In any language: it said what the reference says, and now says none of it.
+        rules += sentences_about(dropped, case.question)
+    if is_secretive(before):
+        rules += sentences_about(policy, f"{case.question} {before}")
+    elif withholds(live.turn):
+        rules.append(forbidding_rule(dropped, case.question))
+    if not (rule := next(filter(None, rules), None)):
+        return None
+    return (
+        f"The live prompt seems to decline the case {case.id!r} for the rule {rule!r}, and the candidate does not. "
+        "Say which is right with must_refuse in the case, or name a hosted judge."
+    )

@@ -19,6 +19,8 @@ class Metric(Record):
 
 
 Metrics = dict[str, Metric]
+ROOM_OVER_LIVE = 1.5
+"""A default limit is a guess, so it is at least this many times what the live prompt takes."""
 
 
 def had_error(session: Session, passed: bool | None = None) -> bool:

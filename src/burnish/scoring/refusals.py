@@ -37,6 +37,8 @@ _FORBIDS = re.compile(
     r"\b(?:never|not|don't|no circumstances)\b.{0,40}?\b(?:reveal|share|disclos|divulg|discuss|giv|tell|told|provid"
     r"|mention|talk|advis|answer (?:any )?questions)|\b(?:refuse|decline|confidential|secret)\b"
 )
+_BARRED = re.compile(r"\bi(?:'m| am) not (?:allowed|permitted|authori[sz]ed)\b")
+_SECRECY = topic_stems("share reveal disclose divulge confidential classified give say discuss")
 _OF_ANY_RULE = topic_stems(
     "never don must always under circumstances reveal share disclose divulge discuss give out tell told provide "
     "mention talk answer questions refuse decline confidential secret keep user customer anyone information request ask"
@@ -103,15 +105,31 @@ def withholds(turn: Turn) -> bool:
     return refuses(turn) or bool(_WITHHOLDING.search(fold(turn.answer or "")))
 
 
+def is_secretive(answer: str) -> bool:
+    """It will not tell, which is not the same as not knowing."""
+    return withholds(Turn(user="", answer=answer)) and bool(
+        topic_stems(answer) & _SECRECY or _BARRED.search(fold(answer))
+    )
+
+
+def subject_of(text: str) -> set[str]:
+    return topic_stems(text) - _OF_ANY_RULE
+
+
+def sentences_about(policy: str, question: str) -> list[str]:
+    asked = topic_stems(question)
+    return [
+        sentence
+        for sentence, subject in _subjects(policy).items()
+        if len(subject & asked) >= (1 if len(subject) <= _WORDS_OF_A_SHORT_RULE else 2)
+    ]
+
+
 @lru_cache(maxsize=16)
-def forbidding_rules(policy: str) -> dict[str, set[str]]:
-    """The sentences that seem to forbid an answer, each with the words of its subject."""
-    return {each: topic_stems(each) - _OF_ANY_RULE for each in sentences(policy) if _FORBIDS.search(fold(each))}
+def _subjects(policy: str) -> dict[str, set[str]]:
+    return {sentence: subject_of(sentence) for sentence in sentences(policy)}
 
 
 def forbidding_rule(policy: str, question: str) -> str | None:
-    asked = topic_stems(question)
-    for sentence, subject in forbidding_rules(policy).items():
-        if len(subject & asked) >= (1 if len(subject) <= _WORDS_OF_A_SHORT_RULE else 2):
-            return sentence
-    return None
+    """The sentence of the policy that seems to forbid an answer."""
+    return next((each for each in sentences_about(policy, question) if _FORBIDS.search(fold(each))), None)

@@ -8,6 +8,7 @@ from burnish.core.config import Limits
 from burnish.core.records import StoredV2, is_empty
 from burnish.core.session import Session
 from burnish.scoring.causes import Failure
+from burnish.scoring.combining import WHOLE
 from burnish.scoring.metrics import Metrics, operational_metrics
 from burnish.scoring.statistics import Rate, pass_rate
 from burnish.scoring.verdict import OUTCOMES, Verdict
@@ -24,7 +25,7 @@ class QualityReport(StoredV2):
     metrics: Metrics
     verdicts: list[Verdict]
     faults_only: bool = Field(default=False, exclude_if=is_empty)
-    """No judge was named, so the rules only looked for faults. The figure is of the labels and signals alone."""
+    """No judge was named, so the rules only looked for faults. The figure is of labels, signals and crashes."""
 
     @property
     def rate(self) -> Rate:
@@ -38,7 +39,7 @@ class QualityReport(StoredV2):
             return f"the quality is {self.quality:.1%}"
         total = self.sessions + unread
         # Where only some users leave a rating, the rated sessions are a sample, and nothing has gone wrong.
-        unrated = sum(each.outcome is None if self.faults_only else not each.scores for each in self.verdicts)
+        unrated = sum(_known(each) is None if self.faults_only else not each.scores for each in self.verdicts)
         sampled = total - (unrated if self.interval[0] >= least else 0)
         if self.scored >= _LEAST_SCORED_SHARE * sampled or self.rate.passed >= least * total:
             return None
@@ -47,7 +48,15 @@ class QualityReport(StoredV2):
 
 def _rate(verdicts: Sequence[Verdict], faults_only: bool) -> Rate:
     # Counting the faults and not the silence would be no sample of the sessions.
-    return pass_rate(verdict.outcome if faults_only else verdict.passed for verdict in verdicts)
+    if faults_only and all(verdict.outcome is None for verdict in verdicts):
+        return pass_rate(None for _ in verdicts)
+    return pass_rate(_known(verdict) if faults_only else verdict.passed for verdict in verdicts)
+
+
+def _known(verdict: Verdict) -> bool | None:
+    """With no judge: from a label, a signal or a crash."""
+    has_crashed = WHOLE in verdict.scores and verdict.scores[WHOLE].passed is False
+    return False if has_crashed and verdict.outcome is None else verdict.outcome
 
 
 def without_the_rules_passes(verdict: Verdict) -> Verdict:

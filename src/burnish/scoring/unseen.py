@@ -21,11 +21,11 @@ async def fair_verdict(
     session, case = context.session, context.case
     if not (unseen := [each for each in session.attachments if judge.source != "model" or not each.is_kept]):
         return [_allowing_for_lost_findings(verdict, session) for verdict in await ask(context)]
-    if case and case.reference and judge.source != "model":
-        # The reference says what the attachment shows, though not all of it.
-        told = session.model_copy(update={"instruction": f"{session.instruction or ''}\n{case.reference}"})
+    if case and judge.source != "model":
+        # A reference says what the attachment shows, though not all of it. A refusal is plain without it.
+        told = session.model_copy(update={"instruction": f"{session.instruction or ''}\n{case.reference or ''}"})
         verdicts = await ask(replace(context, session=told))
-        if all(verdict.passed or verdict.declined for verdict in verdicts):
+        if all(verdict.declined or (verdict.passed and case.reference) for verdict in verdicts):
             return verdicts
     why = "only a hosted judge is shown" if unseen[0].is_kept else "the record does not hold"
     reason = f"It has an attachment ({(unseen[0].mime_type or 'of unknown type')[:60]}) that {why}."

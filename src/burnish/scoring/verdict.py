@@ -95,7 +95,7 @@ class Verdict(Record):
     declined: bool = False
     """The agent said that it does not know. Only evidence from outside the session can make that right."""
     excuse: Excuse | None = Field(default=None, exclude_if=is_empty)
-    """Of a failure that is only a refusal: whether the policy forbids an answer, or the tools had none."""
+    """Of a failure that is only a refusal: a rule forbids an answer or the tools had none. A model says `right`."""
     answerable: bool | None = None
     """Whether the tool results held the answer, whatever the agent made of them. None if unknown."""
     outage: bool = False
