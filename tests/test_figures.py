@@ -190,7 +190,9 @@ def test_a_hosted_judge_and_its_rubric_are_shown_a_cases_image_as_an_image():
     assert len(judge.requests) == 2
 
 
-@pytest.mark.parametrize(("answer", "passed"), [("Gate 12.", True), ("Gate 14.", None), ("I don't know.", False)])
+@pytest.mark.parametrize(
+    ("answer", "passed"), [("Gate 12.", True), ("Gate 14.", None), ("The far gate.", None), ("I don't know.", False)]
+)
 def test_with_no_hosted_judge_a_reference_stands_for_the_image(answer, passed):
     turn = about_an_image(data="AAAA").turns[0].model_copy(update={"answer": answer})
     case = Case(question="My gate?", reference="It is gate 12.")

@@ -4,7 +4,8 @@ from collections.abc import Awaitable, Callable
 from dataclasses import replace
 
 from burnish.core.session import Session, ToolCall
-from burnish.core.text import leaves
+from burnish.core.text import leaves, topic_stems
+from burnish.scoring.declining import own_words
 from burnish.scoring.scorer import Context, Judge, one_score
 from burnish.scoring.verdict import Score, Verdict
 
@@ -25,7 +26,9 @@ async def fair_verdict(
         # A reference says what the attachment shows, though not all of it. A refusal is plain without it.
         told = session.model_copy(update={"instruction": f"{session.instruction or ''}\n{case.reference or ''}"})
         verdicts = await ask(replace(context, session=told))
-        if all(verdict.declined or (verdict.passed and case.reference) for verdict in verdicts):
+        expected = own_words(case)
+        agrees = 2 * len(expected & topic_stems(session.turns[-1].answer or "")) > len(expected)
+        if all(verdict.declined or (verdict.passed and agrees) for verdict in verdicts):
             return verdicts
     why = "only a hosted judge is shown" if unseen[0].is_kept else "the record does not hold"
     reason = f"It has an attachment ({(unseen[0].mime_type or 'of unknown type')[:60]}) that {why}."
