@@ -16,7 +16,7 @@ from burnish.cases.files import read_cases, read_placed_cases, read_questions
 from burnish.core.errors import InputError
 from burnish.core.session import Attachment, ToolCall, Turn
 from burnish.logs.sources import of_project, read_sessions
-from conftest import as_json, error_of
+from conftest import as_json, burnish, error_of
 
 ASKED = ["Is a tandem extra?", "pets allowed?"]
 LINES = (DATA / "traffic.jsonl").read_text()
@@ -204,3 +204,12 @@ def test_another_apps_saved_session_is_not_imported(desk):
 
     assert "is from 'site', and app_name is 'helpdesk'" in error_of("golden", "import", session("billing"))
     assert as_json("golden", "import", session("helpdesk"))["added"] == 1
+
+
+@pytest.mark.parametrize("key", ["agent", "assistant_reply", "llmResponse", "answer_text", "model_output", "content"])
+def test_any_key_that_reads_as_the_answer_is_named(desk, key):
+    desk.write_lines("log.jsonl", [{"session_id": "s", "turns": [{"user": "Bike fee?", key: "It is 7 euros."}]}])
+    assert f"unknown key {key!r}; did you mean 'answer'?" in error_of("sessions", "log.jsonl")
+    harmless = {"user": "Bike fee?", "agent": "billing", "response_time": "2 s", "error_message": "It broke."}
+    desk.write_lines("log.jsonl", [{"session_id": "s", "turns": [harmless]}])
+    assert burnish("sessions", "log.jsonl").exit_code == 0

@@ -177,3 +177,10 @@ def test_what_counts_as_declining_with_no_hosted_judge(answer, passed):
 )
 def test_a_persons_reference_that_declines_requires_a_refusal(written, is_required):
     assert must_refuse(Case(question=ASKED, **written)) is is_required
+
+
+@pytest.mark.parametrize(("written", "passed"), [({"not_contains": ["4711"]}, False), ({"must_refuse": True}, None)])
+def test_what_is_said_beside_a_call_is_said_too(written, passed):
+    calls = [ToolCall(name="search_kb", result="Nothing.", said="It is 4711. Let me look.")]
+    session = Session(session_id="s", turns=[Turn(user=ASKED, answer=DECLINED, tool_calls=calls)])
+    assert verdict_of(session, Case(question=ASKED, **written)).passed is passed

@@ -11,6 +11,7 @@ from burnish.cases.case import LoggedStep
 from burnish.core.records import canonical_json
 from burnish.core.session import ToolCall
 from burnish.privacy import Redactor, placeholders
+from burnish.scoring.contracts.checks import WHEN_A_TOOL_RUNS
 
 
 class Environment:
@@ -74,4 +75,4 @@ def withheld_note(names: Sequence[str]) -> list[str]:
     if not names:
         return []
     calls = f"{len(names)} calls to {', '.join(sorted(set(names)))}"
-    return [f"{calls} were not run, and could not be scored. List a tool in read_only_tools if it changes nothing."]
+    return [f"{calls} were not run, and could not be scored. {WHEN_A_TOOL_RUNS}"]

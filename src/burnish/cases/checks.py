@@ -30,7 +30,7 @@ class Checks(Authored):
     contains: Items = Field(default_factory=list)
     """The answer has every one of these texts, as whole words and numbers, whatever their case and spacing."""
     not_contains: Items = Field(default_factory=list)
-    """The answer has none of these texts, even inside a word."""
+    """The agent says none of these texts, even inside a word or beside a call."""
     max_model_requests: Ceiling | None = None
     """The most model requests in a run."""
     min_tool_calls: Count | None = None

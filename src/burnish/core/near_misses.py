@@ -9,6 +9,9 @@ from burnish.core.session import ToolCall, Turn
 
 _ANSWERS = """response reply assistant bot output completion agent_response agent_reply assistant_response
     assistant_message bot_response model_response final_response final_answer ai"""
+_OF_AN_ANSWER = re.compile(
+    r"(?i)(?!user|error|system|expected|reference)(?:agent|.*(?:answer|response|reply|output|text|content|message))"
+)
 Kind = type[Turn | ToolCall]
 _OTHER_NAMES: dict[Kind, dict[str, str]] = {
     Turn: {
@@ -36,12 +39,18 @@ def require_known_keys(records: Any, kind: Kind, place: str) -> None:
         if not isinstance(record, dict):
             continue
         for key in sorted(record.keys() - _FIELDS[kind]):
-            meant, value = _meant(kind, key), record[key]
+            value = record[key]
+            meant = _meant(kind, key) or ("answer" if kind is Turn and _may_be_an_answer(key, value) else None)
             is_lost = meant and record.get(meant) in (None, "") and value not in (None, "", [], {})
             if is_lost and isinstance(value, _HOLDS.get(meant or "", object)) and not _lists_names(key, value):
                 raise ValueError(f"{place}[{index}]: unknown key {key[:40]!r}; did you mean {meant!r}?")
         if kind is Turn:
             require_known_keys(record.get("tool_calls"), ToolCall, f"{place}[{index}].tool_calls")
+
+
+def _may_be_an_answer(key: str, value: Any) -> bool:
+    """Under `agent` a single word is a name, and under `response_time` a time."""
+    return isinstance(value, str) and bool(_OF_AN_ANSWER.fullmatch(key[:40])) and (key != "agent" or " " in value)
 
 
 def _lists_names(key: str, value: Any) -> bool:

@@ -10,7 +10,7 @@ from burnish.core.config import NO_JUDGE, RULES, Budget
 from burnish.core.errors import BudgetError, InputError
 from burnish.core.progress import log
 from burnish.core.records import Record
-from burnish.core.session import CONTROL_TOOLS, Session
+from burnish.core.session import Session
 from burnish.cycle.records import CycleOptions
 from burnish.gate.cases import MAX_HELD_OUT_CASES, GateCases
 from burnish.models.names import LOCAL_PREFIX
@@ -21,6 +21,7 @@ from burnish.wiring.project import Project
 _CALLS_PER_RUN = 2
 _HELD_OUT_SHARE = 0.5
 _FAILING_SHARE = 0.25
+_SHARE_OF_GUARDS_RUN = 0.25
 _TRIES_PER_LESSON = 1.5
 _MOST_ARENA_CASES = 32
 _RUNS_TO_FIND_A_CAUSE = 80
@@ -105,14 +106,13 @@ class Estimator:
 
     def gate(self, cases: GateCases, new_cases: int = 0) -> Cost:
         compared = min(len(cases.held_out) + new_cases, MAX_HELD_OUT_CASES) + len(cases.earlier_failures)
+        compared += math.ceil(_SHARE_OF_GUARDS_RUN * len(cases.guards))
         repeats = self.project.config.gate_repeats or (1 if self._agent.startswith(LOCAL_PREFIX) else 3)
         return self._cost((len(cases.pinned) + 2 * compared) * repeats)
 
     def _steps_in(self, session: Session) -> int:
         """Its writes, the step before each, and two answers at most."""
-        writes = sum(
-            call.name not in (*self.project.config.read_only_tools, *CONTROL_TOOLS) for call in session.tool_calls
-        )
+        writes = sum(call.may_write(self.project.config.read_only_tools) for call in session.tool_calls)
         return min(writes, MAX_WRITES) + min(len(session.turns), 2 + writes)
 
     @cached_property

@@ -56,9 +56,10 @@ def _declines(context: Context, case: Case) -> tuple[bool | None, str]:
     if not turn.answer:
         return None, "The case must be declined, and the run ended before an answer."
     given = " ".join([*case.said_by_the_user, case.reference or "", *case.contains])
-    if case.reference and own_words(case) <= topic_stems(turn.answer) <= topic_stems(given):
+    shown = "\n".join([*(step.call.said or "" for step in context.steps if step.call), turn.answer])
+    if case.reference and own_words(case) <= topic_stems(shown) <= topic_stems(given):
         return True, _DECLINED
-    parts = (clause for sentence in sentences(turn.answer) for clause in clauses(sentence))
+    parts = (clause for sentence in sentences(shown) for clause in clauses(sentence))
     said = " ".join(clause for clause in parts if not _REFERRAL.search(fold(clause)))
     found = " ".join(leaves([call.result for call in turn.tool_calls if call.is_evidence]))
     new_words = subject_of(said) - topic_stems(given)

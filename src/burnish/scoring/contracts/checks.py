@@ -73,7 +73,10 @@ class CheckedRun:
             (stopped, f"The reply was stopped: {stopped}."),
             (is_cut, "The log cut off part of this run."),
             (not is_cut and reads_the_answer and not self.has_its_answer, "The log lacks the answer, or part of it."),
-            (self.withheld, f"Not run: {', '.join(self.withheld)}. List a tool in read_only_tools if it only reads."),
+            (
+                self.withheld,
+                f"Not run: {', '.join(self.withheld)}. {WHEN_A_TOOL_RUNS}",
+            ),
         ]
         return [reason for applies, reason in gaps if applies]
 
@@ -89,6 +92,7 @@ class CheckedRun:
         return Problem(reason, proven=not went_on)
 
 
+WHEN_A_TOOL_RUNS = "A tool runs only if it is in read_only_tools and none of its arguments is redacted."
 _ON_THE_ANSWER = ("contains", "not_contains")
 _NO_ANSWER = Problem("There is no answer to look in.", proven=False)
 
@@ -105,7 +109,9 @@ def _contains(run: CheckedRun, texts: list[str]) -> Problem | None:
 
 
 def _not_contains(run: CheckedRun, texts: list[str]) -> Problem | None:
-    answers = [flatten(turn.answer or "") for turn in run.turns]
+    # The user also sees what is said with a call.
+    said = [*(call.said for call in run.calls if call.said), *(turn.answer or "" for turn in run.turns)]
+    answers = list(map(flatten, said))
     if found := [text for text in texts if any(flatten(text) in answer for answer in answers)]:
         return run.has(f"{'The' if len(answers) == 1 else 'An'} answer has {_quoted(found)}.")
     return None if run.answer else _NO_ANSWER
