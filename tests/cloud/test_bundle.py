@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 import burnish as package
-from burnish.cloud import bundle
+from burnish.cloud import bundle, bundle_contents
 from burnish.core.files import shipped
 from cloud.wheelhouse import NEWER, Wheelhouse
 from conftest import as_json, error_of
@@ -107,11 +107,12 @@ def test_ignore_files_apply_from_the_repository_down(index):
     write({".gitignore": "*.csv\n", "data/.gitignore": "!rates.csv\n", ".dockerignore": "docs/"})
     write({".gcloudignore": "#!include:.dockerignore\ntests/\n!a.csv\n"})
     write(dict.fromkeys(["a.log", "dump/a", "a.csv", "data/b.csv", "data/rates.csv", "tests/a.py", "docs/a"], "x"))
+    write({"agent.py": "tables = HERE.rglob('*.csv')"})
     assert bundled() == {"data/rates.csv"}
 
 
 def test_files_that_the_config_names_are_always_included(index, tmp_path):
-    write({"a/data.json": "cases", "b/data.json": "pool"}, ".")
+    write({"a/data.json": [{"question": "Why?"}], "b/data.json": [{"question": "How?"}]}, ".")
     write({".gitignore": "*.txt", "prompt.txt": "Help."})
     paths = {"prompts_path": str(tmp_path / "shop/prompt.txt"), "eval_cases_path": "../a/data.json"}
     configure(**paths, traffic_pool="../b/data.json", store=str(tmp_path / "store"), max_attempts=2)
@@ -119,7 +120,7 @@ def test_files_that_the_config_names_are_always_included(index, tmp_path):
     text = Path("out/project/config.json").read_text()
     config = json.loads(text)
     held = [Path("out/project", config[key]).read_text() for key in [*paths, "traffic_pool"]]
-    assert held == ["Help.", "cases", "pool"]
+    assert held == ["Help.", '[{"question": "Why?"}]', '[{"question": "How?"}]']
     assert (config["max_attempts"], ".." in text, str(tmp_path) in text) == (2, False, False)
 
     configure(eval_cases_path="gone.json")
@@ -163,10 +164,19 @@ def test_the_agent_module_must_be_in_the_bundle(index):
     assert "pytest" in pins()
 
 
-def test_the_size_limit_names_the_largest_file(index):
+def test_the_size_limit_names_the_largest_file_and_comes_before_the_search(index):
     with Path("shop/weights.bin").open("wb") as file:
-        file.truncate(bundle.MAX_BYTES)
+        # A search of the whole file would leave it out for this key. Burnish's own files fill the rest.
+        file.seek(bundle_contents.MAX_BYTES - 2**16)
+        file.write(KEY.encode())
     assert re.search(r"over the limit of 100 MB.*weights\.bin", error_of(*BUNDLE))
+
+
+def test_a_large_log_does_not_count_towards_the_limit(index):
+    write({"monday.jsonl": '{"user": "Hi", "assistant": "Hello."}\n', "rows.csv": "a,b\n"})
+    for name in ("monday.jsonl", "rows.csv"):
+        os.truncate(f"shop/{name}", 2 * bundle_contents.MAX_BYTES)
+    assert bundled() == set()
 
 
 def test_only_its_own_earlier_output_is_replaced(index):

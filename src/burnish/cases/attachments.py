@@ -3,7 +3,9 @@
 import base64
 import hashlib
 import mimetypes
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -17,6 +19,7 @@ _TOO_LARGE = f"is over the limit of {MAX_ATTACHMENT_BYTES // 2**20} MB"
 _KEYS = ("attachments", "answer_attachments")
 # Python's own table, since the machine's would make a case depend on where it is read.
 _TYPES = mimetypes.MimeTypes().types_map[True] | {".webp": "image/webp", ".md": "text/markdown", ".ogg": "audio/ogg"}
+_NOTED: ContextVar[list[str]] = ContextVar("attachment_paths")
 
 
 def identities(attachments: Iterable[Attachment]) -> list[str]:
@@ -48,6 +51,16 @@ def require_sendable(attachment: Attachment) -> Attachment:
     except ValueError as error:
         raise ValueError(f"the data of the attachment {label(attachment)} is not standard base64") from error
     return attachment
+
+
+@contextmanager
+def noting_paths() -> Iterator[list[str]]:
+    """Collects the path of each attachment that is read meanwhile, as its cases file gives it."""
+    token = _NOTED.set([])
+    try:
+        yield _NOTED.get()
+    finally:
+        _NOTED.reset(token)
 
 
 def with_files_read(draft: Any, folder: Path, where: str) -> Any:
@@ -88,6 +101,7 @@ def _content(name: str, folder: Path, where: str) -> str:
         elif file.stat().st_size > MAX_ATTACHMENT_BYTES:
             fault = _TOO_LARGE
         else:
+            _NOTED.get([]).append(name)
             return base64.b64encode(file.read_bytes()).decode()
     except (OSError, ValueError) as error:
         fault = f"cannot be read: {getattr(error, 'strerror', None) or error}"

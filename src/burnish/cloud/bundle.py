@@ -13,7 +13,7 @@ from pathlib import Path
 
 from packaging.utils import canonicalize_name
 
-from burnish.cloud.bundle_contents import MAX_BYTES
+from burnish.cloud.bundle_contents import UNNAMED_TABLE
 from burnish.cloud.bundle_files import MANIFEST, agent_files, named_files
 from burnish.cloud.bundle_requirements import bundled_extras, pinned_requirements
 from burnish.core.config import Config, load_config
@@ -82,11 +82,13 @@ def build(config_path: Path, python_version: str, demo_models: Iterable[str] = (
     if not (minor := re.fullmatch(r"3\.(\d+)", python_version)) or int(minor[1]) < _OLDEST_PYTHON_MINOR:
         raise InputError(f"Python {python_version!r}: expected 3.{_OLDEST_PYTHON_MINOR} or later, written like 3.13.")
     config, folder = load_config(config_path), config_path.resolve().parent
-    agent, left_out = agent_files(config, config_path)
+    own = _burnish_files()
+    agent, left_out = agent_files(config, config_path, beside=own.values())
     for name, reason in left_out.items():
         log.info("Left out %s: it %s.", printable(name), reason)
-    sources = _burnish_files() | {f"project/{name}": path for name, path in agent.items()}
-    _require_small(sources.values())
+    if UNNAMED_TABLE in left_out.values():
+        log.warning("If the agent needs a table that was left out, add the line !path/to/it to .gcloudignore.")
+    sources = own | {f"project/{name}": path for name, path in agent.items()}
     log.info("Pinning the requirements for Python %s", python_version)
     pins = pinned_requirements(folder, bundled_extras(config, folder, demo_models), python_version)
     if config.agent_module:
@@ -137,16 +139,6 @@ def _burnish_files() -> dict[str, Path]:
             if name.parts[0] != "shipped" and not any(part.startswith((".", "__pycache__")) for part in name.parts)
         },
     }
-
-
-def _require_small(files: Iterable[Path]) -> None:
-    sizes = [(path.stat().st_size, path) for path in files]
-    if (total := sum(size for size, _ in sizes)) > MAX_BYTES:
-        size, largest = max(sizes)
-        raise InputError(
-            f"The bundle would hold {total / 2**20:.0f} MB, over the limit of {MAX_BYTES // 2**20} MB. The largest "
-            f"file is {largest} ({size / 2**20:.0f} MB). List what the agent does not need in .gcloudignore."
-        )
 
 
 def _require_module(what: str, module: str, folder: Path, bundled: dict[str, Path], pins: dict[str, str]) -> None:

@@ -2,13 +2,16 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 from pathspec import GitIgnoreSpec
 
-from burnish.cloud.bundle_contents import objection
+from burnish.cases.attachments import noting_paths
+from burnish.cases.files import read_cases, read_questions
+from burnish.cloud.bundle_contents import GLANCE, MAX_BYTES
+from burnish.cloud.bundle_screen import Screen
 from burnish.core.config import Config
 from burnish.core.errors import InputError
 
@@ -24,13 +27,6 @@ _CLUTTER = (
     *("*tfplan*", "requirements*.txt", "requirements/*.txt", "pyproject.toml", "uv.lock", "poetry.lock", "Pipfile*"),
     *("pip.conf", "pip.ini", "uv.toml"),
 )
-_SECRET_NAME = re.compile(
-    r".*\.(env|pem|key|p8|p12|pfx|ppk|jks|keystore)|.*\.env\.(?!py$).*|id_(rsa|dsa|ecdsa|ed25519).*|credentials"
-    r"|(.*credentials?|(.*[-_.])?secrets?([-_.].*)?|tokens?|service[-_]?account.*)\.(json|ya?ml|toml|ini|txt|pickle)",
-    re.IGNORECASE,
-)
-_LOG_NAME = re.compile(r".*\.(log|har)([.-].*)?|nohup\.out|(.*/)?(logs?|traces|transcripts)/.*", re.IGNORECASE)
-_WRITES = re.compile(r"""["'](?:[aw][bt+]?)["']\s*[,)]|\.write_(?:text|bytes)\(|FileHandler|\.to_(?:csv|json)\(""")
 _MARKS_OF_A_FOLDER = {
     **dict.fromkeys(("pyvenv.cfg", "conda-meta"), "is a virtual environment"),
     **dict.fromkeys(("prompts/history.json", "privacy/key.json", "golden/00000001.json"), "is a store"),
@@ -64,27 +60,69 @@ def named_files(config: Config, folder: Path) -> dict[str, tuple[str, Path]]:
     return found
 
 
-def agent_files(config: Config, config_path: Path) -> tuple[dict[str, Path], dict[str, str]]:
-    """The files by their names in the bundled folder, and why each other file or folder is left out."""
+def _attachments(named: dict[str, tuple[str, Path]]) -> dict[str, Path]:
+    """The files that the cases name. Each keeps its place beside its cases file."""
+    found = {}
+    for key, read in (("eval_cases_path", read_cases), ("traffic_pool", read_questions)):
+        if key not in named:
+            continue
+        name, path = named[key]
+        with noting_paths() as given:
+            read(path)
+        for each in given:
+            if Path(each).is_absolute() or os.path.normpath(each).startswith(".."):
+                raise InputError(
+                    f"{path}: the attachment {each[:200]!r} would not be found in the bundle. "
+                    "Give its path from the folder of the cases file, without leaving that folder."
+                )
+            found[Path(os.path.normpath(Path(name).parent / each)).as_posix()] = (path.parent / each).resolve()
+    return found
+
+
+def agent_files(
+    config: Config, config_path: Path, beside: Iterable[Path] = ()
+) -> tuple[dict[str, Path], dict[str, str]]:
+    """The files by their names in the bundled folder, and why each other file or folder is left out.
+
+    The files `beside` them count towards the limit on size.
+    """
     folder = config_path.resolve().parent
     store = (folder / config.store).resolve()
     if store == folder:
         raise InputError(f"store {config.store!r} is the agent's own folder, so its records would be bundled. Move it.")
-    named = dict(named_files(config, folder).values()) | {config_path.resolve().name: config_path.resolve()}
+    by_key = named_files(config, folder)
+    named = _attachments(by_key) | dict(by_key.values()) | {config_path.resolve().name: config_path.resolve()}
     rules = [_IgnoreFile(_ALWAYS, folder, GitIgnoreSpec.from_lines(_CLUTTER)), *_inherited_rules(folder)]
     walked = {path.relative_to(folder).as_posix(): reason for path, reason in _walk(folder, rules, store)}
     found = {name: folder / name for name, reason in walked.items() if not reason} | named
-    vouched = {line[1:].strip().removeprefix("/") for line in _lines(folder / ".gcloudignore") if line.startswith("!")}
-    code = [path.read_text("utf-8", "replace") for path in found.values() if path.suffix == ".py" and path.is_file()]
-    for name, path in found.items():
-        # Labels ship redacted.
-        is_exempt = path == config.labels_path and name in named
-        walked[name] = None if is_exempt else _reason_against(name, path, name in named, name in vouched, code)
-    chosen = {name: path for name, path in found.items() if name not in named and not walked[name]}
-    files = {name: path for name, path in chosen.items() if not path.is_symlink()} | named
-    linked = [_through_link(name, folder, files) for name, path in chosen.items() if path.is_symlink()]
-    left_out = {name: reason for name, reason in walked.items() if reason}
-    return {name: path for group in (*linked, files) for name, path in group.items()}, left_out
+    links = [name for name, path in found.items() if name not in named and path.is_symlink()]
+    # The walk has checked these lines.
+    wanted = [line[1:].strip() for line in _lines(folder / ".gcloudignore") if line.startswith("!")]
+    screen = Screen(folder, found, set(named), links, wanted)
+    walked |= dict.fromkeys(named)
+
+    def kept_after_reading(limit: int) -> dict[str, Path]:
+        for name, path in found.items():
+            # Labels ship redacted.
+            if not walked[name] and not (path == config.labels_path and name in named):
+                walked[name] = screen.reason_against(name, path, limit)
+        files = {name: path for name, path in found.items() if not walked[name] and name not in screen.targets}
+        linked = [_through_link(name, folder, files) for name in links if not walked[name]]
+        return {name: path for group in (*linked, files) for name, path in group.items()}
+
+    # A file's start shows most logs, which must not count. Only what fits is then searched whole.
+    _require_small([*beside, *kept_after_reading(GLANCE).values()])
+    return kept_after_reading(MAX_BYTES), {name: reason for name, reason in walked.items() if reason}
+
+
+def _require_small(files: Iterable[Path]) -> None:
+    sizes = [(path.stat().st_size, path) for path in files]
+    if (total := sum(size for size, _ in sizes)) > MAX_BYTES:
+        size, largest = max(sizes)
+        raise InputError(
+            f"The bundle would hold {total / 2**20:.0f} MB, over the limit of {MAX_BYTES // 2**20} MB. The largest "
+            f"file is {largest} ({size / 2**20:.0f} MB). List what the agent does not need in .gcloudignore."
+        )
 
 
 def _walk(folder: Path, rules: list[_IgnoreFile], store: Path) -> Iterator[tuple[Path, str | None]]:
@@ -112,28 +150,6 @@ def _generated(folder: Path, store: Path) -> str | None:
     if folder.name == "reports" and not any(folder.glob("*.py")):
         return "holds Burnish's reports"
     return next((reason for mark, reason in _MARKS_OF_A_FOLDER.items() if (folder / mark).exists()), None)
-
-
-def _reason_against(name: str, path: Path, is_named: bool, is_vouched: bool, code: list[str]) -> str | None:
-    """Why a file stays behind. If the agent may fail without it, the owner has to choose."""
-    is_needed = is_named or path.suffix == ".py"
-    if not is_named and _SECRET_NAME.fullmatch(path.name):
-        return "is named like a secret"
-    if not is_needed and not is_vouched and _LOG_NAME.fullmatch(name):
-        return "is named like a log"
-    found = None if path.is_symlink() and not is_named else objection(path, name, may_be_a_log=not is_named)
-    if not found or (is_vouched and not found.is_final):
-        return None
-    mention = re.compile(rf"""["'/]{re.escape(path.name)}["']""")
-    users = [source for source in code if mention.search(source)]
-    if users and not found.is_sure and not any(map(_WRITES.search, users)):
-        return None
-    if is_needed or (users and not found.is_final):
-        move = "Move the key to Secret Manager." if "holds a key" in found.reason else "The agent's code names it."
-        leave = "" if is_named else " To leave the file out, list it in .gcloudignore."
-        ship = "" if found.is_final else f" To ship it as it is, add the line !{name} to .gcloudignore."
-        raise InputError(f"{path} {found.reason}. {move}{leave}{ship}")
-    return found.reason
 
 
 def _through_link(name: str, folder: Path, files: dict[str, Path]) -> dict[str, Path]:
