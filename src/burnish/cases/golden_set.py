@@ -74,7 +74,13 @@ class GoldenSet:
         clean = [redacted(case, redactor) for case in cases]
         # In their redacted form too, or a case of the person's file that has a private value could be added again.
         written = [*self._starting, *(redacted(case, redactor) for case in self._starting)]
-        before, after = self._change(lambda old: {"cases": merge(old.cases, clean, written)}, reason)
+
+        def edit(old: GoldenVersion) -> dict[str, object]:
+            # Format 1 stored names, so its cases too would be added again in their redacted form.
+            named = [again for case in old.cases if not case.cycle_id and (again := redacted(case, redactor)) != case]
+            return {"cases": merge(old.cases, clean, [*written, *named])}
+
+        before, after = self._change(edit, reason)
         known = {case.id: case for case in before.cases}
         return [case for case in after.cases if known.get(case.id) != case]
 
