@@ -73,6 +73,7 @@ _UNSPACED = regex.compile(
     r"(?:(?:(?![是在址所到])\p{Han}){1,4}[都道府県省市区郡町]){2,4}[\p{Han}\p{Katakana}]{1,8}?"
     r"\d{1,4}(?:丁目(?:\d{1,4}[-番号]?){0,3}|(?:-\d{1,4}){1,2}|[号號](?:\d{1,4}[室楼栋]){0,2})"
 )
+_LINE = re.compile(r"\w[^,\n]*")
 _DIGITS = re.compile(r"\d+")
 _CAPITAL_IN_A_SENTENCE = regex.compile(r"[\p{Ll}\d,] \p{Lu}\p{L}")
 # Words that few other languages have.
@@ -147,7 +148,22 @@ def whole_address(value: str) -> list[Detail]:
     if (found := list(addresses(value))) and min(found).start == start:
         return found
     end = match.start() if (match := regex.search(rf"(?<=\w.*)(?:[,\n]| {_UNIT})", value)) else len(value.rstrip())
-    return [_part(value, start, end), *_rest(value, end)[0], *found]
+    lines = [_part(value, *line.span()) for line in _LINE.finditer(value, end) if has_a_street(line[0])]
+    return [_part(value, start, end), *lines, *_rest(value, lines[-1].end if lines else end)[0], *found]
+
+
+def has_a_street(value: str) -> bool:
+    """Whether an address with no number is more than a town, or a remark such as "same as billing"."""
+    first, *rest = [plain(line).strip(" .") for line in _LINE.findall(value)] or [""]
+    if first in lexicon().places or len(first.split()) < 2 - bool(rest):
+        return False
+    typed = (
+        rf"(?:{_TYPES_BEFORE})\.? .*|.* (?:{_SURE_TYPES}|{_OTHER_TYPES}|house|cottage|farm)|.{{4,}}(?:{_TYPES_AFTER})"
+    )
+    is_typed = any(
+        re.fullmatch(typed, line) or line.rpartition(" ")[2] in lexicon().street_types for line in (first, *rest)
+    )
+    return is_typed or len(rest) > 1 or (bool(rest) and " " in first and len(rest[0]) > 3)
 
 
 def _is_typed(street: regex.Match[str]) -> bool:

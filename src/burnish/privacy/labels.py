@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 from itertools import takewhile
 
-from burnish.privacy.lexicon import FUNCTION_WORDS
+from burnish.privacy.lexicon import FUNCTION_WORDS, lexicon
 from burnish.privacy.numbers import DIGITS, digits, labelled_number, numbers_in
 from burnish.privacy.placeholder import PLACEHOLDER, Detail, Kind
 
@@ -53,22 +53,32 @@ _NOT_A_VALUE = re.compile(
     r"|yes|no|(?:en|dis)abled|hidden|\W?redacted\W?|changed|updated|locked|password"
     r"|[<{$].*[>}]|https?://.*|\d+[+-](?:\d+|[a-z]+)?"
 )
+_PASSWORD = r"(?:pass ?(?:wo?r?d|phrase|code)|pwd?)"
 _TOLD = re.compile(
-    r"(?i)\b(?:(?:(?:my|our|his|her|the|your) (?:\w{1,12} ){0,2}?|^)pass(?:word|phrase|code)"
-    r"(?: (?:for|on|to|of)(?: \S{1,40}){1,3}?)?(?: is| was|['’]s)(?: now| still| just)?:?"
-    r"|(?:set|change|changed|reset|update) (?:my|the) password to"
-    r"|(?:with|using|and) password(?= \w+[.,!?]| \w+$)|my password:"
+    rf"(?i)\b(?:(?P<any>(?:an?|any|each|every|no|which|what|(?:resett|chang|updat|shar|enter)ing) (?:\w{{1,12}} )?)?"
+    rf"{_PASSWORD}"
+    r"(?: (?:for|on|to|of|i|we)(?: \S{1,40}){1,3}?)?(?: is| was|['’]s)(?: now| still| just)?:?"
+    rf"|(?:set|change|changed|reset|update) (?:my|the) {_PASSWORD} to|my {_PASSWORD}:"
+    rf"|(?:with|using|and) {_PASSWORD}(?= \w+[.,!?]| \w+$)"
+    rf"|(?:user ?(?:name|id)(?: is|:)? \S{{1,64}}|(?:user|login|e-?mail)(?: is|:)? \S{{1,64}}[,;]) "
+    rf"(?:{_PASSWORD}|pass):?(?! (?:is|was)\b)"
     r"|(?:mein|das) passwort (?:ist|lautet)|mot de passe est|contraseña es|senha é|password è|wachtwoord is|пароль:?)"
-    r" (?P<value>[^\W_][\w-]{3,63}+(?: [^\W_]{1,64}+){0,3})(?![@/'’]|\.\w)"
+    r" (?P<value>[^\W_][\w-]{2,63}+(?: [^\W_]{1,64}+){0,3})(?![@/'’]|\.\w)"
 )
 # What is said about a password, and is not one.
 _STATE = re.compile(
-    r"(?i)\w+(?:ed|ing|ly|[ai]ble)|(?:in)?(?:correct|valid|secure|active)|wrong|right|weak|strong|long|short|good|fine"
-    r"|safe|unsafe|same|different|blank|empty|lost|gone|stolen|forgotten|broken|known|unknown|shown|sent|temporary|case"
-    r"|private|secret|confidential|unique|simple|easy|hard|never|always|still|very|too|only|something|another|ready|due"
-    r"|mandatory|necessary|important|sensitive|one|out|over|under|new|old|reset|recovery|protection|change|manager"
-    r"|six|eight|ten|twelve|falsch|abgelaufen|ungültig|incorrect[ae]|incorreta|inválida|expiré|errata|sbagliata|onjuist|verlopen|неверный"
+    r"(?i)(?:un|in|re|de)?(?:correct|valid|secure|active|safe|known|available|acceptable|usable|set|sent|clear"
+    r"|(?:expir|(?:b)?lock|chang|reject|accept|refus|declin|compromis|hack|leak|expos|breach|disabl|suspend|revok|sav"
+    r"|stor|encrypt|hash|requir|need|fail|work|miss|updat|recogni[sz]|us|shar|delet|remov|protect|activat)(?:ed|ing))"
+    r"|wrong|right|weak|strong|long|short|good|bad|fine|same|different|blank|empty|lost|gone|stolen|forgotten|broken"
+    r"|denied|shown|temporary|case|private|personal|secret|confidential|unique|simple|easy|hard|never|always|still|very"
+    r"|too|only|way|far|off|part|something|another|ready|due|mandatory|necessary|important|sensitive|one|two|out|over"
+    r"|under|new|old|recovery|protection|change|manager|six|eight|ten|twelve|already|somehow|yours|mine|issues?|problems?"
+    r"|being|below|above|again|first"
+    r"|falsch|abgelaufen|ungültig|incorrect[ae]|incorreta|inválida|expiré|errata|sbagliata|onjuist|verlopen|неверный"
 )
+_DESCRIBES = re.compile(r"(?i)(\w{3,}?)(?:ed|ing|ly|[ai]ble|ive|al|ent)")
+_CLAUSE_ENDS = re.compile(r"(?i)(?! \w)| (?:and|but|so|or|i|it|can|could|why|what|how|please|now|thanks|if|because)\b")
 _CLOSING = ".,;:?)]}*"
 _PROSE_WORDS = 6
 # A longer word is judged by its start, so that the work for each label is bounded.
@@ -95,10 +105,25 @@ def told_passwords(text: str) -> Iterator[Detail]:
     """Those that are plain words, which only the sentence gives away: "my password is swordfish"."""
     for told in _TOLD.finditer(text):
         said = list(takewhile(lambda word: word.lower() not in FUNCTION_WORDS, told["value"].split()))
-        value = " ".join(said)
-        is_phrase = len(said) > 3 and value.islower() and not any(map(_STATE.fullmatch, said[1:]))
-        if said and not _NOT_A_VALUE.fullmatch(value) and (is_phrase or not _STATE.fullmatch(said[0])):
-            yield Detail(told.start("value"), told.start("value") + len(value), "SECRET", value)
+        start, value = told.start("value"), " ".join(said)
+        if not said or told["any"] or _NOT_A_VALUE.fullmatch(value):
+            continue
+        # "Running" is a password where the clause ends with it, and not in "my password is running out".
+        goes_on = not _CLAUSE_ENDS.match(text, start + len(said[0]))
+        is_remark = _STATE.fullmatch(said[0]) or (goes_on and _describes(said[0]))
+        is_phrase = (
+            len(said) > 3 and value.islower() and not any(_STATE.fullmatch(w) or _describes(w) for w in said[1:])
+        )
+        if is_phrase or not is_remark:
+            yield Detail(start, start + len(value), "SECRET", value)
+
+
+def _describes(word: str) -> bool:
+    """Whether it is a participle, an adjective or an adverb made from another word. "Butterfly" is none."""
+    english, form = lexicon().english, _DESCRIBES.fullmatch(word)
+    return bool(
+        form and word.islower() and (english.get(word, word) != word or form[1] in english or f"{form[1]}e" in english)
+    )
 
 
 def keyed(key: str, value: str) -> Detail | None:

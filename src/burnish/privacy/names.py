@@ -31,12 +31,43 @@ _CUE = regex.compile(
     r"|ich hei(?:ß|ss)e|mein name ist|je m['’]appelle|mon nom est|me llamo|mi nombre es|mi chiamo|meu nome [ée]"
     r"|me chamo|mijn naam is|ik heet|j[ae]g heter|nazywam się|меня зовут|benim adım|nama saya|मेरा नाम|اسمي)"
     rf"|(?P<title>{_TITLE})"
-    r"|(?P<hints>i am|i['’]m|this is|name|name is|named(?: him| her)?|calls? me|dear|hi|hello|hey|thanks"
+    r"|(?P<hints>(?P<oneself>i am|i['’]m|this is|name|name is|(?P<terse>im|it['’]?s))"
+    r"|named(?: him| her)?|calls? me|dear|hi|hello|hey|thanks|(?:book|reserv)\w+ (?:is )?under"
     r"|thank you|regards|sincerely|signed|attn|soy|je suis|ich bin|sono|hola|hallo|bonjour|ciao|ol[áa]"
     r"|(?:my|his|her) (?:wife|husband|partner|son|daughter|mother|father|mom|mum|dad|sister|brother|friend|colleague))"
     r")[\s:,?*\"'=]{1,6}"
 )
+# Jenkins, Alexa and Ruby are products too. What is said of a lone word tells which it is.
+_BOOKED = "booking|reservation|appointment|seat|flight|room|gift"
+_THEIRS = rf"(?:{_BOOKED}|account|order|ticket|address|e-?mail|phone|card|family|case|file|record|profile|claim)s?"
+_BEFORE_A_PERSON = regex.compile(
+    r"(?ir)\b(?:ask(?:ed)?|tell|told|call(?:ed)?|e-?mail(?:ed)?|pay|paid|owe|meet|met|thank|invited?|remind|said|says"
+    r"|sorry|welcome|morning|remember|passenger|patient|guest|customer|colleague|manager|boss|cc"
+    r"|(?:sp[eo]a?k|talk|chat|meet|appointment|married|said \S+)\w* (?:to|with)|(?:written|signed|sent|helped) by"
+    r"|(?:sen[dt]|g[ai]ve|transfer|pa[iy]|forward|assign)\w*(?: \S+){0,2}"
+    r" (?:it|this|me|money|\W?\d[\d.,]*(?: \w+)?|payment|gift|invoice|receipt|copy|parcel|package) to"
+    rf"|(?:{_BOOKED}|book(?: \w+){{0,2}}) (?:is )?(?:for|of)|behalf of)[:,]? |\[NAME_\w+\](?:,|,? and|,? or) "
+)
+_ONLY_PEOPLE_DO = re.compile(r" (?:lives|lived|was born|and I|is my (?:wife|husband|son|daughter|friend))\b")
+_AMONG_PEOPLE = regex.compile(
+    r"(?r)(?i:\b(?:passenger|travell?er|guest|attendee|member|founder|author|employee|patient|student|kid)s"
+    r"(?::| are| were)) (?:(?:\p{Lu}\w+|\[NAME_\w+\])(?:,|,? and|) ){0,8}"
+)
+_AFTER_A_PERSON = re.compile(
+    rf"['’]s {_THEIRS}\b|(?:,|,? and|,? or) \[NAME_| to (?:my|the|our) (?:{_BOOKED})"
+    r"| (?:said|told|wrote|asked|wants|would like|thinks|called|paid|booked|ordered|who|speaking|here(?=[,.!]|$)"
+    r"|loves|likes|feels|believes|hopes|met|spoke|gave|bought|replied|explained|married|works (?:at|for)"
+    r"|(?:is |was |will be )?(?:flying|travell?ing|coming|joining|sick|away|on (?:leave|holiday|vacation)))\b"
+)
+_BEFORE_A_THING = regex.compile(
+    r"(?ir)\b(?:(?:un|re)?install\w*|us(?:e|es|ing)|configur\w+|(?:re)?start|run|running|deploy|download|launch|open"
+    r"|connect|enable|disable|set ?up|learn|buy|(?:access|log ?[io]n|sign ?in|migrate|switch)(?: to| into)?"
+    r"|(?:version|url|guide|docs|documentation|manual|licen[cs]e|price|support|plugin)s? (?:of|for)) "
+)
+_SLANG = re.compile("gonna|wanna|gotta|tryna|kinda|sorta")
+_HE_OR_SHE = re.compile(r"(?i)\b(?:s?he|him|his|her)\b")
 _IN_A_PHRASE = re.compile(r"(?i)\b(?:the|an?|my|your|our|their|in|at|near|via|on)\s+[*\"']{0,2}$")
+_DETERMINER = re.compile(r"(?i)\b(?:the|an?|my|your|our) $")
 _ON_A_JOURNEY = re.compile(r"(?i)(?:\b(?:to|from|in|at|near|via|of)|[>→])\s+$")
 _TRAVELS_TO = re.compile(
     r"(?i)\b(?:fl[yi]\w*|trains?|trips?|travel\w*|tickets?|ferry|bus|driv\w+|going|from \w+) (?:\w+ ){0,2}(?:to|from) $"
@@ -55,8 +86,10 @@ _NOT_A_PERSON = frozenset(
         "school square stadium station street university"
     ).split()
 )
+_OF_A_FIRM = re.compile(r"bar|cafe|clinic|department|desk|inn|list|office|pharmacy|plan|shop|store|support|team|.*'s|&")
 _MOST_WORDS = 5
 _BEHIND = 40
+_NEARBY = 100
 
 
 class _Word(NamedTuple):
@@ -103,6 +136,8 @@ def names(text: str) -> Iterator[Detail]:
             run = _run(text, said[index : index + _MOST_WORDS + 1])
             cue = _CUE.match(text, max(0, word.start - _BEHIND), word.start)
             found = _introduced(run, cue, is_english) if cue else []
+            if cue and cue["oneself"] and not found:
+                found = _typed_in_haste(text, run, cue, is_english=sum(lower) >= 0.7 * (len(lower) - 2) > 0)
             is_certain = bool(found and cue and not cue["hints"])
             found = found or _recognized(text, run, said[index - 1] if index else None, is_english)
         for each in found:
@@ -188,6 +223,8 @@ def _introduced(run: list[_Word], cue: regex.Match[str], is_english: bool) -> li
     if cue["title"] in ("MS", "miss", "doctor") and not first.is_family:
         return []
     if cue["hints"]:
+        if cue["terse"]:
+            return []
         is_odd = first.is_unusual and first.entry.is_foreign
         if first.is_capital:
             # A word of another language after its greeting opens a sentence.
@@ -206,6 +243,41 @@ def _introduced(run: list[_Word], cue: regex.Match[str], is_english: bool) -> li
     return []
 
 
+def _typed_in_haste(text: str, run: list[_Word], cue: regex.Match[str], is_english: bool) -> list[_Word]:
+    """As in "im wei zhang". The name itself may be most of the text, so `is_english` is judged without it."""
+    if len(run) < 2 or run[0].is_capital or not run[0].is_unusual or _SLANG.fullmatch(run[0].text) or _is_a_thing(run):
+        return []
+    first, last = run[0].entry, run[1].entry
+    if first.is_given and (
+        last.is_family or (run[1].is_unusual and (is_english or last.is_proper or not cue["terse"]))
+    ):
+        return _while_a_name(run, 2)
+    # Two misspelt words seldom end the clause.
+    ends = re.match(r"[,.!\n]| (?:here|and|from)\b|$", text[run[1].end : run[1].end + 6])
+    return run[:2] if ends and is_english and first.is_foreign and last.is_foreign else []
+
+
+def is_a_firm(value: str) -> bool:
+    said = [word.strip(".,") for word in plain(value).split()]
+    # A family name may be any word.
+    if len(said) < 2 or (len(said) == 2 and look_up(said[0]).is_given and not look_up(said[0]).is_plain):
+        return False
+    return any(word in _NOT_A_PERSON or _OF_A_FIRM.fullmatch(word) for word in said)
+
+
+def reads_as_a_name(value: str) -> bool:
+    """For a value that may as well be an id or a kind: {"customer": "Premium"}, {"sender": "system"}."""
+    said = [word for word in _PART.findall(value) if word not in _PARTICLES]
+    if not said or is_a_firm(value):
+        return bool(UNSPACED_RUN.fullmatch(value.replace(" ", ""))) and len(value) <= _MOST_WORDS
+    entries = [look_up(word) for word in said]
+    if len(said) == 1:
+        return not (value.islower() or value.isupper()) and (entries[0].is_widespread or not entries[0].is_plain)
+    count = sum(entry.is_name or not entry.is_plain for entry in entries)
+    is_a_sentence = not FUNCTION_WORDS.isdisjoint(map(plain, said[1:])) or plain(said[0]) == "my"
+    return not is_a_sentence and count * (1 if said[-1].islower() else 2) >= len(said)
+
+
 def _is_a_thing(run: list[_Word]) -> bool:
     phrases = [plain(" ".join(word.text for word in run[:count])) for count in range(2, len(run) + 1)]
     is_listed = any(phrase in lexicon().places or phrase in lexicon().brands for phrase in phrases)
@@ -222,13 +294,21 @@ def _recognized(text: str, run: list[_Word], previous: _Word | None, is_english:
     # "Ask John" opens with a Danish name.
     is_a_verb = opens and entry.is_plain and not entry.is_proper and bool(rest) and rest[0].entry.is_widespread
     if rest and not is_a_verb and _are_a_name(first, rest[0], run[1].is_initial, is_english):
-        return _while_a_name(run, run.index(rest[0]) + 1)
+        name = _while_a_name(run, run.index(rest[0]) + 1)
+        # "The Ralph Lauren polo"
+        return [] if _DETERMINER.search(before) and _qualifies(text, name[-1]) else name
+    is_unlisted = entry.is_foreign and not first.text.isupper()
+    if first.is_capital and not rest and (entry.is_name or is_unlisted) and not _IN_A_PHRASE.search(before):
+        is_listed = _AMONG_PEOPLE.match(text, max(0, first.start - _NEARBY), first.start)
+        if is_listed or (_ONLY_PEOPLE_DO.match(text, first.end) and not _ON_A_JOURNEY.search(before)):
+            return [first]
     if _TRAVELS_TO.search(before):
         return []
     if entry.is_brand or entry.is_place or len(first.text) < 3 or first.text.isupper() or _IN_A_PHRASE.search(before):
         return []
+    is_a_person = not is_english or _is_said_of_a_person(text, first, opens)
     if not first.is_capital:
-        return [first] if is_english and entry.is_widespread and not entry.is_plain else []
+        return [first] if is_english and entry.is_widespread and not entry.is_plain and is_a_person else []
     # Among other capitals, or before a number, it is part of a product's name.
     is_inside = bool(follows and follows.is_capital and not _is_filler(follows)) and not _OPENS_A_SENTENCE.search(
         before[: -len(follows.text) - 1] if follows else ""
@@ -240,9 +320,31 @@ def _recognized(text: str, run: list[_Word], previous: _Word | None, is_english:
         is_person = is_english and entry.is_given and entry.is_proper and not entry.is_plain
         return run if is_person and len(rest) == 1 and rest[0].text.istitle() else []
     if entry.is_plain or not is_english:
-        return [first] if entry.is_widespread and not opens else []
-    is_family = first.is_family and not _ON_A_JOURNEY.search(before)
-    return [first] if entry.is_given or is_family else []
+        return [first] if entry.is_widespread and not opens and is_a_person else []
+    return [first] if (entry.is_given or first.is_family) and is_a_person else []
+
+
+def _qualifies(text: str, word: _Word) -> bool:
+    """Whether a noun may follow it, other than one for what a person has."""
+    following = re.match(r" ([a-z]{3,})\b(?<!ed)(?<!ing)", text[word.end : word.end + _BEHIND])
+    return bool(following and following[1] not in FUNCTION_WORDS and not re.fullmatch(_THEIRS, following[1]))
+
+
+def _is_said_of_a_person(text: str, word: _Word, opens: bool) -> bool:
+    behind, entry = max(0, word.start - _BEHIND), word.entry
+    before, after = text[behind : word.start], text[word.end : word.end + _BEHIND]
+    if _BEFORE_A_PERSON.match(text, behind, word.start) or _AFTER_A_PERSON.match(after):
+        return True
+    if _BEFORE_A_THING.match(text, behind, word.start):
+        return False
+    # A speaker, a signature, or someone who is spoken to.
+    is_called = (opens and after[:1] == ":") or (
+        re.search(r"(?:\b[a-z]+,|(?:^|\s)[-–—]) $", before) and re.match(r"[.!?\n]|$", after)
+    )
+    is_common = entry.is_given and entry.is_proper and not entry.is_plain
+    if is_common or (entry.is_given and (is_called or after[:2] in ("'s", "’s"))):
+        return True
+    return bool(_HE_OR_SHE.search(text, max(0, word.start - _NEARBY), word.end + _NEARBY))
 
 
 def _are_a_name(first: _Word, last: _Word, has_initial: bool, is_english: bool) -> bool:
@@ -254,6 +356,9 @@ def _are_a_name(first: _Word, last: _Word, has_initial: bool, is_english: bool) 
         return is_pair and is_rare and (is_english or (first.entry.is_widespread and is_family))
     if not is_english:
         return (first.entry.is_given and last.is_family) or (first.entry.is_widespread and last.is_unusual)
+    # "Roth IRA", but "Wei LI".
+    if last.text.isupper() and len(last.text) < 5 and not last.entry.is_family:
+        return False
     if is_given:
         return last.is_unusual or last.entry.is_name
     if first.entry.is_given:

@@ -6,17 +6,20 @@ from functools import lru_cache
 from typing import Any
 
 from burnish.core.records import now
-from burnish.privacy.addresses import address_of, addresses, whole_address
+from burnish.privacy.addresses import address_of, addresses, has_a_street, whole_address
 from burnish.privacy.births import BIRTH, asks_for_one, birth_dates, dates
 from burnish.privacy.labels import snake_case, told_passwords
-from burnish.privacy.lexicon import look_up
-from burnish.privacy.names import UNSPACED_RUN, names, repeated_names, whole_name
+from burnish.privacy.lexicon import plain
+from burnish.privacy.names import UNSPACED_RUN, is_a_firm, names, reads_as_a_name, repeated_names, whole_name
 from burnish.privacy.placeholder import PLACEHOLDER, Detail
 
 _PERSON = (
     r"(?:customer|user|passenger|patient|guest|person|people|contact|recipient|sender|holder|cardholder|owner|member"
-    r"|employee|travell?er|driver|buyer|payee|beneficiary|applicant|student|caller|attendee|profile)s?"
+    r"|employee|travell?er|driver|buyer|payee|beneficiary|applicant|student|caller|attendee|profile"
+    r"|payer|subscriber|tenant|policyholder|insured|borrower|spouse|guardian|dependent|kin|requester|assignee)s?"
 )
+# These may as well name a program, a tariff or a firm.
+_PARTY = r"(?:client|billing|shipping|delivery|(?:bill|ship|sold)_?to|account|manager|lead|candidate|reporter)s?"
 _THING = (
     r"(?:city|town|state|province|region|country|origin|destination|airport|airline|station|location|hotel|restaurant"
     r"|product|item|brand|model|make|colou?r|category|company|merchant|store|plan|tool|function|agent|app|file|font"
@@ -29,13 +32,27 @@ _KEYS = {
     "address": r"(?<!ip_)(?<!mac_)(?<!mail_)(?<!web_)(?:address(?:es)?|addr|adresse|direcci[óo]n)",
     "postcode": r"address (?:zip|post(?:al)?)_?(?:code)?",
     "birth": rf"(?:{BIRTH}|date_?of_?birth)(?:_(?:on|at))?",
-    "person": rf"{_PERSON}|user_name|display_name",
+    "person": rf"{_PERSON}",
+    "party": rf"{_PARTY}_?name|clients?|(?:bill|ship|sold)_?to|user_name|display_name",
     "thing": rf"{_THING}(?:_?name)?",
 }
 _KEY = re.compile(rf"(?<![a-z])(?:{'|'.join(f'(?P<{role}>{key})' for role, key in _KEYS.items())})$")
-_POSTCODE_KEY = re.compile(r"(?:zip|post(?:al)?)_?(?:code)?|line_?\d")
-_KEYS_OF_A_THING = frozenset({"price", "sku", "product_id", "item_id", "parameters"})
-_IN_TEXT = re.compile(r"""(?<![\w-])(?P<key>\w{2,40})\\?["']?(?:: ?|=)\\?["'](?P<value>[^"'\\\n]{1,200})\\?["']""")
+_POSTCODE_KEY = re.compile(r"(?:zip|post(?:al)?)_?(?:code)?")
+_LINE_KEY = re.compile(r"line_?\d")
+# What the other keys of a record say about its `name`.
+_SIGNS = {
+    "goods": r"price|sku|product_id|item_id|quantity|qty|parameters",
+    "firm": r"rating|stars|hours|website|cuisine|amenities|(?:hotel|store|shop|restaurant|branch|merchant|place)_id",
+    "owner": rf"(?:{_PERSON}|client)_?(?:id|number|no)",
+    "id": r"id",
+    "email": r"e?_?mail(?:_?address)?",
+    "contact": r"(?:tele)?phone(?:_?number)?|mobile|tel|address|street|line_?1",
+}
+_SIGN = re.compile(rf"(?<![a-z])(?:{'|'.join(f'(?P<{sign}>{key})' for sign, key in _SIGNS.items())})$")
+_IN_TEXT = re.compile(
+    r"""[{}]|(?<![\w-])(?P<key>\w{2,40})\\?["']?(?:: ?|=)(?:\\?["'](?P<value>(?:[^"'\\\n]|\b'\b){1,200})\\?["'])?"""
+)
+_ON_A_FORM = re.compile(r"(?im)(?:^|[,;|*-] ?|\\n)name\**: ?\**([^\n,;|\"'{}\\]{1,60}+)")
 _NO_VALUE = re.compile(r"(?i)\W*(?:|n/?a|none|null|unknown|required|optional|missing|invalid|string|redacted)\W*")
 _PHRASE_WORD = re.compile(r"(?:(?<=\\n)|(?<!\w))\w+")
 _WANTED = re.compile(r"(?i)\byour (?:\w+ ){0,3}?(name|password)(?:, please)?[?.:]\W*$")
@@ -53,17 +70,39 @@ def role_of(key: str) -> str | None:
     return found.lastgroup if found else None
 
 
+@lru_cache(maxsize=4096)
+def _sign_of(key: str) -> str | None:
+    found = _SIGN.search(snake_case(key).replace("-", "_"))
+    return found.lastgroup if found else role_of(key)
+
+
 def key_in_context(name: str, above: str, record: dict[Any, Any]) -> str:
     """`name` may be a customer's or a product's, and `zip` part of an address or of a search. The record says which."""
-    if name.lower() in ("name", "names"):
-        roles = {role_of(str(key)) for key in record}
-        if role_of(above) == "thing" or not _KEYS_OF_A_THING.isdisjoint(record):
-            return "product_name"
-        return "full_name" if role_of(above) == "person" or "birth" in roles else name
-    if _POSTCODE_KEY.fullmatch(snake_case(name)):
-        is_address = role_of(above) == "address" or any(role_of(str(key)) == "street" for key in record)
-        return f"address {name}" if is_address else name
+    key = snake_case(name)
+    if key in ("name", "names") and not isinstance(record[name], dict):
+        return _whose_name(str(record[name]), above, {_sign_of(str(each)) for each in record}) or name
+    if _POSTCODE_KEY.fullmatch(key) or _LINE_KEY.fullmatch(key):
+        keys = [snake_case(str(each)) for each in record]
+        is_postal = any(map(_LINE_KEY.fullmatch, keys)) and ("city" in keys or any(map(_POSTCODE_KEY.fullmatch, keys)))
+        return f"address {name}" if is_postal or role_of(above) == "address" or "street" in map(role_of, keys) else name
     return f"{name}_name" if name in ("first", "last", "given", "family", "middle") and above == "name" else name
+
+
+def _whose_name(value: str, above: str, signs: set[str | None]) -> str | None:
+    """The key that would have said so."""
+    is_a_customer = "owner" in signs and signs & {"email", "contact"} and not signs & {"goods", "firm"}
+    if role_of(above) == "person" or "birth" in signs or is_a_customer:
+        return "full_name"
+    # A list of anything may be under `items`.
+    if signs & {"goods", "firm"} or (role_of(above) == "thing" and not ("email" in signs and reads_as_a_name(value))):
+        return "product_name"
+    if signs & {"email", "contact"} and is_a_firm(value):
+        return "product_name"
+    # Beside an id of its own, a user's id says only whose playlist or project it is.
+    if ("email" in signs or ("owner" in signs and "id" not in signs)) and not is_a_firm(value):
+        return "full_name"
+    is_a_party = role_of(above) == "address" or role_of(f"{above}_name") == "party"
+    return "display_name" if is_a_party or signs & {"owner", "contact"} else None
 
 
 def is_thing(key: str, text: str) -> bool:
@@ -76,13 +115,44 @@ def personal(key: str, text: str) -> tuple[Detail, ...]:
     """The surest come first. They may overlap."""
     if keyed := _keyed(role_of(key), text):
         return tuple(keyed)
-    quoted = [
-        detail.shifted(pair.start("value"))
-        for pair in _IN_TEXT.finditer(text)
-        for detail in _keyed(role_of(pair["key"]), pair["value"])
-    ]
-    found = (*quoted, *told_passwords(text), *birth_dates(text), *addresses(text))
+    found = (*_quoted(text), *told_passwords(text), *birth_dates(text), *addresses(text))
     return found if is_thing(key, text) else (*found, *names(text))
+
+
+def things_in(key: str, text: str) -> list[str]:
+    """The text, if it names a thing, or else the products in the records that it writes out."""
+    if is_thing(key, text):
+        return [text]
+    return [value for name, _, value in _pairs(text) if name == "product_name" and is_thing(name, value)]
+
+
+def _quoted(text: str) -> Iterator[Detail]:
+    for key, start, value in _pairs(text):
+        yield from (detail.shifted(start) for detail in _keyed(role_of(key), value))
+
+
+@lru_cache(maxsize=1024)
+def _pairs(text: str) -> list[tuple[str, int, str]]:
+    """The key, start and value of each field of the records that are written out as text, as many tools return them."""
+    records: list[tuple[str, dict[str, list[re.Match[str]]]]] = [("", {})]
+    opened, last = [records[0]], ""
+    for token in _IN_TEXT.finditer(text):
+        if token[0] == "{":
+            records.append((last, {}))
+            opened.append(records[-1])
+        elif token[0] == "}":
+            last = opened.pop()[0] if len(opened) > 1 else ""
+        else:
+            opened[-1][1].setdefault(last := token["key"], []).append(token)
+    found = []
+    for above, record in records:
+        values = {key: pairs[0]["value"] for key, pairs in record.items()}
+        for key, pairs in record.items():
+            meant = key_in_context(key, above, values)
+            found += [(meant, pair.start("value"), pair["value"]) for pair in pairs if pair["value"]]
+    if {"email", "contact", "owner", "birth"} & set(map(_sign_of, records[0][1])):
+        found += [("display_name", line.start(1), line[1]) for line in _ON_A_FORM.finditer(text)]
+    return found
 
 
 def answered(asked: str, reply: str) -> Iterator[Detail]:
@@ -102,14 +172,12 @@ def _keyed(role: str | None, value: str) -> list[Detail]:
     if not role or len(value) > _LONGEST or _NO_VALUE.fullmatch(value) or PLACEHOLDER.search(value):
         return []
     said = value.split()
-    is_short = len(said) <= _MOST_WORDS and not re.search(r"[\d_@/]", value)
-    if role == "person":
-        # It may as well hold an id or a kind: {"customer": "Premium"}, {"sender": "system"}.
-        is_short = is_short and all(map(str.istitle, said)) and not all(look_up(word).is_plain for word in said)
-    if role in ("name", "person") and is_short:
+    # An airline writes OKONKWO/CHIDI.
+    is_short = len(said) <= _MOST_WORDS and not re.search(r"[\d_@?]" if value.isupper() else r"[\d_@?/]", value)
+    if is_short and (role == "name" or (role in ("person", "party") and reads_as_a_name(value))):
         return list(whole_name(value))
-    is_written_out = (len(said) > 1 or bool(UNSPACED_RUN.search(value))) and bool(re.search(r"\d", value))
-    if role in ("street", "postcode") or (role == "address" and is_written_out):
+    is_numbered = (len(said) > 1 or bool(UNSPACED_RUN.search(value))) and bool(re.search(r"\d", value))
+    if role in ("street", "postcode") or (role == "address" and (is_numbered or has_a_street(value))):
         return whole_address(value)
     return [min(found)] if role == "birth" and (found := list(dates(value))) else []
 
@@ -119,9 +187,13 @@ def repeated_details(
 ) -> Iterator[Detail]:
     """Where a text has a name, a line of an address or a date of birth that was found elsewhere."""
     yield from (date for date in dates(text) if is_known(date.value))
-    said = list(_PHRASE_WORD.finditer(text)) if re.search(r"\d", text) else []
-    for index in (index for index, word in enumerate(said) if word[0][0].isdigit()):
-        # The number is the first or the last word of a line. The longest reading comes first.
+    said = list(_PHRASE_WORD.finditer(text))
+    words = [plain(word[0]) for word in said]
+    for index, word in enumerate(words):
+        lines = (f"address:{''.join(words[index : index + count])}" for count in (2, 3, 4))
+        if not (word[:1].isdigit() or any(line in known for line in lines)):
+            continue
+        # A number is the first or the last word of a line. The longest reading comes first.
         spans = [(index, index + more) for more in range(5, -1, -1)] + [(index - more, index) for more in (3, 2, 1)]
         for first, last in spans:
             if first < 0 or last >= len(said) or said[last].end() - said[first].start() < _SHORTEST_POSTCODE:

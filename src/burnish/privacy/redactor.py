@@ -19,7 +19,7 @@ from burnish.privacy.finding import SHORTEST_REPEAT, find, in_turn, repeats, wit
 from burnish.privacy.key import stored_key
 from burnish.privacy.labels import keyed
 from burnish.privacy.names import name_of
-from burnish.privacy.people import answered, is_thing, key_in_context, personal, repeated_details
+from burnish.privacy.people import answered, is_thing, key_in_context, personal, repeated_details, things_in
 from burnish.privacy.placeholder import PLACEHOLDER, Detail, Kind, placeholder
 
 # Under these, the key above says what the value is: {"card": {"number": …}}.
@@ -149,8 +149,8 @@ class _Survey:
             if has_people:
                 details = in_turn(text, [*details, *told])
                 self.shown.update(_PERSONAL_PLACEHOLDER.findall(text))
-                if is_thing(key, text):
-                    things.update([address_of(text), *map(name_of, text.split())])
+                for thing in things_in(key, text):
+                    things.update([address_of(thing), *map(name_of, thing.replace("'s", "").split())])
             for detail in details:
                 (guesses if detail.is_guess else self.known).setdefault(detail.value, detail)
             return text
