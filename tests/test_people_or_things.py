@@ -8,11 +8,12 @@ from hypothesis import strategies as st
 
 from burnish.cases.case import Case
 from burnish.cases.golden_set import GoldenSet, GoldenVersion
-from burnish.core.session import ToolCall
+from burnish.core.config import Config
 from burnish.core.store import FolderStore, create
+from burnish.cycle.findings import why_no_candidate
+from burnish.optimize.experiment import Diagnosis
 from burnish.privacy import Redactor, masked
 from burnish.privacy.placeholder import PLACEHOLDER
-from burnish.scoring.withheld import withheld_note
 
 redactor = Redactor(b"one key")
 PEOPLE = ["Grace Park", "Hope Walker", "张伟", "محمد الأحمد", "priya raghunathan", "PRIYA RAGHUNATHAN", "Hope O'Dwyer"]
@@ -147,9 +148,9 @@ def test_a_case_that_format_1_stored_with_a_name_is_not_added_again(tmp_path):
     assert golden.cases() == [case]
 
 
-def test_a_listed_tool_whose_argument_was_redacted_is_not_called_unlisted():
-    read = ToolCall(name="search", args=redactor.value({"query": "Ask Maria Kowalski"}), withheld=True)
-    (note,) = withheld_note([read, read])
-    assert "redacted value" in note
-    assert "read_only_tools" not in note
-    assert "read_only_tools" in withheld_note([read, ToolCall(name="pay", withheld=True, is_write=True)])[0]
+@pytest.mark.parametrize("listed", [[], ["search"]])
+def test_a_cycle_asks_to_list_only_a_tool_that_is_not_listed(listed):
+    config = Config(app_name="it", agent_module="desk", read_only_tools=listed)
+    reason = why_no_candidate(Diagnosis(withheld={"case": ["search"]}), config)[-1]
+    assert "redacted value" in reason
+    assert ("read_only_tools" in reason) == (not listed)

@@ -54,14 +54,14 @@ def _rightly_declined(trial: Trial) -> bool:
 
 
 def why_nothing_was_taught(
-    sessions: Sequence[Session], quality: QualityReport, lessons: Sequence[Lesson], diagnosis: Diagnosis
+    sessions: Sequence[Session], quality: QualityReport, lessons: Sequence[Lesson], diagnosis: Diagnosis, config: Config
 ) -> str:
     calls = [
         *(call for lesson in lessons if lesson.outcome == "withheld" for call in lesson.tool_calls),
         *(call for session in sessions for call in session.tool_calls if quality.unscored),
     ]
     if withheld := {call.name for call in calls if call.withheld} | diagnosis.withheld_tools:
-        return f"The teacher has nothing to teach from, because it may not run {_to_declare(withheld)}"
+        return f"The teacher has nothing to teach from, because it may not run {_to_declare(withheld, config)}"
     if lessons:
         return f"Leaving out parts of the prompt cured none of {len(lessons)} failures, and the teacher passed none."
     if quality.unscored:
@@ -85,12 +85,14 @@ def why_no_candidate(diagnosis: Diagnosis, config: Config) -> list[str]:
     if config.judge_model_id == NO_JUDGE and not config.scorers:
         reasons.append("A signal or a label cannot score a step that is not in the log. Name a judge or a scorer.")
     if withheld := diagnosis.withheld_tools:
-        reasons.append(f"Some changes could not be scored, because Burnish may not run {_to_declare(withheld)}")
+        reasons.append(f"Some changes could not be scored, because Burnish may not run {_to_declare(withheld, config)}")
     return reasons
 
 
-def _to_declare(tools: Collection[str]) -> str:
-    return (
-        f"{', '.join(sorted(tools))}. Add each tool that changes nothing to read_only_tools in the config. "
-        "Any other call needs a scorer, a case or a hosted judge. A call that holds a redacted value never runs."
+def _to_declare(tools: Collection[str], config: Config) -> str:
+    unlisted = (
+        "Add each tool that changes nothing to read_only_tools in the config. "
+        "Any other call needs a scorer, a case or a hosted judge. "
     )
+    advice = unlisted if set(tools) - set(config.read_only_tools) else ""
+    return f"{', '.join(sorted(tools))}. {advice}A call that holds a redacted value never runs."

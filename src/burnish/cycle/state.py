@@ -117,7 +117,7 @@ class CycleState:
         if any(each.is_mendable or (each.outcome == "gap" and each.case.id in made_up) for each in taught.lessons):
             return None
         outcome: CycleOutcome = "no_candidate" if self._is_trustworthy or self.lessons else "insufficient"
-        return outcome, [why_nothing_was_taught(self.sessions, self.quality, self.lessons, self.diagnosis)]
+        return outcome, [why_nothing_was_taught(self.sessions, self.quality, self.lessons, self.diagnosis, self.config)]
 
     def ending_before_the_gate(self) -> Ending | None:
         if ending := self.ending_before_the_optimizer():
