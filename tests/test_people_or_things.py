@@ -154,3 +154,16 @@ def test_a_cycle_asks_to_list_only_a_tool_that_is_not_listed(listed):
     reason = why_no_candidate(Diagnosis(withheld={"case": ["search"]}), config)[-1]
     assert "redacted value" in reason
     assert ("read_only_tools" in reason) == (not listed)
+
+
+@pytest.mark.parametrize(
+    ("value", "left"),
+    [
+        ({"dob": "02MAR1984"}, '{"dob": "#"}'),
+        ({"birth_date": "020384", "birthday_offer": "10 euros"}, '{"birth_date": "#", "birthday_offer": "10 euros"}'),
+        ("born 3 march 84, flying 5 june 27", "born #, flying 5 june 27"),
+        ("It says xai-" + "aB3" * 20, "It says #"),
+    ],
+)
+def test_a_birth_date_or_a_key_in_a_rarer_form(value, left):
+    assert shown(redactor.value(value)) == left

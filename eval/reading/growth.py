@@ -108,10 +108,13 @@ def judging(size: int, folder: Path) -> Callable[[], int]:
             "tool_calls": [call],
         }
 
-    session = {"session_id": "long", "turns": list(map(turn, range(size)))}
-    (path := folder / f"{size}.jsonl").write_text(json.dumps(session))
+    # Each run has new texts. Redaction remembers recent ones, which would flatter the smaller size.
+    paths = [folder / f"{size}_{run}.jsonl" for run in range(RUNS)]
+    for run, path in enumerate(paths):
+        first = (RUNS + run) * size
+        path.write_text(json.dumps({"session_id": "long", "turns": list(map(turn, range(first, first + size)))}))
     # The rules stop at a fault, so only a pass shows that they read every turn.
-    return lambda: size * bool(run_report(path, judge_model="rules").quality)
+    return lambda: size * bool(run_report(paths.pop(), judge_model="rules").quality)
 
 
 INPUTS: dict[str, Callable[[int, Path], Callable[[], int]]] = {

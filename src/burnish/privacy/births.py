@@ -21,11 +21,12 @@ _DATES = tuple(
         rf"{_YEAR}(?:[-/.]|[年년] ?)(?P<month>[01]?\d)(?:[-/.]|[月월] ?)(?P<day>[0-3]?\d)[日일]?",
         r"(?P<day>[0-3]?\d)(?P<gap>[-/. ])(?P<month>[0-3]?\d)(?P=gap)(?P<year>(?:19|20)?\d\d)",
         rf"{_DAY}(?:[ -]| of | de ){_MONTH}(?:,? |-| de ){_YEAR}",
+        rf"{_DAY} {_MONTH} '?(?P<year>\d\d)(?![:.]\d)",
         rf"{_MONTH} (?:the )?{_DAY},? {_YEAR}",
         rf"{_YEAR}(?P<month>[01]\d)(?P<day>[0-3]\d)",
     )
 )
-_ANY_DATE = re.compile(r"(?:19|20)\d\d|\d[-/. ]\d\d?[-/. ]\d\d")
+_ANY_DATE = re.compile(r"(?:19|20)\d\d|\d[-/. ]\d\d?[-/. ]\d\d|\d\w{0,2} \w{3,12}\.? '?\d\d")
 # What may lie between the label and its date: "date of birth for my son is".
 _LINK = re.compile(r"(?i)(?:(?![.!;] |\b(?:and|but|depart|fly|flight|travel|arriv|return|book|deliver))\D){0,40}")
 

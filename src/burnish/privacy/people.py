@@ -179,7 +179,13 @@ def _keyed(role: str | None, value: str) -> list[Detail]:
     is_numbered = (len(said) > 1 or bool(UNSPACED_RUN.search(value))) and bool(re.search(r"\d", value))
     if role in ("street", "postcode") or (role == "address" and (is_numbered or has_a_street(value))):
         return whole_address(value)
-    return [min(found)] if role == "birth" and (found := list(dates(value))) else []
+    if role != "birth":
+        return []
+    if found := list(dates(value)):
+        return [min(found)]
+    # The key says what it is, however it is written: 02MAR1984, 020384.
+    is_a_date = len(said) <= 3 and re.fullmatch(r"\d\d?\W*[^\W\d]{3,9}\W*\d{2,4}|\d{6,8}", value)
+    return [Detail(0, len(value), "BIRTHDATE", f"born:{value.casefold()}")] if is_a_date else []
 
 
 def repeated_details(

@@ -25,6 +25,7 @@ _DETECTORS = {
 }
 _NOT_IN_THE_LIBRARY = (
     r"sk-(?=[\w-]*(?:[\dA-Z]|\w{20}))[\w-]{16}",
+    r"(?:xai|pplx|nvapi)-(?=\w*\d)[A-Za-z\d]{24}",
     r"AIza[\w-]{30}",
     r"ya29\.[\w-]{20}",
     r"(?:github_pat|hf|npm|whsec|gsk|gh[pousr]|[rs]k_(?:test|live))_(?=\w*[\dA-Z])[A-Za-z\d]{16}",
