@@ -28,7 +28,7 @@ def assert_one_candidate(cloud, outcome):
     first, second = _texts(cloud)
     assert second == cloud.record(f"cycles/{cycle_id}/optimizer.json")["finalist"] != first
     # A repeat would write a second version.
-    (golden,) = map(cloud.record, sorted(cloud.objects("golden/")))
+    (golden,) = map(cloud.record, cloud.objects("golden/0"))
     assert {case["role"] for case in golden["cases"]} == {"dev", "holdout"}
 
     verdicts = cloud.rows("verdicts")

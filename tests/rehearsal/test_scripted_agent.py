@@ -27,6 +27,8 @@ QUESTIONS = scripted.questions(56)
 BEFORE, AFTER = QUESTIONS[:48], QUESTIONS[48:]
 SUBSCRIBERS = [name for name, function in access.WIRING["functions"].items() if function["trigger"] == "topic"]
 CANARY_SESSIONS = 12
+# The config's 12 are a minimum. This many leave room to show the margin.
+SESSIONS_TO_PROMOTE = 30
 LONG_STEPS = ("teacher", "optimizer", "gate")
 LEASE = r".*/schedule/lease\.json"
 
@@ -78,7 +80,7 @@ def test_enough_sessions_bring_a_canary_that_is_promoted_and_bad_messages_are_de
     assert len(cloud.workflows.executions) == 1
     assert statuses(cloud.functions["judge-batch"]) == [204] * 3
 
-    fill_the_canary(cloud, iter(scripted.questions(400)[len(QUESTIONS) :]), CANARY_SESSIONS)
+    fill_the_canary(cloud, iter(scripted.questions(400)[len(QUESTIONS) :]), SESSIONS_TO_PROMOTE)
     cloud.settle(ignoring=bad)
     assert_released(cloud, cycle_id, ["canary", "release"])
     answers = serve_the_release(cloud, AFTER)

@@ -68,7 +68,7 @@ class GoldenSet:
     def cases(self) -> list[Case]:
         return self._cases_of(self.latest())
 
-    def add(self, cases: Sequence[Case], reason: str) -> list[Case]:
+    def add(self, cases: Sequence[Case], reason: str, guards: Sequence[Case] = ()) -> list[Case]:
         """Returns those that it stored, redacted. The rest repeat a case that the set has."""
         redactor = Redactor.of(self._store)
         clean = [redacted(case, redactor) for case in cases]
@@ -78,7 +78,8 @@ class GoldenSet:
         def edit(old: GoldenVersion) -> dict[str, object]:
             # Format 1 stored names, so its cases too would be added again in their redacted form.
             named = [again for case in old.cases if not case.cycle_id and (again := redacted(case, redactor)) != case]
-            return {"cases": merge(old.cases, clean, [*written, *named])}
+            guarding = newest_guards(old.guards, [redacted(case, redactor) for case in guards])
+            return {"cases": merge(old.cases, clean, [*written, *named]), "guards": guarding}
 
         before, after = self._change(edit, reason)
         known = {case.id: case for case in before.cases}
@@ -103,11 +104,6 @@ class GoldenSet:
             }
 
         self._change(edit, reason)
-
-    def add_guards(self, guards: Sequence[Case], reason: str) -> None:
-        redactor = Redactor.of(self._store)
-        clean = [redacted(case, redactor) for case in guards]
-        self._change(lambda old: {"guards": newest_guards(old.guards, clean)}, reason)
 
     def remove(self, ids: Sequence[str]) -> None:
         latest = self.latest()

@@ -253,9 +253,8 @@ class Stages:
     def _keep_mined_cases(self) -> None:
         golden, author = self._project.golden, self._journal.author
         taught = [*self._state.refreshed, *(updated(lesson) for lesson in self._state.lessons if lesson.good_answer)]
-        golden.add(revise(self._state.mined.cases, taught), author)
+        golden.add(revise(self._state.mined.cases, taught), author, self._state.mined.guards)
         golden.update(taught, author)
-        golden.add_guards(self._state.mined.guards, author)
         if len(golden.cases()) > self._config.max_golden_cases:
             golden.prune(self._config.max_golden_cases, self._project.embedder)
 
