@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 import time
@@ -34,6 +35,8 @@ class Scenario:
     """The functions that get as many instances as Terraform allows. The others get one."""
     speed: float = 15
     """How much faster than real time the workflow's sleeps pass."""
+    max_rounds: int | None = None
+    """In place of the workflow's own bound, for a scenario that shortens the rounds."""
     patience: float = 600
     """The seconds after which a wait fails."""
 
@@ -65,7 +68,10 @@ class CloudProject(ExitStack):
         workflow = self.resources.workflow
         name = "projects/{project}/locations/{region}/workflows/{name}".format(**workflow)
         urls = {variable: self._local_url(url) for variable, url in workflow["user_env_vars"].items()}
-        self.workflows.deploy(name, workflow["source_contents"], urls)
+        source = workflow["source_contents"]
+        if rounds := self._scenario.max_rounds:
+            source = re.sub(r"max_rounds: \d+", f"max_rounds: {rounds}", source)
+        self.workflows.deploy(name, source, urls)
         self._burnish(*self.resources.prompt_step["arguments"])
         for process in (*self.functions.values(), self.agent):
             process.server.wait_until_listening()

@@ -187,7 +187,9 @@ def kill_in_mid_step(cloud, *names):
 
 
 def test_each_function_is_killed_in_mid_step_and_long_steps_continue(deploy, bundle):
-    cloud = deploy(Scenario("killed", environment={"BURNISH_STEP_SECONDS": "0", "BURNISH_CLAIM_SECONDS": "6"}), bundle)
+    environment = {"BURNISH_STEP_SECONDS": "0", "BURNISH_CLAIM_SECONDS": "6"}
+    # With no time, a round on a fast machine makes just one run.
+    cloud = deploy(Scenario("killed", environment=environment, max_rounds=1000), bundle)
     for name, function in cloud.functions.items():
         function.pause_at(f"after {KILLED_AFTER[name][0]}")
     cloud.ask(BEFORE)
