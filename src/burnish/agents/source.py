@@ -17,10 +17,10 @@ from burnish.agents.adk.instructions import in_code, llm_agents, team_of
 from burnish.agents.agent import Agent, Resolver
 from burnish.agents.model_agent import ModelAgent
 from burnish.agents.team import Team
-from burnish.core.candidate import MAIN, Candidate, has_marker, join, split
+from burnish.core.candidate import MAIN, Candidate, descriptions_in, has_marker, join, split
 from burnish.core.errors import BurnishError, InputError, describe
 from burnish.core.importing import import_owners_module, place_of
-from burnish.core.tools import ToolSignature
+from burnish.core.tools import ToolSignature, described
 
 _EXPORTS = ("root_agent", "agent")
 _DYE = "(Burnish looks for this line.)"
@@ -68,7 +68,8 @@ class ModelSource:
     def build(self, candidate: Candidate) -> Agent:
         if not (model := candidate.model or self.model_id):
             raise InputError("With no agent_module, the config needs model_id: the model that the agent runs on.")
-        return ModelAgent(self.name, candidate.texts[MAIN], self.resolve(model), self.signatures())
+        tools = described(self.signatures(), descriptions_in(candidate.texts))
+        return ModelAgent(self.name, candidate.texts[MAIN], self.resolve(model), tools)
 
     def team(self, prompt: str) -> Team:
         return Team.of_one(prompt)
@@ -134,7 +135,8 @@ class ModuleSource:
         if _is_pydantic(agent):
             from burnish.agents.pydantic_ai.agent import PydanticAgent
 
-            return PydanticAgent(agent, model, self._resolve, getattr(self._module, "create_deps", None))
+            create_deps = getattr(self._module, "create_deps", None)
+            return PydanticAgent(agent, descriptions_in(parts), model, self._resolve, create_deps)
         raise InputError(
             f"{self._name}.create_agent returned {type(agent).__name__}, not an ADK agent or a pydantic_ai.Agent."
         )

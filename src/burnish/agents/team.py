@@ -4,7 +4,7 @@ import difflib
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from burnish.core.candidate import MAIN, marker, split
+from burnish.core.candidate import MAIN, instructions_in, marker, split
 from burnish.core.tools import ToolSignature
 
 TRANSFER = "transfer_to_agent"
@@ -100,8 +100,9 @@ class Team:
         return max((1 + (each in member.consults) + self.hand_overs(each) for each in below), default=0)
 
     def unread(self) -> str | None:
-        """Why some of the prompt would not reach the one agent that it is for, if so."""
-        parts, names = split(self.prompt), [member.name for member in self.members.values() if member.has_model]
+        """Why an instruction in the prompt would not reach the one agent that it is for, if so."""
+        parts = instructions_in(split(self.prompt))
+        names = [member.name for member in self.members.values() if member.has_model]
         for name in (name for name in parts if name != MAIN):
             if name in self.namesakes:
                 return f"`{marker(name)}` names several agents. Give each a name of its own."

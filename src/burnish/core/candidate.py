@@ -1,4 +1,4 @@
-"""A candidate, and the text that it is stored as: the main instruction, then a marked section for each sub-agent."""
+"""A candidate, and the text that it is stored as: the main instruction, then sections for sub-agents and tools."""
 
 import re
 from collections.abc import Mapping
@@ -9,8 +9,13 @@ from burnish.core.errors import InputError
 MAIN = ""
 """The key of the text before the first marker."""
 
+_TOOL = "tool:"
+
 # Looser than what `marker` writes, so that a slip of the hand does not leave a section inside its neighbour.
-_MARKER = re.compile(r"^[ \t]*=+[ \t]*sub[-_ ]?agent[ \t]*:[ \t]*([^\s=]+)[ \t]*=*[ \t\r]*$", re.I | re.M)
+_AGENTS_MARKER = r"(?i:^[ \t]*=+[ \t]*sub[-_ ]?agent[ \t]*:[ \t]*([^\s=]+)[ \t]*=*[ \t\r]*$)"
+# Exact, because prompts have headings of their own such as `== Tool: search ==`.
+_TOOLS_MARKER = r"^[ \t]*=== tool: ([^\s=]+) ===[ \t\r]*$"
+_MARKER = re.compile(f"{_AGENTS_MARKER}|{_TOOLS_MARKER}", re.M)
 
 
 @dataclass(frozen=True)
@@ -18,7 +23,7 @@ class Candidate:
     """What an agent is built from."""
 
     texts: Mapping[str, str]
-    """Each agent's instruction, by its name. An agent with none here keeps the one in its code."""
+    """Each agent's instruction, by its name, and each tool's description, by `tool_key`. The code has the rest."""
     model: str | None = None
     """None for the model that the agent's code names."""
 
@@ -34,8 +39,38 @@ class Candidate:
         return replace(self, texts={**self.texts, **texts})
 
 
-def marker(name: str) -> str:
-    return f"=== sub-agent: {name} ==="
+def tool_key(name: str) -> str:
+    return _TOOL + name
+
+
+def tool_name(key: str) -> str | None:
+    """None for an agent's key."""
+    return key.removeprefix(_TOOL) if key.startswith(_TOOL) else None
+
+
+def instructions_in(parts: Mapping[str, str]) -> dict[str, str]:
+    return {key: text for key, text in parts.items() if tool_name(key) is None}
+
+
+def descriptions_in(parts: Mapping[str, str]) -> dict[str, str]:
+    """By the tool's name."""
+    return {name: text for key, text in parts.items() if (name := tool_name(key))}
+
+
+def without_descriptions(prompt: str) -> str:
+    parts = split(prompt)
+    return join(instructions_in(parts)) if descriptions_in(parts) else prompt
+
+
+def marker(key: str) -> str:
+    return f"=== tool: {name} ===" if (name := tool_name(key)) else f"=== sub-agent: {key} ==="
+
+
+def title(key: str) -> str:
+    """What a message calls a part."""
+    if name := tool_name(key):
+        return f"description of the tool {name!r}"
+    return f"instruction of {key!r}" if key else "main instruction"
 
 
 def has_marker(text: str) -> bool:
@@ -43,23 +78,23 @@ def has_marker(text: str) -> bool:
 
 
 def split(prompt: str, origin: object = "The prompt") -> dict[str, str]:
-    """By agent. A prompt with no marker is the main text, exactly. Blank lines around a marker belong to nobody."""
+    """By key. A prompt with no marker is the main text, exactly. Blank lines around a marker belong to nobody."""
     main, *rest = _MARKER.split(prompt)
     if not rest:
         return {MAIN: prompt}
     parts = {MAIN: trimmed(main)}
-    for name, text in zip(rest[::2], rest[1::2], strict=True):
-        if name in parts:
-            raise InputError(f"{origin} has two sections for the sub-agent {name!r}.")
-        parts[name] = trimmed(text)
+    for agent, tool, text in zip(rest[::3], rest[1::3], rest[2::3], strict=True):
+        if (key := agent or tool_key(tool)) in parts:
+            raise InputError(f"{origin} has two sections for the {'sub-agent' if agent else 'tool'} {agent or tool!r}.")
+        parts[key] = trimmed(text)
     return parts
 
 
 def join(parts: Mapping[str, str]) -> str:
     for name, text in parts.items():
         if found := _MARKER.search(text):
-            whose = f"The instruction of {name!r}" if name else "The main instruction"
-            raise InputError(f"{whose} has a line that Burnish would read as a section's marker: {found[0].strip()}")
+            line = found[0].strip()
+            raise InputError(f"The {title(name)} has a line that Burnish would read as a section's marker: {line}")
     main = parts.get(MAIN, "")
     sections = [f"{marker(name)}\n{trimmed(text)}".rstrip("\n") for name, text in parts.items() if name != MAIN]
     return "\n\n".join(filter(None, [trimmed(main), *sections])) + "\n" if sections else main

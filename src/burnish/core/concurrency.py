@@ -1,9 +1,11 @@
-"""Running many model-bound jobs at once."""
+"""Running many model-bound jobs at once, and waiting for one from plain code."""
 
 import asyncio
 from collections import deque
-from collections.abc import Awaitable, Callable, Sequence
-from typing import TypeVar
+from collections.abc import Awaitable, Callable, Coroutine, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
+from typing import Any, TypeVar
 
 from burnish.core.progress import counting
 
@@ -38,3 +40,19 @@ async def map_limited(
         except ExceptionGroup as failures:
             raise failures.exceptions[0] from None
     return [results[index] for index in range(len(items))]
+
+
+def wait_for(work: Coroutine[Any, Any, Result]) -> Result:
+    """Also where an event loop is already running, as in a notebook."""
+    if not _in_event_loop():
+        return asyncio.run(work)
+    with ThreadPoolExecutor(1) as thread:
+        return thread.submit(copy_context().run, asyncio.run, work).result()
+
+
+def _in_event_loop() -> bool:
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        return False
+    return True

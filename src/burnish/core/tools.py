@@ -1,10 +1,12 @@
 """The signature of a tool."""
 
-from collections.abc import Collection, Iterable, Mapping
+import difflib
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 from pydantic import Field
 
+from burnish.core.candidate import descriptions_in, marker, split, tool_key
 from burnish.core.records import Record
 
 # As OpenAI, Anthropic and MCP name a tool's arguments.
@@ -37,6 +39,20 @@ class ToolSignature(Record):
 def summary(description: str) -> str:
     """On one line and without braces, so that it can make neither a marker nor a variable."""
     return " ".join(description.strip().partition("\n\n")[0].split()).replace("{", "(").replace("}", ")")
+
+
+def described(tools: Iterable[ToolSignature], descriptions: Mapping[str, str]) -> list[ToolSignature]:
+    return [tool.model_copy(update={"description": descriptions.get(tool.name, tool.description)}) for tool in tools]
+
+
+def unread_description(prompt: str, tools: Sequence[ToolSignature]) -> str | None:
+    """Why one of the prompt's descriptions would reach no model, if so."""
+    names = [tool.name for tool in tools]
+    for name in (name for name in descriptions_in(split(prompt)) if name not in names):
+        nearest = difflib.get_close_matches(name, names, n=1)
+        hint = f"Did you mean {nearest[0]!r}?" if nearest else f"Its tools are: {', '.join(names) or 'none'}."
+        return f"`{marker(tool_key(name))}` names no tool of the agent. {hint}"
+    return None
 
 
 def signatures_in(schemas: Iterable[Mapping[str, Any]], read_only: Collection[str]) -> list[ToolSignature]:

@@ -1,13 +1,15 @@
 """Keeping the agent's code and its versions from contradicting each other unnoticed."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from burnish.agents.source import AgentSource
-from burnish.core.candidate import MAIN, marker, split, trimmed
+from burnish.core.candidate import MAIN, descriptions_in, marker, split, trimmed
 from burnish.core.config import Config
 from burnish.core.errors import ConflictError, InputError
 from burnish.core.progress import log
 from burnish.core.store import Store
+from burnish.core.tools import ToolSignature, unread_description
 from burnish.release import in_code
 from burnish.release.registry import Registry
 
@@ -20,6 +22,8 @@ class CodeEdits:
     source: AgentSource
     registry: Registry
     store: Store
+    tools_under: Callable[[str], Sequence[ToolSignature]]
+    """Lists the tools of the agent with a prompt. It connects to toolsets, so only a tool's section calls for it."""
 
     def require_none(self, incoming: str | None) -> None:
         """People edit instructions in the agent's code. A release would drop such an edit, or already overrides it."""
@@ -56,10 +60,15 @@ class CodeEdits:
         settled = [name for name in split(live) if name in seen or self.config.prompts_path is None]
         in_code.note(self.store, {name: text for name, text in instructions.items() if name not in settled})
 
+    def unread(self, prompt: str) -> str | None:
+        """Why some of the prompt would reach no model, if so."""
+        tools = self.tools_under(prompt) if descriptions_in(split(prompt)) else ()
+        return self.source.team(prompt).unread() or unread_description(prompt, tools)
+
     def require_read(self, prompt: str, origin: object) -> None:
         """Refuses a prompt with text that would reach no agent."""
         sections, team = split(prompt, origin), self.source.team(prompt)
-        if unread := team.unread():
+        if unread := self.unread(prompt):
             raise InputError(f"{origin}: {unread}")
         for name in split(self.registry.live().text):
             if name in team.in_code and name not in sections:

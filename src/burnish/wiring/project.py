@@ -19,13 +19,14 @@ from burnish.cases.case import Case
 from burnish.cases.clustering import Embedder, choose_embedder
 from burnish.cases.files import read_cases
 from burnish.cases.golden_set import GoldenSet
-from burnish.core.candidate import Candidate, has_marker, join, split
+from burnish.core.candidate import Candidate, has_marker, join, split, without_descriptions
+from burnish.core.concurrency import wait_for
 from burnish.core.config import NO_JUDGE, RULES, Config, load_config
 from burnish.core.errors import InputError, missing_extra
 from burnish.core.progress import log
 from burnish.core.records import digest
 from burnish.core.store import Store, load_if_whole
-from burnish.core.tools import ToolSignature
+from burnish.core.tools import ToolSignature, unread_description
 from burnish.gate.holdout_budget import HoldoutBudget
 from burnish.models.meter import Meter
 from burnish.models.traits import traits_of
@@ -140,7 +141,7 @@ class Project:
         """What would stop a release comes out before anything is spent."""
         self.require_unedited_prompt()
         live = self.registry.live()
-        if unread := self.source.team(live.text).unread():
+        if unread := self.code_edits.unread(live.text):
             raise InputError(f"Version {live.version}: {unread} Correct it with `burnish prompt set FILE`.")
         if path := self.config.contract_path:
             read_contracts(path)
@@ -149,7 +150,10 @@ class Project:
     def code_edits(self) -> CodeEdits:
         from burnish.release.code_edits import CodeEdits
 
-        return CodeEdits(self.config, self.source, self.registry, self.store)
+        return CodeEdits(self.config, self.source, self.registry, self.store, self._tools_under)
+
+    def _tools_under(self, prompt: str) -> list[ToolSignature]:
+        return wait_for(self.runner.tools(self.runner.build(prompt), self.written_cases))
 
     def require_unedited_prompt(self, incoming: str | None = None) -> None:
         self.registry.require_unedited_copies(incoming)
@@ -165,7 +169,7 @@ class Project:
     def checked(self, prompt: str, origin: object) -> str:
         """Rejects a prompt with text that no agent would read.
 
-        Imports the agent only if this prompt or the live one has sub-agent sections.
+        Imports the agent only if this prompt or the live one has sections.
         """
         if has_marker(prompt) or has_marker(self.registry.live().text):
             self.code_edits.require_read(prompt, origin)
@@ -304,7 +308,7 @@ class Project:
             return standard_of(self.policy, self.registry, instructions)
         # A report does not start the registry.
         path = self.config.prompts_path
-        first = self.prompt_file(path).read()[0] if path and not self.deployed else None
+        first = without_descriptions(self.prompt_file(path).read()[0]) if path and not self.deployed else None
         return Standard(self.policy or first, self.policy is not None, list(split(first).values()) if first else ())
 
     def judges_model(self, model_id: str | None = None) -> Caller | None:
@@ -348,15 +352,18 @@ class Project:
         return self.caller(self.config.teacher_model_id)
 
     async def ready(self, prompt: str) -> list[ToolSignature]:
-        """Finds what is wrong with the agent before anything is spent, loads its models, and lists its tools."""
+        """Finds what is wrong with the agent before anything is spent, loads its models, and lists its tools.
+
+        Each has the description that this prompt gives it.
+        """
         from burnish.models.calls import prepare
 
         agent = self.runner.build(prompt)
         for model in {model.model: model for model in agent.models}.values():
             prepare(model)
-        if unread := self.source.team(prompt).unread():
-            log.warning("%s", unread)
         tools = await self.runner.tools(agent, self.written_cases)
+        if unread := self.source.team(prompt).unread() or unread_description(prompt, tools):
+            log.warning("%s", unread)
         if withheld := [tool.name for tool in tools if not tool.may_run]:
             log.info("Not in read_only_tools, so taken for writes and never run: %s", ", ".join(withheld))
         return tools

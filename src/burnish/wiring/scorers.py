@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from burnish.core.candidate import join, split
+from burnish.core.candidate import join, split, without_descriptions
 from burnish.core.config import NO_JUDGE, Config
 from burnish.core.errors import InputError
 from burnish.core.files import read_text
@@ -101,4 +101,5 @@ def standard_of(policy: str | None, registry: Registry, in_code: Mapping[str, st
 
 
 def whole(prompt: str, in_code: Mapping[str, str]) -> str:
-    return join({**in_code, **split(prompt)}) if in_code else prompt
+    """Every agent's instruction, and no tool's description."""
+    return without_descriptions(join({**in_code, **split(prompt)}) if in_code else prompt)

@@ -20,6 +20,7 @@ from google.genai import types
 from burnish.agents.adk.callbacks import kept_callbacks, kept_plugins
 from burnish.agents.adk.contents import answering, as_made, asking, results_for
 from burnish.agents.adk.copying import copy_agent
+from burnish.agents.adk.descriptions import Describing
 from burnish.agents.adk.events import Display
 from burnish.agents.adk.guard import is_built_in, is_plumbing, require_guardable
 from burnish.agents.adk.instructions import all_agents, llm_agents, with_sub_agents
@@ -29,6 +30,7 @@ from burnish.agents.agent import MAX_MODEL_CALLS_PER_RUN, Conversation, Resolver
 from burnish.agents.callbacks import Consent, Keeps, listed
 from burnish.agents.containment import tool_threads
 from burnish.agents.recorder import Recorder, is_replayable, result_of
+from burnish.core.candidate import descriptions_in
 from burnish.core.errors import InputError
 from burnish.core.session import Turn
 from burnish.core.tools import ToolSignature
@@ -47,6 +49,7 @@ class AdkAgent:
         plugins: Sequence[BasePlugin] = (),
     ) -> None:
         self.root = copy_agent(original, parts, model, resolve)
+        self._descriptions = descriptions_in(parts)
         self.name = original.name
         self.description = original.description
         self.models = [agent.canonical_model for agent in llm_agents(self.root)]
@@ -90,7 +93,7 @@ class AdkAgent:
                 declaration = tool._get_declaration()
                 signature = ToolSignature(
                     name=tool.name,
-                    description=tool.description or "",
+                    description=self._descriptions.get(tool.name, tool.description or ""),
                     parameters=parameters_of(declaration) if declaration else {},
                     may_run=tool.name in read_only or is_plumbing(tool) or is_built_in(tool),
                     on_root=agent is self.root or not isinstance(self.root, LlmAgent),
@@ -106,11 +109,15 @@ class AdkAgent:
 
     async def _answer(self, conversation: Conversation, recorder: Recorder) -> None:
         root, production = await self._first_agent(recorder), conversation.production
-        recording = RecordingPlugin(
-            recorder, production.span_tags if production else {}, root, conversation.stateful_calls, self._consent
-        )
+        tags = production.span_tags if production else {}
+        recording = RecordingPlugin(recorder, tags, root, conversation.stateful_calls, self._consent)
         # The first plugin to return something ends a hook, so the guard comes before the owner's.
-        plugins = [*(production.plugins if production else ()), recording, *self._plugins]
+        plugins = [
+            Describing(self._descriptions),
+            *(production.plugins if production else ()),
+            recording,
+            *self._plugins,
+        ]
         app = App(name=_APP, root_agent=root, plugins=plugins)
         runner = InMemoryRunner(app=app, app_name=production.app_name if production else _APP)
         state = {**conversation.state, **(production.tags if production else {})}

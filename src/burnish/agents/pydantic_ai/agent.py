@@ -28,6 +28,7 @@ from burnish.agents.containment import tool_threads
 from burnish.agents.environment import Environment
 from burnish.agents.pydantic_ai.callbacks import sifted, sifted_capabilities
 from burnish.agents.pydantic_ai.capability import Recording, is_plumbing
+from burnish.agents.pydantic_ai.descriptions import ToolDescriptions
 from burnish.agents.pydantic_ai.interception import intercepting
 from burnish.agents.pydantic_ai.messages import asking, replay, report_output
 from burnish.agents.pydantic_ai.models import choose_model, name_of
@@ -43,9 +44,14 @@ DepsFactory = Callable[[dict[str, Any]], Any]
 
 class PydanticAgent:
     def __init__(
-        self, original: Agent[Any, Any], model: BaseLlm | None, resolve: Resolver, create_deps: DepsFactory | None
+        self,
+        original: Agent[Any, Any],
+        descriptions: Mapping[str, str],
+        model: BaseLlm | None,
+        resolve: Resolver,
+        create_deps: DepsFactory | None,
     ) -> None:
-        self._create_deps = create_deps
+        self._create_deps, self._descriptions = create_deps, descriptions
         self.name = original.name or "agent"
         self.description = original.description or ""
         self.own_models = {name_of(original.model)} if original.model else set()
@@ -139,6 +145,7 @@ class PydanticAgent:
                 result = await agent.run(
                     asking(conversation.message, conversation.attachments),
                     deps=deps,
+                    capabilities=[ToolDescriptions(self._descriptions)],
                     message_history=history,
                     usage_limits=UsageLimits(request_limit=MAX_MODEL_CALLS_PER_RUN),
                     metadata=production.span_tags if production else None,
