@@ -26,9 +26,9 @@ format:
 demo:
 	uv run burnish demo
 
-# DATA holds the folder banking77. For another model or more seeds: make bench DATA=... ARGS="--model NAME --seeds 0 1 2"
+# DATA is the folder of banking77. The model answers at OPENAI_BASE_URL. For one step: make bench ARGS="gepa shop-1"
 bench:
-	uv run --locked python eval/optimizers/benchmark.py $(or $(DATA),data) $(ARGS)
+	uv run --locked python eval/repair/benchmark.py --data $(or $(DATA),data/banking77) $(or $(ARGS),all)
 
 emulators:
 	tools/emulators.sh
