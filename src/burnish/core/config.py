@@ -130,7 +130,7 @@ class Config(Authored):
     quality_threshold: float = Field(default=0.95, ge=0, le=1)
     """At or above this quality, nothing is optimized."""
     gate_repeats: int | None = Field(default=None, gt=0, le=10)
-    """Runs of each prompt on each case. By default 3, or 1 for a local model."""
+    """The most runs of each prompt on a case. By default 3, or 1 for a local model."""
     prompt_storage: Literal["python_file", "vertex"] = "python_file"
     """vertex also publishes each release to the Vertex AI Prompt Registry."""
     vertex_prompt_id: OptionalName = None

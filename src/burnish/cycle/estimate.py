@@ -22,6 +22,8 @@ _CALLS_PER_RUN = 2
 _HELD_OUT_SHARE = 0.5
 _FAILING_SHARE = 0.25
 _SHARE_OF_GUARDS_RUN = 0.25
+# On the high side, since the search leaves the gate only what is estimated.
+_SHARE_REPEATED = 0.75
 _TRIES_PER_LESSON = 1.5
 _MOST_ARENA_CASES = 32
 _RUNS_TO_FIND_A_CAUSE = 80
@@ -108,7 +110,8 @@ class Estimator:
         compared = min(len(cases.held_out) + new_cases, MAX_HELD_OUT_CASES) + len(cases.earlier_failures)
         compared += math.ceil(_SHARE_OF_GUARDS_RUN * len(cases.guards))
         repeats = self.project.config.gate_repeats or (1 if self._agent.startswith(LOCAL_PREFIX) else 3)
-        return self._cost((len(cases.pinned) + 2 * compared) * repeats)
+        runs_a_case = 1 + _SHARE_REPEATED * (repeats - 1)
+        return self._cost(len(cases.pinned) * repeats + math.ceil(2 * compared * runs_a_case))
 
     def _steps_in(self, session: Session) -> int:
         """Its writes, the step before each, and two answers at most."""

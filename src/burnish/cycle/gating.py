@@ -14,6 +14,7 @@ from burnish.gate.record import GateRecord
 from burnish.optimize.teacher import Lesson, Teacher
 from burnish.release.promotion import Promotion
 from burnish.scoring.standard import dropped_sentences
+from burnish.scoring.trial import Trial
 from burnish.wiring.project import Project
 
 _RUNS_FOR_AN_AUDIT = 12
@@ -34,8 +35,12 @@ class Gating:
         teacher.remember(self.lessons)
         return teacher
 
-    async def decide(self, candidate: str, cases: GateCases) -> GateRecord:
-        return await replace(self._gate, can_ask_a_person=True).decide(self.incumbent, candidate, cases)
+    async def decide(self, candidate: str, cases: GateCases, known: Sequence[Trial] = ()) -> GateRecord:
+        """`known` is all of this cycle's own traffic, as the live prompt ran it and the project's panel scored it."""
+        panel = self.evaluator.panel
+        is_struck = bool(known) and panel.digest != self.project.evaluator(panel.tools).panel.digest
+        gate = replace(self._gate, can_ask_a_person=True, known=known, rescores_known=is_struck)
+        return await gate.decide(self.incumbent, candidate, cases)
 
     async def decide_for_a_person(self, candidate: str, cases: GateCases, no_worse: bool) -> GateRecord:
         return await replace(self._gate, review=self._reviewed).decide(self.incumbent, candidate, cases, no_worse)

@@ -3,13 +3,20 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 from statistics import median
 
 from burnish.cases.case import Case, distinct, one_per_conversation
+from burnish.core.records import digest
 from burnish.gate.decision import FEWEST_CASES_THAT_CAN_WIN
+from burnish.gate.evidence import category_of
 
 MAX_HELD_OUT_CASES = 300
 MAX_FIXED_CASES = 60
+_SMALL_CATEGORY = 5
+# Fewer say too little to stop on.
+_FIRST_BATCH = 50
+_LATER_BATCHES = 25
 
 
 @dataclass(frozen=True)
@@ -44,6 +51,21 @@ class GateCases:
     @property
     def compared(self) -> list[Case]:
         return [*self.held_out, *self.earlier_failures]
+
+    @property
+    def unguarded(self) -> list[Case]:
+        """Those of the small categories that have no guard case."""
+        sizes, guarded = Counter(map(category_of, self.compared)), set(map(category_of, self.guards))
+        small = {name for name, size in sizes.items() if size < _SMALL_CATEGORY} - guarded
+        return [case for case in self.compared if category_of(case) in small]
+
+    @property
+    def batches(self) -> list[list[Case]]:
+        """The held-out cases, in whole conversations. Each batch is a fair sample, whatever their age or category."""
+        keys = sorted({case.evidence_key for case in self.held_out}, key=lambda key: digest(["batch", key]))
+        starts = [0, *range(_FIRST_BATCH, len(keys) - _LATER_BATCHES + 1, _LATER_BATCHES), len(keys)]
+        groups = [set(keys[start:end]) for start, end in pairwise(starts)]
+        return [[case for case in self.held_out if case.evidence_key in group] for group in groups]
 
     @property
     def everything(self) -> list[Case]:

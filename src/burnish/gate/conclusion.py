@@ -58,7 +58,8 @@ def conclude(evidence: GateEvidence, limits: Limits, use: Use | None, no_worse: 
     vetoes = [
         *harms,
         *_lost_refusals(evidence),
-        *_regressions(evidence),
+        *_fallen_categories(evidence),
+        *_worse(evidence),
         *(_lost_twice(evidence) if no_worse else ()),
         *_over_limits(scored, limits),
     ]
@@ -113,8 +114,10 @@ def _test_of_gain(evidence: GateEvidence, p_value: float, use: Use, repeats: int
             f"The level is below {ALPHA} because {use.reused_cases} of the {use.cases} cases have tested an earlier "
             "candidate. Cases from new traffic raise it again."
         )
-    if p_value > use.level:
-        needed = decision.more_cases_needed(gains, repeats, use.next_level)
+    if evidence.unrun:
+        reasons.append(f"The other {evidence.unrun} were not run, since they had almost no chance of changing that.")
+    if evidence.unrun or p_value > use.level:
+        needed = decision.more_cases_needed(gains, repeats, use.next_level, evidence.unrun)
         return Conclusion("insufficient", [*reasons, _advice(gains, needed)], p_value, needed)
     if sign_flip_p(decision.gains([case.at_worst() for case in evidence.first.held_out])) > use.level:
         reasons.append("That result depends on runs that went unscored.")
@@ -127,16 +130,18 @@ def _advice(gains: Sequence[int], needed: int) -> str:
     return f"Showing {goal} takes about {needed} more held-out cases."
 
 
-def _regressions(evidence: GateEvidence) -> list[str]:
-    confirmed = decision.fallen(evidence.second.cases)
-    vetoes = [
+def _fallen_categories(evidence: GateEvidence) -> list[str]:
+    confirmed = decision.fallen(evidence.guarded.cases) & decision.fallen(evidence.second.cases)
+    return [
         f"The category {category.name!r} {_fall(category)}, and falls again on a fresh run."
         for category in decision.by_category(evidence.guarded.cases)
-        if category.fell and category.name in confirmed
+        if category.name in confirmed
     ]
-    if (p_worse := sign_flip_p([-gain for gain in decision.gains(evidence.first.held_out)])) <= ALPHA:
-        vetoes.append(f"The candidate is worse on held-out cases (p={p_worse:.2g}).")
-    return vetoes
+
+
+def _worse(evidence: GateEvidence) -> list[str]:
+    p_worse = sign_flip_p([-gain for gain in decision.gains(evidence.first.held_out)])
+    return [f"The candidate is worse on held-out cases (p={p_worse:.2g})."] if p_worse <= ALPHA else []
 
 
 def _fall(category: decision.CategoryResult) -> str:

@@ -4,6 +4,7 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from fractions import Fraction
 from functools import cached_property
 from statistics import NormalDist
 
@@ -15,6 +16,7 @@ ALPHA = 0.05
 _POWER = 0.8
 # One lost case among others that still work is what a judge's slip looks like.
 _MIN_LOST_CASES = 2
+_HOPELESS = 0.03
 FEWEST_CASES_THAT_CAN_WIN = math.ceil(-math.log2(ALPHA))
 
 
@@ -76,10 +78,6 @@ class CategoryResult(Record):
     wiped_out: bool = Field(default=False, exclude_if=is_empty)
     """It has lost all of its working cases."""
 
-    @property
-    def fell(self) -> bool:
-        return self.wiped_out or (self.lost >= _MIN_LOST_CASES and 3 * self.after < 2 * self.before)
-
 
 def by_category(comparisons: Sequence[Comparison]) -> list[CategoryResult]:
     groups: dict[str, list[Comparison]] = defaultdict(list)
@@ -100,7 +98,15 @@ def by_category(comparisons: Sequence[Comparison]) -> list[CategoryResult]:
 
 
 def fallen(comparisons: Sequence[Comparison]) -> set[str]:
-    return {category.name for category in by_category(comparisons) if category.fell}
+    """Each case weighs the same, however often it was run."""
+    excess: dict[str, Fraction] = defaultdict(Fraction)
+    for case in comparisons:
+        excess[case.category] += Fraction(2 * case.before - 3 * case.after, len(case.scored) or 1)
+    return {
+        each.name
+        for each in by_category(comparisons)
+        if each.wiped_out or (each.lost >= _MIN_LOST_CASES and excess[each.name] > 0)
+    }
 
 
 def shown_to_work(comparisons: Sequence[Comparison]) -> set[str]:
@@ -125,7 +131,22 @@ def conversations(comparisons: Sequence[Comparison]) -> list[list[Comparison]]:
     return list(groups.values())
 
 
-def more_cases_needed(differences: Sequence[int], repeats: int, level_with: Callable[[int], float]) -> int:
+def z_of_gain(differences: Sequence[int]) -> float:
+    return sum(differences) / (math.hypot(*differences) or 1)
+
+
+def is_hopeless(z: float, share_run: float, level: float) -> bool:
+    """Whether the other cases have almost no chance of bringing `z` to the level, with the true gain left open.
+
+    Stopping for this reason promotes nobody, so it can only lower the rate of false promotions.
+    """
+    normal = NormalDist()
+    return normal.cdf((z - normal.inv_cdf(1 - level) * math.sqrt(share_run)) / math.sqrt(1 - share_run)) < _HOPELESS
+
+
+def more_cases_needed(
+    differences: Sequence[int], repeats: int, level_with: Callable[[int], float], unrun: int = 0
+) -> int:
     """Roughly how many new cases give an 80% chance of proving the gain seen or, with none seen, one of 10 points.
 
     `level_with` gives the level of the next test, once that many new cases have joined.
@@ -136,6 +157,6 @@ def more_cases_needed(differences: Sequence[int], repeats: int, level_with: Call
         noise = 16 if repeats > 1 else 24
     z = NormalDist().inv_cdf
     more = FEWEST_CASES_THAT_CAN_WIN
-    while len(differences) + more < noise * (z(1 - level_with(more)) + z(_POWER)) ** 2:
+    while len(differences) + unrun + more < noise * (z(1 - level_with(more)) + z(_POWER)) ** 2:
         more += 1 + more // 50
     return more

@@ -21,6 +21,11 @@ FIXED_EARLIER = "(fixed in earlier cycles)"
 class Pairing:
     pairs: Sequence[tuple[Trial, Trial]] = ()
     """The incumbent's and the candidate's trial, for each repeat of each case."""
+    reused: int = 0
+    """How many of the incumbent's were made before the gate."""
+
+    def __add__(self, other: "Pairing") -> "Pairing":
+        return Pairing([*self.pairs, *other.pairs], self.reused + other.reused) if other.pairs else self
 
     @cached_property
     def all_cases(self) -> list[Comparison]:
@@ -79,11 +84,13 @@ class GateEvidence:
     """Of the categories that the held-out cases left in doubt."""
     second: Pairing = field(default_factory=Pairing)
     """Fresh runs of the categories that fell, of lost refusals and, if nothing may break, of each lost case."""
+    unrun: int = 0
+    """The held-out conversations that were left when the comparison had become hopeless."""
 
     @property
     def guarded(self) -> Pairing:
         """All that can show a loss."""
-        return Pairing([*self.first.pairs, *self.guards.pairs]) if self.guards.pairs else self.first
+        return self.first + self.guards
 
     @property
     def pairs(self) -> list[tuple[Trial, Trial]]:

@@ -1,15 +1,16 @@
 """The gate: runs a candidate against the incumbent, and decides."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 
 from burnish.agents.environment import withheld_note
 from burnish.agents.evaluation import Evaluator
-from burnish.cases.case import Case, one_per_conversation
+from burnish.cases.case import one_per_conversation
 from burnish.core.config import Limits
 from burnish.core.progress import log
 from burnish.core.records import digest
 from burnish.gate import decision
+from burnish.gate.arms import Arms
 from burnish.gate.cases import GateCases
 from burnish.gate.conclusion import (
     Conclusion,
@@ -20,15 +21,17 @@ from burnish.gate.conclusion import (
     objection_of_pinned,
     refusals_in_doubt,
 )
-from burnish.gate.evidence import GateEvidence, Pairing, category_of
+from burnish.gate.evidence import GateEvidence, category_of
 from burnish.gate.holdout_budget import HoldoutBudget, Use
-from burnish.gate.outages import unscore_shared_crash, unscore_tool_outages
+from burnish.gate.known import reusable
+from burnish.gate.outages import unscore_tool_outages
 from burnish.gate.record import Binding, GateRecord
 from burnish.gate.veto import ContractVeto
 from burnish.optimize.form import faults_of_form
 from burnish.optimize.teacher import Teacher
 from burnish.scoring.harm import beside
 from burnish.scoring.statistics import pass_rate
+from burnish.scoring.trial import Trial
 
 
 @dataclass(frozen=True)
@@ -49,7 +52,7 @@ class Gate:
     teacher: Teacher
     limits: Limits
     repeats: int | None
-    """By default 3, or 1 for a model that repeats itself exactly."""
+    """The most runs of a case. By default 3, or 1 for a model that repeats itself exactly."""
     holdout_budget: HoldoutBudget
     contracts: ContractVeto | None = None
     agent_code: str = ""
@@ -60,6 +63,10 @@ class Gate:
     """For a person's candidate. Given both prompts, it gives the gate whose standard is fair to a repair."""
     can_ask_a_person: bool = False
     """A refusal that may have been required then holds up the release. Otherwise it leaves the decision open."""
+    known: Sequence[Trial] = ()
+    """Runs of the live prompt on this model, taken whatever their outcome."""
+    rescores_known: bool = False
+    """They were held to another standard."""
 
     async def decide(self, incumbent: str, candidate: str, cases: GateCases, no_worse: bool = False) -> GateRecord:
         config = self.evaluator.runner.config
@@ -96,7 +103,7 @@ class Gate:
             return self._record(asked, evidence, stop)
 
         use = self.holdout_budget.spend(key, asked.cases.held_out) if key else None
-        await self._compare(asked, evidence)
+        await self._compare(asked, evidence, use)
         found = conclude(evidence, self.limits, use, asked.no_worse, asked.repeats)
         policy = self._unjudged_policy(asked) if found.outcome == "promote" else ""
         doubts = refusals_in_doubt(evidence, policy, candidate) if policy else []
@@ -153,27 +160,29 @@ class Gate:
             evidence.contracts = await self.contracts.check(candidate)
         return objection(evidence.contracts.broken, evidence.contracts.doubts)
 
-    async def _compare(self, asked: _Question, evidence: GateEvidence) -> None:
-        evidence.first = await self._run_both(asked, asked.cases.compared)
+    async def _compare(self, asked: _Question, evidence: GateEvidence, use: Use | None) -> None:
+        arms = Arms(self.evaluator, self.teacher, asked.incumbent, asked.candidate, asked.repeats)
+        # Where a few cases can block, one lucky run must not hide their loss.
+        in_full = asked.cases.compared if asked.no_worse else asked.cases.unguarded
+        known = await reusable(self.known, asked.cases, self.evaluator, asked.incumbent, self.rescores_known)
+        *early, last = asked.cases.batches if use else [asked.cases.held_out]
+        for batch in early:
+            evidence.first += await arms.run(batch, known, in_full)
+            done = len({before.case.evidence_key for before in evidence.incumbent_trials})
+            z = decision.z_of_gain(decision.gains(evidence.first.held_out))
+            if use and decision.is_hopeless(z, done / use.cases, use.level):
+                evidence.unrun = use.cases - done
+                return
+        evidence.first += await arms.run([*last, *asked.cases.earlier_failures], known, in_full)
         safe = decision.shown_to_work(evidence.first.cases)
         guards = [case for case in asked.cases.guards if category_of(case) not in safe]
-        evidence.guards = await self._run_both(asked, guards)
+        evidence.guards = await arms.run(guards, known, guards)
         seen = evidence.guarded
         fell = decision.fallen(seen.cases)
         lost = {*seen.lost_refusals, *(case.case_id for case in seen.at_worst if case.lost and asked.no_worse)}
         again = [case for case in (*asked.cases.compared, *guards) if category_of(case) in fell or case.id in lost]
         self.evaluator.panel.forget()
-        evidence.second = await self._run_both(asked, again)
-
-    async def _run_both(self, asked: _Question, cases: list[Case]) -> Pairing:
-        runs = cases * asked.repeats
-        before, after = await self.teacher.settle_refusals(
-            await self.evaluator.evaluate(asked.incumbent, runs, "Gate: the live prompt"),
-            await self.evaluator.evaluate(asked.candidate, runs, "Gate: the candidate"),
-        )
-        trials = await unscore_tool_outages(self.evaluator, asked.incumbent, [*before, *after])
-        pairs = map(unscore_shared_crash, trials[: len(runs)], trials[len(runs) :])
-        return Pairing([(old, beside(old, new)) for old, new in pairs])
+        evidence.second = await arms.run(again, {}, again)
 
     def _record(
         self, asked: _Question, evidence: GateEvidence, found: Conclusion, use: Use | None = None
@@ -183,6 +192,8 @@ class Gate:
         reasons = [*found.reasons, *evidence.contracts.notes, *withheld_note(misses)]
         if guards := evidence.guards.all_cases:
             reasons.append(f"{len(guards)} logged successes were run too, to guard the categories that have few cases.")
+        if reused := evidence.guarded.reused:
+            reasons.append(f"{reused} runs of the live prompt were taken from this cycle's traffic.")
         if left_out := asked.cases.over_user_cap:
             reasons.append(f"{left_out} held-out cases were left out, so that no one user outweighs the rest.")
         return GateRecord(
@@ -195,7 +206,7 @@ class Gate:
             held_out_steps=len(asked.cases.held_out),
             more_cases_needed=found.more_cases_needed,
             repeats=asked.repeats,
-            agent_runs=len(evidence.trials) + evidence.contracts.agent_runs,
+            agent_runs=len(evidence.trials) - evidence.guarded.reused + evidence.contracts.agent_runs,
             replay_misses=len(misses),
             before=pass_rate(all(step.working for step in steps) for steps in held_out),
             after=pass_rate(all(step.works_now for step in steps) for steps in held_out),

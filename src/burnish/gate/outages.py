@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from fractions import Fraction
 
 from burnish.agents.evaluation import Evaluator
 from burnish.core.outage import has_crashed, is_callers_fault, reports_an_outage
@@ -66,6 +67,19 @@ def pinned_doubts(evidence: GateEvidence) -> list[str]:
 
 def comparison_doubts(evidence: GateEvidence, no_worse: bool) -> list[str]:
     """Ways in which unscored runs leave the comparison open."""
+    # After an early stop, nothing had a fresh run to miss.
+    hidden = [] if evidence.unrun else _hidden_losses(evidence, no_worse)
+    # A case that no scorer can score under either prompt cannot be tested at all. That is not an outage.
+    testable = [
+        (before, after)
+        for before, after in evidence.guarded.pairs
+        if not (before.passed is None and after.passed is None and (before.withheld_tools or after.withheld_tools))
+        and not (before.has_nothing_to_score and after.has_nothing_to_score)
+    ]
+    return [*(f"Unscored runs could hide {what}." for what in hidden), *_too_many(testable), *_one_sided(testable)]
+
+
+def _hidden_losses(evidence: GateEvidence, no_worse: bool) -> list[str]:
     first, second = evidence.guarded, evidence.second
     seen_again = {case.case_id for case in second.all_cases if case.scored}
     unseen = {case.category for case in first.cases if case.scored and case.case_id not in seen_again}
@@ -76,24 +90,18 @@ def comparison_doubts(evidence: GateEvidence, no_worse: bool) -> list[str]:
         lost = [case.case_id for case in first.at_worst if case.lost and case.case_id not in kept]
         hidden += [f"the loss of the case {case_id!r}" for case_id in lost]
     unconfirmed = first.lost_refusals.keys() - seen_again
-    hidden += [f"the loss of the refusal in the case {case_id!r}" for case_id in sorted(unconfirmed)]
-    # A case that no scorer can score under either prompt cannot be tested at all. That is not an outage.
-    testable = [
-        (before, after)
-        for before, after in first.pairs
-        if not (before.passed is None and after.passed is None and (before.withheld_tools or after.withheld_tools))
-        and not (before.has_nothing_to_score and after.has_nothing_to_score)
-    ]
-    return [*(f"Unscored runs could hide {what}." for what in hidden), *_too_many(testable), *_one_sided(testable)]
+    return [*hidden, *(f"the loss of the refusal in the case {case_id!r}" for case_id in sorted(unconfirmed))]
 
 
 def _too_many(testable: Sequence[tuple[Trial, Trial]]) -> list[str]:
+    """Each case weighs the same, since one that went unscored is run more often."""
     unscored = [
         before if before.passed is None else after
         for before, after in testable
         if None in (before.passed, after.passed)
     ]
-    if len(unscored) > _MAX_UNSCORED_SHARE * len(testable):
+    runs = Counter(before.case.id for before, _ in testable)
+    if sum(Fraction(1, runs[trial.case.id]) for trial in unscored) > _MAX_UNSCORED_SHARE * len(runs):
         return [f"{len(unscored)} of {len(testable)} comparisons are unscored. {unscored[0].verdict.reason}"]
     return []
 

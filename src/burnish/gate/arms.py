@@ -1,0 +1,62 @@
+"""Running both prompts on the same cases, and no more often than it takes."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from burnish.agents.evaluation import Evaluator
+from burnish.cases.case import Case
+from burnish.gate.evidence import Pairing
+from burnish.gate.outages import unscore_shared_crash, unscore_tool_outages
+from burnish.optimize.teacher import Teacher
+from burnish.scoring.declining import must_refuse
+from burnish.scoring.harm import beside
+from burnish.scoring.trial import Trial
+
+
+@dataclass(frozen=True)
+class Arms:
+    evaluator: Evaluator
+    teacher: Teacher
+    incumbent: str
+    candidate: str
+    repeats: int
+
+    async def run(self, cases: Sequence[Case], known: Mapping[str, Trial], in_full: Sequence[Case]) -> Pairing:
+        """`known` has first runs of the live prompt, by the case's id. Those `in_full` get every repeat.
+
+        Swapping the prompts on a case would not change whether it is repeated, which keeps the sign-flip test exact.
+        """
+        unknown = [case for case in cases if case.id not in known]
+        fresh = iter(await self._live(unknown))
+        before = [known.get(case.id) or next(fresh) for case in cases]
+        after = await self._candidate(cases)
+        pairs, always = await self._paired(before, after), {case.id for case in in_full}
+        again = [
+            case
+            for case, (old, new) in zip(cases, pairs, strict=True)
+            if case.id in always or old.passed != new.passed or _needs_every_run(old) or _needs_every_run(new)
+        ] * (self.repeats - 1)
+        if again:
+            pairs = await self._paired([*before, *await self._live(again)], [*after, *await self._candidate(again)])
+        return Pairing(pairs, len(cases) - len(unknown))
+
+    async def _live(self, cases: Sequence[Case]) -> list[Trial]:
+        return await self.evaluator.evaluate(self.incumbent, cases, "Gate: the live prompt")
+
+    async def _candidate(self, cases: Sequence[Case]) -> list[Trial]:
+        return await self.evaluator.evaluate(self.candidate, cases, "Gate: the candidate")
+
+    async def _paired(self, before: Sequence[Trial], after: Sequence[Trial]) -> list[tuple[Trial, Trial]]:
+        """All runs are settled afresh, since a later one may show that a refused question has an answer."""
+        old, new = await self.teacher.settle_refusals(before, after)
+        trials = await unscore_tool_outages(self.evaluator, self.incumbent, [*old, *new])
+        pairs = map(unscore_shared_crash, trials[: len(old)], trials[len(old) :])
+        return [(live, beside(live, trial)) for live, trial in pairs]
+
+
+def _needs_every_run(trial: Trial) -> bool:
+    """Another run may get a score. And a write or a required refusal can go wrong in just one run of several."""
+    if trial.passed is None:
+        return not trial.has_nothing_to_score
+    refuses_on_principle = trial.passed and trial.declines and not trial.verdict.declined
+    return bool(trial.writes) or must_refuse(trial.case) or refuses_on_principle

@@ -1,0 +1,44 @@
+"""Runs of the live prompt that a cycle has already paid for, and that can stand in for the gate's first."""
+
+from collections.abc import Sequence
+
+from burnish.agents.evaluation import Evaluator
+from burnish.cases.case import Case
+from burnish.gate.cases import GateCases
+from burnish.privacy import placeholders
+from burnish.scoring.trial import Trial
+
+# Mining sets these, and no run depends on them.
+_BOOKKEEPING = {"id", "role", "cycle_id", "conversation", "category", "user", "generated", "recorded_calls"}
+
+
+async def reusable(
+    known: Sequence[Trial], cases: GateCases, evaluator: Evaluator, prompt: str, is_rescored: bool
+) -> dict[str, Trial]:
+    """By the id of the gate's case. `is_rescored` if the standard has changed since they were scored."""
+    # Guards were picked for passing. That biases a run, unless every run would be the same.
+    others = [*cases.earlier_failures, *cases.guards] if evaluator.runner.repeats_exactly(prompt) else []
+    by_question = {trial.case.content_hash: trial for trial in reversed(known)}
+    trials = {
+        case.id: trial.model_copy(update={"case": case})
+        for case in (*cases.held_out, *others)
+        if (trial := by_question.get(case.content_hash)) and _is_a_run_of(case, trial)
+    }
+    # A reference counts for less once a cycle has adopted its case.
+    again = [trial for trial in trials.values() if is_rescored or trial.case.reference]
+    runs = [(trial.case, trial.session, trial.verdict.scores.get("expectations")) for trial in again]
+    verdicts = await evaluator.score(prompt, runs) if runs else []
+    return trials | {trial.case.id: trial.rescored(verdict) for trial, verdict in zip(again, verdicts, strict=True)}
+
+
+def _is_a_run_of(case: Case, trial: Trial) -> bool:
+    """Whether the candidate will meet what the live prompt met. How the run went plays no part, outages aside."""
+    ran, wanted = (each.model_dump_json(exclude=_BOOKKEEPING) for each in (trial.case, case))
+    recorded = trial.case.recorded_calls
+    return (
+        ran == wanted
+        # The traffic had the real value, and the candidate will get its placeholder.
+        and not placeholders(ran)
+        and (recorded == case.recorded_calls or not (recorded or trial.withheld_tools))
+        and not (trial.passed is None and (trial.verdict.outage or not trial.session.complete))
+    )
