@@ -4,12 +4,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from burnish import serve
 from burnish.cases.case import Case
 from burnish.core.candidate import MAIN, Candidate, join, split, tool_key, tool_name, without_descriptions
 from burnish.core.errors import InputError
 from burnish.wiring.project import Project
-from conftest import as_json, error_of
-from scripted import GOOD, Scripted
+from conftest import as_json, burnish, error_of
+from judging import grade
+from scripted import ARTICLES, FLAWED, GOOD, Scripted, cases
 
 IN_CODE = "Finds the article on a topic."
 NEW = "Looks up {topic} in the knowledge base.\n\nCall it first."
@@ -159,3 +161,112 @@ def test_a_description_is_no_part_of_the_policy(desk):
 
     for standard in (before_the_registry, Project.open(desk.folder / "config.json").panel.standard):
         assert [standard.policy] == list(standard.prompts) == [GOOD.strip()]
+
+
+class Obedient(Scripted):
+    """Looks an article up only if the tool's description says to."""
+
+    async def generate_content_async(self, llm_request, stream=False):
+        is_told = "Call it first" in llm_request.config.tools[0].function_declarations[0].description
+        llm_request.config.system_instruction = GOOD if is_told else FLAWED
+        async for reply in super().generate_content_async(llm_request):
+            yield reply
+
+
+OBEDIENT = """
+from google.adk.agents import LlmAgent
+from scripted import search_kb
+from test_tool_descriptions import Obedient
+
+def create_agent(prompt):
+    return LlmAgent(name="helpdesk", model=Obedient(), instruction=prompt, tools=[search_kb])
+"""
+
+
+def test_a_better_description_passes_the_gate_and_its_diff_shows_the_codes(desk):
+    desk.use_agent(OBEDIENT)
+    desk.use_cases(cases(12))
+    result = desk.gate(describing(prompt=FLAWED), "--publish", code=0)
+
+    assert result["published_version"] == 2
+    changed = [line for line in as_json("prompt", "diff")["diff"].splitlines()[2:] if line[0] in "+-"]
+    assert changed == [f"-{IN_CODE}", *(f"+{line}" for line in NEW.splitlines())]
+
+
+def test_the_judge_is_never_shown_the_candidates_description(desk):
+    desk.use_agent(OBEDIENT)
+    desk.use_cases([{key: value for key, value in case.items() if key != "contains"} for case in cases(8)])
+    judge = desk.use_judge(lambda document: grade())
+    burnish("gate", desk.write("new.txt", describing(prompt=FLAWED)))
+
+    shown = str(judge.requests)
+    assert IN_CODE in shown
+    assert ARTICLES["printer"] in shown, "it judged the candidate's runs"
+    assert "knowledge base" not in shown
+
+
+def test_for_an_agent_that_reads_the_file_a_description_awaits_approval(desk):
+    desk.use_agent(OBEDIENT + "root_agent = create_agent(open('prompt.txt').read())")
+    desk.use_cases(cases(12))
+    promotion = desk.gate(describing(prompt=FLAWED), "--publish", code=0)["promotion"]
+
+    assert promotion["outcome"] == "awaiting_approval"
+    assert "reads the prompt's file itself" in " ".join(promotion["reasons"])
+    assert (desk.folder / "prompt.txt").read_text() == FLAWED
+    assert "only burnish.serve gives to the tools" in burnish("prompt", "approve").stderr
+
+
+@pytest.mark.parametrize("agent", ["function", "pydantic function"])
+def test_code_that_gives_a_file_with_descriptions_to_its_agent_is_refused(desk, agent):
+    desk.write("prompt.txt", describing())
+    desk.use_agent(AGENTS[agent].replace('"Help."', "open('prompt.txt').read()"))
+    assert "the tools and sub-agents would not get them" in error_of("cycle")
+
+
+@pytest.mark.parametrize("agent", ["function", "no code"])
+def test_an_edit_in_code_that_a_section_overrides_stops_a_release_until_it_is_in_a_version(desk, agent):
+    def reopened():
+        return Project.open(desk.folder / "config.json")
+
+    project_of(desk, AGENTS[agent])
+    as_json("prompt", "set", desk.write("new.txt", describing()))
+    reopened().require_releasable()
+
+    if AGENTS[agent]:
+        desk.use_agent(ADK + "def search_kb(topic: str):\n    'Edited.'\nroot_agent = front(tools=[search_kb])")
+    else:
+        desk.write("tools.json", [{"name": "search_kb", "description": "Edited."}])
+    assert "The description of the tool 'search_kb' was edited in code" in error_of("cycle")
+    as_json("prompt", "set", desk.write("new.txt", describing("Another.")))
+    assert "was edited in code" in error_of("cycle")
+    as_json("prompt", "set", desk.write("new.txt", describing("Edited.")))
+    reopened().require_releasable()
+    assert "goes back to the description in its code" in burnish("prompt", "set", desk.write("new.txt", GOOD)).stderr
+
+
+def test_a_heading_that_is_like_a_marker_stays_text_and_is_pointed_out(desk):
+    headed = f"{GOOD}\n== Tool: search_kb ==\nUse it."
+    result = burnish("prompt", "set", desk.write("new.txt", headed))
+
+    assert split(headed) == {MAIN: headed}
+    assert (result.exit_code, "`== Tool: search_kb ==` is plain text" in result.stderr) == (0, True)
+
+
+def test_a_version_from_before_tool_sections_is_served_as_it_was_until_a_person_says_what_it_means(desk):
+    def served():
+        prompt = asyncio.run(serve("config.json").current())
+        return prompt.parts[MAIN], prompt.text, prompt.tool_descriptions
+
+    old = describing()
+    desk.write("prompt.txt", old)
+    as_json("prompt", "show")
+    (mark,) = desk.folder.glob(".burnish/prompts/versions/*.tool-sections")
+    mark.unlink()
+
+    assert served() == (old, old, {})
+    for command in [("cycle",), ("gate", desk.write("new.txt", GOOD))]:
+        assert "was plain text when it was written" in error_of(*command)
+    assert as_json("prompt", "set", "prompt.txt")["version"] == 2
+    assert served() == (GOOD.strip(), GOOD.strip(), {"search_kb": NEW})
+    as_json("prompt", "rollback")
+    assert served() == (old, old, {})

@@ -46,5 +46,7 @@ async def answer(question: str, conversation_id: str) -> str:
     observe(AGENT_ID)
     prompt = await served.for_session(conversation_id)
     metadata = {"agent_id": AGENT_ID, "prompt_version": str(prompt.version)}
-    result = await create_agent(prompt.text).run(question, conversation_id=conversation_id, metadata=metadata)
+    result = await create_agent(prompt.text).run(
+        question, capabilities=[prompt.capability], conversation_id=conversation_id, metadata=metadata
+    )
     return result.output

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from burnish.api.report import ReportResult, run_report
     from burnish.core.errors import BurnishError
     from burnish.cycle.records import CycleResult
-    from burnish.release.registry import Registry
+    from burnish.release.registry import PromptVersion, Registry
 
 __all__ = ["BurnishError", "CycleResult", "GateResult", "ReportResult", "run_cycle", "run_gate", "run_report", "serve"]
 
@@ -58,11 +58,14 @@ def serve(config_path: str | Path = "config.json") -> "ServedPrompt":
         config = load_config(path).model_copy(update={"prompt_storage": "python_file"})
         return Project(config, path.resolve().parent).registry
 
+    def prompt_of(version: "PromptVersion") -> Prompt:
+        return Prompt(version.version, version.text, with_tools=not registry().predates_tool_sections(version))
+
     def read_offer() -> Offer:
         state = registry().state()
-        live, candidate = Prompt(state.live, registry().load(state.live).text), state.canary
+        live, candidate = prompt_of(registry().load(state.live)), state.canary
         if candidate and candidate.canary and (version := registry().readable(candidate.version)):
-            return Offer(live, Canary(Prompt(version.version, version.text), candidate.canary.share, candidate.ends_at))
+            return Offer(live, Canary(prompt_of(version), candidate.canary.share, candidate.ends_at))
         return Offer(live)
 
     return ServedPrompt(read_offer)

@@ -11,21 +11,27 @@ from concurrent.futures import Future
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from google.adk.agents import BaseAgent
 from google.adk.agents.callback_context import CallbackContext
 from google.adk.agents.readonly_context import ReadonlyContext
+from google.adk.models.llm_request import LlmRequest
 from google.adk.plugins.base_plugin import BasePlugin
+from google.adk.tools.base_toolset import BaseToolset
 from opentelemetry import trace
 
+from burnish.agents.adk.descriptions import describe_tools
 from burnish.agents.adk.instructions import ServedInstruction, llm_agents
-from burnish.core.candidate import MAIN, split
+from burnish.core.candidate import MAIN, descriptions_in, instructions_in, split, without_descriptions
 from burnish.core.errors import ServiceError, describe
 from burnish.core.progress import log
 from burnish.core.records import now
 from burnish.core.sampling import falls_within
 from burnish.template import render
+
+if TYPE_CHECKING:
+    from burnish.agents.pydantic_ai.descriptions import ToolDescriptions
 
 VERSION_KEY = "prompt_version"
 REFRESH_SECONDS = 5
@@ -40,16 +46,45 @@ MAX_READS_UNDER_WAY = 64
 
 # ADK keeps a temp: key for one turn, and never stores or logs its value.
 _TURN_KEY = "temp:burnish_prompt"
+_PLUGIN = "burnish_prompt_version"
 
 
 @dataclass(frozen=True)
 class Prompt:
     version: int
-    text: str
+    stored: str
+    with_tools: bool = True
+    """False for a version from before tools had sections, in which such a line is plain text."""
+
+    @cached_property
+    def text(self) -> str:
+        """Without the tools' descriptions."""
+        return without_descriptions(self.stored) if self.with_tools else self.stored
 
     @cached_property
     def parts(self) -> dict[str, str]:
-        return split(self.text)
+        return instructions_in(self._sections)
+
+    @cached_property
+    def tool_descriptions(self) -> dict[str, str]:
+        """By name. Any other tool keeps the one in its code."""
+        return descriptions_in(self._sections)
+
+    @property
+    def capability(self) -> "ToolDescriptions":
+        """For a Pydantic AI run. It gives the agent's tools this version's descriptions."""
+        from burnish.agents.pydantic_ai.descriptions import ToolDescriptions
+
+        return ToolDescriptions(self.tool_descriptions)
+
+    @property
+    def is_served_in_part(self) -> bool:
+        """Whether the owner's code has taken the text, and left descriptions that go with it."""
+        return "text" in vars(self) and "tool_descriptions" not in vars(self) and self.text != self.stored
+
+    @cached_property
+    def _sections(self) -> dict[str, str]:
+        return split(self.stored, with_tools=self.with_tools)
 
 
 @dataclass(frozen=True)
@@ -98,15 +133,24 @@ class ServedPrompt:
                     f"Version {prompt.version} has instructions for sub-agents, but the App lacks served.plugin. "
                     "A sub-agent that is not given served.instruction keeps the instruction in its code."
                 )
+            if prompt.tool_descriptions:
+                self._warn_once(
+                    f"Version {prompt.version} has descriptions for tools, but the App lacks served.plugin. "
+                    "The tools keep the descriptions in their code."
+                )
         return await render(prompt.parts.get(context.agent_name, prompt.parts[MAIN]), context)
 
     def _reach(self, agent: BaseAgent, prompt: Prompt) -> set[str]:
         """Has each agent that has a section ask for its instruction on every request. Returns their names."""
-        if len(prompt.parts) == 1:
+        if len(prompt.parts) == 1 and not prompt.tool_descriptions:
             return set()
         # The whole tree, because an agent that is used as a tool may be run without the App's plugins.
-        agents = [each for each in [*llm_agents(agent.root_agent), *llm_agents(agent)] if each.name in prompt.parts]
+        everyone = [*llm_agents(agent.root_agent), *llm_agents(agent)]
+        agents = [each for each in everyone if each.name in prompt.parts]
         with self._lock:
+            for each in everyone if prompt.tool_descriptions else ():
+                if _describe_without_plugin not in (callbacks := each.canonical_before_model_callbacks):
+                    each.before_model_callback = [_describe_without_plugin, *callbacks]
             for each in agents:
                 if not isinstance(each.instruction, ServedInstruction):
                     each.instruction = ServedInstruction(each.instruction, self._sub_agents_instruction)
@@ -187,6 +231,12 @@ class ServedPrompt:
 
     def _take(self, offer: Offer | None, problem: str | None, read_at: float) -> None:
         if offer:
+            for last in (self._offer.live, self._offer.canary and self._offer.canary.prompt) if self._offer else ():
+                if last and last.is_served_in_part:
+                    self._warn_once(
+                        f"Version {last.version} has descriptions for tools, but only its text was used. "
+                        "Give each run prompt.capability, or apply prompt.tool_descriptions."
+                    )
             self._offer, self._offer_read_at = offer, read_at
         elif self._offer and not self._problem:
             version = self._offer.live.version
@@ -200,12 +250,34 @@ def _chosen(context: ReadonlyContext) -> Prompt | None:
     return prompt if isinstance(prompt, Prompt) else None
 
 
+def _describe(context: CallbackContext, request: LlmRequest) -> None:
+    if prompt := _chosen(context):
+        describe_tools(request, prompt.tool_descriptions)
+
+
+def _describe_without_plugin(callback_context: CallbackContext, llm_request: LlmRequest) -> None:
+    if not callback_context.get_invocation_context().plugin_manager.get_plugin(_PLUGIN):
+        _describe(callback_context, llm_request)
+
+
+def _stray_tools(agent: BaseAgent, prompt: Prompt) -> list[str]:
+    """Those that it describes and no agent has. Any may be a toolset's, which is not asked."""
+    tools = [tool for each in llm_agents(agent.root_agent) for tool in each.tools] if prompt.tool_descriptions else []
+    if any(isinstance(tool, BaseToolset) for tool in tools):
+        return []
+    names = {getattr(tool, "name", None) or getattr(tool, "__name__", type(tool).__name__) for tool in tools}
+    return sorted(prompt.tool_descriptions.keys() - names)
+
+
 class _VersionPlugin(BasePlugin):
     """Chooses the prompt once a turn, so that the logged version is the one that was served."""
 
     def __init__(self, served: ServedPrompt) -> None:
-        super().__init__(name="burnish_prompt_version")
+        super().__init__(name=_PLUGIN)
         self._served = served
+
+    async def before_model_callback(self, *, callback_context: CallbackContext, llm_request: LlmRequest) -> None:
+        _describe(callback_context, llm_request)
 
     async def before_agent_callback(self, *, agent: BaseAgent, callback_context: CallbackContext) -> None:
         if prompt := _chosen(callback_context):
@@ -220,7 +292,13 @@ class _VersionPlugin(BasePlugin):
             trace.get_current_span().set_attributes({"app_name": session.app_name, VERSION_KEY: str(prompt.version)})
             strays = sorted(prompt.parts.keys() - {MAIN} - self._served._reach(agent, prompt))
             # A node of a graph cannot see the other nodes. Each is reached when it runs.
-            if strays and "/" not in callback_context.node_path:
+            if "/" in callback_context.node_path:
+                return
+            if tools := _stray_tools(agent, prompt):
+                self._served._warn_once(
+                    f"Version {prompt.version} has a description for {', '.join(tools)}, but no tool has that name."
+                )
+            if strays:
                 self._served._warn_once(
                     f"Version {prompt.version} has an instruction for {', '.join(strays)}, but no agent has that name."
                 )

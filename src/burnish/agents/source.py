@@ -115,6 +115,8 @@ class ModuleSource:
 
     @property
     def gives_sections_to_the_root(self) -> bool:
+        if _is_pydantic(self._root):
+            return has_marker(self.instruction or "")
         text = in_code(self._root) if isinstance(self._root, LlmAgent) else None
         return isinstance(text, str) and has_marker(text)
 

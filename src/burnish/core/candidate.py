@@ -16,6 +16,8 @@ _AGENTS_MARKER = r"(?i:^[ \t]*=+[ \t]*sub[-_ ]?agent[ \t]*:[ \t]*([^\s=]+)[ \t]*
 # Exact, because prompts have headings of their own such as `== Tool: search ==`.
 _TOOLS_MARKER = r"^[ \t]*=== tool: ([^\s=]+) ===[ \t\r]*$"
 _MARKER = re.compile(f"{_AGENTS_MARKER}|{_TOOLS_MARKER}", re.M)
+_ONLY_AGENTS_MARKER = re.compile(f"{_AGENTS_MARKER}|((?!))", re.M)
+_LIKE_A_TOOLS_MARKER = re.compile(r"^[ \t]*=+[ \t]*tool[ \t]*:[ \t]*[^\s=]+[ \t]*=*[ \t\r]*$", re.I | re.M)
 
 
 @dataclass(frozen=True)
@@ -57,9 +59,12 @@ def descriptions_in(parts: Mapping[str, str]) -> dict[str, str]:
     return {name: text for key, text in parts.items() if (name := tool_name(key))}
 
 
+def describes_tools(prompt: str) -> bool:
+    return re.search(_TOOLS_MARKER, prompt, re.M) is not None
+
+
 def without_descriptions(prompt: str) -> str:
-    parts = split(prompt)
-    return join(instructions_in(parts)) if descriptions_in(parts) else prompt
+    return join(instructions_in(split(prompt))) if describes_tools(prompt) else prompt
 
 
 def marker(key: str) -> str:
@@ -77,9 +82,14 @@ def has_marker(text: str) -> bool:
     return _MARKER.search(text) is not None
 
 
-def split(prompt: str, origin: object = "The prompt") -> dict[str, str]:
+def near_markers(text: str) -> list[str]:
+    """The lines that may have been meant to start a tool's description, and do not."""
+    return [line.strip() for line in _LIKE_A_TOOLS_MARKER.findall(text) if not has_marker(line)]
+
+
+def split(prompt: str, origin: object = "The prompt", with_tools: bool = True) -> dict[str, str]:
     """By key. A prompt with no marker is the main text, exactly. Blank lines around a marker belong to nobody."""
-    main, *rest = _MARKER.split(prompt)
+    main, *rest = (_MARKER if with_tools else _ONLY_AGENTS_MARKER).split(prompt)
     if not rest:
         return {MAIN: prompt}
     parts = {MAIN: trimmed(main)}

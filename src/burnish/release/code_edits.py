@@ -4,7 +4,16 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from burnish.agents.source import AgentSource
-from burnish.core.candidate import MAIN, descriptions_in, marker, split, trimmed
+from burnish.core.candidate import (
+    MAIN,
+    describes_tools,
+    marker,
+    split,
+    title,
+    tool_key,
+    tool_name,
+    trimmed,
+)
 from burnish.core.config import Config
 from burnish.core.errors import ConflictError, InputError
 from burnish.core.progress import log
@@ -22,16 +31,18 @@ class CodeEdits:
     source: AgentSource
     registry: Registry
     store: Store
-    tools_under: Callable[[str], Sequence[ToolSignature]]
-    """Lists the tools of the agent with a prompt. It connects to toolsets, so only a tool's section calls for it."""
+    own_tools: Callable[[], Sequence[ToolSignature]]
+    """With the descriptions that the code gives them. It connects to the agent's toolsets."""
 
     def require_none(self, incoming: str | None) -> None:
         """People edit instructions in the agent's code. A release would drop such an edit, or already overrides it."""
         module, has_file = self.config.agent_module, self.config.prompts_path is not None
+        self.registry.require_plain_meaning()
         if self.source.gives_sections_to_the_root:
             raise InputError(
-                f"{module} gives a prompt with sub-agents' sections to its root agent, so in production the "
-                "sub-agents would not get them. Use burnish.serve, as docs/sub-agents.md shows."
+                f"{module} gives a prompt with sections to its root agent, so in production the tools and "
+                "sub-agents would not get them. Use burnish.serve, as docs/serving.md shows, or reword a line "
+                "that only looks like a marker."
             )
         known = [split(text) for text in filter(None, [incoming, *(each.text for each in self.registry.versions())])]
 
@@ -43,33 +54,54 @@ class CodeEdits:
                 f"The instruction in {module} is not a version that Burnish knows. Save it in a file, and {_WAYS_OUT}"
             )
         live, seen = self.registry.live().text, in_code.last_seen(self.store)
-        for name, text in self.source.team(live).in_code.items():
-            # Beside a prompt's file, the code may never have held more than a stand-in.
-            unedited = seen[name] == text if name in seen else has_file
-            if name in split(live) and not unedited and not is_known(name, text):
+        for key, text in self._in_code(describes_tools(live) and not self._has_logged_tools).items():
+            unedited = seen[key] == text if key in seen else not self._started_from_code(key)
+            if key in split(live) and not unedited and not is_known(key, text):
                 raise ConflictError(
-                    f"The instruction of {name!r} was edited in code, but the live version's section overrides it. "
-                    f"Run `burnish prompt show > FILE`, put the edit under `{marker(name)}`, and {_WAYS_OUT}"
+                    f"The {title(key)} was edited in code, but the live version's section overrides it. "
+                    f"Run `burnish prompt show > FILE`, put the edit under `{marker(key)}`, and {_WAYS_OUT}"
                 )
 
-    def note(self) -> None:
-        """Later edits are told from this, and it is the "before" in the diff of an agent's first section."""
+    def note(self, with_tools: bool = True) -> None:
+        """Later edits are told from this, and it is the "before" in the diff of a part's first section."""
         live, seen = self.registry.live().text, in_code.last_seen(self.store)
-        instructions = self.source.team(live).in_code
         # An edit that a section overrides must go on being an edit.
-        settled = [name for name in split(live) if name in seen or self.config.prompts_path is None]
-        in_code.note(self.store, {name: text for name, text in instructions.items() if name not in settled})
+        settled = [key for key in split(live) if key in seen or self._started_from_code(key)]
+        in_code.note(self.store, {key: text for key, text in self._in_code(with_tools).items() if key not in settled})
 
     def unread(self, prompt: str) -> str | None:
         """Why some of the prompt would reach no model, if so."""
-        tools = self.tools_under(prompt) if descriptions_in(split(prompt)) else ()
-        return self.source.team(prompt).unread() or unread_description(prompt, tools)
+        tools = self.own_tools() if describes_tools(prompt) else ()
+        # Before the first cycle, no log has said what the tools are.
+        stray = None if self._has_logged_tools and not tools else unread_description(prompt, tools)
+        return self.source.team(prompt).unread() or stray
 
     def require_read(self, prompt: str, origin: object) -> None:
-        """Refuses a prompt with text that would reach no agent."""
+        """Refuses a prompt with text that would reach no model."""
         sections, team = split(prompt, origin), self.source.team(prompt)
         if unread := self.unread(prompt):
             raise InputError(f"{origin}: {unread}")
-        for name in split(self.registry.live().text):
-            if name in team.in_code and name not in sections:
-                log.warning("%s has no section for %s, which goes back to the instruction in its code.", origin, name)
+        for key in split(self.registry.live().text):
+            if (tool_name(key) or key in team.in_code) and key not in sections:
+                name, kind = tool_name(key) or key, "description" if tool_name(key) else "instruction"
+                log.warning("%s has no section for %s, which goes back to the %s in its code.", origin, name, kind)
+
+    @property
+    def reads_the_file(self) -> bool:
+        """Whether the agent's module takes its instruction from prompts_path, and so can serve no description."""
+        own = self.source.instruction if self.config.prompts_path else None
+        mains = (split(each.text)[MAIN].strip() for each in self.registry.versions())
+        return own is not None and any(main and main in own for main in mains)
+
+    def _in_code(self, with_tools: bool) -> dict[str, str]:
+        descriptions = {tool_key(tool.name): tool.description for tool in self.own_tools()} if with_tools else {}
+        return self.source.team(self.registry.live().text).in_code | descriptions
+
+    def _started_from_code(self, key: str) -> bool:
+        """Whether version 1 holds what the code had. Beside a prompt's file, that may have been only a stand-in."""
+        return self.config.prompts_path is None and not tool_name(key)
+
+    @property
+    def _has_logged_tools(self) -> bool:
+        """Logs show the description that was served, and not the one in the code."""
+        return not (self.config.agent_module or self.config.tools_path)

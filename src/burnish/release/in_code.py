@@ -1,4 +1,4 @@
-"""The instructions that sub-agents have in code. A version with no section for an agent leaves it that one."""
+"""What sub-agents and tools have in code. A version with no section for one leaves it that text."""
 
 from collections.abc import Mapping
 
@@ -28,7 +28,7 @@ def note(store: Store, instructions: Mapping[str, str]) -> None:
 
 
 def comparable(store: Store, old: str, new: str) -> tuple[str, str]:
-    """Both prompts with the same sections, so that their diff shows what an agent's instruction was before."""
+    """Both prompts with the same sections, so that their diff shows what a new section replaces."""
     before, after = split(old), split(new)
     if before.keys() == after.keys():
         return old, new

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from burnish.core.candidate import split
+from burnish.core.candidate import describes_tools, split
 from burnish.core.errors import ConflictError, InputError, describe
 from burnish.core.files import read_text, write_atomically
+from burnish.core.progress import log
 from burnish.release.registry import PromptVersion, Registry
 
 
@@ -63,6 +64,12 @@ class Mirror:
         current = (self._as_read(live.text), live.version if self.path.suffix == ".py" else 1)
         if not self.path.exists() or self.read() != current:
             self.write(live.text, live.version)
+            if describes_tools(live.text):
+                log.warning(
+                    "%s has tools' descriptions, which only burnish.serve gives to the tools. Code that passes "
+                    "the whole file to a model would show them as part of the instruction.",
+                    self.path.name,
+                )
 
     def make_way(self, registry: Registry, incoming: PromptVersion) -> None:
         if self._is_edited(registry, incoming.text):

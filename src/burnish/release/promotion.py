@@ -1,8 +1,10 @@
 """From a passed gate to the live prompt: at once, by a person's approval, or through a canary."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
+from burnish.core.candidate import describes_tools
 from burnish.core.config import CanarySettings
 from burnish.core.errors import ConflictError, InputError, ServiceError
 from burnish.core.progress import log
@@ -13,6 +15,9 @@ from burnish.release.registry import Registry
 
 PromotionOutcome = Literal["promoted", "awaiting_approval", "canary", "blocked"]
 _OUTCOMES: dict[Action, PromotionOutcome] = {"release": "promoted", "hold": "awaiting_approval", "canary": "canary"}
+_UNSERVED = (
+    "It describes a tool, but the agent reads the prompt's file itself. Move it to burnish.serve before you approve."
+)
 
 
 class Promotion(Stored):
@@ -30,6 +35,7 @@ class Promoter:
     registry: Registry
     mode: Literal["auto", "approve", "canary"]
     canary: CanarySettings
+    can_serve_descriptions: Callable[[], bool] = lambda: True
 
     def require_room(self, candidate: str) -> None:
         """What would block this prompt whatever the gate says. Ask before paying for the gate."""
@@ -66,6 +72,8 @@ class Promoter:
                 return []
             self._require_valid(history, candidate, gate, current)
             action, reason = self._way_in(history, needs_a_person)
+            if describes_tools(candidate) and not self.can_serve_descriptions():
+                action, reason = "hold", _UNSERVED
             return [
                 Entry(
                     action=action,
@@ -177,7 +185,8 @@ class Promoter:
         """Brings the copies up to date, and returns what a person should know beyond the outcome."""
         state = self.registry.state()
         if state.pending and state.candidate and state.candidate.version == entry.version:
-            return [state.pending, *(["Burnish is paused."] if state.paused else [])]
+            unserved = [_UNSERVED] if entry.reason.endswith(_UNSERVED) else []
+            return [state.pending, *unserved, *(["Burnish is paused."] if state.paused else [])]
         if state.live != entry.version:
             return [f"Version {entry.version} has since been replaced or ended, and that stands."]
         # An outage is worth one more try. After that it must not hide that the version is live.

@@ -7,6 +7,7 @@ from typing import Protocol
 
 from pydantic import Field
 
+from burnish.core.candidate import describes_tools
 from burnish.core.errors import ConflictError, DamagedRecord, InputError, ServiceError
 from burnish.core.progress import log
 from burnish.core.records import Stored, now
@@ -91,10 +92,29 @@ class Registry:
     def start(self, text: str, number: int = 1) -> None:
         """Gives an empty store its first prompt."""
         create(self._store, STARTING, Stored())
-        create(self._store, _key(number), PromptVersion(version=number, text=text, author="first prompt"))
+        self._create(PromptVersion(version=number, text=text, author="first prompt"))
         start = Entry(action="start", version=number, author="burnish", reason="The agent's first prompt.")
         create(self._store, HISTORY, History(entries=[start]))
         self._store.delete(STARTING)
+
+    def _create(self, version: PromptVersion) -> bool:
+        # Beside the version and not in it, so that an older Burnish can still read it.
+        if describes_tools(version.text):
+            create(self._store, _tool_sections(version.version), Stored())
+        return create(self._store, _key(version.version), version)
+
+    def predates_tool_sections(self, version: PromptVersion) -> bool:
+        """Whether it has a line like a tool's marker that was plain text when it was written."""
+        return describes_tools(version.text) and self._store.read(_tool_sections(version.version)) is None
+
+    def require_plain_meaning(self) -> None:
+        """Such a version is served as it always was, and would be tested otherwise."""
+        if self.predates_tool_sections(live := self.live()):
+            raise InputError(
+                f"Version {live.version} has a line `=== tool: NAME ===`, which was plain text when it was written and "
+                "now starts a tool's description. Run `burnish prompt show > FILE`, reword the line unless you mean "
+                "that, and run `burnish prompt set FILE`."
+            )
 
     def state(self) -> State:
         return self.history().state
@@ -162,7 +182,8 @@ class Registry:
         self._require_way(history, text)
         number, live = history.state.live, self.readable(history.state.live)
         # The same text again is how a person replaces a lost prompt of theirs as the standard.
-        if not (live and text == live.text and self.readable(self._last_written(history))):
+        is_same = live and text == live.text and not self.predates_tool_sections(live)
+        if not (is_same and self.readable(self._last_written(history))):
             number = self.add(text, history, author, None)
         return self._move(history.state.live, Entry(action="set", version=number, author=author, reason=reason))
 
@@ -170,7 +191,7 @@ class Registry:
         """The newest that has this text, or else a new one with no parent."""
         while not (same := [version for version in self.versions() if version.text == text]):
             number = max(stored_numbers(self._store), default=0) + 1
-            create(self._store, _key(number), PromptVersion(version=number, text=text, author=author))
+            self._create(PromptVersion(version=number, text=text, author=author))
         return same[-1]
 
     def rollback(self, author: str, number: int | None = None, reason: str = "") -> PromptVersion:
@@ -254,7 +275,7 @@ class Registry:
             number += 1
             changes = self.changes(parent, text, number) if parent else ""
             version = PromptVersion(version=number, text=text, author=author, parent=live, diff=changes, gate=gate)
-            if create(self._store, _key(number), version):
+            if self._create(version):
                 return number
             # An earlier try may have written this version, and stopped before it reached the history.
             left = self.readable(number)
@@ -324,6 +345,10 @@ def _numbers(history: History) -> list[int]:
 
 def _key(number: int) -> str:
     return f"{VERSIONS}/{number:06}.json"
+
+
+def _tool_sections(number: int) -> str:
+    return f"{_key(number)}.tool-sections"
 
 
 def _given_up(number: int) -> str:

@@ -19,7 +19,15 @@ from burnish.cases.case import Case
 from burnish.cases.clustering import Embedder, choose_embedder
 from burnish.cases.files import read_cases
 from burnish.cases.golden_set import GoldenSet
-from burnish.core.candidate import Candidate, has_marker, join, split, without_descriptions
+from burnish.core.candidate import (
+    Candidate,
+    describes_tools,
+    has_marker,
+    join,
+    near_markers,
+    split,
+    without_descriptions,
+)
 from burnish.core.concurrency import wait_for
 from burnish.core.config import NO_JUDGE, RULES, Config, load_config
 from burnish.core.errors import InputError, missing_extra
@@ -129,7 +137,11 @@ class Project:
 
     @property
     def promoter(self) -> Promoter:
-        return Promoter(self.registry, self.config.promotion_mode, self.config.canary)
+        return Promoter(self.registry, self.config.promotion_mode, self.config.canary, self.can_serve_descriptions)
+
+    def can_serve_descriptions(self) -> bool:
+        """False for an agent that is seen to read the prompt's file itself."""
+        return self.deployed or not self.code_edits.reads_the_file
 
     def _first_prompt(self) -> tuple[str, int]:
         if self.deployed:
@@ -150,10 +162,14 @@ class Project:
     def code_edits(self) -> CodeEdits:
         from burnish.release.code_edits import CodeEdits
 
-        return CodeEdits(self.config, self.source, self.registry, self.store, self._tools_under)
+        return CodeEdits(self.config, self.source, self.registry, self.store, cache(self._own_tools))
 
-    def _tools_under(self, prompt: str) -> list[ToolSignature]:
-        return wait_for(self.runner.tools(self.runner.build(prompt), self.written_cases))
+    def _own_tools(self) -> list[ToolSignature]:
+        if not self.source.has_code:
+            # Not through the source, which would keep them from before this cycle's logs.
+            return self._tool_schemas()
+        agent = self.runner.build(without_descriptions(self.registry.live().text))
+        return wait_for(self.runner.tools(agent, self.written_cases))
 
     def require_unedited_prompt(self, incoming: str | None = None) -> None:
         self.registry.require_unedited_copies(incoming)
@@ -171,9 +187,12 @@ class Project:
 
         Imports the agent only if this prompt or the live one has sections.
         """
+        for line in near_markers(prompt):
+            log.warning("%s: `%s` is plain text. A description starts with `=== tool: NAME ===`.", origin, line)
         if has_marker(prompt) or has_marker(self.registry.live().text):
-            self.code_edits.require_read(prompt, origin)
-            self.code_edits.note()
+            code_edits = self.code_edits
+            code_edits.require_read(prompt, origin)
+            code_edits.note(with_tools=describes_tools(prompt))
         return prompt
 
     @cached_property
@@ -358,6 +377,8 @@ class Project:
         """
         from burnish.models.calls import prepare
 
+        if describes_tools(prompt):
+            self.registry.require_plain_meaning()
         agent = self.runner.build(prompt)
         for model in {model.model: model for model in agent.models}.values():
             prepare(model)

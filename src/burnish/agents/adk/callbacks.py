@@ -48,7 +48,11 @@ def kept_callbacks(agent: BaseNode, keeps: Keeps) -> dict[str, list[object]]:
     """The agent's own, by field."""
     held = {field: value for field, value in agent if field.endswith("_callback") and value}
     return {
-        field: kept_functions(value if isinstance(value, list) else [value], agent.name, field, keeps)
+        field: kept_functions(_owners(value if isinstance(value, list) else [value]), agent.name, field, keeps)
         for field, value in held.items()
         if callable(value) or isinstance(value, list)
     }
+
+
+def _owners(functions: Sequence[object]) -> list[object]:
+    return [each for each in functions if getattr(each, "__module__", None) not in _LEFT_OUT]
