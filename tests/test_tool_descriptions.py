@@ -220,7 +220,7 @@ def test_for_an_agent_that_reads_the_file_a_description_awaits_approval(desk):
 def test_code_that_gives_a_file_with_descriptions_to_its_agent_is_refused(desk, agent):
     desk.write("prompt.txt", describing())
     desk.use_agent(AGENTS[agent].replace('"Help."', "open('prompt.txt').read()"))
-    assert "the tools and sub-agents would not get them" in error_of("cycle")
+    assert "the tools and the sub-agents would not get them" in error_of("cycle")
 
 
 @pytest.mark.parametrize("agent", ["function", "no code"])
