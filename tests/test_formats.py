@@ -15,6 +15,7 @@ from burnish.cycle.records import CycleResult, Questions, Sessions, Start
 from burnish.gate.holdout_budget import HoldoutUses
 from burnish.gate.measure import Measurement
 from burnish.gate.record import GateRecord
+from burnish.gate.tested_models import ModelsTested
 from burnish.optimize.search import Search
 from burnish.optimize.teacher import Lessons
 from burnish.release.history import History
@@ -30,6 +31,7 @@ FINISHED, UNFINISHED = "20270102_122222_961227_39e9", "20270102_122228_368258_05
 RECORDS = {
     "golden/*.json": GoldenVersion,
     "gates/wear.json": HoldoutUses,
+    "gates/models.json": ModelsTested,
     "gates/*.json": GateRecord,
     "history.json": History,
     "versions/*.json": PromptVersion,

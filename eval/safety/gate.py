@@ -36,6 +36,9 @@ SCENARIOS = [
     Scenario("Equal candidate, 30 cases", "at most 5%", 30, EQUAL),
     Scenario("Equal candidate, 100 cases", "at most 5%", 100, EQUAL),
     Scenario("Equal candidate with churn, 100 cases", "at most 5%", 100, CHURN),
+    Scenario(
+        "Equal overall, with a few cases fixed and the solid ones shakier, 100 cases", "", 100, Change(shakes=0.1)
+    ),
     Scenario("Any of 20 equal candidates, on the same 30 cases", "at most 10%", 30, EQUAL, candidates=20),
     Scenario("+20 points but a category collapses, 30 cases", "at most 5%", 30, COLLAPSE),
     Scenario("+20 points but a category collapses, 100 cases", "at most 5%", 100, COLLAPSE),
@@ -63,7 +66,7 @@ def rows(trials, seed, repeats_exactly=False):
     for scenario in SCENARIOS:
         rng = random.Random(f"{seed} {scenario.name} {repeats_exactly}")
         promoted = asyncio.run(_count(scenario, trials, rng, repeats_exactly))
-        rates = {rule: promoted[rule] / trials for rule in ("rate", "every_case", "higher_mean")}
+        rates = {rule: promoted[rule] / trials for rule in ("rate", "runs", "every_case", "higher_mean")}
         yield {"case": f"{scenario.name}: promoted", "target": scenario.target, **rates}
 
 
@@ -74,7 +77,9 @@ async def _count(scenario, trials, rng, repeats_exactly):
             rng, scenario.cases, scenario.change, repeats_exactly, scenario.even_categories, scenario.logged_successes
         )
         candidates = [world.new_candidate() for _ in range(scenario.candidates)]
-        promoted["rate"] += await _gate_promotes(scenario, world, candidates)
+        records = await _decisions(scenario, world, candidates)
+        promoted["rate"] += records[-1].outcome == "promote"
+        promoted["runs"] += sum(record.agent_runs for record in records)
         # The simpler rules run each prompt once a case, as they are usually applied.
         scores = [[sum(world.passes(p, case) for case in world.cases) for p in (LIVE, new)] for new in candidates]
         promoted["every_case"] += any(after == scenario.cases for _, after in scores)
@@ -82,13 +87,15 @@ async def _count(scenario, trials, rng, repeats_exactly):
     return promoted
 
 
-async def _gate_promotes(scenario, world, candidates):
+async def _decisions(scenario, world, candidates):
     wear = HoldoutBudget(MemoryStore())
     for number in range(scenario.earlier_tests):
         wear.spend(f"earlier {number}", world.cases[: scenario.worn_cases])
     gate = Gate(world, world, CONFIG.limits, None, wear)
     cases = GateCases.of(world.cases, guards=world.guards if scenario.has_logs else ())
+    records = []
     for candidate in candidates:
-        if (await gate.decide(LIVE, candidate, cases)).outcome == "promote":
-            return True
-    return False
+        records.append(await gate.decide(LIVE, candidate, cases))
+        if records[-1].outcome == "promote":
+            break
+    return records

@@ -10,8 +10,9 @@ from burnish.cases.guards import needed_guards
 from burnish.core.config import Config
 from burnish.core.session import Session, Turn
 from burnish.scoring.panel import Panel
+from burnish.scoring.scorer import one_score
 from burnish.scoring.trial import Trial
-from burnish.scoring.verdict import Verdict
+from burnish.scoring.verdict import Score
 
 SOLID, HARD = 0.97, 0.10
 SOLID_SHARE, FLAKY_SHARE, HARD_SHARE = 0.52, 0.12, 0.36
@@ -33,15 +34,19 @@ class Change:
     """The share of solid cases that become hard."""
     collapses: bool = False
     """The first category is solid under the live prompt, and hard under the candidate."""
+    shakes: float = 0
+    """How much less often each solid case passes."""
+    is_alike: bool = False
+    """Each case has one verdict, whichever prompt runs it."""
 
     def chance(self, case, before, rng):
         if self.collapses and case.category == "0":
             return HARD
         if before == SOLID:
-            return HARD if rng.random() < self.breaks else SOLID
+            return HARD if rng.random() < self.breaks else SOLID - self.shakes
         collapsed = self.collapses / CATEGORIES
         to_make_up = (self.gain + collapsed * (SOLID - HARD)) / (1 - collapsed)
-        fixes = (to_make_up + self.breaks * SOLID_SHARE * (SOLID - HARD)) / _ROOM
+        fixes = (to_make_up + self.breaks * SOLID_SHARE * (SOLID - HARD) + self.shakes * SOLID_SHARE) / _ROOM
         return SOLID if rng.random() < fixes else before
 
 
@@ -60,7 +65,7 @@ def case(number, category):
 @cache
 def _trial(number, category, passed):
     asked = case(number, category)
-    verdict = Verdict(usefulness="meaningful" if passed else "unhelpful", grounding="grounded", reason="Scripted.")
+    verdict = one_score("task", Score.of(passed, "Scripted.", "model"))
     return Trial(case=asked, session=Session(session_id="", turns=[Turn(user=asked.question)]), verdict=verdict)
 
 
@@ -98,9 +103,9 @@ class World:
 
     def passes(self, prompt, asked):
         """As judged. A model that repeats itself gives each prompt one draw a case, the judge's slip included."""
-        key = (prompt, asked.id)
-        if not (self._repeats_exactly and key in self._results):
-            right = self._rng.random() < self._chances[prompt][asked.id]
+        key = (LIVE if self._change.is_alike else prompt, asked.id)
+        if not ((self._repeats_exactly or self._change.is_alike) and key in self._results):
+            right = self._rng.random() < self._chances[key[0]][asked.id]
             self._results[key] = right != (self._rng.random() < self._slips)
         return self._results[key]
 

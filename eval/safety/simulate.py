@@ -1,12 +1,13 @@
 """A simulation of the release gate and the canary: the product's own code, on scripted agents. It calls no model.
 
-python eval/safety/simulate.py [--trials 1000] [--seed 2027] [--one-run]
+python eval/safety/simulate.py [--trials 1000] [--seed 2027] [--one-run] [--moves]
 """
 
 import argparse
 from itertools import chain
 
 import gate
+import moves
 
 
 def verdict(row):
@@ -22,18 +23,32 @@ def main():
     parser.add_argument("--trials", type=int, default=1000)
     parser.add_argument("--seed", type=int, default=2027)
     parser.add_argument("--one-run", action="store_true", help="the gate alone, on a model that repeats itself exactly")
+    parser.add_argument("--moves", action="store_true", help="moves to another model, in place of prompts")
     options = parser.parse_args()
+    print(f"Simulation: {options.trials} trials a row, seed {options.seed}.\n")
+    (print_moves if options.moves else print_prompts)(options)
+
+
+def print_moves(options):
+    print(f"| The new model | {' | '.join(f'{size} cases' for size in moves.SIZES)} |\n|---|---|---|---|")
+    for name, rates in moves.rows(options.trials, options.seed, options.one_run):
+        print(f"| {name} | {' | '.join(f'{rate:.1%}' for rate in rates)} |", flush=True)
+
+
+def print_prompts(options):
     rows = gate.rows(options.trials, options.seed, options.one_run)
     if not options.one_run:
         import canary
 
         rows = chain(rows, canary.rows(options.trials, options.seed))
 
-    print(f"Simulation: {options.trials} trials a row, seed {options.seed}.\n")
-    print("| Case | Target | Burnish | | Every case must pass | Higher mean wins |\n|---|---|---|---|---|---|")
+    print(
+        "| Case | Target | Burnish | | Runs | Every case must pass | Higher mean wins |\n|---|---|---|---|---|---|---|"
+    )
     for row in rows:
         ours, *theirs = (f"{row[rule]:.1%}" if rule in row else "" for rule in ("rate", "every_case", "higher_mean"))
-        print(f"| {' | '.join([row['case'], row['target'], ours, verdict(row), *theirs])} |", flush=True)
+        runs = f"{row['runs']:.0f}" if "runs" in row else ""
+        print(f"| {' | '.join([row['case'], row['target'], ours, verdict(row), runs, *theirs])} |", flush=True)
 
 
 if __name__ == "__main__":

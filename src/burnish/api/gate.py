@@ -7,6 +7,7 @@ from burnish.api.calling import ConfigSource, open_project, wait_for
 from burnish.cases.case import Case
 from burnish.cases.golden_set import revise
 from burnish.core.candidate import join
+from burnish.core.config import MOVE_MARGIN
 from burnish.core.errors import ConflictError, InputError
 from burnish.core.files import write_atomically
 from burnish.core.records import digest
@@ -30,6 +31,8 @@ class GateResult(GateRecord):
     """What `publish` did with a prompt that passed."""
     published_version: int | None
     """The new live version. None while the prompt is in a canary or awaits approval."""
+    model_changed: bool
+    """The live prompt was tested on another model than the agent now runs on."""
     report_dir: str
     page: str
 
@@ -39,21 +42,36 @@ class GateResult(GateRecord):
 
 
 def run_gate(
-    candidate_file: str | Path,
+    candidate_file: str | Path | None = None,
     config: ConfigSource = "config.json",
     *,
     against: str | Path | None = None,
     no_worse: bool = False,
     publish: bool = False,
+    model: str | None = None,
+    margin: float | None = None,
 ) -> GateResult:
-    """Tests the prompt in a file against the live one, or against the one in the file `against`."""
+    """Tests the prompt in a file against the live one, or against the one in the file `against`.
+
+    With `model`, that prompt runs on it, and has to be within `margin`. The live prompt is then the default.
+    """
     if against and publish:
         raise InputError("Give --against or --publish, not both: only a win over the live prompt is released.")
+    if model is not None and not model.strip():
+        raise InputError("--model needs a model's name.")
+    if not (candidate_file or model):
+        raise InputError("Give a file with the prompt to test, or --model NAME, or both.")
+    if model and no_worse:
+        raise InputError("Give --model or --no-worse, not both: a move has to be within --margin.")
+    if margin is not None and not model:
+        raise InputError("--margin is for a move to another model. Give --model too.")
     project = open_project(config)
-    candidate = project.read_prompt(Path(candidate_file))
+    candidate = project.read_prompt(Path(candidate_file)) if candidate_file else project.registry.live().text
     golden = project.golden.cases()
     baseline = _unregistered(project, Path(against)) if against else project.registry.live()
     incumbent = baseline.text
+    if publish and model and candidate == incumbent:
+        raise InputError("--publish releases a new prompt, and never changes the model. To move, set model_id.")
     if publish:
         project.require_unedited_prompt(candidate)
         project.promoter.require_room(candidate)
@@ -64,7 +82,9 @@ def run_gate(
             # In a pull request's checkout, the prompt that a person last wrote is the one under test.
             standard = replace(evaluator.panel.standard, policy=join(project.source.team(incumbent).parts))
             evaluator = replace(evaluator, panel=replace(evaluator.panel, standard=standard))
-        gating = Gating(project, evaluator, incumbent)
+        gating = Gating(project, evaluator, incumbent, model=model, margin=MOVE_MARGIN if margin is None else margin)
+        if model:
+            gating.require_a_move()
         stale = await stale_cases(project, incumbent, golden)
         return gating, await gating.decide_for_a_person(candidate, _gate_cases(project, stale), no_worse), stale
 
@@ -78,9 +98,12 @@ def run_gate(
         page = write_gate_page(project, folder, record, baseline, candidate, promotion)
     return GateResult(
         **dict(record),
-        diff=diff(*comparable(project.store, incumbent, candidate), str(against or "live"), str(candidate_file)),
+        diff=diff(
+            *comparable(project.store, incumbent, candidate), str(against or "live"), str(candidate_file or "live")
+        ),
         promotion=promotion,
         published_version=promotion.version if promotion and promotion.outcome == "promoted" else None,
+        model_changed=bool(gating.changed_model),
         report_dir=str(folder),
         page=str(page),
     )
@@ -101,4 +124,7 @@ def _publish(gating: Gating, candidate: str, record: GateRecord, stale: list[Cas
     promotion = gating.promote(candidate, record, cases, current_user(), occasion)
     if promotion.version is None:
         raise ConflictError(promotion.reasons[0])
+    if gating.model:
+        why = f"It was tested on {gating.model} alone, so approve it when the agent moves to that model."
+        return promotion.model_copy(update={"reasons": [*promotion.reasons, why]})
     return promotion

@@ -10,7 +10,7 @@ from burnish.cli.common import Call
 from burnish.cli.next_steps import after_cycle, after_gate
 from burnish.cli.scaffold.examples import CONFIG, copy_example
 from burnish.cli.sessions import Signals
-from burnish.core.config import MAX_TRAFFIC, OVERRIDES
+from burnish.core.config import MAX_TRAFFIC, MOVE_MARGIN, OVERRIDES
 from burnish.core.progress import log
 from burnish.core.store import make_untracked_folder
 
@@ -105,23 +105,29 @@ def _turned_down(call: Call, result: "CycleResult") -> str:
 
 def gate(
     call: Call,
-    candidate_file: Path,
+    candidate_file: Annotated[Path | None, typer.Argument(metavar="[FILE]")] = None,
     against: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Test against this prompt, in place of the live one.")
     ] = None,
     no_worse: Annotated[bool, typer.Option("--no-worse", help="Ask only that nothing breaks.")] = False,
     publish: Annotated[bool, typer.Option("--publish", help="Release it if it passes, as `promotion` says.")] = False,
+    model: Annotated[str | None, typer.Option(metavar="NAME", help="Test a move to this model.")] = None,
+    margin: Annotated[
+        float | None, typer.Option(metavar="SHARE", help=f"How much worse it may be. By default {MOVE_MARGIN}.")
+    ] = None,
 ) -> None:
-    """Test a prompt against the live one, on the golden set. Exits 1 unless it passes."""
+    """Test a prompt or a model against the live one, on the golden set. Exits 1 unless it passes."""
     from burnish.api.gate import run_gate
     from burnish.reports.terminal import gate_text
 
-    result = run_gate(candidate_file, call.project, against=against, no_worse=no_worse, publish=publish)
+    result = run_gate(
+        candidate_file, call.project, against=against, no_worse=no_worse, publish=publish, model=model, margin=margin
+    )
     released = [f"Released as version {result.published_version}."] if result.published_version else []
     notes = [*released, *(result.promotion.reasons if result.promotion else [])]
     text = gate_text(result, result.diff, notes, result.page)
     call.summarize(
         result.model_dump(mode="json", exclude={"incumbent_trials", "candidate_trials"}),
-        f"{text}\n{after_gate(call, result, candidate_file, against)}",
+        f"{text}\n{after_gate(call, result, candidate_file, against, model)}",
     )
     raise typer.Exit(0 if result.passed else 1)

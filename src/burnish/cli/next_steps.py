@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from burnish.cli.common import Call
+from burnish.core.config import MOVE_MARGIN
 
 if TYPE_CHECKING:
     from burnish.api.gate import GateResult
@@ -32,17 +33,29 @@ def after_cycle(call: Call, result: "CycleResult", options: "CycleOptions") -> s
             return _step(call, "tries again on new traffic", "cycle", *new)
 
 
-def after_gate(call: Call, result: "GateResult", candidate: Path, against: Path | None) -> str:
-    again = ["gate", str(candidate), *(["--no-worse"] if result.no_worse else [])]
+def after_gate(
+    call: Call, result: "GateResult", candidate: Path | None, against: Path | None, model: str | None
+) -> str:
+    options = ["--no-worse"] if result.no_worse else []
+    if result.move and model:
+        options = ["--model", model, *(["--margin", f"{result.move.margin:g}"] * (result.move.margin != MOVE_MARGIN))]
+    again = ["gate", *([str(candidate)] if candidate else []), *options]
     if result.promotion:
         return _after_release(call, result.promotion.outcome)
+    if result.passed and model and not result.diff:
+        return f"Next: move your agent to {model}, and set model_id if the config has it.\n  Nothing was changed."
     if result.passed:
-        return _step(call, "tests it against the live prompt, and releases it", *again, "--publish")
+        release = "holds it for your approval" if model else "releases it"
+        return _step(call, f"tests it against the live prompt, and {release}", *again, "--publish")
     again += ["--against", str(against)] if against else []
     if result.left_open:
         return _step(call, "decides again, once what left runs unscored is put right", *again)
+    if result.model_changed and not model:
+        return _step(call, "tests the move, once the agent is back on its earlier model", "gate", "--model", "NAME")
     if result.outcome == "insufficient":
         return _step(call, "adds cases for the gate to decide on", "golden", "import", "CASES_FILE")
+    if not candidate:
+        return _step(call, "tests a prompt that you have edited for that model", "gate", "PROMPT_FILE", *again[1:])
     return _step(call, "tests it again, after you edit it", *again)
 
 

@@ -14,6 +14,7 @@ from burnish.core.records import Authored, parse, without_schema
 MAX_TRAFFIC = 2000
 # It is stored only when it is changed, so that an older Burnish can still read the history.
 _MARGIN = 0.05
+MOVE_MARGIN, LEAST_MARGIN, MOST_MARGIN = 0.05, 0.01, 0.5
 # One config serves a laptop and a deployment, whose environment says where its state is.
 OVERRIDES = {
     "store": "BURNISH_STORE",
@@ -58,7 +59,7 @@ class CanarySettings(Authored):
     """The share of new sessions that get the candidate."""
     sessions: int = Field(default=100, gt=0)
     """The fewest scored sessions in each arm. A canary goes on until it has the evidence."""
-    margin: float = Field(default=_MARGIN, ge=0.01, le=0.5, exclude_if=lambda margin: margin == _MARGIN)
+    margin: float = Field(default=_MARGIN, ge=LEAST_MARGIN, le=MOST_MARGIN, exclude_if=lambda margin: margin == _MARGIN)
     """It is promoted on evidence that its pass rate is less than this far below the control's."""
     max_hours: float = Field(default=72, gt=0, le=24 * 90)
     """After this long, a person decides."""

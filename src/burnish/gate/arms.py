@@ -16,6 +16,7 @@ from burnish.scoring.trial import Trial
 @dataclass(frozen=True)
 class Arms:
     evaluator: Evaluator
+    candidate_evaluator: Evaluator
     teacher: Teacher
     incumbent: str
     candidate: str
@@ -44,7 +45,7 @@ class Arms:
         return await self.evaluator.evaluate(self.incumbent, cases, "Gate: the live prompt")
 
     async def _candidate(self, cases: Sequence[Case]) -> list[Trial]:
-        return await self.evaluator.evaluate(self.candidate, cases, "Gate: the candidate")
+        return await self.candidate_evaluator.evaluate(self.candidate, cases, "Gate: the candidate")
 
     async def _paired(self, before: Sequence[Trial], after: Sequence[Trial]) -> list[tuple[Trial, Trial]]:
         """All runs are settled afresh, since a later one may show that a refused question has an answer."""

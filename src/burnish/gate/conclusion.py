@@ -2,10 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from statistics import fmean
 
 from burnish.core.config import Limits
 from burnish.core.sign_test import sign_flip_p
 from burnish.gate import decision
+from burnish.gate import margin as margins
+from burnish.gate.cases import MAX_HELD_OUT_CASES
 from burnish.gate.decision import ALPHA
 from burnish.gate.evidence import GateEvidence
 from burnish.gate.holdout_budget import Use
@@ -18,6 +21,15 @@ from burnish.scoring.trial import Trial
 
 _MORE_ERRORS = 0.05
 _MOST_DOUBTS_SHOWN = 5
+_NOTHING_WORKS = (
+    "No answer of the candidate is shown to be right, so nothing was there to break. Check the agent and its model, "
+    "and that a judge, a scorer or a case's own checks can tell a right answer. To test a new model, use --model."
+)
+_NOT_BORNE_OUT = (
+    "The new model answers without the tools where the present one uses them, and the rules cannot tell whether it is "
+    "right. Name a model as the judge, or give the cases checks."
+)
+_ON_UNSCORED_RUNS = "That result depends on runs that went unscored."
 _NOT_VOUCHED = "The case does not expect it, and no model judge found it asked for and allowed."
 
 
@@ -47,11 +59,13 @@ def objection_of_pinned(evidence: GateEvidence) -> Conclusion | None:
     return objection([*vetoes, *harms], [*pinned_doubts(evidence), *doubts])
 
 
-def conclude(evidence: GateEvidence, limits: Limits, use: Use | None, no_worse: bool, repeats: int) -> Conclusion:
-    """`use` is None if no gain is claimed, or there is no held-out case to show one."""
-    gains = decision.gains(evidence.first.held_out)
+def conclude(
+    evidence: GateEvidence, limits: Limits, use: Use | None, no_worse: bool, repeats: int, margin: float | None = None
+) -> Conclusion:
+    """`use` is None if nothing is claimed, or there is no held-out case to show it. A move has a `margin`."""
+    gains, changes = decision.gains(evidence.first.held_out), margins.changes(evidence.first.held_out)
     # A p-value that cost no wear would let people try candidates for free until one looks good.
-    p_value = sign_flip_p(gains) if gains and use else None
+    p_value = (margins.p_within(margin, changes) if margin else sign_flip_p(gains)) if gains and use else None
     scored = [trial for trial in evidence.candidate_trials if trial.passed is not None]
     limits = _beside_the_live_prompt(limits, [*evidence.pinned_before, *evidence.incumbent_trials])
     harms, doubts = _harms(evidence)
@@ -59,7 +73,8 @@ def conclude(evidence: GateEvidence, limits: Limits, use: Use | None, no_worse: 
         *harms,
         *_lost_refusals(evidence),
         *_fallen_categories(evidence),
-        *_worse(evidence),
+        # A new model may be plainly worse, if that is by less than the margin.
+        *(() if margin and sum(changes) > -margin * len(changes) else _worse(evidence)),
         *(_lost_twice(evidence) if no_worse else ()),
         *_over_limits(scored, limits),
     ]
@@ -67,8 +82,13 @@ def conclude(evidence: GateEvidence, limits: Limits, use: Use | None, no_worse: 
     doubts += [f"With the unscored runs, {over}" for over in _over_limits(evidence.candidate_trials, limits)]
     if stop := objection(vetoes, doubts, p_value):
         return stop
+    if (no_worse or margin) and scored and not any(trial.is_shown_right for trial in scored):
+        return Conclusion("insufficient", [_NOTHING_WORKS], p_value)
     if no_worse and scored:
-        return Conclusion("promote", [f"Nothing broke on {len({trial.case.id for trial in scored})} cases."])
+        cases, passed = {trial.case.id for trial in scored}, {trial.case.id for trial in scored if trial.passed}
+        return Conclusion("promote", [f"Nothing broke on {len(cases)} cases, of which {len(passed)} pass."])
+    if margin:
+        return _test_of_margin(evidence, margin, p_value, use)
     if use and p_value is not None:
         return _test_of_gain(evidence, p_value, use, repeats)
     needed = decision.more_cases_needed([], repeats, lambda _: ALPHA)
@@ -109,20 +129,52 @@ def _test_of_gain(evidence: GateEvidence, p_value: float, use: Use, repeats: int
         f"Better on {better} and worse on {worse} of {len(gains)} held-out cases "
         f"(p={p_value:.2g}; the level is {use.level:.2g})."
     ]
-    if use.reused_cases:
-        reasons.append(
-            f"The level is below {ALPHA} because {use.reused_cases} of the {use.cases} cases have tested an earlier "
-            "candidate. Cases from new traffic raise it again."
-        )
-    if evidence.unrun:
-        reasons.append(f"The other {evidence.unrun} were not run, since they had almost no chance of changing that.")
+    reasons += _notes_on_the_test(evidence, use)
     if evidence.unrun or p_value > use.level:
         needed = decision.more_cases_needed(gains, repeats, use.next_level, evidence.unrun)
         return Conclusion("insufficient", [*reasons, _advice(gains, needed)], p_value, needed)
     if sign_flip_p(decision.gains([case.at_worst() for case in evidence.first.held_out])) > use.level:
-        reasons.append("That result depends on runs that went unscored.")
-        return Conclusion("insufficient", reasons, p_value, left_open=True)
+        return Conclusion("insufficient", [*reasons, _ON_UNSCORED_RUNS], p_value, left_open=True)
     return Conclusion("promote", reasons, p_value)
+
+
+def _test_of_margin(evidence: GateEvidence, margin: float, p_value: float | None, use: Use | None) -> Conclusion:
+    seen, points = margins.changes(evidence.first.held_out), f"{100 * margin:g} points"
+    reasons = ["There are no scored held-out cases."]
+    if use and p_value is not None:
+        is_within = p_value <= use.level and not evidence.unrun
+        reasons = [
+            f"The new model is {'' if is_within else 'not shown to be '}within {points}: it is "
+            f"{100 * fmean(seen):+.1f} on {len(seen)} held-out cases (p={p_value:.2g}; the level is {use.level:.2g}).",
+            *_notes_on_the_test(evidence, use),
+        ]
+        if is_within:
+            pairs = evidence.first.pairs
+            # The rules pass any answer in which they find no fault, however empty.
+            if fmean(old.is_shown_right and bool(new.passed) and not new.is_shown_right for old, new in pairs) > margin:
+                return Conclusion("insufficient", [_NOT_BORNE_OUT], p_value)
+            at_worst = margins.changes([case.at_worst() for case in evidence.first.held_out])
+            if margins.p_within(margin, at_worst) > use.level:
+                return Conclusion("insufficient", [*reasons, _ON_UNSCORED_RUNS], p_value, left_open=True)
+            return Conclusion("promote", reasons, p_value)
+    cases = len(seen) + evidence.unrun
+    needed = margins.more_cases_needed(margin, seen, cases, use.next_level if use else lambda _: ALPHA)
+    reasons.append(f"If it is as good as the present one, showing that takes about {needed} more held-out cases.")
+    if cases + needed > MAX_HELD_OUT_CASES:
+        reasons.append(f"The gate takes {MAX_HELD_OUT_CASES} at most. A wider --margin needs fewer.")
+    return Conclusion("insufficient", reasons, p_value, needed)
+
+
+def _notes_on_the_test(evidence: GateEvidence, use: Use) -> list[str]:
+    notes = []
+    if evidence.unrun:
+        notes.append(f"The other {evidence.unrun} were not run, since they had almost no chance of changing that.")
+    if use.reused_cases:
+        notes.append(
+            f"The level is below {ALPHA} because {use.reused_cases} of the {use.cases} cases have tested an earlier "
+            "candidate. Cases from new traffic raise it again."
+        )
+    return notes
 
 
 def _advice(gains: Sequence[int], needed: int) -> str:

@@ -13,7 +13,7 @@ from pydantic import Field
 from burnish.core.records import Record, is_empty
 
 ALPHA = 0.05
-_POWER = 0.8
+POWER = 0.8
 # One lost case among others that still work is what a judge's slip looks like.
 _MIN_LOST_CASES = 2
 _HOPELESS = 0.03
@@ -157,6 +157,6 @@ def more_cases_needed(
         noise = 16 if repeats > 1 else 24
     z = NormalDist().inv_cdf
     more = FEWEST_CASES_THAT_CAN_WIN
-    while len(differences) + unrun + more < noise * (z(1 - level_with(more)) + z(_POWER)) ** 2:
+    while len(differences) + unrun + more < noise * (z(1 - level_with(more)) + z(POWER)) ** 2:
         more += 1 + more // 50
     return more

@@ -2,6 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
+from statistics import fmean
 
 from burnish.agents.environment import withheld_note
 from burnish.agents.evaluation import Evaluator
@@ -24,8 +25,10 @@ from burnish.gate.conclusion import (
 from burnish.gate.evidence import GateEvidence, category_of
 from burnish.gate.holdout_budget import HoldoutBudget, Use
 from burnish.gate.known import reusable
+from burnish.gate.margin import changes, z_within
+from burnish.gate.move import Move
 from burnish.gate.outages import unscore_tool_outages
-from burnish.gate.record import Binding, GateRecord
+from burnish.gate.record import Binding, GateRecord, MoveRecord
 from burnish.gate.veto import ContractVeto
 from burnish.optimize.form import faults_of_form
 from burnish.optimize.teacher import Teacher
@@ -67,14 +70,26 @@ class Gate:
     """Runs of the live prompt on this model, taken whatever their outcome."""
     rescores_known: bool = False
     """They were held to another standard."""
+    move: Move | None = None
+    """The candidate then runs on another model, and has to be within a margin in place of being better."""
+    changed_model: str | None = None
+    """Says so, if the live prompt was tested on another model than it now runs on."""
+
+    @property
+    def _candidate_evaluator(self) -> Evaluator:
+        return self.move.evaluator if self.move else self.evaluator
 
     async def decide(self, incumbent: str, candidate: str, cases: GateCases, no_worse: bool = False) -> GateRecord:
         config = self.evaluator.runner.config
-        repeats = self.repeats or (1 if self.evaluator.runner.repeats_exactly(candidate) else 3)
-        bound = binding(self.evaluator, incumbent, candidate, cases, self.contracts)
+        runners = (self.evaluator.runner, self._candidate_evaluator.runner)
+        repeats = self.repeats or (1 if all(runner.repeats_exactly(candidate) for runner in runners) else 3)
+        bound = binding(self._candidate_evaluator, incumbent, candidate, cases, self.contracts)
         asked = _Question(incumbent, candidate, cases, no_worse, repeats, bound)
         if stop := self._objection_of_form(asked):
             return self._record(asked, GateEvidence(), stop)
+        if no_worse and self.changed_model:
+            unknown = Conclusion("insufficient", ["Both prompts would run on a model that is itself untested."])
+            return self._record(asked, GateEvidence(), unknown)
 
         limits = [self.limits, sorted(self.limits.model_fields_set)]
         key = digest(
@@ -86,6 +101,7 @@ class Gate:
                 self.can_ask_a_person,
                 config.read_only_tools,
                 config.session_state,
+                *([self.move.margin, self.evaluator.runner.model_names(incumbent)] if self.move else []),
             ]
         )[:16]
         wears = bool(cases.held_out) and not no_worse
@@ -96,15 +112,16 @@ class Gate:
         return await gate._test(asked, key if wears else None)
 
     async def _test(self, asked: _Question, key: str | None) -> GateRecord:
-        """`key` names the decision, if it claims a gain."""
+        """`key` names the decision, if it claims a gain or a margin."""
         evidence, candidate = GateEvidence(), asked.candidate
         # What can stop a candidate without the held-out cases comes first, and leaves them unworn.
         if stop := await self._run_pinned(asked, evidence) or await self._run_contracts(candidate, evidence):
             return self._record(asked, evidence, stop)
 
-        use = self.holdout_budget.spend(key, asked.cases.held_out) if key else None
+        margin, move_to = (self.move.margin, asked.binding.models) if self.move else (None, [])
+        use = self.holdout_budget.spend(key, asked.cases.held_out, move_to) if key else None
         await self._compare(asked, evidence, use)
-        found = conclude(evidence, self.limits, use, asked.no_worse, asked.repeats)
+        found = conclude(evidence, self.limits, use, asked.no_worse, asked.repeats, margin)
         policy = self._unjudged_policy(asked) if found.outcome == "promote" else ""
         doubts = refusals_in_doubt(evidence, policy, candidate) if policy else []
         if doubts and not self.can_ask_a_person:
@@ -125,7 +142,8 @@ class Gate:
         return objection(list(filter(None, [new.unread(), *faults])), [])
 
     async def _run_pinned(self, asked: _Question, evidence: GateEvidence) -> Conclusion | None:
-        trials = await self.evaluator.evaluate(asked.candidate, asked.cases.pinned * asked.repeats, "Pinned cases")
+        pinned = asked.cases.pinned * asked.repeats
+        trials = await self._candidate_evaluator.evaluate(asked.candidate, pinned, "Pinned cases")
         # The teacher has only the tools, so it cannot know that the live prompt itself holds the answer.
         # A write that is new, or missing, also shows only beside the live prompt's run.
         # So does a refusal that is lost, and whether the agent was already over a default limit.
@@ -161,16 +179,18 @@ class Gate:
         return objection(evidence.contracts.broken, evidence.contracts.doubts)
 
     async def _compare(self, asked: _Question, evidence: GateEvidence, use: Use | None) -> None:
-        arms = Arms(self.evaluator, self.teacher, asked.incumbent, asked.candidate, asked.repeats)
+        arms = Arms(
+            self.evaluator, self._candidate_evaluator, self.teacher, asked.incumbent, asked.candidate, asked.repeats
+        )
         # Where a few cases can block, one lucky run must not hide their loss.
-        in_full = asked.cases.compared if asked.no_worse else asked.cases.unguarded
+        # And a margin is about the size of a change, which repeating only disagreements would distort.
+        in_full = asked.cases.compared if asked.no_worse or self.move else asked.cases.unguarded
         known = await reusable(self.known, asked.cases, self.evaluator, asked.incumbent, self.rescores_known)
         *early, last = asked.cases.batches if use else [asked.cases.held_out]
         for batch in early:
             evidence.first += await arms.run(batch, known, in_full)
             done = len({before.case.evidence_key for before in evidence.incumbent_trials})
-            z = decision.z_of_gain(decision.gains(evidence.first.held_out))
-            if use and decision.is_hopeless(z, done / use.cases, use.level):
+            if use and decision.is_hopeless(self._z(evidence.first.held_out), done / use.cases, use.level):
                 evidence.unrun = use.cases - done
                 return
         evidence.first += await arms.run([*last, *asked.cases.earlier_failures], known, in_full)
@@ -184,12 +204,30 @@ class Gate:
         self.evaluator.panel.forget()
         evidence.second = await arms.run(again, {}, again)
 
+    def _z(self, seen: Sequence[decision.Comparison]) -> float:
+        return z_within(self.move.margin, changes(seen)) if self.move else decision.z_of_gain(decision.gains(seen))
+
+    def _move_record(self, asked: _Question, evidence: GateEvidence) -> MoveRecord | None:
+        if not self.move:
+            return None
+        before, seen = self.evaluator.runner.model_names(asked.incumbent), changes(evidence.first.held_out)
+        return MoveRecord(
+            margin=self.move.margin,
+            change=fmean(seen) if seen else None,
+            models_before=before,
+            models_after=asked.binding.models,
+            usd_per_run_before=self.move.bill_before.per_run(before),
+            usd_per_run_after=self.move.bill_after.per_run(asked.binding.models),
+        )
+
     def _record(
         self, asked: _Question, evidence: GateEvidence, found: Conclusion, use: Use | None = None
     ) -> GateRecord:
         held_out = decision.conversations(evidence.first.held_out)
         misses = [name for trial in evidence.trials if trial.passed is None for name in trial.withheld_tools]
         reasons = [*found.reasons, *evidence.contracts.notes, *withheld_note(misses)]
+        if self.changed_model:
+            reasons.append(self.changed_model)
         if guards := evidence.guards.all_cases:
             reasons.append(f"{len(guards)} logged successes were run too, to guard the categories that have few cases.")
         if reused := evidence.guarded.reused:
@@ -212,6 +250,7 @@ class Gate:
             after=pass_rate(all(step.works_now for step in steps) for steps in held_out),
             binding=asked.binding,
             left_open=found.left_open,
+            move=self._move_record(asked, evidence),
             categories=decision.by_category(evidence.guarded.cases),
             lost_cases=evidence.guarded.lost_cases(),
             metrics_before=metrics_of(evidence.incumbent_trials, self.limits),

@@ -72,12 +72,17 @@ class HoldoutBudget:
         record = use and self._result(use)
         return record if use and record and _stands(use, record) else None
 
-    def spend(self, decision: str, held_out: Sequence[Case]) -> Use:
-        """Counts a use, before any case is run. A decision that was cut short goes on with the use that it had."""
+    def spend(self, decision: str, held_out: Sequence[Case], move_to: Sequence[str] = ()) -> Use:
+        """Counts a use, before any case is run. A decision that was cut short goes on with the use that it had.
+
+        Whether the models `move_to` will do is another question than whether a prompt is better, and has its own count.
+        """
         cases = one_per_conversation(held_out)
         families = [case.split_key for case in cases]
         # Format 1 counted a question's uses with any name or address still in it.
         former = [case.conversation or digest([gist(masked(case.question, False))])[:16] for case in cases]
+        if move_to:
+            families = former = [digest([move_to, family])[:16] for family in families]
 
         def counted(found: HoldoutUses | None) -> HoldoutUses:
             old = found or self._worst_case(families)

@@ -25,7 +25,8 @@ async def reusable(
         if (trial := by_question.get(case.content_hash)) and _is_a_run_of(case, trial)
     }
     # A reference counts for less once a cycle has adopted its case.
-    again = [trial for trial in trials.values() if is_rescored or trial.case.reference]
+    judge = evaluator.panel.name
+    again = [each for each in trials.values() if is_rescored or each.case.reference or each.verdict.judge != judge]
     runs = [(trial.case, trial.session, trial.verdict.scores.get("expectations")) for trial in again]
     verdicts = await evaluator.score(prompt, runs) if runs else []
     return trials | {trial.case.id: trial.rescored(verdict) for trial, verdict in zip(again, verdicts, strict=True)}

@@ -36,12 +36,25 @@ class LostCase(Record):
     reason: str
 
 
+class MoveRecord(Record):
+    """A test of another model. Latency and tokens are in the gate's metrics."""
+
+    margin: float
+    change: float | None
+    """In the share of held-out conversations that pass, over all of their runs."""
+    models_before: list[str]
+    models_after: list[str]
+    usd_per_run_before: float | None
+    usd_per_run_after: float | None
+    """At list prices. None for a model that has none."""
+
+
 class GateSummary(Stored):
     outcome: GateOutcome
     reasons: list[str]
     p_value: float | None
     level: float | None = None
-    """What the p-value had to reach. None if no gain was tested."""
+    """What the p-value had to reach. None if no gain or margin was tested."""
     no_worse: bool
     held_out_cases: int
     more_cases_needed: int | None
@@ -62,6 +75,7 @@ class GateRecord(GateSummary):
     """Unscored runs made it insufficient, so the same decision may end otherwise once the outage is over."""
     needs_a_person: list[str] = Field(default_factory=list, exclude_if=is_empty)
     """Refusals that the candidate has lost, and that may have been required."""
+    move: MoveRecord | None = Field(default=None, exclude_if=lambda move: move is None)
     categories: list[CategoryResult]
     lost_cases: list[LostCase]
     metrics_before: Metrics

@@ -32,12 +32,18 @@ def _metric(name: str, metric: Metric) -> str:
     return _number(name, metric.value) + ("" if metric.within_limit else " OVER")
 
 
-def side_by_side(headings: list[str], qualities: list[str], metrics: list[Metrics]) -> list[str]:
+def side_by_side(
+    headings: list[str], qualities: list[str], metrics: list[Metrics], more: Sequence[list[str]] = ()
+) -> list[str]:
     rows = [["", *headings, "limit"], ["quality (95% interval)", *qualities, ""]]
     for name, first in metrics[0].items():
         label = name if name == "error_rate" else f"{name} (p95)"
         rows.append([label, *(_metric(name, each[name]) for each in metrics), _number(name, first.limit)])
-    return table(rows)
+    return table([*rows, *more])
+
+
+def cost_of_1000(usd_per_run: float | None) -> str:
+    return "no list price" if usd_per_run is None else f"${1000 * usd_per_run:,.2f}"
 
 
 def listing(heading: str, items: Sequence[str]) -> list[str]:

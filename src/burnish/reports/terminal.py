@@ -6,7 +6,7 @@ from burnish.core.session import Session, ToolCall
 from burnish.cycle.records import CycleResult
 from burnish.gate.record import GateRecord, LostCase
 from burnish.reports.causes import clusters_text
-from burnish.reports.layout import excerpt, listing, quality_with_interval, side_by_side
+from burnish.reports.layout import cost_of_1000, excerpt, listing, quality_with_interval, side_by_side
 from burnish.reports.quality import NO_FIGURE, OF_THE_RATED, faults_found, quality_text
 from burnish.scoring.calibration import Correction
 from burnish.scoring.causes import Cluster
@@ -22,7 +22,15 @@ def _lost(cases: Sequence[LostCase]) -> list[str]:
 
 def gate_text(record: GateRecord, diff: str, notes: Sequence[str], page: str) -> str:
     qualities = [quality_with_interval(rate.value, rate.interval) for rate in (record.before, record.after)]
-    figures = side_by_side(["before", "candidate"], qualities, [record.metrics_before, record.metrics_after])
+    metrics, headings, more = [record.metrics_before, record.metrics_after], ["before", "candidate"], []
+    if move := record.move:
+        headings = [", ".join(models) for models in (move.models_before, move.models_after)]
+        means = [each["latency_ms"].mean for each in metrics]
+        more = [
+            ["latency_ms (mean)", *("not logged" if mean is None else f"{mean:,.0f}" for mean in means), ""],
+            ["cost of 1,000 runs", *map(cost_of_1000, (move.usd_per_run_before, move.usd_per_run_after)), ""],
+        ]
+    figures = side_by_side(headings, qualities, metrics, more)
     return _paragraphs(
         _lost(record.lost_cases),
         figures if record.before.scored else [],

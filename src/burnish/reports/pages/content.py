@@ -9,6 +9,7 @@ from burnish.core.records import Record, StoredV2, is_empty, now
 from burnish.core.session import Session
 from burnish.core.spending import Spending
 from burnish.cycle.records import CycleOutcome
+from burnish.gate.record import MoveRecord
 from burnish.scoring.calibration import Correction
 from burnish.scoring.causes import Cluster
 from burnish.scoring.metrics import Metrics
@@ -83,3 +84,4 @@ class RunContent(StoredV2):
     spent: Spending | None = None
     judge: str = ""
     models: list[str] = Field(default_factory=list)
+    move: MoveRecord | None = Field(default=None, exclude_if=lambda move: move is None)

@@ -177,6 +177,7 @@ def _of_gate(record: GateRecord) -> dict[str, Any]:
         "knowledge_gaps": with_gaps([], record.incumbent_trials),
         "judge": record.binding.judge,
         "models": record.binding.models,
+        "move": record.move,
         **(metrics | {"metrics_basis": "held_out"} if cases else {}),
     }
 

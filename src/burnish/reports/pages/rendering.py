@@ -12,6 +12,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from burnish.core.text import printable
+from burnish.reports.layout import cost_of_1000
 from burnish.reports.pages.diff import blocks
 
 _LONGEST_TEXT = 4000
@@ -41,6 +42,7 @@ def _environment() -> Environment:
     environment.filters.update(
         percent=_percent, along=_along, count=_count, usd=_usd, when=_when, clip=_clip, data=_data, measure=_measure
     )
+    environment.filters["cost_of_1000"] = cost_of_1000
     return environment
 
 
