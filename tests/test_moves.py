@@ -49,7 +49,7 @@ def move(model, *options, code):
     return as_json("gate", "--model", model, *options, code=code)
 
 
-@given(st.integers(1, 300), st.sampled_from([0.02, 0.05, 0.1, 0.2]))
+@given(st.integers(1, 300), st.sampled_from([0.01, 0.05, 0.1, 0.2, 0.5]))
 def test_a_model_that_loses_just_the_margin_of_whole_cases_passes_at_most_at_the_level(count, margin):
     passing = [lost for lost in range(count + 1) if p_within(margin, [-1] * lost + [0] * (count - lost)) <= ALPHA]
     assert sum(math.comb(count, lost) * margin**lost * (1 - margin) ** (count - lost) for lost in passing) <= ALPHA

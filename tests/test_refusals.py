@@ -111,7 +111,7 @@ def test_a_secret_in_words_is_not_waved_through(desk, role, rule, before, after,
 def test_mending_ignorance_beside_a_rule_that_stays_raises_no_doubt(desk):
     rule = "Do not give a refund without a receipt."
     use_answers(desk, rule, "I don't know.", "It takes a week.")
-    desk.use_cases([{"question": "How long does a refund take?"}, *cases(1)])
+    desk.use_cases([{"question": "How long does a refund take?"}, {"question": "And a swap?", "contains": ["week"]}])
     desk.gate(f"{GOOD}{rule}\nBe open.", "--no-worse", code=0)
 
 

@@ -6,9 +6,6 @@ from statistics import NormalDist, fmean
 
 from burnish.gate.decision import POWER, Comparison, conversations
 
-# Losses come in whole cases. With this correction, a model that is the margin worse passes at most 5% of the time.
-_CONTINUITY = 0.25
-
 
 def changes(comparisons: Sequence[Comparison]) -> list[float]:
     """For each conversation, how much likelier all of its steps are to pass."""
@@ -45,4 +42,6 @@ def more_cases_needed(margin: float, seen: Sequence[float], cases: int, level_wi
 def _z(margin: float, count: int, total: float, squares: float) -> float:
     room = total + count * margin
     variance = squares + max(room, 0) - count * margin**2
-    return (room - _CONTINUITY) / math.sqrt(max(variance, _CONTINUITY**2))
+    # Half a case for continuity, less what the skew of a rare loss makes up for.
+    correction = 0.22 + 0.6 * margin
+    return (room - correction) / math.sqrt(max(variance, correction**2))
