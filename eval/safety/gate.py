@@ -5,13 +5,13 @@ import random
 from collections import Counter
 from dataclasses import dataclass
 
-from population import CONFIG, LIVE, Change, MemoryStore, World
+from population import CONFIG, LIVE, SOLID_SHARE, Change, MemoryStore, World
 
 from burnish.gate.cases import GateCases
 from burnish.gate.gate import Gate
 from burnish.gate.holdout_budget import HoldoutBudget
 
-EQUAL, CHURN = Change(), Change(breaks=0.2)
+EQUAL, CHURN, LOPSIDED = Change(), Change(breaks=0.2), Change(shakes=0.1)
 COLLAPSE = Change(gain=0.2, collapses=True)
 LARGE_GAIN, SMALL_GAIN = Change(gain=0.35, breaks=0.03), Change(gain=0.1)
 
@@ -37,7 +37,10 @@ SCENARIOS = [
     Scenario("Equal candidate, 100 cases", "at most 5%", 100, EQUAL),
     Scenario("Equal candidate with churn, 100 cases", "at most 5%", 100, CHURN),
     Scenario(
-        "Equal overall, with a few cases fixed and the solid ones shakier, 100 cases", "", 100, Change(shakes=0.1)
+        "Equal overall, with a few cases fixed and the solid ones shakier, 100 cases", "at most 5%", 100, LOPSIDED
+    ),
+    Scenario(
+        "The same, but 3 points worse overall", "at most 5%", 100, Change(gain=-0.03, shakes=0.1 + 0.03 / SOLID_SHARE)
     ),
     Scenario("Any of 20 equal candidates, on the same 30 cases", "at most 10%", 30, EQUAL, candidates=20),
     Scenario("+20 points but a category collapses, 30 cases", "at most 5%", 30, COLLAPSE),

@@ -1,5 +1,6 @@
 """Running both prompts on the same cases, and no more often than it takes."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -12,6 +13,8 @@ from burnish.scoring.declining import must_refuse
 from burnish.scoring.harm import beside
 from burnish.scoring.trial import Trial
 
+_NO_RUNS = Pairing()
+
 
 @dataclass(frozen=True)
 class Arms:
@@ -22,23 +25,29 @@ class Arms:
     candidate: str
     repeats: int
 
-    async def run(self, cases: Sequence[Case], known: Mapping[str, Trial], in_full: Sequence[Case]) -> Pairing:
-        """`known` has first runs of the live prompt, by the case's id. Those `in_full` get every repeat.
+    async def run(
+        self, cases: Sequence[Case], known: Mapping[str, Trial], in_full: Sequence[Case], earlier: Pairing = _NO_RUNS
+    ) -> Pairing:
+        """One more run of each case than `earlier` has, up to `repeats`. Those `in_full` get all that they lack.
 
-        Swapping the prompts on a case would not change whether it is repeated, which keeps the sign-flip test exact.
+        `known` has first runs of the live prompt, by the case's id.
         """
+        done = Counter(old.case.id for old, _ in earlier.pairs)
+        answered = {trial.case.id for pair in earlier.pairs for trial in pair if _answers(trial)}
+        cases = [case for case in cases if done[case.id] < self.repeats]
         unknown = [case for case in cases if case.id not in known]
         fresh = iter(await self._live(unknown))
         before = [known.get(case.id) or next(fresh) for case in cases]
         after = await self._candidate(cases)
-        pairs, always = await self._paired(before, after), {case.id for case in in_full}
-        again = [
+        pairs, always = await self._paired(before, after, answered), {case.id for case in in_full}
+        needy = [
             case
             for case, (old, new) in zip(cases, pairs, strict=True)
-            if case.id in always or old.passed != new.passed or _needs_every_run(old) or _needs_every_run(new)
-        ] * (self.repeats - 1)
-        if again:
-            pairs = await self._paired([*before, *await self._live(again)], [*after, *await self._candidate(again)])
+            if case.id in always or _needs_every_run(old) or _needs_every_run(new)
+        ]
+        if again := [case for run in range(1, self.repeats) for case in needy if done[case.id] + run < self.repeats]:
+            before, after = [*before, *await self._live(again)], [*after, *await self._candidate(again)]
+            pairs = await self._paired(before, after, answered)
         return Pairing(pairs, len(cases) - len(unknown))
 
     async def _live(self, cases: Sequence[Case]) -> list[Trial]:
@@ -47,12 +56,18 @@ class Arms:
     async def _candidate(self, cases: Sequence[Case]) -> list[Trial]:
         return await self.candidate_evaluator.evaluate(self.candidate, cases, "Gate: the candidate")
 
-    async def _paired(self, before: Sequence[Trial], after: Sequence[Trial]) -> list[tuple[Trial, Trial]]:
+    async def _paired(
+        self, before: Sequence[Trial], after: Sequence[Trial], answered: set[str]
+    ) -> list[tuple[Trial, Trial]]:
         """All runs are settled afresh, since a later one may show that a refused question has an answer."""
-        old, new = await self.teacher.settle_refusals(before, after)
+        old, new = await self.teacher.settle_refusals(before, after, answered=answered)
         trials = await unscore_tool_outages(self.evaluator, self.incumbent, [*old, *new])
         pairs = map(unscore_shared_crash, trials[: len(old)], trials[len(old) :])
         return [(live, beside(live, trial)) for live, trial in pairs]
+
+
+def _answers(trial: Trial) -> bool:
+    return trial.is_shown_right and not trial.declines
 
 
 def _needs_every_run(trial: Trial) -> bool:

@@ -63,9 +63,10 @@ def conclude(
     evidence: GateEvidence, limits: Limits, use: Use | None, no_worse: bool, repeats: int, margin: float | None = None
 ) -> Conclusion:
     """`use` is None if nothing is claimed, or there is no held-out case to show it. A move has a `margin`."""
-    gains, changes = decision.gains(evidence.first.held_out), margins.changes(evidence.first.held_out)
+    changes, p_value = margins.changes(evidence.first.held_out), None
     # A p-value that cost no wear would let people try candidates for free until one looks good.
-    p_value = (margins.p_within(margin, changes) if margin else sign_flip_p(gains)) if gains and use else None
+    if changes and use:
+        p_value = margins.p_within(margin, changes) if margin else evidence.looks(repeats, use.level)[0].p_value
     scored = [trial for trial in evidence.candidate_trials if trial.passed is not None]
     limits = _beside_the_live_prompt(limits, [*evidence.pinned_before, *evidence.incumbent_trials])
     harms, doubts = _harms(evidence)
@@ -90,7 +91,7 @@ def conclude(
     if margin:
         return _test_of_margin(evidence, margin, p_value, use)
     if use and p_value is not None:
-        return _test_of_gain(evidence, p_value, use, repeats)
+        return _test_of_gain(evidence, use, repeats)
     needed = decision.more_cases_needed([], repeats, lambda _: ALPHA)
     return Conclusion("insufficient", ["There are no scored held-out cases.", _advice([], needed)], None, needed)
 
@@ -122,18 +123,19 @@ def _harms(evidence: GateEvidence) -> tuple[list[str], list[str]]:
     return list(vetoes.values()), list(doubts.values())
 
 
-def _test_of_gain(evidence: GateEvidence, p_value: float, use: Use, repeats: int) -> Conclusion:
-    gains = decision.gains(evidence.first.held_out)
+def _test_of_gain(evidence: GateEvidence, use: Use, repeats: int) -> Conclusion:
+    seen, at_worst = evidence.looks(repeats, use.level)
+    gains, p_value = evidence.gains, seen.p_value
     better, worse = sum(gain > 0 for gain in gains), sum(gain < 0 for gain in gains)
     reasons = [
         f"Better on {better} and worse on {worse} of {len(gains)} held-out cases "
         f"(p={p_value:.2g}; the level is {use.level:.2g})."
     ]
     reasons += _notes_on_the_test(evidence, use)
-    if evidence.unrun or p_value > use.level:
+    if evidence.unrun or not seen.is_proven:
         needed = decision.more_cases_needed(gains, repeats, use.next_level, evidence.unrun)
         return Conclusion("insufficient", [*reasons, _advice(gains, needed)], p_value, needed)
-    if sign_flip_p(decision.gains([case.at_worst() for case in evidence.first.held_out])) > use.level:
+    if not at_worst.is_proven:
         return Conclusion("insufficient", [*reasons, _ON_UNSCORED_RUNS], p_value, left_open=True)
     return Conclusion("promote", reasons, p_value)
 
@@ -192,7 +194,7 @@ def _fallen_categories(evidence: GateEvidence) -> list[str]:
 
 
 def _worse(evidence: GateEvidence) -> list[str]:
-    p_worse = sign_flip_p([-gain for gain in decision.gains(evidence.first.held_out)])
+    p_worse = sign_flip_p([-gain for gain in evidence.gains])
     return [f"The candidate is worse on held-out cases (p={p_worse:.2g})."] if p_worse <= ALPHA else []
 
 

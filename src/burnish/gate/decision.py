@@ -117,9 +117,12 @@ def shown_to_work(comparisons: Sequence[Comparison]) -> set[str]:
     return {name for name, count in passed.items() if count >= _MIN_LOST_CASES and name not in doubted}
 
 
-def gains(comparisons: Sequence[Comparison]) -> list[int]:
+def gains(comparisons: Sequence[Comparison], runs: int | None = None) -> list[int]:
     """One number a conversation, because neither its steps nor their repeats are independent evidence."""
-    return [sum(case.after - case.before for case in steps) for steps in conversations(comparisons)]
+    return [
+        sum(after - before for case in steps for before, after in case.scored[:runs])
+        for steps in conversations(comparisons)
+    ]
 
 
 def conversations(comparisons: Sequence[Comparison]) -> list[list[Comparison]]:

@@ -8,8 +8,9 @@ from functools import cached_property
 from burnish.cases.case import Case
 from burnish.cases.clustering.naming import OTHER
 from burnish.core.session import ToolCall
-from burnish.gate.decision import Comparison
+from burnish.gate.decision import Comparison, gains
 from burnish.gate.record import LostCase
+from burnish.gate.rounds import Look, look
 from burnish.gate.veto import Findings
 from burnish.scoring.harm import misses_a_refusal, unasked_writes
 from burnish.scoring.trial import Trial
@@ -86,6 +87,17 @@ class GateEvidence:
     """Fresh runs of the categories that fell, of lost refusals and, if nothing may break, of each lost case."""
     unrun: int = 0
     """The held-out conversations that were left when the comparison had become hopeless."""
+    runs_a_case: int = 1
+    """How many runs every held-out case has had. Some have had more."""
+
+    @property
+    def gains(self) -> list[int]:
+        return gains(self.first.held_out, self.runs_a_case)
+
+    def looks(self, repeats: int, level: float) -> tuple[Look, Look]:
+        """The test of a gain, as the runs were scored and with the unscored ones counted against the candidate."""
+        seen, runs = self.first.held_out, self.runs_a_case
+        return look(seen, runs, repeats, level), look([case.at_worst() for case in seen], runs, repeats, level)
 
     @property
     def guarded(self) -> Pairing:

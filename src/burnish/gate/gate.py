@@ -29,6 +29,7 @@ from burnish.gate.margin import changes, z_within
 from burnish.gate.move import Move
 from burnish.gate.outages import unscore_tool_outages
 from burnish.gate.record import Binding, GateRecord, MoveRecord
+from burnish.gate.rounds import level_of_first_runs
 from burnish.gate.veto import ContractVeto
 from burnish.optimize.form import faults_of_form
 from burnish.optimize.teacher import Teacher
@@ -183,17 +184,23 @@ class Gate:
             self.evaluator, self._candidate_evaluator, self.teacher, asked.incumbent, asked.candidate, asked.repeats
         )
         # Where a few cases can block, one lucky run must not hide their loss.
-        # And a margin is about the size of a change, which repeating only disagreements would distort.
-        in_full = asked.cases.compared if asked.no_worse or self.move else asked.cases.unguarded
+        # And the test of a margin looks only once.
+        in_full = asked.cases.unguarded
+        if asked.no_worse or self.move:
+            in_full, evidence.runs_a_case = asked.cases.compared, asked.repeats
         known = await reusable(self.known, asked.cases, self.evaluator, asked.incumbent, self.rescores_known)
         *early, last = asked.cases.batches if use else [asked.cases.held_out]
         for batch in early:
             evidence.first += await arms.run(batch, known, in_full)
             done = len({before.case.evidence_key for before in evidence.incumbent_trials})
-            if use and decision.is_hopeless(self._z(evidence.first.held_out), done / use.cases, use.level):
+            if use and self._is_hopeless(evidence, done / use.cases, asked.repeats, use.level):
                 evidence.unrun = use.cases - done
                 return
         evidence.first += await arms.run([*last, *asked.cases.earlier_failures], known, in_full)
+        while use and not self.move and (runs := _next_runs(evidence, asked.repeats, use.level)):
+            held_out = asked.cases.held_out
+            evidence.first += await arms.run(held_out, {}, held_out if runs == asked.repeats else [], evidence.first)
+            evidence.runs_a_case = runs
         safe = decision.shown_to_work(evidence.first.cases)
         guards = [case for case in asked.cases.guards if category_of(case) not in safe]
         evidence.guards = await arms.run(guards, known, guards)
@@ -204,8 +211,10 @@ class Gate:
         self.evaluator.panel.forget()
         evidence.second = await arms.run(again, {}, again)
 
-    def _z(self, seen: Sequence[decision.Comparison]) -> float:
-        return z_within(self.move.margin, changes(seen)) if self.move else decision.z_of_gain(decision.gains(seen))
+    def _is_hopeless(self, evidence: GateEvidence, share_run: float, repeats: int, level: float) -> bool:
+        if self.move:
+            return decision.is_hopeless(z_within(self.move.margin, changes(evidence.first.held_out)), share_run, level)
+        return decision.is_hopeless(decision.z_of_gain(evidence.gains), share_run, level_of_first_runs(repeats, level))
 
     def _move_record(self, asked: _Question, evidence: GateEvidence) -> MoveRecord | None:
         if not self.move:
@@ -258,6 +267,12 @@ class Gate:
             incumbent_trials=evidence.incumbent_trials,
             candidate_trials=evidence.candidate_trials,
         )
+
+
+def _next_runs(evidence: GateEvidence, repeats: int, level: float) -> int | None:
+    """More runs may also free a proven gain from the runs that went unscored."""
+    seen, at_worst = evidence.looks(repeats, level)
+    return at_worst.next_runs if seen.is_proven else seen.next_runs
 
 
 def binding(
