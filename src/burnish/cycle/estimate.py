@@ -22,7 +22,7 @@ _CALLS_PER_RUN = 2
 _HELD_OUT_SHARE = 0.5
 _FAILING_SHARE = 0.25
 _SHARE_OF_GUARDS_RUN = 0.25
-# On the high side, since the search leaves the gate only what is estimated.
+# On the high side.
 _SHARE_REPEATED = 0.75
 _TRIES_PER_LESSON = 1.5
 _MOST_ARENA_CASES = 32
@@ -88,14 +88,15 @@ class Estimator:
             limit = config.max_failure_extract if isinstance(config.max_failure_extract, int) else sessions
             lessons = min(math.ceil(_FAILING_SHARE * sessions), limit)
             arena = min(lessons, _MOST_ARENA_CASES) + len(golden.pinned)
+            held_out = math.ceil(_HELD_OUT_SHARE * (sum(map(self._steps_in, logged)) or sessions))
             stages |= {
                 "experiment": self._cost(lessons + _RUNS_TO_FIND_A_CAUSE),
-                "teacher": self._cost(math.ceil(_TRIES_PER_LESSON * lessons), teacher=True),
+                "teacher": self._cost(math.ceil(_TRIES_PER_LESSON * lessons), model=self._teacher),
                 "optimizer": self._cost(arena * (1 + config.optimizer_max_iterations)),
-                "gate": self.gate(golden, math.ceil(_HELD_OUT_SHARE * (sum(map(self._steps_in, logged)) or sessions))),
+                "gate": self.gate(golden, held_out, share_repeated=_SHARE_REPEATED),
                 "measure": self._cost(2 * config.measure_count if config.agent_module else 0),
             }
-            least += [self._cost(_FEWEST_RUNS_TO_FIND_A_CAUSE), self._cost(1, teacher=True)]
+            least += [self._cost(_FEWEST_RUNS_TO_FIND_A_CAUSE), self._cost(1, model=self._teacher)]
             least += [self._cost(2 * (1 + len(golden.pinned))), stages["gate"]]
         used = [self._agent, *([] if options.eval_only else [self._teacher]), *filter(None, [self._judge])]
         return Estimate(
@@ -106,12 +107,14 @@ class Estimator:
             budget=config.budget,
         )
 
-    def gate(self, cases: GateCases, new_cases: int = 0) -> Cost:
+    def gate(self, cases: GateCases, new_cases: int = 0, move_to: str | None = None, share_repeated: float = 1) -> Cost:
+        """By default with every repeat, which a close result or a move takes. The candidate runs on `move_to`."""
         compared = min(len(cases.held_out) + new_cases, MAX_HELD_OUT_CASES) + len(cases.earlier_failures)
         compared += math.ceil(_SHARE_OF_GUARDS_RUN * len(cases.guards))
-        repeats = self.project.config.gate_repeats or (1 if self._agent.startswith(LOCAL_PREFIX) else 3)
-        runs_a_case = 1 + _SHARE_REPEATED * (repeats - 1)
-        return self._cost(len(cases.pinned) * repeats + math.ceil(2 * compared * runs_a_case))
+        is_local = all(model.startswith(LOCAL_PREFIX) for model in (self._agent, move_to or self._agent))
+        repeats = self.project.config.gate_repeats or (1 if is_local else 3)
+        runs = math.ceil(compared * (1 + share_repeated * (repeats - 1)))
+        return _sum([self._cost(runs), self._cost(runs + len(cases.pinned) * repeats, model=move_to)])
 
     def _steps_in(self, session: Session) -> int:
         """Its writes, the step before each, and two answers at most."""
@@ -135,8 +138,8 @@ class Estimator:
         name = self.project.config.judge_model_id or self._agent
         return None if name in (RULES, NO_JUDGE) else name
 
-    def _cost(self, runs: int, verdicts: int | None = None, teacher: bool = False) -> Cost:
-        calls = [(self._teacher if teacher else self._agent, self._calls_per_run * runs)]
+    def _cost(self, runs: int, verdicts: int | None = None, model: str | None = None) -> Cost:
+        calls = [(model or self._agent, self._calls_per_run * runs)]
         if self._judge:
             calls.append((self._judge, runs if verdicts is None else verdicts))
         read = len(self.prompt) // _CHARACTERS_PER_TOKEN + _TOKENS_BESIDE_THE_PROMPT
@@ -147,7 +150,7 @@ class Estimator:
         return Cost(
             agent_runs=runs,
             model_calls=sum(count for _, count in calls),
-            usd=sum((price(model, read, _REPLY_TOKENS) or 0) * count for model, count in calls),
+            usd=sum((price(name, read, _REPLY_TOKENS) or 0) * count for name, count in calls),
             seconds=round(sum(seconds)),
         )
 

@@ -1,15 +1,18 @@
 """The gate: runs a candidate against the incumbent, and decides."""
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
 from burnish.agents.environment import withheld_note
 from burnish.agents.evaluation import Evaluator
 from burnish.cases.case import one_per_conversation
+from burnish.core.candidate import descriptions_in, split, title, tool_key, without_descriptions
 from burnish.core.config import Limits
+from burnish.core.passages import locked_sections
 from burnish.core.progress import log
 from burnish.core.records import digest
+from burnish.core.tools import ToolSignature, unread_description
 from burnish.gate import decision
 from burnish.gate.arms import Arms
 from burnish.gate.cases import GateCases
@@ -36,6 +39,7 @@ from burnish.optimize.teacher import Teacher
 from burnish.scoring.harm import beside
 from burnish.scoring.statistics import pass_rate
 from burnish.scoring.trial import Trial
+from burnish.template import variables
 
 
 @dataclass(frozen=True)
@@ -124,7 +128,7 @@ class Gate:
         await self._compare(asked, evidence, use)
         found = conclude(evidence, self.limits, use, asked.no_worse, asked.repeats, margin)
         policy = self._unjudged_policy(asked) if found.outcome == "promote" else ""
-        doubts = refusals_in_doubt(evidence, policy, candidate) if policy else []
+        doubts = refusals_in_doubt(evidence, policy, without_descriptions(candidate)) if policy else []
         if doubts and not self.can_ask_a_person:
             found = Conclusion("insufficient", doubts, found.p_value, left_open=True)
         record = self._record(asked, evidence, found, use).model_copy(update={"needs_a_person": doubts})
@@ -140,7 +144,9 @@ class Gate:
             for name in new.members
             for fault in faults_of_form(old.read_by(name), new.read_by(name), config.max_prompt_characters, state)
         ]
-        return objection(list(filter(None, [new.unread(), *faults])), [])
+        tools = self.evaluator.panel.tools
+        faults += _faults_of_descriptions(asked, tools, config.max_prompt_characters)
+        return objection(list(filter(None, [new.unread(), unread_description(asked.candidate, tools), *faults])), [])
 
     async def _run_pinned(self, asked: _Question, evidence: GateEvidence) -> Conclusion | None:
         pinned = asked.cases.pinned * asked.repeats
@@ -172,7 +178,7 @@ class Gate:
         panel = self.evaluator.panel
         if panel.judge and panel.judge.source == "model":
             return ""
-        return (panel.standard.is_stated and panel.standard.policy) or asked.incumbent
+        return (panel.standard.is_stated and panel.standard.policy) or without_descriptions(asked.incumbent)
 
     async def _run_contracts(self, candidate: str, evidence: GateEvidence) -> Conclusion | None:
         if self.contracts:
@@ -267,6 +273,17 @@ class Gate:
             incumbent_trials=evidence.incumbent_trials,
             candidate_trials=evidence.candidate_trials,
         )
+
+
+def _faults_of_descriptions(asked: _Question, tools: Sequence[ToolSignature], max_characters: int) -> Iterator[str]:
+    """Braces in a description are plain text, so only its length and its locked sections are held to the rules."""
+    old, new = (descriptions_in(split(prompt)) for prompt in (asked.incumbent, asked.candidate))
+    live = {tool.name: tool.description for tool in tools} | old
+    for name in old | new:
+        locked = "".join(section.text for section in locked_sections(live.get(name, "")))
+        text = new.get(name, "")
+        for fault in faults_of_form(locked, text, max_characters, variables(text)):
+            yield f"The {title(tool_key(name))}: {fault}"
 
 
 def _next_runs(evidence: GateEvidence, repeats: int, level: float) -> int | None:

@@ -47,7 +47,7 @@ def look(comparisons: Sequence[Comparison], runs: int, repeats: int, level: floa
             return Look(p_value, is_proven=False, next_runs=schedule[index + 1])
         wins = p_values[places] <= share * level
         spent += chances[wins].sum()
-        chances = np.where(wins | (totals[index] <= floor), 0, chances)
+        chances = np.where(wins, 0, chances)
         index += 1
 
 
