@@ -14,7 +14,7 @@ def test_a_better_candidate_is_promoted_and_goes_live_only_with_publish(desk):
     record = desk.gate(GOOD, code=0)
 
     assert (record["outcome"], record["p_value"]) == ("promote", 0.5**18)
-    assert record["agent_runs"] == (6 + 18 * 3) * 2, "only the cases on which they differ are repeated"
+    assert record["agent_runs"] == 24 * 2, "a clear result needs no repeat"
     assert as_json("prompt", "show")["version"] == 1
     desk.gate(GOOD, "--publish", code=0)
     assert as_json("prompt", "show")["text"] == GOOD

@@ -15,11 +15,22 @@ from scripted import FLAW, FLAWED, GOOD, REFUSAL, cases
 EQUAL = f"{FLAWED}Be kind."
 
 
-def test_cases_on_which_the_prompts_agree_run_once_unless_nothing_may_break(desk):
+def test_a_candidate_with_no_sign_of_a_gain_runs_once_unless_nothing_may_break(desk):
     desk.use_cases(cases(20))
     desk.configure(gate_repeats=3)
     assert desk.gate(EQUAL, code=1)["agent_runs"] == 20 * 2
     assert desk.gate(EQUAL, "--no-worse", code=0)["agent_runs"] == 20 * 2 * 3
+
+
+@pytest.mark.parametrize(("better", "runs", "outcome"), [(6, 1, "promote"), (5, 2, "promote"), (4, 3, "insufficient")])
+def test_the_closer_the_result_the_more_often_every_case_is_run(desk, better, runs, outcome):
+    written = [case | {"category": "all"} for case in cases(40)]
+    agreeing, differing = ([case for case in written if ("vpn" in case["question"]) == is_so] for is_so in (1, 0))
+    desk.use_cases([*agreeing, *differing[:better]])
+    desk.configure(gate_repeats=3)
+    record = desk.gate(GOOD, code=int(outcome != "promote"))
+    assert (record["outcome"], record["p_value"]) == (outcome, 0.5**better)
+    assert record["agent_runs"] == (10 + better) * runs * 2
 
 
 def test_a_required_refusal_gets_every_run(desk):
@@ -90,7 +101,7 @@ def test_the_traffics_runs_stand_in_for_the_live_prompts_first(desk, decide):
     desk.configure(gate_repeats=3)
     record = decide(held_out(20), GateCases([], held_out(20), []))
     assert (record.outcome, record.before.passed, record.after.passed) == ("promote", 5, 20)
-    assert record.agent_runs == 20 + 15 * 2 * 2
+    assert record.agent_runs == 20
 
 
 @pytest.mark.parametrize("change", [{"state": {"team": "Sales"}}, {"contains": ["other words"]}])

@@ -9,9 +9,12 @@ from hypothesis import strategies as st
 
 import burnish as api
 import scripted
+from burnish.cycle.estimate import Estimator
+from burnish.gate.cases import GateCases
 from burnish.gate.decision import ALPHA, Comparison
 from burnish.gate.margin import changes, more_cases_needed, p_within
 from burnish.models.prices import price
+from burnish.wiring.project import Project
 from conftest import as_json, burnish, error_of
 from scripted import GOOD, Scripted, call, cases, helpdesk_reply, say
 
@@ -211,3 +214,14 @@ def test_a_move_that_makes_no_sense_is_refused_before_any_call(desk, world, opti
     desk.configure(model_id="same")
     assert why in error_of("gate", *options)
     assert world.requests == []
+
+
+def test_the_estimate_of_a_move_prices_the_candidates_runs_on_the_new_model(desk):
+    desk.configure(model_id=OLD, judge_model_id="rules", gate_repeats=3)
+    project = Project.open(desk.folder / "config.json")
+    chosen = GateCases.of(project.golden.cases())
+    stays, moves, free = (Estimator(project, GOOD).gate(chosen, move_to=model) for model in (None, NEW, "local/any"))
+
+    assert stays.agent_runs == moves.agent_runs == 8 * 2 * 3
+    assert free.usd == pytest.approx(stays.usd / 2)
+    assert free.usd < moves.usd < stays.usd
