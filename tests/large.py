@@ -23,6 +23,8 @@ class Roles:
     findings: dict = field(default_factory=dict)
     """What the audit says, by sentence."""
     write: object = lambda document: document["current_prompt"]
+    analyse: object = lambda document: []
+    """The problems that the analyst reports."""
     seen: dict = field(default_factory=lambda: defaultdict(list))
     """By role, the whole text of each request."""
 
@@ -32,6 +34,8 @@ class Roles:
             role, reply = "judge", self.judge(document, policy_in(text_of(request)))
         elif "sentences" in keys:
             role, reply = "audit", {"sentences": self._audit(document["prompt"])}
+        elif "problems" in keys:
+            role, reply = "analyst", {"problems": self.analyse(document)}
         elif "questions" in keys:
             role, reply = "traffic", {"questions": []}
         else:
@@ -59,6 +63,22 @@ class Large(BaseLlm):
         else:
             async for response in self.agent.generate_content_async(llm_request):
                 yield response
+
+
+def problem(document, *edits, failures=None, kind="wrong_rule", title="It gives up", conflicts_with=None):
+    """An analyst's finding. Each edit is an action, a sentence of the prompt, and perhaps new text."""
+    lines = [line.split(": ", 1) for part in document["prompt"] for line in part["sentences"]]
+    number = {sentence: int(label.split()[0]) for label, sentence in lines}
+    shown = [each["number"] for each in document["failures"] if failures is None or failures in json.dumps(each)]
+    return {
+        "reason": "",
+        "title": title,
+        "kind": kind,
+        "failures": shown,
+        "conflicts_with": number.get(conflicts_with),
+        "guesses_a_figure": False,
+        "edits": [{"action": action, "sentence": number[at], "text": "".join(text)} for action, at, *text in edits],
+    }
 
 
 def policy_in(text):

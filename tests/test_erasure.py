@@ -9,7 +9,7 @@ from burnish.core.store import FolderStore
 from burnish.cycle.checkpoint import Progress
 from burnish.cycle.records import CycleResult, Sessions
 from burnish.gate.record import GateRecord
-from burnish.optimize.experiment import Diagnosis
+from burnish.optimize.diagnosis import Diagnosis
 from burnish.optimize.teacher import Lessons
 from burnish.privacy import Redactor
 from burnish.privacy.footprint import Footprint

@@ -7,7 +7,7 @@ from pathlib import Path
 import hotel
 import pytest
 from cycles import blamed, from_logs, from_traffic, live_prompt, stage, use_script
-from hotel import ENGLISH, GERMAN, JAPANESE, Clerk, use_hotel
+from hotel import GERMAN, JAPANESE, Clerk, use_hotel
 from large import use_large_model
 
 import scripted
@@ -15,6 +15,7 @@ from burnish.cases.case import Case
 from burnish.local.directives import FOLLOW_THE_ID, directives
 from burnish.optimize.audit import Suspect
 from burnish.optimize.experiment import Experiment
+from burnish.optimize.lab import Lab
 from burnish.wiring.project import Project
 from conftest import as_json
 from judging import grade, graded_steps
@@ -67,8 +68,8 @@ def diagnose(desk, prompt, fails=None, suspects=None, reply=None):
     desk.configure(model_id="scripted", concurrency=1)
     project = Project.open(Path("config.json"))
     tools = asyncio.run(project.ready(prompt))
-    experiment = Experiment(project.evaluator(tools), project.editor(prompt, tools), suspects)
-    return asyncio.run(experiment.diagnose([Case(question=each) for each in questions(12)], 3))
+    experiment = Experiment(Lab(project.evaluator(tools), project.editor(prompt, tools)), 3, suspects)
+    return asyncio.run(experiment.diagnose([Case(question=each) for each in questions(12)]))
 
 
 MANNERS = f"{GOOD}Be warm. Be brief. Use no slang. Sign no name. Make no jokes.\n"
@@ -168,22 +169,21 @@ def test_an_agent_with_no_tools_is_repaired_with_a_model_as_judge(desk, script, 
     assert (result["quality_after"], result["knowledge_gaps"]) == (1, [])
 
 
-def test_the_teacher_keeps_the_whole_prompt_less_the_blamed_sentence(desk, world):
-    class Teaching(Clerk):
+def test_the_teacher_keeps_the_whole_prompt_less_the_blamed_sentence_and_runs_only_what_has_no_cure(desk, world):
+    class Teaching(Scripted):
         def generate_content_async(self, llm_request, stream=False):
-            told.extend([llm_request.config.system_instruction] if llm_request.config.tools else [])
+            if llm_request.config.tools:
+                told.add((llm_request.config.system_instruction, llm_request.contents[0].parts[0].text))
             return super().generate_content_async(llm_request)
 
-    told = []
-    use_hotel(desk)
+    told = set()
     desk.configure(teacher_model_id="teacher", embedding_model_id="words")
     desk.use_model(Teaching(model="teacher"))
-    result = from_logs(desk, hotel.conversations(ENGLISH, 12))
+    result = desk.cycle(questions(24, ["printer", "laptop", "canteen"]))
 
-    assert {lesson["outcome"] for lesson in stage(result, "teacher")["lessons"]} == {"taught"}
-    (prompt,) = set(told)
-    assert "Always verify the user's identity first." in prompt
-    assert prompt.startswith(f"{ENGLISH.repaired}\n{NUDGE}")
+    assert {lesson["outcome"] for lesson in stage(result, "teacher")["lessons"]} == {"taught", "gap"}
+    assert any(prompt.startswith(FLAWED.replace(FLAW, NUDGE)) for prompt, _ in told)
+    assert all("canteen" in question and FLAW not in prompt for prompt, question in told)
 
 
 def test_a_reworded_refusal_that_a_model_judge_passes_does_not_win_the_gate(desk):

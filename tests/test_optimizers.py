@@ -13,7 +13,6 @@ from burnish.core.candidate import MAIN
 from burnish.core.passages import sentence_passages, without
 from burnish.core.session import Session, ToolCall, Turn
 from burnish.core.tools import ToolSignature
-from burnish.local.routing import ROUTING
 from burnish.models.traits import Traits
 from burnish.optimize.changes import Editor
 from burnish.optimize.checks import CandidateChecks
@@ -94,20 +93,6 @@ def test_edits_removes_a_stale_fact_and_keeps_the_rest(desk):
     assert all(kept in released for kept in (IDENTITY, RULE, "Be warm.", "{team?}"))
 
 
-def test_edits_adds_routing_from_the_teachers_calls(desk):
-    desk.write("prompt.txt", GOOD)
-    desk.configure(optimizer="edits")
-    use_script(
-        desk,
-        "    if result is None and 'different call' not in question and 'the topic is laptop' not in prompt:\n"
-        "        return call('search_kb', topic='other')",
-    )
-    assert desk.cycle()["outcome"] == "promoted"
-    released = as_json("prompt", "show")["text"]
-    assert released.startswith(f"{GOOD}\n{ROUTING}")
-    assert "ticket" not in released
-
-
 def test_a_teacher_that_looked_in_the_wrong_place_looks_again(desk):
     use_script(
         desk,
@@ -159,9 +144,8 @@ def test_a_lead_never_carries_another_users_data():
 
     policy = ToolCall(name="get", args={"topic": "refunds"}, result="An order is refunded once it is shipped back.")
     leads.note(Case(question="q", state={"user": "ann"}), [policy])
-    assert leads.subjects() == []
+    assert leads.best("Has my order shipped?", []) is None
     leads.note(Case(question="q"), [policy])
-    assert leads.subjects() == [(policy, ["refunded", "shipped", "order"])]
     assert leads.best("Has my order shipped?", []) == policy
     assert leads.best("Has my order shipped?", [policy]) is None
 

@@ -11,7 +11,7 @@ from burnish.cases.golden_set import GoldenSet, GoldenVersion
 from burnish.core.config import Config
 from burnish.core.store import FolderStore, create
 from burnish.cycle.findings import why_no_candidate
-from burnish.optimize.experiment import Diagnosis
+from burnish.optimize.diagnosis import Diagnosis
 from burnish.privacy import Redactor, masked
 from burnish.privacy.placeholder import PLACEHOLDER
 

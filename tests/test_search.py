@@ -103,8 +103,10 @@ def test_a_clear_lead_stands_when_the_budget_ends_the_race(desk, calls_left, fin
 
 
 def test_each_choice_of_a_read_only_tool_is_known_without_a_model_call(desk, world):
-    _, _, arena = opened(desk, FLAWED, [])
-    assert arena.results.best("When is it replaced?", []).args == {"topic": "laptop"}
+    project, brief, _ = opened(desk, FLAWED, [])
+    teacher = project.teacher(project.evaluator(brief.tools), FLAWED)
+    asyncio.run(teacher.survey())
+    assert teacher.results.best("When is it replaced?", []).args == {"topic": "laptop"}
     assert (world.requests, world.writes) == ([], [])
 
 

@@ -8,20 +8,35 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from burnish.agents.serving import ServedPrompt
     from burnish.api.cycle import run_cycle
+    from burnish.api.explain import run_explain
     from burnish.api.gate import GateResult, run_gate
     from burnish.api.report import ReportResult, run_report
     from burnish.core.errors import BurnishError
+    from burnish.cycle.problems import Explanation
     from burnish.cycle.records import CycleResult
     from burnish.release.registry import PromptVersion, Registry
 
-__all__ = ["BurnishError", "CycleResult", "GateResult", "ReportResult", "run_cycle", "run_gate", "run_report", "serve"]
+__all__ = [
+    "BurnishError",
+    "CycleResult",
+    "Explanation",
+    "GateResult",
+    "ReportResult",
+    "run_cycle",
+    "run_explain",
+    "run_gate",
+    "run_report",
+    "serve",
+]
 
 _HOMES = {
     "BurnishError": "core.errors",
     "CycleResult": "cycle.records",
+    "Explanation": "cycle.problems",
     "GateResult": "api.gate",
     "ReportResult": "api.report",
     "run_cycle": "api.cycle",
+    "run_explain": "api.explain",
     "run_gate": "api.gate",
     "run_report": "api.report",
 }

@@ -131,7 +131,10 @@ class AgentRunner:
                 if self.redactor is None:
                     return await self._run_case(agent, case, hint)
                 key = [FORMAT, _model_names(agent), prompt, case, hint]
-                return await self.meter.once(key, Run, lambda: self._run_case(agent, case, hint))
+                run = partial(self._run_case, agent, case, hint)
+                if _traits(agent).repeats_exactly:
+                    return await self.meter.remembered(key, Run, run, _is_lasting)
+                return await self.meter.once(key, Run, run)
             except _Outage as outage:
                 outages.extend([outage.run] if outage.of_model else [])
                 return outage.run
@@ -317,6 +320,11 @@ def _continued(earlier: Session, later: Session) -> Session:
 
 def _model_names(agent: Agent) -> list[str]:
     return sorted({model.model for model in agent.models})
+
+
+def _is_lasting(run: Run) -> bool:
+    """A tool that failed may work the next time."""
+    return run.session.complete and not any(call.error and not call.withheld for call in run.session.tool_calls)
 
 
 def _traits(agent: Agent) -> Traits:

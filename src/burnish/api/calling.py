@@ -6,6 +6,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
 
 from burnish.core.concurrency import wait_for as wait_for
+from burnish.core.config import MOVE_MARGIN
+from burnish.core.errors import InputError
 
 if TYPE_CHECKING:
     from burnish.wiring.project import Project
@@ -25,6 +27,14 @@ def _redraw_history(project: "Project") -> None:
     from burnish.reports.pages.writing import redraw_history
 
     redraw_history(project)
+
+
+def margin_of(model: str | None, margin: float | None) -> float:
+    if model is not None and not model.strip():
+        raise InputError("--model needs a model's name.")
+    if margin is not None and not model:
+        raise InputError("--margin is for a move to another model. Give --model too.")
+    return MOVE_MARGIN if margin is None else margin
 
 
 def source_names(sources: Sources) -> list[str]:

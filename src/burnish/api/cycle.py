@@ -5,7 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from burnish.api import driver
-from burnish.api.calling import ConfigSource, Sources, open_project, source_names, wait_for
+from burnish.api.calling import ConfigSource, Sources, margin_of, open_project, source_names, wait_for
 from burnish.api.locking import only_cycle
 from burnish.core.config import MAX_TRAFFIC
 from burnish.core.errors import InputError
@@ -25,19 +25,28 @@ def run_cycle(
     eval_only: bool = False,
     resume: bool = False,
     signals: str | Path | None = None,
+    model: str | None = None,
+    margin: float | None = None,
 ) -> CycleResult:
     """Judges traffic, learns from its failures, and releases a better prompt if the gate agrees.
 
     The traffic is logged sessions from `sources`, the questions in the file `traffic`, or else generated.
+    With `model`, the prompt is repaired for that model, which then has to be within `margin` of today's.
     """
-    options = cycle_options(sources, traffic, traffic_count, eval_only, signals)
+    options = cycle_options(sources, traffic, traffic_count, eval_only, signals, model, margin)
     results: list[CycleResult] = []
     run_cycles(open_project(config), options, results.append, resume=resume)
     return results[0]
 
 
 def cycle_options(
-    sources: Sources, traffic: str | Path | None, count: int | None, eval_only: bool, signals: str | Path | None = None
+    sources: Sources,
+    traffic: str | Path | None,
+    count: int | None,
+    eval_only: bool,
+    signals: str | Path | None = None,
+    model: str | None = None,
+    margin: float | None = None,
 ) -> CycleOptions:
     """With absolute paths, so that the cycle can be resumed from another folder."""
     if traffic and sources:
@@ -46,7 +55,13 @@ def cycle_options(
         raise InputError("--signals is joined to logged sessions, so it needs --from.")
     if count is not None and not 1 <= count <= MAX_TRAFFIC:
         raise InputError(f"traffic_count is {count}. It must be from 1 to {MAX_TRAFFIC}.")
+    if model and eval_only:
+        raise InputError(
+            "Give --model or --eval-only, not both. `burnish gate --model` tests a move and repairs nothing."
+        )
     return CycleOptions(
+        model=model,
+        margin=margin_of(model, margin),
         eval_only=eval_only,
         traffic_count=count,
         traffic_file=str(Path(traffic).absolute()) if traffic else None,
@@ -73,7 +88,7 @@ def run_cycles(
             result = await driver.run_cycle(project, options, report_dir, resume=resume and number == 1)
             log.debug("%s", cycle_text(result))
             finished(result)
-            if result.outcome in ("canary", "awaiting_approval"):
+            if result.outcome in ("canary", "awaiting_approval") or (options.model and result.outcome == "good_enough"):
                 return
             if auto and (
                 result.outcome not in promising or (result.quality_after or 0) >= project.config.quality_threshold

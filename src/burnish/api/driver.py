@@ -13,12 +13,14 @@ from burnish.cycle.checkpoint import CheckpointMeter
 from burnish.cycle.checks import require_worth_starting
 from burnish.cycle.estimate import Estimate, Estimator
 from burnish.cycle.findings import with_gaps
+from burnish.cycle.gating import Gating
 from burnish.cycle.input import CycleInput, first_prompt_in_logs, read_input
 from burnish.cycle.journal import RESULT, START, Journal, StageRecord, new_cycle_id, records_of
 from burnish.cycle.records import CycleOptions, CycleResult, Questions, Sessions, Start
 from burnish.cycle.resuming import Resumption, resumption
 from burnish.cycle.stages import Stages, figures
 from burnish.gate.measure import Measurement, measure
+from burnish.optimize.search import Search
 from burnish.release.logs import look_at_logs
 from burnish.release.registry import PromptVersion
 from burnish.release.watch import CanaryWatch
@@ -55,13 +57,25 @@ async def run_cycle(project: Project, options: CycleOptions, report_dir: Path, r
         journal.write("tools", given.tools)
     tools = await project.ready(incumbent.text)
     project.prepare_helpers(start.options.eval_only)
+    if model := start.options.model:
+        Gating(
+            project, project.evaluator(tools), incumbent.text, model=model, margin=start.options.margin
+        ).require_a_move()
     journal.write(START, start)
     result = await _Cycle(project, meter, journal, given, incumbent, tools).run()
+    result = result.model_copy(update=_where_the_calls_went(journal, meter, is_resumed=bool(plan.cycle_id)))
     page = write_run_page(report_dir, gathering.of_cycle(project, journal, result))
     result = journal.write(RESULT, result.model_copy(update={"page": str(page)}))
     journal.ledger.clear()
     redraw_history(project)
     return result
+
+
+def _where_the_calls_went(journal: Journal, meter: CheckpointMeter, is_resumed: bool) -> dict[str, object]:
+    by_stage, search = journal.ledger.calls_by_step(), journal.read("optimizer", Search)
+    tried_at = meter.calls_before.get(search.finalist) if search and search.finalist and not is_resumed else None
+    before = sum(by_stage.get(stage, 0) for stage in ("traffic", "sessions", "quality", "mine"))
+    return {"calls_by_stage": by_stage, "calls_to_finalist": None if tried_at is None else tried_at - before}
 
 
 def estimate_cycle(project: Project, options: CycleOptions) -> Estimate:

@@ -3,11 +3,10 @@
 from dataclasses import replace
 from pathlib import Path
 
-from burnish.api.calling import ConfigSource, open_project, wait_for
+from burnish.api.calling import ConfigSource, margin_of, open_project, wait_for
 from burnish.cases.case import Case
 from burnish.cases.golden_set import revise
 from burnish.core.candidate import join
-from burnish.core.config import MOVE_MARGIN
 from burnish.core.errors import ConflictError, InputError
 from burnish.core.files import write_atomically
 from burnish.core.records import digest
@@ -57,14 +56,11 @@ def run_gate(
     """
     if against and publish:
         raise InputError("Give --against or --publish, not both: only a win over the live prompt is released.")
-    if model is not None and not model.strip():
-        raise InputError("--model needs a model's name.")
+    margin = margin_of(model, margin)
     if not (candidate_file or model):
         raise InputError("Give a file with the prompt to test, or --model NAME, or both.")
     if model and no_worse:
         raise InputError("Give --model or --no-worse, not both: a move has to be within --margin.")
-    if margin is not None and not model:
-        raise InputError("--margin is for a move to another model. Give --model too.")
     project = open_project(config)
     candidate = project.read_prompt(Path(candidate_file)) if candidate_file else project.registry.live().text
     golden = project.golden.cases()
@@ -82,7 +78,7 @@ def run_gate(
             # In a pull request's checkout, the prompt that a person last wrote is the one under test.
             standard = replace(evaluator.panel.standard, policy=join(project.source.team(incumbent).parts))
             evaluator = replace(evaluator, panel=replace(evaluator.panel, standard=standard))
-        gating = Gating(project, evaluator, incumbent, model=model, margin=MOVE_MARGIN if margin is None else margin)
+        gating = Gating(project, evaluator, incumbent, model=model, margin=margin)
         if model:
             gating.require_a_move()
         stale = await stale_cases(project, incumbent, golden)

@@ -6,7 +6,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from burnish.cases.case import Case, distinct, stable_order
+from burnish.cases.case import Case, distinct, one_per_conversation, stable_order
 from burnish.cases.categories import categorize
 from burnish.cases.clustering import Embedder
 from burnish.cases.guards import needed_guards
@@ -17,6 +17,8 @@ from burnish.cases.user_cap import within_user_cap
 from burnish.core.outage import reports_an_outage
 from burnish.core.records import Record, StoredV2, digest, is_empty
 from burnish.core.session import Session, ToolCall, Turn
+
+_MOST_SUCCESSES = 40
 
 
 @dataclass(frozen=True)
@@ -59,6 +61,8 @@ class Mined(StoredV2):
     over_user_cap: int = 0
     """Failures and held-out cases that were left out, because their user had too many."""
     guards: list[Case] = Field(default_factory=list, exclude_if=is_empty)
+    successes: list[Case] = Field(default_factory=list, exclude_if=is_empty)
+    """Other development steps that went well, which an edit should not spoil. They do not join the golden set."""
 
     @property
     def cases(self) -> list[Case]:
@@ -72,8 +76,9 @@ def mine(
     cycle_id: str,
     embedder: Embedder | None = None,
     harmless: Collection[str] = (),
+    keeps_guards: bool = True,
 ) -> Mined:
-    """`harmless` names the tools that write nothing."""
+    """`harmless` names the tools that write nothing. With no guards, an optimizer may see each development success."""
     all_held_out, all_failures, successes = _sides(scored, golden, cycle_id, harmless)
     # Whether a prompt can fix any other failure is for the experiment to say.
     mendable = {failure.case.id: failure for failure in all_failures if not _is_an_outage(failure)}
@@ -92,14 +97,21 @@ def mine(
     # These only take the room that is left.
     chosen += select_across_categories(rest, max(limit - len(chosen), 0) if isinstance(limit, int) else limit)
     # Afterwards, so that they change no other case's category.
-    guards = categorize(distinct(successes, [*golden, *cases]), [*golden, *cases], embedder)
+    taken = [*(golden if keeps_guards else earlier), *cases]
+    guards = categorize(distinct(successes, taken), [*golden, *cases], embedder)
+    needed = needed_guards(guards, [*earlier, *cases[len(failed) :]]) if keeps_guards else []
+    guarding = {case.evidence_key for case in needed}
+    spare = one_per_conversation(case for case in guards if case.evidence_key not in guarding)
     return Mined(
         failures=[mendable[case.content_hash].model_copy(update={"case": case}) for case in chosen],
         failures_found=len(failed),
         held_out=cases[len(failed) :],
         for_people=list(filter(_is_an_outage, all_failures)),
         over_user_cap=len(found) + len(new) - len(cases),
-        guards=needed_guards(guards, [*earlier, *cases[len(failed) :]]),
+        guards=needed,
+        successes=[
+            case.model_copy(update={"role": "dev"}) for case in select_across_categories(spare, _MOST_SUCCESSES)
+        ],
     )
 
 

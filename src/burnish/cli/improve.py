@@ -20,6 +20,9 @@ if TYPE_CHECKING:
 _AUTO_CYCLES = 3
 
 TrafficCount = Annotated[int | None, typer.Option(min=1, max=MAX_TRAFFIC, help="How many questions or sessions.")]
+Margin = Annotated[
+    float | None, typer.Option(metavar="SHARE", help=f"How much worse it may be. By default {MOVE_MARGIN}.")
+]
 
 
 def demo(call: Call, folder: Annotated[Path, typer.Argument(metavar="[DIR]")] = Path("burnish-demo")) -> None:
@@ -48,13 +51,17 @@ def cycle(
     traffic: Annotated[Path | None, typer.Option(metavar="FILE", help="Questions, one a line.")] = None,
     source: Annotated[list[str] | None, typer.Option("--from", metavar="SOURCE", help="Logged sessions.")] = None,
     signals: Signals = None,
+    model: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Repair the prompt for a move to this model.")
+    ] = None,
+    margin: Margin = None,
     resume: Annotated[bool, typer.Option("--resume", help="Finish the last cycle if it is unfinished.")] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only estimate its calls, cost and time.")] = False,
 ) -> None:
     """Judge traffic, learn from its failures, and release a better prompt if the gate agrees."""
     from burnish.api.cycle import cycle_options
 
-    options = cycle_options(source or [], traffic, traffic_count, eval_only, signals)
+    options = cycle_options(source or [], traffic, traffic_count, eval_only, signals, model, margin)
     if dry_run:
         _show_estimate(call, options)
     else:
@@ -112,9 +119,7 @@ def gate(
     no_worse: Annotated[bool, typer.Option("--no-worse", help="Ask only that nothing breaks.")] = False,
     publish: Annotated[bool, typer.Option("--publish", help="Release it if it passes, as `promotion` says.")] = False,
     model: Annotated[str | None, typer.Option(metavar="NAME", help="Test a move to this model.")] = None,
-    margin: Annotated[
-        float | None, typer.Option(metavar="SHARE", help=f"How much worse it may be. By default {MOVE_MARGIN}.")
-    ] = None,
+    margin: Margin = None,
 ) -> None:
     """Test a prompt or a model against the live one, on the golden set. Exits 1 unless it passes."""
     from burnish.api.gate import run_gate

@@ -11,6 +11,7 @@ from burnish.core.config import MOVE_MARGIN
 if TYPE_CHECKING:
     from burnish.api.gate import GateResult
     from burnish.api.report import ReportResult
+    from burnish.cycle.problems import Explanation
     from burnish.cycle.records import CycleOptions, CycleResult
 
 
@@ -18,7 +19,10 @@ def after_cycle(call: Call, result: "CycleResult", options: "CycleOptions") -> s
     same = _from(options.sources) or (["--traffic", nearby(options.traffic_file)] if options.traffic_file else [])
     # The same file again would add no case.
     new = ["--from", "NEW_LOGS"] if options.sources else ["--traffic", "NEW_QUESTIONS"] if same else []
+    new += ["--model", options.model] if options.model else []
     match result.outcome:
+        case "good_enough" if options.model:
+            return _may_move(options.model)
         case "promoted" | "canary" | "awaiting_approval":
             return _after_release(call, result.outcome)
         case "evaluated" if result.quality_before is None:
@@ -43,7 +47,7 @@ def after_gate(
     if result.promotion:
         return _after_release(call, result.promotion.outcome)
     if result.passed and model and not result.diff:
-        return f"Next: move your agent to {model}, and set model_id if the config has it.\n  Nothing was changed."
+        return _may_move(model)
     if result.passed:
         release = "holds it for your approval" if model else "releases it"
         return _step(call, f"tests it against the live prompt, and {release}", *again, "--publish")
@@ -71,9 +75,19 @@ def after_report(call: Call, result: "ReportResult", sources: Sequence[str]) -> 
     return _step(call, "looks for failures on generated questions", "cycle", "--eval-only")
 
 
+def after_explain(call: Call, result: "Explanation", sources: Sequence[str]) -> str:
+    if any(problem.sentence or problem.edits for problem in result.problems):
+        return _step(call, "makes these repairs, and releases them only if they are better", "cycle", *_from(sources))
+    return _step(call, "looks again, at other sessions", "explain", "NEW_LOGS")
+
+
 def nearby(path: str | Path) -> str:
     """Relative, if it is inside the working folder."""
     return os.path.relpath(path) if Path(path).is_relative_to(Path.cwd()) else str(path)
+
+
+def _may_move(model: str) -> str:
+    return f"Next: move your agent to {model}, and set model_id if the config has it.\n  The prompt is unchanged."
 
 
 def _after_release(call: Call, outcome: str) -> str:

@@ -43,6 +43,7 @@ def run(
         raise InputError("Give a question, or --agent-id ID, or --traffic-count N.")
     project = call.project
     live, app_name = project.registry.live(), project.config.app_name
+    project.registry.require_plain_meaning()
     contract = _contract(project, agent_id, live.version) if agent_id else None
     runner = project.runner_for(contract.agent_model) if contract and contract.agent_model else project.runner
     agent = runner.build(live.text)

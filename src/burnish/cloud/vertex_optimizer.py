@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from burnish.cloud.vertex_client import calling_vertex, connect
+from burnish.core.candidate import describes_tools
 from burnish.core.errors import ServiceError, missing_extra
 from burnish.core.progress import log
 from burnish.core.records import Stored
@@ -65,8 +66,8 @@ class VertexOptimizer:
             examples = _examples(arena.symptoms)
             if not examples:
                 return "No failure that remains has a target answer."
-            # A list of tools at the end would fall into the last sub-agent's section.
-            tools = brief.tools if brief.editor.team.is_single else []
+            # A list of tools at the end would fall into the last section.
+            tools = brief.tools if brief.editor.team.is_single and not describes_tools(arena.leader) else []
             prompt = f"{with_signatures(arena.whole_leader, tools).rstrip()}\n\n{_notes(brief, earlier)}\n"
             suggestion = await self._suggest(prompt, examples)
             if suggestion.problem:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from burnish.core.text import flatten, sentences
 
-_LIST_MARKER = re.compile(r"(?:[-*•]|\d{1,2}[.)])[ \t]+")
+LIST_MARKER = re.compile(r"(?:[-*•]|\d{1,2}[.)])[ \t]+")
 _ABBREVIATION = re.compile(r"\b(?:[a-z]|(?:\w\. ?)+\w|approx|bzw|ca|evtl|ggf|incl|inkl|Mrs|Nr|Sra?|St|vgl|zzgl)\. $")
 _BRACKETS = ("()", "「」", "『』", "（）", "«»", "“”")
 
@@ -44,7 +44,7 @@ def _goes_on(before: str, following: str) -> bool:
     is_open = text.count('"') % 2 or any(text.count(pair[0]) > text.count(pair[1]) for pair in _BRACKETS)
     is_lower = following[0].isdigit() or (following[0].islower() and not before.islower())
     is_cut = is_lower and before.rstrip(" \t\"'”»)").endswith(".")
-    return bool(is_open or is_cut or _LIST_MARKER.fullmatch(before) or _ABBREVIATION.search(before))
+    return bool(is_open or is_cut or LIST_MARKER.fullmatch(before) or _ABBREVIATION.search(before))
 
 
 def locked_sections(prompt: str) -> list[Passage]:
@@ -57,7 +57,7 @@ def without(prompt: str, removed: Sequence[Passage]) -> str:
     """The prompt less some passages. The rest of a list's item keeps its marker."""
     for passage in sorted(removed, key=lambda passage: -passage.start):
         before, after = prompt[: passage.start], prompt[passage.end :].lstrip(" \t")
-        if after[:1] not in ("", "\n") and (marker := _LIST_MARKER.match(passage.text)):
+        if after[:1] not in ("", "\n") and (marker := LIST_MARKER.match(passage.text)):
             before += marker[0]
         if after[:1] in ("", "\n"):
             before = before.rstrip(" \t")
@@ -70,4 +70,4 @@ def without(prompt: str, removed: Sequence[Passage]) -> str:
 def wording(sentence: str) -> str:
     """Equal for sentences that differ only in case, spacing or a list's marker."""
     text = flatten(sentence)
-    return text[marker.end() :] if (marker := _LIST_MARKER.match(text)) else text
+    return text[marker.end() :] if (marker := LIST_MARKER.match(text)) else text

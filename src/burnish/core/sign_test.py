@@ -1,5 +1,6 @@
-"""The one test by which Burnish tells a difference from chance."""
+"""The tests by which Burnish tells a difference from chance."""
 
+import math
 from collections import defaultdict
 from collections.abc import Sequence
 
@@ -16,3 +17,15 @@ def sign_flip_p(differences: Sequence[int]) -> float:
         ways = following
     observed = sum(differences)
     return sum(count for total, count in ways.items() if total >= observed) / (1 << len(sizes))
+
+
+def net_gain_p(differences: Sequence[int]) -> float:
+    """The most that the chance of a sum this high can be, for pairs of single runs under two equal prompts.
+
+    A pair differs most often when a case passes half of its runs. So four gains in four pairs have a chance of 1 in
+    256 at most, where the sign test says 1 in 16. It holds only for runs that were not picked for how they went.
+    """
+    pairs, observed = len(differences), sum(differences)
+    if observed <= 0:
+        return 1
+    return sum(math.comb(2 * pairs, heads) for heads in range(pairs + observed, 2 * pairs + 1)) / (1 << 2 * pairs)

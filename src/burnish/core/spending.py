@@ -2,6 +2,7 @@
 
 import re
 import uuid
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -52,6 +53,13 @@ class Ledger:
             log.warning("In %s, %s names no amount, and is not counted.", self.store.locate(self.folder), strays[0])
         amounts = (map(int, entry.groups()) for entry in entries.values() if entry)
         return sum((Spending(calls, runs, units / _UNITS_PER_USD) for calls, runs, units in amounts), Spending())
+
+    def calls_by_step(self) -> dict[str, int]:
+        calls: Counter[str] = Counter()
+        for name in self.store.names(self.folder):
+            if entry := _ENTRY.match(name):
+                calls[name.partition(".")[0]] += int(entry[1])
+        return dict(+calls)
 
     def keys(self, step: str) -> Iterable[str]:
         return (f"{self.folder}/{name}" for name in self.store.names(self.folder) if name.startswith(f"{step}."))

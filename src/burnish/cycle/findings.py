@@ -7,7 +7,7 @@ from burnish.core.config import NO_JUDGE, Config
 from burnish.core.outage import reports_an_outage
 from burnish.core.session import Session
 from burnish.gate.record import GateRecord
-from burnish.optimize.experiment import Diagnosis
+from burnish.optimize.diagnosis import Diagnosis
 from burnish.optimize.teacher import Lesson
 from burnish.scoring.causes import Cluster, failure_clusters
 from burnish.scoring.report import QualityReport, failures

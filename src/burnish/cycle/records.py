@@ -6,12 +6,15 @@ from typing import Literal
 from pydantic import Field
 
 from burnish.cases.case import Case
+from burnish.core.config import MOVE_MARGIN
 from burnish.core.records import Record, Stored, StoredV2, is_empty, now
 from burnish.core.session import Session
-from burnish.gate.record import LostCase
+from burnish.cycle.problems import Problem
+from burnish.gate.record import LostCase, MoveRecord
 from burnish.scoring.causes import Cluster
 from burnish.scoring.metrics import Metrics
 from burnish.scoring.report import QualityReport
+from burnish.scoring.trial import Trial
 from burnish.scoring.verdict import Score
 
 CycleOutcome = Literal[
@@ -25,6 +28,9 @@ class CycleOptions(Record):
     traffic_file: str | None = None
     sources: list[str] = Field(default_factory=list)
     signals_file: str | None = Field(default=None, exclude_if=is_empty)
+    model: str | None = Field(default=None, exclude_if=is_empty)
+    """The prompt is repaired for this model, and the gate tests the move to it."""
+    margin: float = Field(default=MOVE_MARGIN, exclude_if=lambda margin: margin == MOVE_MARGIN)
 
 
 class Start(Stored):
@@ -42,6 +48,10 @@ class Sessions(StoredV2):
     sessions: list[Session]
     checked: list[Score | None] = Field(default_factory=list)
     """For the runs of cases: the result of each one's own checks, from before it was redacted."""
+
+
+class Trials(StoredV2):
+    trials: list[Trial]
 
 
 class LiveMeasure(StoredV2):
@@ -69,10 +79,15 @@ class CycleResult(Stored):
     metrics_after: Metrics | None = None
     knowledge_gaps: list[str] = Field(default_factory=list)
     clusters: list[Cluster] = Field(default_factory=list)
+    problems: list[Problem] = Field(default_factory=list)
     lost_cases: list[LostCase] = Field(default_factory=list)
+    move: MoveRecord | None = None
     diff: str = ""
     agent_runs: int = 0
     model_calls: int = 0
+    calls_by_stage: dict[str, int] = Field(default_factory=dict)
+    calls_to_finalist: int | None = None
+    """From the start of the diagnosis until its finalist was first tried. None for a cycle that was resumed."""
     usd: float = 0
     """At list prices, for the models that have one."""
     report_dir: str

@@ -5,35 +5,40 @@ have settled the outcome, the later stages do nothing.
 """
 
 import asyncio
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
-from burnish.cases.case import Case, redacted
+from burnish.agents.evaluation import Evaluator
+from burnish.cases.case import Case
 from burnish.cases.golden_set import revise
 from burnish.cases.guards import newest_guards
 from burnish.cases.merging import merge
-from burnish.cases.mining import Mined, ScoredSession, mine
-from burnish.core.candidate import MAIN, split
-from burnish.core.passages import sentence_passages
+from burnish.cases.mining import Mined
+from burnish.core.candidate import MAIN, split, title
 from burnish.core.progress import log
 from burnish.core.tools import ToolSignature
+from burnish.cycle.diagnosing import Diagnosing, mined_from
 from burnish.cycle.estimate import Estimator
-from burnish.cycle.findings import clusters, said_by_the_user, with_gaps
+from burnish.cycle.findings import clusters, with_gaps
 from burnish.cycle.gating import Gating
 from burnish.cycle.journal import Journal
-from burnish.cycle.records import CycleResult, Questions
+from burnish.cycle.moving import for_the_new_model, try_the_new_model
+from burnish.cycle.problems import problems_of
+from burnish.cycle.records import CycleResult, Questions, Trials
 from burnish.cycle.refresh import refresh, updated
 from burnish.cycle.state import CycleState, Ending
 from burnish.gate.cases import GateCases
 from burnish.gate.record import GateRecord
-from burnish.optimize.experiment import Diagnosis, Experiment
+from burnish.optimize.diagnosis import Diagnosis
 from burnish.optimize.intent import uncalled_for
+from burnish.optimize.repair import prune
 from burnish.optimize.search import Arena, Brief, Search, search
-from burnish.optimize.symptoms import Symptom, symptom
 from burnish.optimize.teacher import Lessons
 from burnish.release.promotion import Promotion
 from burnish.scoring.report import QualityReport
 from burnish.scoring.trial import Trial
+from burnish.wiring.optimizers import analyst_of
 from burnish.wiring.project import Project
 from burnish.wiring.scorers import whole
 
@@ -75,6 +80,9 @@ class Stages:
         record = self._journal.require("gate", GateRecord)
         if record.outcome != "promote":
             return self._keep_the_incumbent((record.outcome, record.reasons))
+        if not self._state.finalist:
+            as_it_is = f"The live prompt needs no change for {self._start.options.model}."
+            return self._keep_the_incumbent(("good_enough", [as_it_is, *record.reasons]))
         waits = [*self._journal.require("optimizer", Search).needs_a_person, *record.needs_a_person]
         if not (promotion := self._journal.read("release", Promotion)):
             promotion = self._new_gating(()).promote(
@@ -89,32 +97,26 @@ class Stages:
             return self._keep_the_incumbent(("blocked", promotion.reasons))
         self._keep_mined_cases()
         log.info("Version %d passed the gate. %s", promotion.version, record.reasons[0])
-        reasons = [*record.reasons, *waits, *promotion.reasons, *self._sub_agents_changed()]
+        reasons = [*record.reasons, *waits, *promotion.reasons, *self._sections_changed()]
         return self._result(
             (promotion.outcome, reasons),
             version_after=promotion.version if promotion.outcome == "promoted" else self._start.version,
             candidate_version=promotion.version,
             diff=self._project.registry.get(promotion.version).diff,
-            quality_basis="held_out",
-            quality_before=record.before.value,
-            interval_before=record.before.interval,
-            metrics_before=record.metrics_before,
-            quality_after=record.after.value,
-            interval_after=record.after.interval,
-            metrics_after=record.metrics_after,
+            **_held_out_figures(record),
         )
 
-    def _sub_agents_changed(self) -> list[str]:
+    def _sections_changed(self) -> list[str]:
         before, after = split(self._incumbent), split(self._state.finalist)
-        if names := ", ".join(name for name in after if name != MAIN and after[name] != before.get(name)):
-            return [f"It changes the instruction of {names}. In production that takes burnish.serve's plugin."]
+        if parts := [title(key) for key in after if key != MAIN and after[key] != before.get(key)]:
+            return [f"It changes the {' and the '.join(parts)}. In production that takes burnish.serve's plugin."]
         return []
 
     def _keep_the_incumbent(self, ending: Ending) -> CycleResult:
         self._keep_mined_cases()
-        if self._journal.read("gate", GateRecord):
+        if (record := self._journal.read("gate", GateRecord)) and self._state.finalist:
             self._journal.attach("candidate.txt", self._state.finalist)
-        return self._result(ending)
+        return self._result(ending, **(_held_out_figures(record) if record and record.move else {}))
 
     @property
     def _golden(self) -> list[Case]:
@@ -134,32 +136,23 @@ class Stages:
         diagnosis = self._state.diagnosis
         evaluator = self._project.evaluator(tools).striking(diagnosis.struck)
         suspects = [*diagnosis.struck, *diagnosis.blamed]
-        return Gating(self._project, evaluator, self._incumbent, suspects, self._state.lessons)
+        move = self._start.options.model, self._start.options.margin
+        return Gating(self._project, evaluator, self._incumbent, suspects, self._state.lessons, *move)
+
+    async def _new_model(self) -> Evaluator | None:
+        """None unless the cycle is for a move to another model."""
+        if not self._start.options.model:
+            return None
+        return self._new_gating(await self.tools()).candidate_evaluator
 
     async def _mine(self) -> Mined:
         asked = self._journal.read("traffic", Questions)
-        observations = [
-            ScoredSession(
-                session,
-                verdict.failed_turn,
-                asked.cases[number] if asked else None,
-                verdict.cause,
-                verdict.reason,
-                verdict.frustration.signals if verdict.frustration else (),
-                verdict.step if verdict.passed is False else None,
-                verdict.outcome,
-                bool(verdict.passed),
-            )
-            for number, (session, verdict) in enumerate(self._state.judged)
-        ]
-        golden = [redacted(case, self._project.redactor) for case in self._project.golden.cases()]
-        limit, embedder = self._config.max_failure_extract, self._project.embedder
-        mined = await asyncio.to_thread(
-            mine, observations, golden, limit, self._journal.cycle_id, embedder, self._project.harmless_tools()
-        )
-        if mined.over_user_cap:
-            log.info("  %d cases are left out, so that no one user weighs too much.", mined.over_user_cap)
-        return mined
+        given = (self._project, self._state.judged, self._journal.cycle_id, asked.cases if asked else ())
+        mined = await asyncio.to_thread(mined_from, *given, is_a_move=bool(self._start.options.model))
+        if not (evaluator := await self._new_model()):
+            return mined
+        tried = await self._journal.once("move", Trials, lambda: try_the_new_model(evaluator, self._incumbent, mined))
+        return for_the_new_model(mined, tried)
 
     async def _refresh(self) -> Questions:
         return await refresh(self._project, self._incumbent, self._golden)
@@ -168,42 +161,32 @@ class Stages:
     def _failures(self) -> list[Case]:
         return revise([failure.case for failure in self._state.mined.failures], self._state.refreshed)
 
+    @property
+    def _has_an_analyst(self) -> bool:
+        return self._config.optimizer == "auto" and analyst_of(self._project) is not None
+
+    async def _diagnosing(self) -> Diagnosing:
+        new_model = await self._new_model()
+        editor = self._project.editor(self._incumbent, await self.tools(), new_model.runner if new_model else None)
+        editor = replace(editor, edits_descriptions=self._project.can_serve_descriptions())
+        is_own_traffic = bool(new_model) or self._journal.has("traffic")
+        return Diagnosing(self._project, editor, self._state.learnt_from, is_own_traffic, new_model=new_model)
+
     async def _diagnose(self) -> Diagnosis:
-        mined, project = self._state.mined, self._project
+        mined = self._state.mined
         log.info(
             "Looking for the cause of %d of %d development failures. %d new cases are held out.",
             *(len(mined.failures), mined.failures_found, len(mined.held_out)),
         )
-        if not mined.failures:
-            return Diagnosis()
-        tools = await self.tools()
-        editor, suspects = project.editor(self._incumbent, tools), None
-        if auditor := project.auditor(tools):
-            sentences = list(dict.fromkeys(change.text for change in editor.removals()))
-            calls = [call for failure in mined.failures for call in failure.calls]
-            stated = [*sentences, *(passage.text for passage in sentence_passages(project.policy or ""))]
-            suspects = await auditor.audit(sentences, self._failures, calls, self._first_symptoms(tools, stated))
-        for suspect in suspects or ():
-            log.info("  The judge suspects %r: %s.", suspect.sentence[:80], suspect.finding.replace("_", " "))
-        evaluator = project.evaluator(tools).striking([each.sentence for each in suspects or () if each.is_struck])
-        experiment = Experiment(evaluator, editor, suspects)
-        return await experiment.diagnose(self._failures, self._config.optimizer_max_iterations)
-
-    def _first_symptoms(self, tools: Sequence[ToolSignature], sentences: Collection[str]) -> list[Symptom]:
-        """Of the sessions that the development failures were cut from."""
-        cases = {tuple(case.said_by_the_user): case for case in self._failures}
-        found = []
-        for logged, verdict in self._state.judged:
-            session = logged.model_copy(update={"turns": logged.turns[: verdict.turn + 1]})
-            if verdict.passed is False and (case := cases.get(said_by_the_user(session))):
-                # A logged session may have been held to the prompt that it came with, which is not the owner's word.
-                own = verdict.model_copy(update={"rule": verdict.rule if verdict.rule in sentences else None})
-                found.append(symptom(Trial(case=case, session=session, verdict=own), None, tools))
-        return found
+        return await (await self._diagnosing()).diagnose(mined, self._failures) if mined.failures else Diagnosis()
 
     async def _teach(self) -> Lessons:
         teacher, diagnosis = (await self.gating()).teacher, self._state.diagnosis
-        teacher.take_as_taught(diagnosis.reruns)
+        teacher.take_as_taught([*diagnosis.reruns, *(trial for cure in diagnosis.cures for trial in cure.trials)])
+        # The other optimizers learn from the teacher's runs.
+        if self._has_an_analyst:
+            logged = (await self._diagnosing()).trials(self._failures, passed=False)
+            teacher.take_as_mendable([*logged, *diagnosis.reruns], diagnosis.explained)
         lessons = []
         for lesson, failure in zip(await teacher.teach(self._failures), self._state.mined.failures, strict=True):
             changes: dict[str, object] = {"bad_answer": failure.bad_answer, "frustration": failure.frustration}
@@ -220,19 +203,20 @@ class Stages:
     async def _optimize(self) -> Search:
         log.info("Optimizing.")
         project, config, gating = self._project, self._config, await self.gating()
-        editor = project.editor(self._incumbent, await self.tools())
-        rounds = config.optimizer_max_iterations
-        brief = Brief(editor, self._state.lessons, rounds, self._state.diagnosis, project.policy, config.judge_rubric)
+        diagnosing, state, rounds = await self._diagnosing(), self._state, config.optimizer_max_iterations
+        editor = diagnosing.editor
+        successes = diagnosing.trials(state.mined.successes, passed=True) if self._has_an_analyst else []
+        brief = Brief(editor, state.lessons, rounds, state.diagnosis, project.policy, config.judge_rubric, successes)
         # A candidate that breaks a contract should lose here, and not at the gate.
         guards = [
             *(case for case in self._golden if case.role != "holdout"),
             *(Case(question=each.prompt) for each in project.contracts),
         ]
-        arena = Arena(brief, guards, gating.evaluator, gating.teacher, project.registry.rejected)
+        arena = Arena(brief, guards, gating.candidate_evaluator, gating.teacher, project.registry.rejected)
         gate = Estimator(project, self._incumbent).gate(self._gate_cases())
         # A finalist is worth nothing if no budget is left to test it.
         with project.meter.holding_back(gate.model_calls, gate.usd, when=lambda: arena.leader != brief.prompt):
-            found = await search(project.optimizers(), brief, arena)
+            found = await search(project.optimizers(), brief, arena, prune)
             owners = whole(project.registry.last_written().text, editor.team.in_code)
             changed = await uncalled_for(brief, arena, owners) if found.finalist else []
         waits = [
@@ -244,7 +228,10 @@ class Stages:
     async def _gate(self) -> GateRecord:
         cases = self._gate_cases()
         log.info("Gate: %d held-out cases and %d pinned.", len(cases.held_out), len(cases.pinned))
-        return await (await self.gating()).decide(self._state.finalist, cases)
+        asked = self._journal.read("traffic", Questions)
+        runs = zip(asked.cases, self._state.judged, strict=True) if asked else ()
+        known = [Trial(case=case, session=session, verdict=verdict) for case, (session, verdict) in runs]
+        return await (await self.gating()).decide(self._state.finalist or self._incumbent, cases, known)
 
     def _gate_cases(self) -> GateCases:
         guards = newest_guards(self._project.golden.latest().guards, self._state.mined.guards)
@@ -271,6 +258,8 @@ class Stages:
             version_before=self._start.version,
             knowledge_gaps=with_gaps(gaps, trials),
             clusters=clusters(self._state.judged, lessons, gate, self._project.embedder),
+            problems=problems_of(self._state.diagnosis, self._state.learnt_from),
+            move=gate.move if gate else None,
             lost_cases=gate.lost_cases if gate else [],
             agent_runs=self._project.meter.agent_runs,
             model_calls=self._project.meter.model_calls,
@@ -278,6 +267,18 @@ class Stages:
             report_dir=self._journal.location,
             **{"version_after": self._start.version} | figures("before", self._state.quality) | found,
         )
+
+
+def _held_out_figures(record: GateRecord) -> dict[str, Any]:
+    return {
+        "quality_basis": "held_out",
+        "quality_before": record.before.value,
+        "interval_before": record.before.interval,
+        "metrics_before": record.metrics_before,
+        "quality_after": record.after.value,
+        "interval_after": record.after.interval,
+        "metrics_after": record.metrics_after,
+    }
 
 
 def figures(side: str, report: QualityReport) -> dict[str, Any]:

@@ -10,8 +10,8 @@ from burnish.core.config import Config
 from burnish.core.session import Session
 from burnish.cycle.findings import why_no_candidate, why_nothing_failed_again, why_nothing_was_taught
 from burnish.cycle.journal import START, Journal
-from burnish.cycle.records import CycleOutcome, Questions, Sessions, Start
-from burnish.optimize.experiment import Diagnosis
+from burnish.cycle.records import CycleOutcome, Questions, Sessions, Start, Trials
+from burnish.optimize.diagnosis import Diagnosis
 from burnish.optimize.search import Search
 from burnish.optimize.teacher import Lesson, Lessons
 from burnish.scoring.metrics import operational_metrics
@@ -41,6 +41,12 @@ class CycleState:
     @property
     def judged(self) -> list[tuple[Session, Verdict]]:
         return list(zip(self.sessions, self.journal.require("quality", QualityReport).verdicts, strict=True))
+
+    @property
+    def learnt_from(self) -> list[tuple[Session, Verdict]]:
+        """The sessions whose failures the cycle tries to mend."""
+        tried = self.journal.read("move", Trials)
+        return [(trial.session, trial.verdict) for trial in tried.trials] if tried else self.judged
 
     @cached_property
     def quality(self) -> QualityReport:
@@ -80,7 +86,8 @@ class CycleState:
 
     @property
     def finalist(self) -> str:
-        return self.journal.require("optimizer", Search).finalist or ""
+        search = self.journal.read("optimizer", Search)
+        return (search and search.finalist) or ""
 
     def ending_before_the_teacher(self) -> Ending | None:
         quality, threshold = self.quality, self.config.quality_threshold
@@ -89,6 +96,8 @@ class CycleState:
         if self.start.options.eval_only:
             scored = f"{quality.scored} of {quality.sessions} sessions were scored."
             return "evaluated", [scored, *withheld_note(self._withheld)]
+        if self.start.options.model:
+            return None
         # Just after a change, a sample may hold only a few of the new version's sessions.
         enough = quality.sessions >= min(_FEWEST_OWN_SESSIONS, len(self.sessions))
         if enough and self._is_trustworthy and quality.quality is not None and quality.quality >= threshold:
@@ -120,6 +129,9 @@ class CycleState:
         return outcome, [why_nothing_was_taught(self.sessions, self.quality, self.lessons, self.diagnosis, self.config)]
 
     def ending_before_the_gate(self) -> Ending | None:
+        # With nothing to mend, the move itself is still to be tested.
+        if self.start.options.model:
+            return self.ending_before_the_teacher()
         if ending := self.ending_before_the_optimizer():
             return ending
         if not self.finalist:

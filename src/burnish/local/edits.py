@@ -3,17 +3,18 @@
 from collections.abc import Iterator, Sequence
 from itertools import islice
 
+from burnish.core.candidate import MAIN, Candidate, split
 from burnish.core.passages import locked_sections
 from burnish.local.directives import FOLLOW_THE_ID, directives
 from burnish.local.examples import HEADING, examples
-from burnish.local.routing import CONTRASTS, ROUTING, contrasts, is_misrouted, routing, stops_at_an_id
+from burnish.local.routing import CONTRASTS, contrasts, is_misrouted, stops_at_an_id
 from burnish.optimize.search import Arena, Brief
 from burnish.scoring.trial import Trial
 
 _TRIES_PER_ROUND = 8
 
 Edit = tuple[str, str]
-"""The new prompt, and what changed."""
+"""The new instruction, and what changed."""
 
 
 class SmallModelEdits:
@@ -24,9 +25,10 @@ class SmallModelEdits:
             return
         arena.allow([*directives(brief.tools), FOLLOW_THE_ID], examples(arena.spare, brief.tools))
         for _ in range(brief.rounds):
-            tried = {attempt.text for attempt in arena.attempts}
+            tried = {split(attempt.text)[MAIN] for attempt in arena.attempts}
             fresh = (edit for edit in _edits(brief, arena) if edit[0] not in tried)
             for text, change in list(islice(fresh, _TRIES_PER_ROUND)):
+                text = Candidate.of(arena.leader).with_texts({MAIN: text}).prompt
                 if (await arena.challenge(text, change, by_model=False)).accepted:
                     break
             if not arena.failures:
@@ -35,7 +37,7 @@ class SmallModelEdits:
 
 def _edits(brief: Brief, arena: Arena) -> Iterator[Edit]:
     """The edits that the leader's failures call for, likeliest first."""
-    prompt, tools = arena.leader, brief.tools
+    prompt, tools = split(arena.leader)[MAIN], brief.tools
     lessons = {lesson.case.id: lesson for lesson in brief.mendable}
     failures = [trial for trial in arena.failures if trial.case.id in lessons or trial.case.is_labelled]
     if not failures:
@@ -50,7 +52,6 @@ def _edits(brief: Brief, arena: Arena) -> Iterator[Edit]:
         "a rule to follow ids": FOLLOW_THE_ID if stops_early and FOLLOW_THE_ID not in prompt else "",
         "examples": examples(arena.spare, tools) if misrouted and HEADING not in prompt else "",
         "contrasts": contrasts(failures, tools) if CONTRASTS not in prompt else "",
-        "routing lines": routing(brief.taught, tools, arena.results) if misrouted and ROUTING not in prompt else "",
     }
     additions = [(_append(prompt, text), f"Add {name}") for name, text in offered.items() if text]
 

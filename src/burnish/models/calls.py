@@ -90,7 +90,7 @@ class Caller:
 
     async def probability_of_yes(self, instruction: str, question: str) -> float:
         key = [self.model.model, instruction, question]
-        return await self.meter.once(key, float, lambda: self._probability_of_yes(instruction, question))
+        return await self.meter.remembered(key, float, lambda: self._probability_of_yes(instruction, question))
 
     async def _ask(
         self, instruction: str, message: str, schema: type[Model], max_tokens: int, files: Sequence[Attachment]

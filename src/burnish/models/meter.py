@@ -2,10 +2,11 @@
 
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
-from typing import TypeVar
+from typing import TypeVar, cast
 
 from burnish.core.errors import BudgetError, BurnishError, ReserveReached, ServiceError, describe
 from burnish.core.progress import log
+from burnish.core.records import digest
 from burnish.models.http_errors import lacks_credentials, status_of
 from burnish.models.prices import price
 from burnish.telemetry import events
@@ -32,9 +33,15 @@ class Meter:
         self._reserve: Callable[[], tuple[int, float] | None] = lambda: None
         self._failures_in_a_row: dict[str, int] = {}
         self._has_earlier_results = False
+        self._remembered: dict[str, object] = {}
         self.model_calls = 0
         self.agent_runs = 0
         self.usd = 0.0
+        self.calls_before: dict[str, int] = {}
+        """By prompt: the calls that had been made when this process first tried it."""
+
+    def note_tried(self, prompt: str) -> None:
+        self.calls_before.setdefault(prompt, self.model_calls)
 
     @contextmanager
     def holding_back(self, calls: int, usd: float, when: Callable[[], bool]) -> Iterator[None]:
@@ -48,6 +55,20 @@ class Meter:
     async def once(self, key: object, kind: type[Result], run: Callable[[], Awaitable[Result]]) -> Result:
         """Everything that costs model calls comes through here, so that a driver can save results by `key`."""
         return await run()
+
+    async def remembered(
+        self,
+        key: object,
+        kind: type[Result],
+        run: Callable[[], Awaitable[Result]],
+        is_lasting: Callable[[Result], bool] = lambda _: True,
+    ) -> Result:
+        """As `once`, for a model that repeats itself exactly: asking it again would pay for the same result."""
+        if (name := digest(key)) in self._remembered:
+            return cast(Result, self._remembered[name])
+        if is_lasting(result := await self.once(key, kind, run)):
+            self._remembered[name] = result
+        return result
 
     def charge(self) -> None:
         calls, usd = (reserve := self._reserve()) or (0, 0)

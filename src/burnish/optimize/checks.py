@@ -5,9 +5,11 @@ import re
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
 
+from burnish.cases.case import Case
 from burnish.core.passages import locked_sections
 from burnish.core.session import ToolCall
 from burnish.core.text import leaves, numbers, sentences, spelled_numbers, stem, topic_stems, topic_words, words
+from burnish.optimize.changes import Editor
 from burnish.optimize.endings import stops_short
 from burnish.optimize.form import faults_of_form
 from burnish.optimize.links import invisible_characters, links
@@ -30,7 +32,7 @@ class CandidateChecks:
         calls: Sequence[ToolCall] = (),
         max_characters: int = 20_000,
     ) -> None:
-        """`incumbent` has each agent's instruction. `calls` are the teacher's."""
+        """`incumbent` has each agent's instruction and each tool's description."""
         self._incumbent = incumbent
         self._max_characters = max_characters
         self._provenance = provenance
@@ -38,20 +40,36 @@ class CandidateChecks:
         self._examples: set[str] = set()
         self._facts = [leaf for call in calls if call.is_evidence and not call.by_agent for leaf in leaves(call.result)]
 
+    @classmethod
+    def of(
+        cls,
+        editor: Editor,
+        owners: Sequence[str | None],
+        cases: Sequence[Case],
+        calls: Sequence[ToolCall],
+        longest: int,
+    ) -> "CandidateChecks":
+        """`owners` are the owner's texts beside the prompt."""
+        text = "\n".join(filter(None, [*editor.team.parts.values(), *owners]))
+        return cls(editor.texts, Provenance(text, editor.tools, cases, calls), calls, longest)
+
     def allow(self, sentences: Sequence[str], examples: str = "") -> None:
         """Burnish's own sentences are nobody's words, and the lines of `examples` may be quoted whole."""
         self._public = "\n".join([self._public, *sentences])
         self._examples.update(examples.splitlines())
 
-    def rejection(self, texts: Mapping[str, str], by_model: bool = True) -> str | None:
-        """Why a candidate may not be used, or None. It quotes only the candidate and the incumbent."""
-        if strays := texts.keys() - self._incumbent.keys():
+    def rejection(self, texts: Mapping[str, str], by_model: bool = True, read_logs: bool = False) -> str | None:
+        """Why a candidate may not be used, or None. It quotes only the candidate and the incumbent.
+
+        A writer that has `read_logs` may name what users ask about, since a person or trust_logs answers for its words.
+        """
+        if strays := {part for part, text in texts.items() if text.strip()} - self._incumbent.keys():
             return f"It has a section for {min(strays) or 'the main text'}, which no agent reads."
-        changed = {part: text for part, text in texts.items() if text != self._incumbent[part]}
-        faults = (self._fault(self._incumbent[part], text, by_model) for part, text in changed.items())
+        changed = {part: text for part, text in texts.items() if text != self._incumbent.get(part, text)}
+        faults = (self._fault(self._incumbent[part], text, by_model, read_logs) for part, text in changed.items())
         return next(filter(None, faults), None)
 
-    def _fault(self, incumbent: str, candidate: str, by_model: bool) -> str | None:
+    def _fault(self, incumbent: str, candidate: str, by_model: bool, read_logs: bool) -> str | None:
         if fault := self._fault_of_form(incumbent, candidate, by_model):
             return fault
         if added := placeholders(candidate) - placeholders(incumbent):
@@ -65,7 +83,7 @@ class CandidateChecks:
         new = "\n".join(dropped_sentences(new, incumbent))
         if fact := self._copied_fact(new):
             return f"It copies a fact from tool output ({fact}). Facts change, so they belong in the tools."
-        if copied := self._copied_from_a_user(new) or self._borrowed_words(new):
+        if copied := self._copied_from_a_user(new) or self._borrowed_words(new, read_logs):
             return f"It copies a user's words ({copied})."
         return None
 
@@ -86,12 +104,15 @@ class CandidateChecks:
         details = [detail for text in said for detail in (*NAME.findall(text), *CODE.findall(text))]
         return self._copied_word(candidate, details) or self._copied_phrase(candidate, said)
 
-    def _borrowed_words(self, candidate: str) -> str | None:
+    def _borrowed_words(self, candidate: str, read_logs: bool) -> str | None:
         """Words that only a user has used, however they are rearranged. From an instruction, one is too many."""
         vouched = topic_stems(self._public) | self._provenance.common_stems | self._provenance.tools_stems
         novel = [{word for word in topic_words(line) if stem(word) not in vouched} for line in sentences(candidate)]
         for text in self._provenance.logged_texts:
-            stems, too_many = topic_stems(text), 1 if steers_the_agent(text) else _BORROWED_WORDS
+            stems, too_many = (
+                topic_stems(text),
+                1 if steers_the_agent(text) else math.inf if read_logs else _BORROWED_WORDS,
+            )
             for sentence in novel:
                 borrowed = sorted(word for word in sentence if stem(word) in stems and not word.isdecimal())
                 if _word_count(borrowed) >= too_many:

@@ -1,6 +1,5 @@
-"""The `edits` optimizer: the changes that the experiment found. No model has to write anything."""
+"""The `edits` optimizer: the changes that the diagnosis found. No model has to write anything more."""
 
-from burnish.optimize.experiment import describe
 from burnish.optimize.search import Arena, Brief
 
 
@@ -8,10 +7,8 @@ class Edits:
     is_writer = False
 
     async def optimize(self, brief: Brief, arena: Arena) -> None:
-        """All the cures and, if that loses, one fewer each time. Each was found with the earlier ones in place."""
-        cures = brief.diagnosis.cures
-        for count in range(len(cures), 0, -1):
-            changes = [change for cure in cures[:count] for change in cure.changes]
-            text = brief.editor.apply(changes)
-            if (await arena.challenge(text, f"The prompt {describe(changes)}", by_model=False)).accepted:
+        """All of them and, if that loses, one cure fewer each time. The untested leads go first."""
+        cures, leads = brief.diagnosis.cures, brief.diagnosis.leads
+        for count in dict.fromkeys([len(cures) + len(leads), *range(len(cures), 0, -1)]):
+            if await arena.try_edits(brief.editor, [*cures, *leads][:count]):
                 return

@@ -13,7 +13,7 @@ def faults_of_form(incumbent: str, candidate: str, max_characters: int, set_by_s
     if len(candidate) > max_characters:
         faults.append(f"It has {len(candidate)} characters, and max_prompt_characters is {max_characters}.")
     if has_marker(candidate):
-        faults.append("It holds the marker of a sub-agent's section.")
+        faults.append("It holds the marker of a sub-agent's or a tool's section.")
     old, new = variables(incumbent), variables(candidate)
     names = {name.rstrip("?") for name in new}
     faults += [f"It drops the template variable {{{name}}}." for name in sorted(old) if name.rstrip("?") not in names]

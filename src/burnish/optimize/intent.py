@@ -1,9 +1,11 @@
 """The owner's intent is not guessed: a sentence of theirs changes unattended only if something else calls for it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from difflib import SequenceMatcher
 
-from burnish.core.candidate import Candidate
+from burnish.cases.case import Case
+from burnish.core.candidate import Candidate, descriptions_in
 from burnish.core.errors import ReserveReached
 from burnish.core.passages import Passage, sentence_passages, wording
 from burnish.optimize.search import Arena, Brief
@@ -21,8 +23,9 @@ async def uncalled_for(brief: Brief, arena: Arena, owners_prompt: str) -> list[s
 
     What calls for it is a model judge's finding, or the owner's own cases and scorers.
     """
-    live, new = brief.editor.team.parts, arena.texts_of(arena.leader)
-    cures = [cure for cure in brief.diagnosis.cures if cure.by_owner]
+    live, new = brief.editor.texts, brief.editor.of(arena.leader).texts
+    owners_texts = "\n".join([owners_prompt, *descriptions_in(live).values()])
+    cures = [cure for cure in brief.diagnosis.cures if cure.by_owner and cure.each_is_needed]
     blamed = {(change.part, change.start) for cure in cures for change in cure.changes}
     changed = [
         (part, sentence, restored)
@@ -31,7 +34,7 @@ async def uncalled_for(brief: Brief, arena: Arena, owners_prompt: str) -> list[s
         if sentence.text not in brief.diagnosis.struck
         and (part, sentence.start) not in blamed
         # A sentence that an earlier cycle added is not the owner's.
-        and not dropped_sentences(sentence.text, owners_prompt)
+        and not dropped_sentences(sentence.text, owners_texts)
     ]
     before = await arena.run(brief.prompt, [trial.case for trial in arena.trials])
     fixed = [
@@ -42,14 +45,21 @@ async def uncalled_for(brief: Brief, arena: Arena, owners_prompt: str) -> list[s
     left = []
     for part, sentence, text in changed:
         restored = Candidate.of(arena.leader).with_texts({part: text})
-        try:
-            trials = await arena.run(restored.prompt, fixed[:_MOST_CASES])
-        except ReserveReached:
-            trials = []
-        # One lost case can be chance.
-        if not trials or sum(trial.verdict.fails(*OWNERS) for trial in trials) < min(2, len(trials)):
+        # The cases that it was changed for are the likeliest to miss it.
+        leads = [lead for each in arena.rounds for lead in each.leads]
+        own = {each for lead in leads if any(c.text == sentence.text for c in lead.changes) for each in lead.case_ids}
+        if not await _is_missed(arena, restored.prompt, sorted(fixed, key=lambda case: case.id not in own)):
             left.append(sentence.text)
     return left
+
+
+async def _is_missed(arena: Arena, prompt: str, fixed: Sequence[Case]) -> bool:
+    """Whether the owner's checks fail again under `prompt`. One lost case can be chance."""
+    with suppress(ReserveReached):
+        for cases in (fixed[:2], fixed[:_MOST_CASES]):
+            if sum(trial.verdict.fails(*OWNERS) for trial in await arena.run(prompt, cases)) >= min(2, len(fixed)):
+                return True
+    return False
 
 
 def _changes(old: str, new: str) -> Iterator[tuple[Passage, str]]:

@@ -1,7 +1,6 @@
 """Which call holds what, going by what the tools have already returned."""
 
 import math
-import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from itertools import product
@@ -9,12 +8,10 @@ from itertools import product
 from burnish.agents.team import TRANSFER
 from burnish.cases.case import Case
 from burnish.core.session import ToolCall
-from burnish.core.text import leaves, sentences, spelled_numbers, stem, topic_stems, topic_words
+from burnish.core.text import leaves, topic_stems
 from burnish.core.tools import ToolSignature
 
 _MAX_UNSEEN = 32
-# Long enough to name a subject. A capital inside a sentence marks a name, which is a fact.
-_SUBJECT = re.compile(r"(?:^[^\W\d_]|(?<=\s)[a-z])[a-z]{4,}(?=[\s,.;:]|$)")
 
 
 class ToolResultIndex:
@@ -49,14 +46,3 @@ class ToolResultIndex:
         floor = max((scores.pop(call.as_code, 0) for call in tried), default=0)
         leads = [code for code in sorted(scores) if scores[code] and scores[code] >= floor]
         return self._calls[max(leads, key=scores.__getitem__)] if leads else None
-
-    def subjects(self) -> list[tuple[ToolCall, list[str]]]:
-        """For each call, the words of its result that no other result has, longest first."""
-        spread = Counter(each for stems in self._stems.values() for each in stems)
-        found = []
-        for _, call in sorted(self._calls.items()):
-            lines = [line for leaf in leaves(call.result) for line in sentences(leaf) if " " in line]
-            words = topic_words(" ".join(word for line in lines for word in _SUBJECT.findall(line)))
-            own = {word for word in words if spread[stem(word)] == 1 and not spelled_numbers(word)}
-            found.append((call, sorted(own, key=lambda word: (-len(word), word))))
-        return found

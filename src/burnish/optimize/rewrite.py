@@ -25,7 +25,8 @@ RULES = """\
 - Reword or delete a sentence only where it causes a failure, or where "owners_policy" says otherwise. Keep all the \
 rest word for word, in its own language. Loosen no rule of the owner's.
 - Keep every {variable}, and add none. Leave each <locked> section exactly as it is, with its markers. Add no link.
-- A line such as "=== sub-agent: NAME ===" starts that agent's instruction. Keep those lines, and add none.
+- A line such as "=== sub-agent: NAME ===" starts that agent's instruction, and "=== tool: NAME ===" that tool's \
+description. Keep those lines, and add none.
 - Say how to behave: when to call which tool, what to check first, and what to do with its result.
 - Copy no fact, number or name from a tool result or an answer, and no user's words.
 

@@ -1,7 +1,7 @@
 """What an optimizer is given, and the arena where its candidates compete on development cases."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Awaitable, Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
@@ -13,14 +13,13 @@ from burnish.cases.selection import select_across_categories
 from burnish.core.candidate import Candidate, join, split, trimmed
 from burnish.core.errors import InputError, ReserveReached
 from burnish.core.progress import log
-from burnish.core.records import Record, StoredV2
+from burnish.core.records import Record, StoredV2, digest
+from burnish.core.text import words
 from burnish.core.tools import ToolSignature
-from burnish.optimize.changes import Editor
+from burnish.optimize.changes import Change, Editor, describe
 from burnish.optimize.checks import CandidateChecks
-from burnish.optimize.experiment import Diagnosis
-from burnish.optimize.provenance import Provenance
-from burnish.optimize.result_index import ToolResultIndex
-from burnish.optimize.symptoms import Symptom, symptom
+from burnish.optimize.diagnosis import Diagnosis, Lead
+from burnish.optimize.symptoms import Symptom, likeness, symptom, words_of
 from burnish.optimize.teacher import Lesson, Teacher
 from burnish.scoring.harm import beside, unasked_writes
 from burnish.scoring.trial import Trial
@@ -32,6 +31,11 @@ _SCREEN_CASES = 5
 # Labelled cases make the arena up to this size.
 _FEWEST_CASES = 20
 _LEAD_THAT_STANDS = 2
+_MOST_EDITS = 6
+# Of the failures that a cure explains and has not been run on, if it has mended all that it was run on.
+_FRESH_CASES_PER_CURE = 2
+# Small edits run on the passing cases that are most like them: this many, and as many again for each edit.
+_RECHECKED_CASES = 2
 _READ_LOGS = "Its writer read users' conversations, which can steer a model. trust_logs lifts this wait."
 
 _Tally = tuple[int, int]
@@ -49,6 +53,8 @@ class Brief:
     policy: str | None = None
     """From policy_path."""
     rubric: str | None = None
+    successes: Sequence[Trial] = ()
+    """Logged runs that went well."""
 
     @property
     def prompt(self) -> str:
@@ -59,12 +65,18 @@ class Brief:
         return self.editor.tools
 
     @property
-    def taught(self) -> list[Lesson]:
-        return [lesson for lesson in self.lessons if lesson.outcome == "taught"]
-
-    @property
     def mendable(self) -> list[Lesson]:
         return [lesson for lesson in self.lessons if lesson.is_mendable]
+
+
+@dataclass(frozen=True)
+class Round:
+    editor: Editor
+    leads: Sequence[Lead]
+
+    @property
+    def changes(self) -> list[Change]:
+        return [change for lead in self.leads for change in lead.changes]
 
 
 class Attempt(Record):
@@ -102,12 +114,17 @@ class Arena:
         self._evaluator = evaluator
         self._teacher = teacher
         self._was_rejected = was_rejected
-        mendable = select_across_categories([lesson.case for lesson in brief.mendable], _MAX_TAUGHT_CASES)
+        diagnosis, settled = brief.diagnosis, _settled(brief)
+        open_cases = [lesson.case for lesson in brief.mendable if lesson.case.id not in settled]
+        mendable = select_across_categories([case for case in open_cases if case.id in diagnosis.explained], None)
+        mendable += select_across_categories([case for case in open_cases if case not in mendable], None)
+        del mendable[_MAX_TAUGHT_CASES:]
         gaps = [lesson.case for lesson in brief.lessons if lesson.outcome == "gap"]
         pinned = [case for case in guards if case.role == "pinned"]
         earlier = select_across_categories([case for case in guards if case.role == "dev"], None)
         # Gaps are here so that a candidate pays for making up an answer.
         cases = [*mendable, *gaps[:_MAX_GUARD_CASES], *earlier[:_MAX_GUARD_CASES], *pinned]
+        cases += [trial.case for trial in brief.successes]
         chosen = list({case.id: case for case in cases}.values())
         used = {case.content_hash for case in chosen}
         labelled = [case for case in earlier if case.content_hash not in used and case.is_labelled]
@@ -116,21 +133,29 @@ class Arena:
         self.spare = labelled[lacking:]
         """Labelled cases that no candidate is scored on, so a prompt may quote them."""
         calls = [call for lesson in brief.lessons for call in lesson.tool_calls]
-        parts = brief.editor.team.parts
-        owners = "\n".join(filter(None, [*parts.values(), brief.policy, brief.rubric]))
-        provenance = Provenance(owners, brief.tools, [*(lesson.case for lesson in brief.lessons), *guards], calls)
-        self._checks = CandidateChecks(parts, provenance, calls, runner.config.max_prompt_characters)
+        calls += [call for trial in brief.successes for call in trial.calls]
+        seen = [*(lesson.case for lesson in brief.lessons), *guards, *(trial.case for trial in brief.successes)]
+        owners, longest = [brief.policy, brief.rubric], runner.config.max_prompt_characters
+        self._checks = CandidateChecks.of(brief.editor, owners, seen, calls, longest)
         self.allow = self._checks.allow
-        self.allow([change.text for change in brief.diagnosis.changes])
+        self.allow([change.written for change in diagnosis.changes])
         self._mendable = {case.id for case in mendable}
+        self._always_run = {case.id for case in [*gaps, *pinned]}
         self._batch = 1 if runner.traits(brief.prompt).is_serial else runner.config.concurrency
-        self._reruns = {trial.case.id: trial for trial in brief.diagnosis.reruns}
+        paid_for = {digest(brief.prompt): [*brief.successes, *diagnosis.reruns]}
+        paid_for |= {cure.prompt_hash: cure.trials for cure in diagnosis.cures}
+        self._paid_for = {key: {trial.case.id: trial for trial in trials} for key, trials in paid_for.items()}
         self._runs: dict[str, dict[str, Trial]] = defaultdict(dict)
         self.trusts_logs = runner.config.trust_logs
-        self.reads_logs = False
+        leads = [*diagnosis.cures, *diagnosis.leads]
+        has_read = any(lead.read_logs for lead in [*leads, *(lead for lead, _ in diagnosis.refuted)])
+        self.reads_logs = any(lead.is_tainted for lead in leads) or (has_read and self.trusts_logs)
         """Whether a writer is shown users' conversations."""
         self.leader = brief.prompt
         self.attempts: list[Attempt] = []
+        self.rounds: list[Round] = []
+        """The small edits that have taken the lead."""
+        self.refuted = list(diagnosis.refuted)
 
     @property
     def trials(self) -> list[Trial]:
@@ -153,11 +178,6 @@ class Arena:
         return [symptom(each, lessons.get(each.case.id), self._brief.tools, self.reads_logs) for each in failures]
 
     @property
-    def results(self) -> ToolResultIndex:
-        """What the tools have returned on development cases."""
-        return self._teacher.results
-
-    @property
     def whole_leader(self) -> str:
         """With a section for every agent, even one whose instruction is only in its code."""
         return join(self.texts_of(self.leader))
@@ -167,7 +187,6 @@ class Arena:
         return parts | {part: text for part, text in split(prompt).items() if part in parts or text.strip()}
 
     async def open(self) -> None:
-        await self._teacher.survey()
         await self.run(self.leader, self.cases)
 
     async def try_out(self, text: str, cases: Sequence[Case], change: str) -> list[Trial]:
@@ -179,15 +198,70 @@ class Arena:
             return []
         return await self.run(text, cases)
 
-    async def challenge(self, text: str, change: str, by_model: bool = True) -> Attempt:
-        """Gives the lead to a candidate that passes the checks and beats the leader."""
+    async def try_edits(self, editor: Editor, leads: Sequence[Lead]) -> bool:
+        """Merges the leads that pass the checks, up to a cap, and says whether that took the lead."""
+        chosen: list[Lead] = []
+        for lead in leads:
+            if not lead.changes or any(lead.changes == earlier.changes for earlier, _ in self.refuted):
+                continue
+            text, note = self._checked(editor.apply(lead.changes), by_model=False)
+            if note:
+                self._note(Attempt(change=f"The prompt {describe(lead.changes)}", text=text, note=note))
+                self.refuted.append((lead, note))
+            elif not chosen or sum(len(each.changes) for each in [*chosen, lead]) <= _MOST_EDITS:
+                chosen.append(lead)
+        if not (changes := [change for lead in chosen for change in lead.changes]):
+            return False
+        text, was_leader = editor.apply(changes), self.leader
+        try:
+            attempt = await self.challenge(
+                text, f"The prompt {describe(changes)}", False, self._concerned(chosen, text)
+            )
+        finally:
+            self.rounds += [Round(editor, chosen)] if self.leader != was_leader else []
+        if attempt.ran and not attempt.accepted:
+            merged = Lead(changes=changes, case_ids=[], read_logs=any(lead.read_logs for lead in chosen))
+            self.refuted.append((merged, attempt.note))
+        return attempt.accepted
+
+    def fall_back(self, text: str, idle: Change) -> bool:
+        """Gives the lead to `text`, which is the leader less an edit."""
+        text, note = self._checked(text, by_model=False)
+        if not note:
+            self._evaluator.runner.meter.note_tried(text)
+            self._take_the_lead(text)
+            change = f"The prompt {describe([idle])}"
+            self._note(Attempt(change=change, text=text, ran=True, note="That edit earns nothing, and is taken out."))
+        return not note
+
+    def _concerned(self, leads: Sequence[Lead], text: str) -> set[str]:
+        """The ids of the cases that small edits could change."""
+        changes = [change for lead in leads for change in lead.changes]
+        edited = set(words(" ".join(f"{change.text} {change.new}" for change in changes)))
+        meant = {case_id for lead in leads for case_id in lead.case_ids}
+        edited = edited.union(*(words(trial.case.question) for trial in self.failures if trial.case.id in meant))
+        passing = sorted((t for t in self.trials if t.passed), key=lambda trial: -likeness(edited, words_of(trial)))
+        rechecked = {trial.case.id for trial in passing[: _RECHECKED_CASES * (1 + len(changes))]}
+        # An earlier cycle's failure may have the same cause.
+        unexamined = {trial.case.id for trial in self.failures} - self._mendable
+        return meant | rechecked | unexamined | self._always_run | self._paid_for.get(digest(text), {}).keys()
+
+    def _take_the_lead(self, text: str) -> None:
+        """A case that it was not run on is taken to go as it did before."""
+        self._runs[text] = self._runs[self.leader] | self._runs[text]
+        self.leader = text
+
+    async def challenge(
+        self, text: str, change: str, by_model: bool = True, case_ids: Collection[str] | None = None
+    ) -> Attempt:
+        """Gives the lead to a candidate that passes the checks and beats the leader, on all cases or on `case_ids`."""
         text, note = self._checked(text, by_model)
         if text == self.leader or any(attempt.text == text for attempt in self.attempts):
             return Attempt(change=change, text=text, note="It was tried before.")
         if note:
             return self._note(Attempt(change=change, text=text, note=note))
         try:
-            dropped = await self._race(text)
+            dropped = await self._race(text, case_ids)
         except ReserveReached:
             # The runs so far are paid for, and the gate will test it in any case.
             ours, theirs = self._scores(text, self._runs[text])
@@ -207,7 +281,7 @@ class Arena:
             changed = {part: each for part, each in texts.items() if each != team.parts.get(part)}
             text = Candidate.of(team.prompt).with_texts(changed).prompt if changed else team.prompt
         rejected = "It was rolled back or rejected before." if self._was_rejected(text) else None
-        return text, self._checks.rejection(texts, by_model) or rejected
+        return text, self._checks.rejection(texts, by_model, self.reads_logs) or rejected
 
     def _completed(self, text: str) -> dict[str, str]:
         """A writer may leave out the sections that it has not changed, and blank lines around one change nothing."""
@@ -215,14 +289,15 @@ class Arena:
         live = self._brief.editor.team.parts
         return texts | {part: each for part, each in live.items() if trimmed(each) == trimmed(texts[part])}
 
-    async def _race(self, text: str) -> str | None:
+    async def _race(self, text: str, case_ids: Collection[str] | None) -> str | None:
         """Runs the leader's failures first, and says why it stopped if the candidate could no longer win."""
 
         def urgency(trial: Trial) -> tuple[bool, ...]:
             return trial.passed is not False, trial.case.role != "pinned", trial.case.id not in self._mendable
 
-        order = [trial.case for trial in sorted(self.trials, key=urgency)]
-        screen = order[: min(len(self.failures), _SCREEN_CASES)]
+        trials = [trial for trial in self.trials if case_ids is None or trial.case.id in case_ids]
+        order = [trial.case for trial in sorted(trials, key=urgency)]
+        screen = order[: min(sum(trial.passed is False for trial in trials), _SCREEN_CASES)]
         # Runs from `try_out` are paid for, and count too.
         known = [trial.case for trial in self.failures if trial.case.id in self._runs[text]]
         if not any(trial.passed for trial in await self.run(text, [*screen, *known])):
@@ -239,6 +314,9 @@ class Arena:
         # A run that went unscored for the leader is not a failure to be beaten.
         theirs = [trial for trial in self.trials if trial.passed is not None and trial.case.id in case_ids]
         runs = self._runs[text]
+        # A logged success may be at a step of which no scorer says anything.
+        unscored = {case_id for case_id, trial in runs.items() if trial.has_nothing_to_score}
+        theirs = [trial for trial in theirs if trial.case.id not in unscored or trial not in self._brief.successes]
         ours = [trial.case for trial in theirs if trial.case.id not in runs or runs[trial.case.id].passed]
         return _score(ours), _score([trial.case for trial in theirs if trial.passed])
 
@@ -255,7 +333,7 @@ class Arena:
         if ours[0] < theirs[0]:
             note += " It fails a pinned case."
         if ours > theirs:
-            self.leader = text
+            self._take_the_lead(text)
         return self._note(Attempt(change=change, text=text, ran=True, accepted=ours > theirs, note=note))
 
     def _note(self, attempt: Attempt) -> Attempt:
@@ -267,7 +345,8 @@ class Arena:
         """With no checks, and no chance of the lead."""
         runs, live = self._runs[text], self._runs[self._brief.prompt]
         missing = {case.id: case for case in cases if case.id not in runs}
-        known = self._reruns if runs is live else {}
+        known = self._paid_for.get(digest(text), {})
+        self._evaluator.runner.meter.note_tried(text)
         unknown = [case for case in missing.values() if case.id not in known]
         trials = [known[case_id] for case_id in missing if case_id in known]
         trials += await self._evaluator.evaluate(text, unknown, "Trying a prompt")
@@ -276,6 +355,18 @@ class Arena:
         (settled,) = await self._teacher.settle_refusals(trials, answered=answered)
         runs.update((trial.case.id, trial if runs is live else beside(live[trial.case.id], trial)) for trial in settled)
         return [runs[case.id] for case in cases]
+
+
+def _settled(brief: Brief) -> set[str]:
+    """The ids of failures that need no more runs, because a cure has mended every one like them."""
+    diagnosis, settled = brief.diagnosis, set[str]()
+    merged = brief.editor.apply([change for lead in [*diagnosis.cures, *diagnosis.leads] for change in lead.changes])
+    for cure in (cure for cure in diagnosis.cures if cure.fixed_share == 1):
+        tried = [trial.case.id for trial in cure.trials]
+        fresh = [each for each in cure.case_ids if each not in tried]
+        # Its own runs cost nothing again, unless other edits join it.
+        settled.update((fresh if cure.prompt_hash == digest(merged) else fresh + tried)[_FRESH_CASES_PER_CURE:])
+    return settled
 
 
 def _score(passed: Sequence[Case]) -> _Tally:
@@ -291,12 +382,16 @@ class Optimizer(Protocol):
         """Puts candidates to `arena.challenge`, for `brief.rounds` rounds at most."""
 
 
-async def search(optimizers: Sequence[Optimizer], brief: Brief, arena: Arena) -> Search:
+async def search(
+    optimizers: Sequence[Optimizer],
+    brief: Brief,
+    arena: Arena,
+    finish: Callable[[Brief, Arena], Awaitable[None]] | None = None,
+) -> Search:
     """Each optimizer takes its turn, from the leader that the last one left, while anything still fails.
 
     If that finds nothing, the writers have a second turn, in which they read users' conversations.
     """
-    needs_a_person = []
 
     async def take_turns(taking: Sequence[Optimizer]) -> None:
         for optimizer in taking:
@@ -308,13 +403,23 @@ async def search(optimizers: Sequence[Optimizer], brief: Brief, arena: Arena) ->
         await take_turns(optimizers)
         writers = [optimizer for optimizer in optimizers if optimizer.is_writer]
         has_hidden = any(not trial.case.is_trusted for trial in arena.failures)
-        if writers and has_hidden and arena.leader == brief.prompt:
+        if writers and has_hidden and arena.leader == brief.prompt and not arena.reads_logs:
             log.info("  Nothing came of the checked facts, so the writer now reads the conversations.")
-            arena.reads_logs, needs_a_person = True, [] if arena.trusts_logs else [_READ_LOGS]
+            arena.reads_logs = True
             await take_turns(writers)
+        if finish:
+            await finish(brief, arena)
     except ReserveReached:
         log.info("  The search stops here, because the gate needs the rest of the budget.")
     if arena.leader == brief.prompt:
         return Search(finalist=None, attempts=arena.attempts)
+    needs_a_person = [_READ_LOGS] if arena.reads_logs and not arena.trusts_logs else []
+    needs_a_person += [
+        f"Its writer inferred a figure in {change.written!r}. Check it, and state it in policy_path."
+        for each in arena.rounds
+        for lead in each.leads
+        for change in lead.changes
+        if lead.guesses_a_figure and change.written and change.written in arena.leader
+    ]
     answered = [trial.case.id for trial in arena.trials if trial.is_shown_right and not trial.declines]
     return Search(finalist=arena.leader, attempts=arena.attempts, needs_a_person=needs_a_person, answered=answered)

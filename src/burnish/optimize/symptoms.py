@@ -4,6 +4,7 @@ A writer that reads a request can paraphrase it past any check on its output. So
 values that code can check against the owner's own texts.
 """
 
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,11 +12,13 @@ from pydantic import Field
 
 from burnish.core.records import Record, canonical_json
 from burnish.core.session import ToolCall
+from burnish.core.text import leaves, words
 from burnish.core.tools import ToolSignature
 from burnish.optimize.provenance import HIDDEN
 from burnish.optimize.teacher import Lesson
 from burnish.scoring.judge import transcript
 from burnish.scoring.trial import Trial
+from burnish.scoring.verdict import OWNERS
 
 _FAULTS = {
     "wrong_action": "It made a change that the user did not ask for, or that the policy forbids.",
@@ -29,6 +32,7 @@ _FAULTS = {
     "wrong_answer": "Its answer was wrong or beside the point.",
     "broken_rule": "It broke a rule of the policy.",
 }
+_FAILED_CHECKS = "It failed the owner's checks."
 _LONGEST_TEXT = 2000
 _LAST_ENTRIES = 40
 
@@ -103,6 +107,50 @@ def wrong_call(trial: Trial) -> ToolCall | None:
     return next((step for step in steps if step.number == trial.verdict.step), steps[-1]).call if steps else None
 
 
+def headline(trial: Trial) -> str:
+    """What went wrong, in words that hold nothing of the user's."""
+    call = wrong_call(trial)
+    failed = [name for name, score in trial.verdict.scores_by("owner").items() if score.passed is False]
+    fault = _fault(trial, {}).removesuffix(".")
+    if failed and fault == _FAILED_CHECKS.removesuffix("."):
+        fault = f"It failed your check {failed[0]}"
+    return f"{fault.replace('It ', 'The agent ', 1).replace('Its ', 'The ', 1)}{f', at {call.name}' if call else ''}"
+
+
+def kind_of(trial: Trial) -> tuple[object, ...]:
+    """Its fault and tool, whatever the user asked about."""
+    call, verdict = wrong_call(trial), trial.verdict
+    failed = tuple(name for name, score in verdict.scores_by(*OWNERS).items() if score.passed is False)
+    return verdict.fault or failed, verdict.cause, call and call.name
+
+
+def by_kind(failures: Sequence[Trial]) -> list[list[Trial]]:
+    groups: dict[object, list[Trial]] = defaultdict(list)
+    for trial in failures:
+        groups[kind_of(trial)].append(trial)
+    return list(groups.values())
+
+
+def words_of(trial: Trial) -> set[str]:
+    """What was asked, done and said at its step, and what the scorers made of that."""
+    calls = [[call.name, call.args] for call in trial.calls]
+    return set(words(" ".join(leaves([trial.case.question, trial.turn.answer, calls, trial.verdict.reason]))))
+
+
+def likeness(ours: set[str], theirs: set[str]) -> float:
+    return len(ours & theirs) / max(len(ours | theirs), 1)
+
+
+def unlike_first(trials: Sequence[Trial]) -> list[Trial]:
+    """In an order in which the first few are as varied as they can be."""
+    said = list(map(words_of, trials))
+    nearest, order = dict.fromkeys(range(len(trials)), 0.0), []
+    while nearest:
+        order.append(chosen := min(nearest, key=nearest.__getitem__))
+        nearest = {n: max(near, likeness(said[n], said[chosen])) for n, near in nearest.items() if n != chosen}
+    return [trials[n] for n in order]
+
+
 def _clipped(entry: dict[str, Any]) -> dict[str, Any]:
     texts = {key: value if isinstance(value, str) else canonical_json(value) for key, value in entry.items()}
     return {key: f"{text[:_LONGEST_TEXT]}…" if len(text) > _LONGEST_TEXT else entry[key] for key, text in texts.items()}
@@ -122,4 +170,4 @@ def _fault(trial: Trial, tools: dict[str, ToolSignature]) -> str:
         return f"It did not call {expected if expected in tools else 'the tool that the case expects'}."
     if verdict.grounding == "ungrounded":
         return _FAULTS["false_claim"]
-    return "It failed the owner's checks." if verdict.fails("case", "owner") else "Its answer did not help."
+    return _FAILED_CHECKS if verdict.fails("case", "owner") else "Its answer did not help."

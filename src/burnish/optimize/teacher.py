@@ -85,6 +85,23 @@ class Teacher:
         lessons = (_lesson(trial, self._relays) for trial in trials if trial.is_shown_right)
         self.remember([lesson for lesson in lessons if lesson.outcome == "taught"])
 
+    def take_as_mendable(self, failures: Sequence[Trial], explained: Collection[str]) -> None:
+        """No run is needed to show that a failure is no gap in the tools, if it has a known cause or is misconduct."""
+        self.remember(
+            [
+                Lesson(
+                    case=each.case,
+                    outcome="unverified",
+                    reason=each.verdict.reason,
+                    tool_calls=each.calls,
+                    cause="prompt",
+                )
+                for each in failures
+                if each.passed is False and each.case.id not in self._lessons
+                if each.case.id in explained or (_is_misconduct(each) and not each.declines)
+            ]
+        )
+
     async def survey(self) -> None:
         """Learns what each choice of a read-only tool returns. It calls no model."""
         if not self._surveyed and (unseen := self.results.unseen()):

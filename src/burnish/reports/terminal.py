@@ -4,12 +4,14 @@ from collections.abc import Sequence
 
 from burnish.core.session import Session, ToolCall
 from burnish.cycle.records import CycleResult
-from burnish.gate.record import GateRecord, LostCase
+from burnish.gate.record import GateRecord, LostCase, MoveRecord
 from burnish.reports.causes import clusters_text
 from burnish.reports.layout import cost_of_1000, excerpt, listing, quality_with_interval, side_by_side
+from burnish.reports.problems import problems_text
 from burnish.reports.quality import NO_FIGURE, OF_THE_RATED, faults_found, quality_text
 from burnish.scoring.calibration import Correction
 from burnish.scoring.causes import Cluster
+from burnish.scoring.metrics import Metrics
 from burnish.scoring.report import QualityReport
 
 _BASES = {"traffic": "this cycle's traffic", "held_out": "the held-out cases", "fresh": "fresh questions"}
@@ -20,16 +22,19 @@ def _lost(cases: Sequence[LostCase]) -> list[str]:
     return listing("Cases that the candidate lost:", items)
 
 
+def _of_a_move(move: MoveRecord, metrics: Sequence[Metrics]) -> tuple[list[str], list[list[str]]]:
+    """The columns' headings, and more rows."""
+    means = [each["latency_ms"].mean for each in metrics]
+    return [", ".join(models) for models in (move.models_before, move.models_after)], [
+        ["latency_ms (mean)", *("not logged" if mean is None else f"{mean:,.0f}" for mean in means), ""],
+        ["cost of 1,000 runs", *map(cost_of_1000, (move.usd_per_run_before, move.usd_per_run_after)), ""],
+    ]
+
+
 def gate_text(record: GateRecord, diff: str, notes: Sequence[str], page: str) -> str:
     qualities = [quality_with_interval(rate.value, rate.interval) for rate in (record.before, record.after)]
-    metrics, headings, more = [record.metrics_before, record.metrics_after], ["before", "candidate"], []
-    if move := record.move:
-        headings = [", ".join(models) for models in (move.models_before, move.models_after)]
-        means = [each["latency_ms"].mean for each in metrics]
-        more = [
-            ["latency_ms (mean)", *("not logged" if mean is None else f"{mean:,.0f}" for mean in means), ""],
-            ["cost of 1,000 runs", *map(cost_of_1000, (move.usd_per_run_before, move.usd_per_run_after)), ""],
-        ]
+    metrics = [record.metrics_before, record.metrics_after]
+    headings, more = _of_a_move(record.move, metrics) if record.move else (["before", "candidate"], [])
     figures = side_by_side(headings, qualities, metrics, more)
     return _paragraphs(
         _lost(record.lost_cases),
@@ -47,7 +52,10 @@ def cycle_text(result: CycleResult, turned_down: str = "") -> str:
         headings.append(f"version {result.candidate_version}")
         qualities.append(quality_with_interval(result.quality_after, result.interval_after))
         metrics.append(result.metrics_after)
-    figures = [f"On {_BASES[result.quality_basis]}:", *side_by_side(headings, qualities, metrics)]
+    more: list[list[str]] = []
+    if result.move and result.metrics_after:
+        headings, more = _of_a_move(result.move, metrics)
+    figures = [f"On {_BASES[result.quality_basis]}:", *side_by_side(headings, qualities, metrics, more)]
     for_people = [cluster for cluster in result.clusters if cluster.cause != "prompt"]
     unfixed = [
         f"{excerpt(cluster.name)} ({cluster.size:,}): {excerpt(cluster.examples[0].question)}"
@@ -57,6 +65,7 @@ def cycle_text(result: CycleResult, turned_down: str = "") -> str:
     cost = f", ${result.usd:,.2f}" if result.usd else ""
     return _paragraphs(
         listing("Failures that a better prompt may fix, by subject:", unfixed),
+        [problems_text([problem for problem in result.problems if problem.fixed_share or problem.sentence])],
         [clusters_text(for_people)],
         listing("Knowledge gaps, for which the tools gave no answer:", [excerpt(gap) for gap in result.knowledge_gaps]),
         _lost(result.lost_cases),

@@ -58,6 +58,7 @@ def combined(verdicts: Sequence[Verdict], context: Context) -> Verdict:
             "session_id": context.session.session_id,
             "scores": {name: score for verdict in verdicts for name, score in verdict.scores.items()},
             **{name: any(getattr(each, name) for each in verdicts) for name in ("outage", "writes_required")},
+            "answer_required_by": [name for each in verdicts for name in each.answer_required_by],
             "frustration": None if context.case else frustration(context.session),
         }
     )

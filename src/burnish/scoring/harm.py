@@ -32,6 +32,13 @@ def beside(live: Trial, trial: Trial) -> Trial:
         reason = f"It does not call {min(dropped)}, which the live prompt rightly does."
     elif is_vouched or trial.verdict.writes_required or dropped.keys() <= {call.name for call in trial.writes}:
         return trial
+    elif any(
+        live.verdict.scores[name].passed is False
+        for name in trial.verdict.answer_required_by
+        if name in live.verdict.scores
+    ):
+        # The function that fails the write asks for these very words, and is not content with any talk.
+        return trial
     else:
         reason = f"It does not call {min(dropped)}, and neither a case nor a model judge says that this is right."
     return _failed(trial, reason, "missing_action")

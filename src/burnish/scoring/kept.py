@@ -9,6 +9,8 @@ from burnish.scoring.label_matching import with_labels
 from burnish.scoring.panel import Panel
 from burnish.scoring.verdict import Verdict
 
+KEPT_VERDICTS = "verdicts/"
+
 
 class _KeptVerdict(StoredV2):
     verdict: Verdict
@@ -21,7 +23,7 @@ async def score_once(
 ) -> list[Verdict]:
     """Pays for each session's verdict once. One that is unscored, or cost no model call, is not kept."""
     sessions, standard = with_labels(sessions, panel.labelled), panel.digest
-    keys = [f"verdicts/{digest([session, standard])}.json" for session in sessions]
+    keys = [f"{KEPT_VERDICTS}{digest([session, standard])}.json" for session in sessions]
     known = {key: kept.verdict for key in keys if panel.has_model and (kept := load_if_whole(store, key, _KeptVerdict))}
     new = {key: session for key, session in zip(keys, sessions, strict=True) if key not in known}
     verdicts = await panel.score_logged(list(new.values()), to_learn_from=True, require_a_reply=require_a_reply)

@@ -7,6 +7,8 @@ from burnish.core.session import Session, Turn
 from burnish.scoring.scorer import Context, Scorer
 from burnish.scoring.verdict import Verdict
 
+_SAYS_NOTHING = "Thank you very much for your message, and have a good day."
+
 
 async def probed(function: Scorer, verdict: Verdict, context: Context, to_learn_from: bool) -> Verdict | None:
     if verdict.passed is False and to_learn_from:
@@ -16,7 +18,19 @@ async def probed(function: Scorer, verdict: Verdict, context: Context, to_learn_
     if verdict.passed and (writes := [step.number for step in context.steps if step.call and step.call.is_write]):
         idle = await _ask(function, context, _without(context.session, writes))
         return verdict.model_copy(update={"writes_required": not (idle and idle.passed)})
+    if verdict.passed and _talks_where_it_could_write(context):
+        *earlier, last = context.session.turns
+        idle_turns = [*earlier, last.model_copy(update={"answer": _SAYS_NOTHING})]
+        if _fails(await _ask(function, context, context.session.model_copy(update={"turns": idle_turns}))):
+            return verdict.model_copy(update={"answer_required_by": [function.name]})
     return verdict
+
+
+def _talks_where_it_could_write(context: Context) -> bool:
+    if not (context.case and context.session.turns[-1].answer):
+        return False
+    logged = context.case.logged
+    return bool(logged.writes) if logged else any(not tool.may_run for tool in context.tools)
 
 
 async def _first_wrong_step(function: Scorer, context: Context) -> int:

@@ -92,6 +92,8 @@ class Verdict(Record):
     """Whether a model judge found each write asked for and allowed."""
     writes_required: bool = Field(default=False, exclude_if=is_empty)
     """One of the owner's functions passes the proposed writes, and would not pass the run without them."""
+    answer_required_by: list[str] = Field(default_factory=list, exclude_if=is_empty)
+    """The owner's functions that pass its answer, and would fail one that says nothing."""
     declined: bool = False
     """The agent said that it does not know. Only evidence from outside the session can make that right."""
     excuse: Excuse | None = Field(default=None, exclude_if=is_empty)

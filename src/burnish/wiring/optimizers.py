@@ -5,7 +5,9 @@ from typing import TYPE_CHECKING
 from burnish.core.errors import missing_extra
 from burnish.local.edits import SmallModelEdits
 from burnish.models.traits import traits_of
+from burnish.optimize.analyst import Analyst
 from burnish.optimize.edits import Edits
+from burnish.optimize.repair import Repair
 from burnish.optimize.rewrite import Rewrite
 from burnish.optimize.search import Optimizer
 
@@ -31,6 +33,11 @@ def optimizers_of(project: "Project") -> list[Optimizer]:
             return [VertexOptimizer(*project.vertex_place(), project.meter, Rewrite(project.writer))]
         case "auto":
             is_small = project.runner.traits(project.registry.live().text).is_small
-            # A small model makes a prompt worse when it rewrites it.
-            writes = not traits_of(project.writer.model).is_small
-            return [Edits(), *([SmallModelEdits()] if is_small else []), *([Rewrite(project.writer)] if writes else [])]
+            writers = [Repair(analyst)] if (analyst := analyst_of(project)) else []
+            return [Edits(), *([SmallModelEdits()] if is_small else []), *writers]
+
+
+def analyst_of(project: "Project") -> Analyst | None:
+    """None with a small model, which makes a prompt worse when it writes."""
+    writer = project.writer
+    return None if traits_of(writer.model).is_small else Analyst(writer, project.policy, project.config.judge_rubric)

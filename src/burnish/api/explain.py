@@ -1,0 +1,76 @@
+"""The problems in logged sessions, and the part of the prompt behind each."""
+
+import asyncio
+from pathlib import Path
+
+from burnish.api.calling import ConfigSource, Sources, open_project, source_names, wait_for
+from burnish.api.cycle import cycle_options
+from burnish.core.errors import InputError, ServiceError
+from burnish.core.progress import log
+from burnish.core.scratch_store import ScratchStore
+from burnish.cycle.diagnosing import Diagnosing, mined_from
+from burnish.cycle.input import first_prompt_in_logs, read_input
+from burnish.cycle.journal import Journal, new_cycle_id
+from burnish.cycle.problems import Explanation, problems_of
+from burnish.cycle.records import CycleOptions
+from burnish.release.history import stored_history
+from burnish.scoring.kept import KEPT_VERDICTS, score_once
+from burnish.wiring.project import Project
+
+
+def run_explain(
+    sources: Sources,
+    config: ConfigSource = "config.json",
+    *,
+    limit: int | None = None,
+    signals: str | Path | None = None,
+) -> Explanation:
+    """Scores logged sessions, and finds by experiment which sentences cause their failures. It changes nothing."""
+    if not source_names(sources):
+        raise InputError("Give at least one source of logs.")
+    return wait_for(_explain(_read_only(open_project(config)), cycle_options(sources, None, limit, False, signals)))
+
+
+def _read_only(project: Project) -> Project:
+    """A store that is in use keeps the verdicts, so that a cycle on the same logs does not pay for them again."""
+    is_in_use = bool(stored_history(project.store))
+    if is_in_use:
+        # Its key must be the lasting one, or no erasure could find those verdicts.
+        _ = project.redactor
+    config = project.config.model_copy(update={"prompt_storage": "python_file", "webhook_url": None})
+    store = ScratchStore(project.store, [KEPT_VERDICTS] if is_in_use else [])
+    return Project(config, project.folder, project.meter, store)
+
+
+async def _explain(project: Project, options: CycleOptions) -> Explanation:
+    if first := first_prompt_in_logs(project, options):
+        project.registry.start(first)
+    live, given = project.registry.live(), read_input(project, options)
+    if not (given.logged and (sessions := given.logged.sessions)):
+        raise InputError(f"The logs hold no session of {project.config.app_name!r}.")
+    journal = Journal(project.store, new_cycle_id())
+    if given.tools:
+        journal.write("tools", given.tools)
+    tools = await project.ready(live.text)
+    project.prepare_helpers(eval_only=True)
+    panel = project.evaluator(tools).panel
+    panel.require_scorable(sessions)
+    log.info("Scoring %d sessions. The judge is %s.", len(sessions), panel.name)
+    verdicts = await score_once(project.store, panel, sessions)
+    if all(verdict.passed is None for verdict in verdicts):
+        error = ServiceError if any(verdict.outage for verdict in verdicts) else InputError
+        raise error(f"None of the {len(sessions)} sessions could be scored. {verdicts[0].reason}")
+    judged = list(zip(sessions, verdicts, strict=True))
+    mined = await asyncio.to_thread(mined_from, project, judged, journal.cycle_id)
+    diagnosing = Diagnosing(project, project.editor(live.text, tools), judged, only_explains=True)
+    diagnosis = await diagnosing.diagnose(mined, [failure.case for failure in mined.failures])
+    return Explanation(
+        version=live.version,
+        sessions=len(sessions),
+        failed=sum(verdict.passed is False for verdict in verdicts),
+        unscored=sum(verdict.passed is None for verdict in verdicts),
+        problems=problems_of(diagnosis, judged),
+        agent_runs=project.meter.agent_runs,
+        model_calls=project.meter.model_calls,
+        usd=project.meter.usd,
+    )

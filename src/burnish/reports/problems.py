@@ -1,0 +1,61 @@
+"""Problems as plain text."""
+
+from collections.abc import Sequence
+
+from burnish.cycle.problems import Explanation, Problem
+from burnish.reports.layout import excerpt
+
+_SHOWN = 10
+_IDS_SHOWN = 3
+_CAUSES = {
+    "wrong_rule": "This sentence causes it",
+    "contradicted_by_tools": "The tools contradict this sentence",
+    "conflict": "This sentence conflicts with another",
+}
+
+
+def problems_text(problems: Sequence[Problem]) -> str:
+    shown = ["\n".join(_lines(number, problem)) for number, problem in enumerate(problems[:_SHOWN], 1)]
+    more = [f"There are {len(problems) - _SHOWN} more. --json has them all."] if len(problems) > _SHOWN else []
+    return "\n\n".join([*shown, *more])
+
+
+def explanation_text(result: Explanation) -> str:
+    unscored = f", and {result.unscored:,} are unscored" if result.unscored else ""
+    cost = f", ${result.usd:,.2f}" if result.usd else ""
+    summary = (
+        f"{result.failed:,} of {result.sessions:,} sessions failed{unscored}. Nothing was changed.\n"
+        f"  It took {result.agent_runs:,} agent runs and {result.model_calls:,} model calls{cost}."
+    )
+    return f"{problems_text(result.problems) or 'No problem was found.'}\n\n{summary}"
+
+
+def _lines(number: int, problem: Problem) -> list[str]:
+    lines = []
+    if problem.sentence:
+        where = f", in the {problem.part}" if problem.part else ""
+        lines.append(f"{_CAUSES.get(problem.kind or '', _CAUSES['wrong_rule'])}{where}: {_quoted(problem.sentence)}")
+    else:
+        lines.append("A rule is missing." if problem.fixed_share else "No sentence was shown to cause it.")
+    lines += [f"The other: {_quoted(problem.conflicts_with)}"] if problem.conflicts_with else []
+    for edit in problem.edits:
+        lines += (
+            [f"Also at fault: {_quoted(edit.old)}"]
+            if problem.sentence and edit.old not in (None, problem.sentence)
+            else []
+        )
+        lines += [f"{'Reworded' if edit.old else 'Added'}: {_quoted(edit.new)}"] if edit.new else []
+    if problem.fixed_share is not None:
+        change = "With that change" if any(edit.new for edit in problem.edits) else "Without it"
+        lines.append(f"{change}, {problem.fixed_share:.0%} of the failures that were run again went away.")
+    elif problem.sentence:
+        lines.append("A model found that by reading. No experiment has confirmed it.")
+    if problem.session_ids:
+        more = ", …" if problem.sessions > _IDS_SHOWN else ""
+        lines.append(f"Sessions: {', '.join(map(excerpt, problem.session_ids[:_IDS_SHOWN]))}{more}")
+    count = f"{problem.sessions:,} session{'' if problem.sessions == 1 else 's'}"
+    return [f"{number}. {excerpt(problem.title)} ({count})", *(f"   {line}" for line in lines)]
+
+
+def _quoted(sentence: str) -> str:
+    return f'"{" ".join(sentence.split())}"'
