@@ -67,8 +67,9 @@ def _targets(rows, results):
     def ours(key, *groups):
         return [results[task.name, "burnish"].get(key) for task in TASKS.values() if task.group in groups]
 
-    def total(key, method):
-        values = [results[task.name, method].get(key) for task in TASKS.values() if task.compared]
+    def total(key, method, planted_only):
+        tasks = [task for task in TASKS.values() if task.compared and (task.fault or not planted_only)]
+        values = [results[task.name, method].get(key) for task in tasks]
         return None if None in values else sum(values) / (len(values) if key == "accuracy" else 1)
 
     def counted(target, values, is_met, needed):
@@ -77,8 +78,8 @@ def _targets(rows, results):
         result = f"{met} of {len(known)}" + (f", with {pending} not measured" if pending else "")
         return [target, result, None if met < needed <= met + pending else met >= needed]
 
-    def against_gepa(target, key, is_met):
-        totals = [total(key, method) for method in METHODS]
+    def against_gepa(target, key, is_met, planted_only=False):
+        totals = [total(key, method, planted_only) for method in METHODS]
         shown = map(_percent, totals) if key == "accuracy" else totals
         result = ", ".join(f"{method} {_cell(value)}" for method, value in zip(METHODS, shown, strict=True))
         burnish, _, gepa = totals
@@ -92,8 +93,10 @@ def _targets(rows, results):
         counted("10 points on one fair prompt", ours("gain", "fair"), lambda gain: gain >= 0.1, 1),
         against_gepa("As accurate as GEPA, on average", "accuracy", lambda us, them: round(us - them, 9) >= 0),
         against_gepa("A third of its calls", "calls", lambda us, them: 3 * us <= them),
+        against_gepa("The same, on the planted faults alone", "calls", lambda us, them: 3 * us <= them, True),
         against_gepa("Fewer calls to the final prompt", "calls_to_final", lambda us, them: us < them),
         against_gepa("A fifth of its characters", "characters", lambda us, them: 5 * us <= them),
+        against_gepa("The same, on the planted faults alone", "characters", lambda us, them: 5 * us <= them, True),
         against_gepa("Cases broken (no target)", "broken", None),
     ]
     return _table(["Target", "Result", "Met"], lines)
