@@ -87,6 +87,18 @@ def test_a_sentence_that_the_reader_names_is_not_blamed_unless_the_experiment_ag
     assert f"without '{RULE}'" in large.seen["analyst"][1], "its second try is told what failed"
 
 
+def test_a_small_cure_does_not_end_the_search_for_a_larger_problem(desk):
+    def analyse(document):
+        right = problem(document, ("delete", "Botch printer."), failures="printer")
+        return [right, problem(document, ("delete", RULE), failures="vpn")]
+
+    with_analyst(desk, analyse)
+    desk.write("prompt.txt", f"{GOOD}Botch vpn. Botch printer.")
+    logs = log(desk, dict.fromkeys([*questions(30, ["vpn"]), *questions(8, ["printer"])], BOTCHED))
+    found = [(each["sentence"], each["sessions"]) for each in as_json("explain", logs)["problems"]]
+    assert found == [("Botch vpn.", 30), ("Botch printer.", 8)]
+
+
 def test_a_missing_rule_has_no_sentence(desk):
     rule = "Ask a tool first."
     with_analyst(desk, lambda document: [problem(document, ("add_after", RULE, rule), kind="missing_rule")])

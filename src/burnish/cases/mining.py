@@ -101,7 +101,11 @@ def mine(
     guards = categorize(distinct(successes, taken), [*golden, *cases], embedder)
     needed = needed_guards(guards, [*earlier, *cases[len(failed) :]]) if keeps_guards else []
     guarding = {case.evidence_key for case in needed}
-    spare = one_per_conversation(case for case in guards if case.evidence_key not in guarding)
+    # A later turn can ask what a held-out conversation is about.
+    hidden = {case.split_key for case in [*earlier, *all_held_out]}
+    spare = one_per_conversation(
+        case for case in guards if case.evidence_key not in guarding and case.question_family not in hidden
+    )
     return Mined(
         failures=[mendable[case.content_hash].model_copy(update={"case": case}) for case in chosen],
         failures_found=len(failed),

@@ -100,7 +100,8 @@ class Diagnosing:
         stated = {passage.text for text in texts for passage in sentence_passages(text)}
         harmless, found = self.project.harmless_tools(), []
         for case in cases:
-            if source := sources.get(tuple(case.said_by_the_user)):
+            # A case of the owner's is shown whole, so a logged session must not pass for its run.
+            if (self.is_own_traffic or not case.is_trusted) and (source := sources.get(tuple(case.said_by_the_user))):
                 session, verdict = source
                 # A logged session may have been held to the prompt that it came with, which is not the owner's word.
                 own = verdict.model_copy(update={"rule": verdict.rule if verdict.rule in stated else None})
@@ -129,7 +130,7 @@ class Diagnosing:
         if not (self.only_explains or config.optimizer == "auto") or not (analyst := analyst_of(project)):
             return None
         if self.only_explains:
-            return Reading(analyst, (True, True), lambda _: None, fewest_failures=1)
+            return Reading(analyst, (True, True), lambda _: None, fewest_failures=1, is_thorough=True)
         calls = [call for trial in logged for call in trial.session.tool_calls]
         owners = [project.policy, config.judge_rubric]
         seen = [*cases, *(trial.case for trial in logged)]

@@ -30,6 +30,7 @@ from burnish.cycle.refresh import refresh, updated
 from burnish.cycle.state import CycleState, Ending
 from burnish.gate.cases import GateCases
 from burnish.gate.record import GateRecord
+from burnish.optimize.analyst import MOST_FAILURES
 from burnish.optimize.diagnosis import Diagnosis
 from burnish.optimize.intent import uncalled_for
 from burnish.optimize.repair import prune
@@ -183,12 +184,14 @@ class Stages:
     async def _teach(self) -> Lessons:
         teacher, diagnosis = (await self.gating()).teacher, self._state.diagnosis
         teacher.take_as_taught([*diagnosis.reruns, *(trial for cure in diagnosis.cures for trial in cure.trials)])
+        cases = self._failures
         # The other optimizers learn from the teacher's runs.
         if self._has_an_analyst:
-            logged = (await self._diagnosing()).trials(self._failures, passed=False)
+            cases = cases[:MOST_FAILURES]
+            logged = (await self._diagnosing()).trials(cases, passed=False)
             teacher.take_as_mendable([*logged, *diagnosis.reruns], diagnosis.explained)
         lessons = []
-        for lesson, failure in zip(await teacher.teach(self._failures), self._state.mined.failures, strict=True):
+        for lesson, failure in zip(await teacher.teach(cases), self._state.mined.failures, strict=False):
             changes: dict[str, object] = {"bad_answer": failure.bad_answer, "frustration": failure.frustration}
             # A teacher that never looked has found no gap, if another prompt wanted a tool that may not run.
             if lesson.case.id in diagnosis.withheld and lesson.outcome == "gap" and not lesson.tool_calls:

@@ -1,15 +1,18 @@
 """A large model reads failures, names the sentence behind each, and proposes the least edit. Code merges the edits."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import accumulate
 from typing import Any, Literal
 
 from pydantic import BaseModel
 
-from burnish.core.candidate import title
+from burnish.core.candidate import has_marker, title
 from burnish.core.concurrency import map_limited
 from burnish.core.passages import sentence_passages, wording
 from burnish.core.records import canonical_json
+from burnish.core.text import words
 from burnish.models.calls import Caller
 from burnish.optimize.audit import Suspect
 from burnish.optimize.changes import Change, Editor, describe
@@ -18,11 +21,14 @@ from burnish.optimize.symptoms import by_kind, symptom
 from burnish.scoring.trial import Trial
 
 MOST_FAILURES = 48
-_FAILURES_PER_CALL = 16
+FAILURES_PER_CALL = 24
+_CHARACTERS_PER_CALL = 200_000
 _SUCCESSES_SHOWN = 8
 _EDITS_PER_PROBLEM = 3
 _EDIT_CHARACTERS = 500
 _TITLE_CHARACTERS = 120
+# A rewording that keeps no more than this share of a sentence's words is a deletion and an addition.
+_KEPT_BY_ANOTHER_RULE = 0.25
 
 _INSTRUCTION = f"""\
 You find out why an AI agent fails, and mend its prompt with edits that its owner would merge at a glance. The message \
@@ -100,7 +106,8 @@ class Analyst:
     async def leads(self, editor: Editor, evidence: Evidence) -> list[Lead]:
         """The commonest first. It raises UnusableReply."""
         failures = [trial for group in by_kind(evidence.failures[:MOST_FAILURES]) for trial in group]
-        calls = -(-len(failures) // _FAILURES_PER_CALL)
+        size = sum(len(canonical_json(_shown(trial, editor, evidence))) for trial in failures)
+        calls = min(math.ceil(max(len(failures) / FAILURES_PER_CALL, size / _CHARACTERS_PER_CALL)), len(failures))
         batches = [failures[len(failures) * n // calls : len(failures) * (n + 1) // calls] for n in range(calls)]
         found = await map_limited(lambda batch: self._read(editor, evidence, batch), batches, calls, "Reading failures")
         leads = _merged([lead for each in found for lead in each])
@@ -113,7 +120,7 @@ class Analyst:
         ids, leads = {number: trial.case.id for number, trial in enumerate(failures, 1)}, []
         for problem in reply.problems:
             edits = problem.edits[:_EDITS_PER_PROBLEM] if problem.kind != "not_the_prompt" else []
-            changes = [change for edit in edits if (change := _change(edit, lines)) and editor.may_edit(change.part)]
+            changes = [each for edit in edits for each in _changes(edit, lines) if editor.may_edit(each.part)]
             other = lines.get(problem.conflicts_with or 0) if problem.kind == "conflict" else None
             # A failure counts towards one problem.
             if case_ids := [ids.pop(number) for number in problem.failures if number in ids]:
@@ -130,21 +137,25 @@ class Analyst:
         return leads
 
     def _message(self, editor: Editor, lines: "_Lines", evidence: Evidence, failures: Sequence[Trial]) -> str:
-        def shown(trial: Trial) -> dict[str, Any]:
-            return symptom(trial, None, editor.tools, evidence.reads_logs).shown()
-
         prompt: dict[str, list[str]] = {}
         for number, (line, is_free) in lines.items():
             prompt.setdefault(title(line.part), []).append(f"{number}{'' if is_free else ' (fixed)'}: {line.text}")
-        went_well = (shown(trial).get("conversation") for trial in evidence.successes[:_SUCCESSES_SHOWN])
+        went_well = [
+            _shown(trial, editor, evidence).get("conversation") for trial in evidence.successes[:_SUCCESSES_SHOWN]
+        ]
+        sizes = accumulate(len(canonical_json(each)) for each in went_well)
         document = {
             "prompt": [{"part": part, "sentences": sentences} for part, sentences in prompt.items()],
             "owners_policy": self.policy,
             "owners_rubric": self.rubric,
             "tools": [tool.model_dump(include={"name", "parameters"}) for tool in editor.tools],
             "suspect_sentences": {suspect.sentence: suspect.finding for suspect in evidence.suspects},
-            "failures": [{"number": number} | shown(trial) for number, trial in enumerate(failures, 1)],
-            "conversations_that_go_well": list(filter(None, went_well)),
+            "failures": [
+                {"number": number} | _shown(trial, editor, evidence) for number, trial in enumerate(failures, 1)
+            ],
+            "conversations_that_go_well": [
+                each for each, size in zip(went_well, sizes, strict=True) if each and size <= _CHARACTERS_PER_CALL / 4
+            ],
             "rejected_edits": [
                 {"prompt_was_tried": describe(lead.changes, whole=True), "why": why}
                 for lead, why in evidence.refuted
@@ -152,6 +163,10 @@ class Analyst:
             ],
         }
         return canonical_json({key: value for key, value in document.items() if value})
+
+
+def _shown(trial: Trial, editor: Editor, evidence: Evidence) -> dict[str, Any]:
+    return symptom(trial, None, editor.tools, evidence.reads_logs).shown()
 
 
 _Lines = dict[int, tuple[Change, bool]]
@@ -167,14 +182,21 @@ def _lines(editor: Editor) -> _Lines:
     return {number: (line, line in free) for number, line in enumerate(lines, 1)}
 
 
-def _change(edit: _Edit, lines: _Lines) -> Change | None:
+def _changes(edit: _Edit, lines: _Lines) -> list[Change]:
     text = "" if edit.action == "delete" else " ".join(edit.text.split())
-    if edit.sentence not in lines or len(text) > _EDIT_CHARACTERS:
-        return None
+    if edit.sentence not in lines or len(text) > _EDIT_CHARACTERS or has_marker(text):
+        return []
     line, is_free = lines[edit.sentence]
+    addition = Change(part=line.part, text=text, after=line.start)
     if edit.action == "add_after":
-        return Change(part=line.part, text=text, after=line.start) if text else None
-    return line.model_copy(update={"new": text}) if is_free and wording(text) != wording(line.text) else None
+        return [addition] if text else []
+    if not is_free or wording(text) == wording(line.text):
+        return []
+    # Apart, each has to earn its place. Good new words must not carry off a rule that did no harm.
+    old = set(words(line.text))
+    if text and len(old.intersection(words(text))) <= _KEPT_BY_ANOTHER_RULE * len(old):
+        return [line, addition]
+    return [line.model_copy(update={"new": text})]
 
 
 def _merged(leads: Sequence[Lead]) -> list[Lead]:

@@ -40,8 +40,6 @@ class Cure(Lead):
     """The owner's own cases or scorers failed most of those runs. A few could have passed by chance."""
     fixed_share: float = 1
     """Of the failures that were run again with its changes."""
-    each_is_needed: bool = True
-    """False if its changes were tested only together."""
     prompt_hash: str = ""
     trials: list[Trial] = Field(default_factory=list)
     """Those runs, which no later stage pays for again."""

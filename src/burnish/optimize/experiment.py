@@ -6,8 +6,9 @@ from dataclasses import dataclass, field, replace
 from burnish.cases.case import Case
 from burnish.core.progress import log
 from burnish.models.calls import UnusableReply
+from burnish.models.meter import RefusedRequest
 from burnish.optimize.ablation import Ablation
-from burnish.optimize.analyst import MOST_FAILURES, Analyst, Evidence
+from burnish.optimize.analyst import FAILURES_PER_CALL, MOST_FAILURES, Analyst, Evidence
 from burnish.optimize.audit import Suspect
 from burnish.optimize.changes import describe
 from burnish.optimize.diagnosis import Cure, Diagnosis, Lead
@@ -18,6 +19,7 @@ from burnish.scoring.verdict import OWNERS
 
 # With this share of the reruns failing again, the rest are taken to.
 _COME_BACK = 0.75
+_ENOUGH_CASES = 2
 _NO_CURE = "The failures went away no more often than with the unchanged prompt."
 
 
@@ -31,6 +33,8 @@ class Reading:
     rejection: Callable[[Lead], str | None]
     fewest_failures: int
     """Of a lead that is worth an experiment."""
+    is_thorough: bool = False
+    """It goes on with the failures that were misread, even once it has a cure. A cycle leaves those to its search."""
 
 
 @dataclass
@@ -57,6 +61,8 @@ class Experiment:
         ablation = Ablation(self.lab, self.suspects)
         if not is_read:
             cures = await ablation.cures(_failed(reruns), self.most_problems)
+        elif self.reading and self.reading.is_thorough:
+            cures += await ablation.cures(self._misread(_failed(reruns), [*cures, *leads]), self.most_problems)
         for cure in cures:
             log.info(
                 "  %.0f%% of the failures that were tried go away %s.", 100 * cure.fixed_share, describe(cure.changes)
@@ -68,27 +74,40 @@ class Experiment:
         return found.model_copy(update={"withheld": ablation.withheld(uncured)})
 
     async def _read(self, reading: Reading, evidence: Evidence) -> tuple[list[Cure], list[Lead]]:
-        """It has another try only if the last one gave nothing to go on with."""
-        leads: list[Lead] = []
-        for reads_logs in reading.turns if evidence.failures else ():
-            before = len(self._refuted)
+        cures, leads, failures = list[Cure](), list[Lead](), evidence.failures
+        for reads_logs in reading.turns if failures else ():
+            refuted_before = len(self._refuted)
             try:
-                shown = replace(evidence, refuted=self._refuted, reads_logs=reads_logs)
+                shown = replace(evidence, failures=failures, refuted=self._refuted, reads_logs=reads_logs)
                 proposed = await reading.analyst.leads(self.lab.editor, shown)
-            except UnusableReply as error:
+            except (UnusableReply, RefusedRequest) as error:
                 log.info("  No model has read the failures. %s", error)
                 break
-            cures, leads = await self._test(reading, proposed, evidence.failures)
+            # What it said of the failures that it now reads again no longer stands.
+            leads = [lead for lead in leads if lead.changes]
+            await self._test(reading, proposed, failures, cures, leads)
             if cures or any(lead.changes for lead in leads):
-                return cures, leads
-            if reads_logs and len(self._refuted) == before:
+                failures = self._misread(failures, [*cures, *leads]) if reading.is_thorough else []
+            if not failures or (reads_logs and len(self._refuted) == refuted_before):
                 break
-        return [], leads
+        return cures, leads
+
+    def _misread(self, failures: Sequence[Trial], found: Sequence[Lead]) -> list[Trial]:
+        """Those for which the analyst has had only wrong ideas."""
+        ids = {case_id for lead, _ in self._refuted for case_id in lead.case_ids}
+        ids -= {case_id for lead in found if lead.changes for case_id in lead.case_ids}
+        return [trial for trial in failures if trial.case.id in ids]
 
     async def _test(
-        self, reading: Reading, proposed: Sequence[Lead], failures: Sequence[Trial]
-    ) -> tuple[list[Cure], list[Lead]]:
-        cures, leads, tested = [], [], 0
+        self,
+        reading: Reading,
+        proposed: Sequence[Lead],
+        failures: Sequence[Trial],
+        cures: list[Cure],
+        leads: list[Lead],
+    ) -> None:
+        """Adds each to `cures`, to `leads` or to the refuted."""
+        tested = 0
         for lead in proposed:
             own = unlike_first([trial for trial in failures if trial.case.id in lead.case_ids])
             # One answer can flip for no reason that a judge would see again.
@@ -97,17 +116,44 @@ class Experiment:
                 continue
             if lead.changes and (why := reading.rejection(lead)):
                 self._refuted.append((lead, why))
+            elif lead.changes and len(failures) > FAILURES_PER_CALL and await self._fold(own, cures):
+                continue
             elif not (lead.changes and is_telling and tested < self.most_problems):
                 leads.append(lead)
             else:
                 tested += 1
                 if await self.lab.is_better(tuple(lead.changes), (), [trial.case for trial in own]):
-                    before = [self.lab.known(()).get(trial.case.id, trial) for trial in own]
-                    cure = self.lab.cure(lead, tuple(lead.changes), before)
-                    cures.append(cure.model_copy(update={"each_is_needed": len(lead.changes) == 1}))
+                    cures.append(await self._least(lead, [self.lab.known(()).get(each.case.id, each) for each in own]))
                 else:
                     self._refuted.append((lead, _NO_CURE))
-        return cures, leads
+
+    async def _fold(self, failures: Sequence[Trial], cures: list[Cure]) -> bool:
+        """Separate readings can word one missing rule in two ways. Failures that a cure already mends join it."""
+        for position, cure in enumerate(cures):
+            changes, probes = tuple(cure.changes), failures[:_ENOUGH_CASES]
+            if await self.lab.cured(changes, probes[:1]) and len(await self.lab.cured(changes, probes)) == len(probes):
+                case_ids = [*cure.case_ids, *(trial.case.id for trial in failures)]
+                cures[position] = cure.model_copy(update={"case_ids": case_ids})
+                return True
+        return False
+
+    async def _least(self, lead: Lead, failures: Sequence[Trial]) -> Cure:
+        """Without the changes that the rest can do without. Additions are tried first, so a wrong sentence goes."""
+        changes = tuple(lead.changes)
+        tried = [each for each in failures if each.case.id in self.lab.known(changes)]
+        cured = (await self.lab.cured(changes, tried))[:PAIRS_PER_LOOK]
+        for change in sorted(changes, key=lambda change: change.start is not None):
+            if rest := tuple(each for each in changes if each != change):
+                # One lost case can be chance.
+                needed = min(_ENOUGH_CASES, len(cured))
+                for probes in (cured[:_ENOUGH_CASES], cured):
+                    if len(probes) - len(await self.lab.cured(rest, probes)) >= needed:
+                        break
+                else:
+                    changes = rest
+        is_missing = all(change.start is None for change in changes)
+        kept = lead.model_copy(update={"changes": list(changes), "kind": "missing_rule" if is_missing else lead.kind})
+        return self.lab.cure(kept, changes, failures)
 
     async def _reruns(self, cases: Sequence[Case], logged: dict[str, Trial]) -> list[Trial]:
         """Logged failures may be chance, or another model's. They stand as they are once a few have come back."""

@@ -25,8 +25,8 @@ async def uncalled_for(brief: Brief, arena: Arena, owners_prompt: str) -> list[s
     """
     live, new = brief.editor.texts, brief.editor.of(arena.leader).texts
     owners_texts = "\n".join([owners_prompt, *descriptions_in(live).values()])
-    cures = [cure for cure in brief.diagnosis.cures if cure.by_owner and cure.each_is_needed]
-    blamed = {(change.part, change.start) for cure in cures for change in cure.changes}
+    cures = [cure for cure in brief.diagnosis.cures if cure.by_owner]
+    blamed = {(change.part, change.start) for cure in cures for change in cure.blamed}
     changed = [
         (part, sentence, restored)
         for part, text in live.items()

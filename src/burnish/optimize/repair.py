@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from burnish.models.calls import UnusableReply
+from burnish.models.meter import RefusedRequest
 from burnish.optimize.analyst import Analyst, Evidence
 from burnish.optimize.changes import Change
 from burnish.optimize.diagnosis import Cure, Lead
@@ -21,13 +22,13 @@ class Repair:
     async def optimize(self, brief: Brief, arena: Arena) -> None:
         # The diagnosis had the first round.
         rounds, losses = brief.rounds - bool(arena.rounds), 0
-        while rounds and arena.failures and losses < _MOST_LOSING_ROUNDS:
+        while rounds and losses < _MOST_LOSING_ROUNDS and await arena.still_fails():
             editor, rounds = brief.editor.of(arena.leader), rounds - 1
             successes = [trial for trial in arena.trials if trial.passed]
             evidence = Evidence(arena.failures, successes, brief.diagnosis.suspects, arena.refuted, arena.reads_logs)
             try:
                 leads = await self.analyst.leads(editor, evidence)
-            except UnusableReply as error:
+            except (UnusableReply, RefusedRequest) as error:
                 arena.attempts.append(Attempt(change="Small edits", text="", note=str(error)))
                 break
             if not any(lead.changes for lead in leads):
@@ -43,7 +44,7 @@ async def prune(brief: Brief, arena: Arena) -> None:
     idle: list[Change] = []
     for each in rounds:
         for lead in each.leads:
-            is_proven = lead.each_is_needed if isinstance(lead, Cure) else len(each.changes) == 1
+            is_proven = isinstance(lead, Cure) or len(each.changes) == 1
             for change in () if is_proven else lead.changes:
                 text = _replayed(rounds, [*idle, change])
                 if text and await _does_as_well(arena, text, lead) and arena.fall_back(text, change):

@@ -153,6 +153,7 @@ class Arena:
         """Whether a writer is shown users' conversations."""
         self.leader = brief.prompt
         self.attempts: list[Attempt] = []
+        self._inherited: list[Case] = []
         self.rounds: list[Round] = []
         """The small edits that have taken the lead."""
         self.refuted = list(diagnosis.refuted)
@@ -246,8 +247,17 @@ class Arena:
         unexamined = {trial.case.id for trial in self.failures} - self._mendable
         return meant | rechecked | unexamined | self._always_run | self._paid_for.get(digest(text), {}).keys()
 
+    async def still_fails(self) -> bool:
+        """First runs the failures that the leader was not run on, or any next edit would get the credit for them."""
+        for case in self._inherited:
+            del self._runs[self.leader][case.id]
+        cases, self._inherited = self._inherited, []
+        await self.run(self.leader, cases)
+        return bool(self.failures)
+
     def _take_the_lead(self, text: str) -> None:
         """A case that it was not run on is taken to go as it did before."""
+        self._inherited = [trial.case for trial in self.failures if trial.case.id not in self._runs[text]]
         self._runs[text] = self._runs[self.leader] | self._runs[text]
         self.leader = text
 
