@@ -18,7 +18,7 @@ from burnish.core.outage import reports_an_outage
 from burnish.core.records import Record, StoredV2, digest, is_empty
 from burnish.core.session import Session, ToolCall, Turn
 
-_MOST_SUCCESSES = 40
+MOST_SUCCESSES = 40
 
 
 @dataclass(frozen=True)
@@ -113,9 +113,7 @@ def mine(
         for_people=list(filter(_is_an_outage, all_failures)),
         over_user_cap=len(found) + len(new) - len(cases),
         guards=needed,
-        successes=[
-            case.model_copy(update={"role": "dev"}) for case in select_across_categories(spare, _MOST_SUCCESSES)
-        ],
+        successes=[case.model_copy(update={"role": "dev"}) for case in select_across_categories(spare, MOST_SUCCESSES)],
     )
 
 

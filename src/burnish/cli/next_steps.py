@@ -76,8 +76,12 @@ def after_report(call: Call, result: "ReportResult", sources: Sequence[str]) -> 
 
 
 def after_explain(call: Call, result: "Explanation", sources: Sequence[str]) -> str:
-    if any(problem.sentence or problem.edits for problem in result.problems):
-        return _step(call, "makes these repairs, and releases them only if they are better", "cycle", *_from(sources))
+    if any(problem.fixed_share for problem in result.problems):
+        return _step(
+            call, "repairs what an experiment confirms, and releases it if it is better", "cycle", *_from(sources)
+        )
+    if any(problem.sentence for problem in result.problems):
+        return _step(call, "tests a copy of the prompt in which you have corrected that", "gate", "FILE", "--no-worse")
     return _step(call, "looks again, at other sessions", "explain", "NEW_LOGS")
 
 

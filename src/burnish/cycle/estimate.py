@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+from burnish.cases.mining import MOST_SUCCESSES
 from burnish.cases.steps import MAX_WRITES
 from burnish.core.config import NO_JUDGE, RULES, Budget
 from burnish.core.errors import BudgetError, InputError
@@ -15,6 +16,7 @@ from burnish.cycle.records import CycleOptions
 from burnish.gate.cases import MAX_HELD_OUT_CASES, GateCases
 from burnish.models.names import LOCAL_PREFIX
 from burnish.models.prices import price
+from burnish.optimize.diagnosis import MOST_FAILURES
 from burnish.wiring.project import Project
 
 # A run asks the model, calls a tool and asks again. About half of the traffic is held out, and half of the rest fails.
@@ -27,7 +29,9 @@ _SHARE_REPEATED = 0.75
 _TRIES_PER_LESSON = 1.5
 _MOST_ARENA_CASES = 32
 _RUNS_TO_FIND_A_CAUSE = 80
-_FEWEST_RUNS_TO_FIND_A_CAUSE = 20
+_FEWEST_RUNS_TO_FIND_A_CAUSE = 8
+# For each round, where a large model reads the failures.
+_RUNS_TO_TEST_ITS_EDITS = 10
 _CHARACTERS_PER_TOKEN = 4
 _TOKENS_BESIDE_THE_PROMPT = 700
 _REPLY_TOKENS = 300
@@ -89,16 +93,28 @@ class Estimator:
             lessons = min(math.ceil(_FAILING_SHARE * sessions), limit)
             arena = min(lessons, _MOST_ARENA_CASES) + len(golden.pinned)
             held_out = math.ceil(_HELD_OUT_SHARE * (sum(map(self._steps_in, logged)) or sessions))
+            finding, moved = lessons + _RUNS_TO_FIND_A_CAUSE, options.model
+            if config.optimizer == "auto" and not self._teacher.startswith(LOCAL_PREFIX):
+                finding = _RUNS_TO_TEST_ITS_EDITS * config.optimizer_max_iterations
+                lessons, arena = (
+                    math.ceil(_FAILING_SHARE * min(lessons, MOST_FAILURES)),
+                    min(arena, _RUNS_TO_TEST_ITS_EDITS),
+                )
+            finding += min(math.ceil(_HELD_OUT_SHARE * sessions), MOST_SUCCESSES) if moved else 0
             stages |= {
-                "experiment": self._cost(lessons + _RUNS_TO_FIND_A_CAUSE),
+                "experiment": self._cost(finding, model=moved),
                 "teacher": self._cost(math.ceil(_TRIES_PER_LESSON * lessons), model=self._teacher),
-                "optimizer": self._cost(arena * (1 + config.optimizer_max_iterations)),
-                "gate": self.gate(golden, held_out, share_repeated=_SHARE_REPEATED),
-                "measure": self._cost(2 * config.measure_count if config.agent_module else 0),
+                "optimizer": self._cost(arena * (1 + config.optimizer_max_iterations), model=moved),
+                "gate": self.gate(golden, held_out, moved, 1 if moved else _SHARE_REPEATED),
+                "measure": self._cost(2 * config.measure_count if config.agent_module and not moved else 0),
             }
             least += [self._cost(_FEWEST_RUNS_TO_FIND_A_CAUSE), self._cost(1, model=self._teacher)]
             least += [self._cost(2 * (1 + len(golden.pinned))), stages["gate"]]
-        used = [self._agent, *([] if options.eval_only else [self._teacher]), *filter(None, [self._judge])]
+        used = [
+            self._agent,
+            *([] if options.eval_only else [self._teacher]),
+            *filter(None, [self._judge, options.model]),
+        ]
         return Estimate(
             stages=stages,
             total=_sum(list(stages.values())),

@@ -30,8 +30,7 @@ from burnish.cycle.refresh import refresh, updated
 from burnish.cycle.state import CycleState, Ending
 from burnish.gate.cases import GateCases
 from burnish.gate.record import GateRecord
-from burnish.optimize.analyst import MOST_FAILURES
-from burnish.optimize.diagnosis import Diagnosis
+from burnish.optimize.diagnosis import MOST_FAILURES, Diagnosis
 from burnish.optimize.intent import uncalled_for
 from burnish.optimize.repair import prune
 from burnish.optimize.search import Arena, Brief, Search, search
@@ -216,7 +215,7 @@ class Stages:
             *(Case(question=each.prompt) for each in project.contracts),
         ]
         arena = Arena(brief, guards, gating.candidate_evaluator, gating.teacher, project.registry.rejected)
-        gate = Estimator(project, self._incumbent).gate(self._gate_cases())
+        gate = Estimator(project, self._incumbent).gate(self._gate_cases(), move_to=self._start.options.model)
         # A finalist is worth nothing if no budget is left to test it.
         with project.meter.holding_back(gate.model_calls, gate.usd, when=lambda: arena.leader != brief.prompt):
             found = await search(project.optimizers(), brief, arena, prune)

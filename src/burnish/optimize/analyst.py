@@ -16,11 +16,10 @@ from burnish.core.text import words
 from burnish.models.calls import Caller
 from burnish.optimize.audit import Suspect
 from burnish.optimize.changes import Change, Editor, describe
-from burnish.optimize.diagnosis import Kind, Lead
+from burnish.optimize.diagnosis import MOST_FAILURES, Kind, Lead
 from burnish.optimize.symptoms import by_kind, symptom
 from burnish.scoring.trial import Trial
 
-MOST_FAILURES = 48
 FAILURES_PER_CALL = 24
 _CHARACTERS_PER_CALL = 200_000
 _SUCCESSES_SHOWN = 8

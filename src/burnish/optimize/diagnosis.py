@@ -9,6 +9,9 @@ from burnish.optimize.audit import Suspect
 from burnish.optimize.changes import Change
 from burnish.scoring.trial import Trial
 
+MOST_FAILURES = 48
+"""That a diagnosis examines."""
+
 Kind = Literal["wrong_rule", "contradicted_by_tools", "conflict", "missing_rule", "not_the_prompt"]
 
 

@@ -8,10 +8,10 @@ from burnish.core.progress import log
 from burnish.models.calls import UnusableReply
 from burnish.models.meter import RefusedRequest
 from burnish.optimize.ablation import Ablation
-from burnish.optimize.analyst import FAILURES_PER_CALL, MOST_FAILURES, Analyst, Evidence
+from burnish.optimize.analyst import FAILURES_PER_CALL, Analyst, Evidence
 from burnish.optimize.audit import Suspect
 from burnish.optimize.changes import describe
-from burnish.optimize.diagnosis import Cure, Diagnosis, Lead
+from burnish.optimize.diagnosis import MOST_FAILURES, Cure, Diagnosis, Lead
 from burnish.optimize.lab import PAIRS_PER_LOOK, Lab
 from burnish.optimize.symptoms import unlike_first
 from burnish.scoring.trial import Trial
