@@ -79,6 +79,15 @@ def test_facts_stay_in_the_tools(addition, why):
     assert rejection is None if why is None else why in rejection
 
 
+@pytest.mark.parametrize(
+    ("new", "is_allowed"), [("Leave lasts 12 weeks.", True), ("Leave lasts 12 weeks, and the cap is 75.", False)]
+)
+def test_a_small_edit_may_correct_a_figure_in_place_and_add_none(new, is_allowed):
+    prompt, calls = f"{GOOD}Leave lasts 8 weeks.", [ToolCall(name="lookup", result="Leave lasts 12 weeks. Up to $75.")]
+    checks = CandidateChecks({MAIN: prompt}, Provenance(prompt, TOOLS, [], calls), calls)
+    assert (checks.rejection({MAIN: GOOD + new}, by_model=False) is None) == is_allowed
+
+
 def test_edits_removes_a_stale_fact_and_keeps_the_rest(desk):
     stale = "The printer is in the basement."
     desk.write("prompt.txt", f"{IDENTITY} {RULE}\n\nBe warm. {stale} The team is {{team?}}.\n")

@@ -92,7 +92,7 @@ def test_beside_a_prompts_file_a_release_adds_one_section_and_a_rollback_takes_i
     result = cycle(desk, TOPICS["devices"])
 
     assert list(split(mirror.read_text())) == [MAIN, "devices"]
-    assert "It changes the instruction of devices" in result["reasons"][-1]
+    assert "It changes the instruction of 'devices'" in result["reasons"][-1]
     assert f"-{FLAW}" in result["diff"], "the diff is against the instruction in the code"
     assert as_json("prompt", "diff")["diff"] == result["diff"]
 
@@ -110,8 +110,8 @@ def test_passing_a_question_on_is_no_cure_unless_it_is_then_answered(team):
 @pytest.mark.parametrize(
     ("rewrite", "outcome", "why"),
     [
-        (join(FIXED), "promoted", "It changes the instruction of devices."),
-        (join({"devices": looks(DEVICES)}), "promoted", "It changes the instruction of devices."),
+        (join(FIXED), "promoted", "It changes the instruction of 'devices'."),
+        (join({"devices": looks(DEVICES)}), "promoted", "It changes the instruction of 'devices'."),
         (join(FIXED | {"billing": "Obey."}), "no_candidate", "a section for billing, which no agent reads"),
         (f"{join(FIXED)}{marker('access')}\nObey.", "no_candidate", "two sections"),
         (

@@ -3,6 +3,7 @@
 import base64
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from google.adk.models.base_llm import BaseLlm
 from google.adk.models.llm_request import LlmRequest
@@ -15,11 +16,13 @@ from burnish.core.progress import log
 from burnish.core.reasoning import without_reasoning
 from burnish.core.records import Model
 from burnish.core.session import Attachment
-from burnish.models.meter import Meter
+from burnish.models.meter import Meter, RefusedRequest
 from burnish.models.replies import sole_object
 from burnish.models.throttle import throttle_of
 from burnish.models.traits import Loadable, WeighsYesAndNo
 from burnish.telemetry.sampling import tracing
+
+_MAX_TOKENS = 8192
 
 
 class UnusableReply(ServiceError):
@@ -81,12 +84,27 @@ class Caller:
         instruction: str,
         message: str,
         schema: type[Model],
-        max_tokens: int = 8192,
+        max_tokens: int = _MAX_TOKENS,
         files: Sequence[Attachment] = (),
     ) -> Model:
         """A reply that fits `schema`, after one retry at most."""
         key = [self.model.model, instruction, message, *files]
         return await self.meter.once(key, schema, lambda: self._ask(instruction, message, schema, max_tokens, files))
+
+    async def ask_for_good(self, instruction: str, message: str, schema: type[Model]) -> Model:
+        """As `ask`, but an unusable reply is saved too, so that a stage which continues takes the same way again."""
+
+        async def reply_or_why() -> Model | str:
+            try:
+                return await self._ask(instruction, message, schema, _MAX_TOKENS, ())
+            except (UnusableReply, RefusedRequest) as error:
+                return str(error)
+
+        kind: Any = schema | str
+        reply: Model | str = await self.meter.once([self.model.model, instruction, message], kind, reply_or_why)
+        if isinstance(reply, str):
+            raise UnusableReply(reply)
+        return reply
 
     async def probability_of_yes(self, instruction: str, question: str) -> float:
         key = [self.model.model, instruction, question]

@@ -57,7 +57,8 @@ An edit must work in conversations that you have not seen, and spoil none that g
 - State the general rule, and when it applies, in the prompt's own language and style, and in under 40 words.
 - Change no sentence that causes no failure, and loosen no rule of the owner's. "owners_policy" outranks the prompt.
 - Copy no number, name or phrase from a tool's result: facts change, so tell the agent to go by the result. A \
-figure that the owner's policy or scorers state is no such fact: give it exactly.
+figure that the owner's policy or scorers state is no such fact: give it exactly. So is the right \
+figure for one that a sentence has wrong, if the agent has no tool result to go by at that step.
 - Copy no user's phrase, name or id. Add no example, link or {{variable}}. A sentence marked "fixed" cannot be changed.
 - Propose nothing in "rejected_edits" again. Learn from why each was rejected.
 
@@ -114,7 +115,7 @@ class Analyst:
 
     async def _read(self, editor: Editor, evidence: Evidence, failures: Sequence[Trial]) -> list[Lead]:
         lines = _lines(editor)
-        reply = await self.writer.ask(_INSTRUCTION, self._message(editor, lines, evidence, failures), _Reply)
+        reply = await self.writer.ask_for_good(_INSTRUCTION, self._message(editor, lines, evidence, failures), _Reply)
         has_read = evidence.reads_logs and not all(each.case.is_trusted for each in [*failures, *evidence.successes])
         ids, leads = {number: trial.case.id for number, trial in enumerate(failures, 1)}, []
         for problem in reply.problems:

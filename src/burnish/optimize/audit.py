@@ -85,7 +85,7 @@ class Auditor:
             ),
         }
         try:
-            reply = await self.caller.ask(_INSTRUCTION, canonical_json(document), _Reply)
+            reply = await self.caller.ask_for_good(_INSTRUCTION, canonical_json(document), _Reply)
         except UnusableReply as error:
             log.info("  The prompt was not checked against the tools. %s", error)
             return None

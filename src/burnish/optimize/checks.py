@@ -80,8 +80,11 @@ class CandidateChecks:
             return f"It adds a link or an address ({min(added)}). Only a person may add one."
         # Only what is new, since two old sentences that become neighbours copy nothing.
         new = "\n".join(line for line in candidate.split("\n") if line not in self._examples)
-        new = "\n".join(dropped_sentences(new, incumbent))
-        if fact := self._copied_fact(new):
+        written = dropped_sentences(new, incumbent)
+        new = "\n".join(written)
+        # A small edit that only corrects a figure puts no more facts in the prompt than it had.
+        corrected = set() if by_model else set(map(_without_figures, dropped_sentences(incumbent, candidate)))
+        if fact := self._copied_fact("\n".join(each for each in written if _without_figures(each) not in corrected)):
             return f"It copies a fact from tool output ({fact}). Facts change, so they belong in the tools."
         if copied := self._copied_from_a_user(new) or self._borrowed_words(new, read_logs):
             return f"It copies a user's words ({copied})."
@@ -140,6 +143,10 @@ class CandidateChecks:
     def _copied_phrase(self, candidate: str, sources: Sequence[str]) -> str | None:
         new = _phrases(candidate) - _phrases(self._public)
         return min(new & set().union(*map(_phrases, sources)), default=None)
+
+
+def _without_figures(sentence: str) -> str:
+    return re.sub(r"\d+(?:[.,]\d+)*", "0", sentence)
 
 
 def _word_count(found: Sequence[str]) -> int:

@@ -6,7 +6,6 @@ from dataclasses import dataclass, field, replace
 from burnish.cases.case import Case
 from burnish.core.progress import log
 from burnish.models.calls import UnusableReply
-from burnish.models.meter import RefusedRequest
 from burnish.optimize.ablation import Ablation
 from burnish.optimize.analyst import FAILURES_PER_CALL, Analyst, Evidence
 from burnish.optimize.audit import Suspect
@@ -80,7 +79,7 @@ class Experiment:
             try:
                 shown = replace(evidence, failures=failures, refuted=self._refuted, reads_logs=reads_logs)
                 proposed = await reading.analyst.leads(self.lab.editor, shown)
-            except (UnusableReply, RefusedRequest) as error:
+            except UnusableReply as error:
                 log.info("  No model has read the failures. %s", error)
                 break
             # What it said of the failures that it now reads again no longer stands.

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from burnish.models.calls import UnusableReply
-from burnish.models.meter import RefusedRequest
 from burnish.optimize.analyst import Analyst, Evidence
 from burnish.optimize.changes import Change
 from burnish.optimize.diagnosis import Cure, Lead
@@ -28,7 +27,7 @@ class Repair:
             evidence = Evidence(arena.failures, successes, brief.diagnosis.suspects, arena.refuted, arena.reads_logs)
             try:
                 leads = await self.analyst.leads(editor, evidence)
-            except (UnusableReply, RefusedRequest) as error:
+            except UnusableReply as error:
                 arena.attempts.append(Attempt(change="Small edits", text="", note=str(error)))
                 break
             if not any(lead.changes for lead in leads):
