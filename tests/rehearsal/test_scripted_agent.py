@@ -35,7 +35,11 @@ LEASE = r".*/schedule/lease\.json"
 
 @pytest.fixture(scope="module")
 def bundle(builder, tmp_path_factory):
-    return builder.build(scripted_agent(tmp_path_factory.mktemp("agent"), promotion="auto"))
+    """Its pinned cases give the optimizer runs to make, since it has the experiment's for the failures."""
+    folder = tmp_path_factory.mktemp("agent")
+    pinned = [{"question": each, "contains": ["12"]} for each in ("How long is a vpn login?", "Does the vpn time out?")]
+    (folder / "cases.json").write_text(json.dumps({"eval_cases": pinned}))
+    return builder.build(scripted_agent(folder, promotion="auto", eval_cases_path="cases.json"))
 
 
 @pytest.fixture(scope="module")

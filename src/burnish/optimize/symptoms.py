@@ -114,6 +114,8 @@ def headline(trial: Trial) -> str:
     fault = _fault(trial, {}).removesuffix(".")
     if failed and fault == _FAILED_CHECKS.removesuffix("."):
         fault = f"It failed your check {failed[0]}"
+    if trial.verdict.passed_by_scorers is not False and trial.verdict.outcome is False:
+        fault = "A signal or a label says that it went badly"
     return f"{fault.replace('It ', 'The agent ', 1).replace('Its ', 'The ', 1)}{f', at {call.name}' if call else ''}"
 
 
