@@ -42,6 +42,21 @@ def test_conversations_that_share_their_longest_message_are_still_on_both_sides(
     assert min(len(mined.failures), len({case.conversation for case in mined.held_out})) >= 5
 
 
+@pytest.mark.parametrize(
+    ("first", "given"),
+    [
+        (ToolCall(name="get_order", result="Found."), 1),
+        (ToolCall(name="transfer_to_agent", args={"agent_name": "orders"}), 0),
+        (ToolCall(name="orders", result="Cancel it.", by_agent=True), 0),
+    ],
+    ids=["a read", "a transfer", "an agent as a tool"],
+)
+def test_a_write_after_a_hand_over_is_tested_from_before_it(first, given):
+    turn = Turn(user="Cancel it.", tool_calls=[first, ToolCall(name="cancel_order", result="Done.")], answer="Done.")
+    session = Session(session_id="s", turns=[turn])
+    assert len(Cutter(session, READS).case(session.steps[1]).earlier_calls) == given
+
+
 AGENTS = {
     "adk": "",
     "pydantic-ai": "def create_agent(prompt):\n"

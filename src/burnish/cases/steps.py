@@ -9,7 +9,7 @@ from burnish.cases.case import Case, LoggedStep
 from burnish.cases.split import conversation_key, main_turn
 from burnish.core.outage import reports_an_outage
 from burnish.core.records import digest
-from burnish.core.session import NO_RESULT, Session, Step, ToolCall
+from burnish.core.session import CONTROL_TOOLS, NO_RESULT, Session, Step, ToolCall
 
 MAX_WRITES = 20
 """Of one conversation, so that an agent that loops cannot fill the gate."""
@@ -93,7 +93,10 @@ class Cutter:
         """How many of the turn's calls the candidate is given."""
         earlier = self.session.turns[step.turn].tool_calls[: step.position]
         reads = list(takewhile(lambda call: not self._is_write(call), reversed(earlier)))
-        is_redone = not self._is_write(step.call) and len(reads) <= _MOST_READS_REDONE
+        # Once another agent has the request, the first one's instruction can neither mend the step nor spoil it.
+        is_handed_over = any(call.name in CONTROL_TOOLS or call.by_agent for call in reads)
+        is_short = sum(call.name not in CONTROL_TOOLS for call in reads) <= _MOST_READS_REDONE
+        is_redone = is_short and (is_handed_over or not self._is_write(step.call))
         return step.position - len(reads) * is_redone
 
     def _recordings(self, first: int) -> Iterable[ToolCall]:

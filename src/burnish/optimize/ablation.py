@@ -23,6 +23,7 @@ _PROBES_OF_AN_EXACT_MODEL = 4
 # A variant that cures none of this many is dropped without running the rest.
 _SCREEN = 3
 _MOST_VARIANTS = 48
+_MOST_VARIANTS_IF_BRIEF = 12
 _CHUNKS = 6
 # In a longer prompt that a model has read for suspects, trying each sentence is not worth its calls.
 _MOST_SENTENCES_TO_TRY_ALONE = 24
@@ -35,8 +36,9 @@ _QUOTATION_WORDS = 4
 
 
 class Ablation:
-    def __init__(self, lab: Lab, suspects: Sequence[Suspect] | None = None) -> None:
+    def __init__(self, lab: Lab, suspects: Sequence[Suspect] | None = None, is_brief: bool = False) -> None:
         """`suspects` is None if no model has read the prompt."""
+        self._most_variants = _MOST_VARIANTS_IF_BRIEF if is_brief else _MOST_VARIANTS
         self._lab, self._editor, self._suspects = lab, lab.editor, suspects
         self._kept: Changes = ()
         self._struck = {suspect.sentence for suspect in suspects or () if suspect.is_struck}
@@ -77,7 +79,7 @@ class Ablation:
 
     async def _cause(self, probes: Sequence[Trial]) -> Changes | None:
         false_leads = 0
-        for variant in islice(dict.fromkeys(filter(None, self._variants(probes))), _MOST_VARIANTS):
+        for variant in islice(dict.fromkeys(filter(None, self._variants(probes))), self._most_variants):
             if not await self._cured(variant, probes[:_SCREEN]):
                 continue
             if 3 * len(cured := await self._cured(variant, probes)) < len(probes):

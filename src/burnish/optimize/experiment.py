@@ -57,7 +57,9 @@ class Experiment:
             cures, leads = await self._read(self.reading, Evidence(failures, successes, self.suspects or ()))
         is_read = bool(cures) or any(lead.changes for lead in leads)
         reruns = await self._reruns(cases, known if is_read else {})
-        ablation = Ablation(self.lab, self.suspects)
+        # Where a large model's edits have failed, leaving out single sentences seldom helps.
+        is_brief = bool(self._refuted and self.reading and not self.reading.is_thorough)
+        ablation = Ablation(self.lab, self.suspects, is_brief)
         if not is_read:
             cures = await ablation.cures(_failed(reruns), self.most_problems)
         elif self.reading and self.reading.is_thorough:
