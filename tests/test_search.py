@@ -15,8 +15,10 @@ from burnish.core.session import ToolCall
 from burnish.core.tools import ToolSignature
 from burnish.local.examples import HEADING, examples, is_quotable
 from burnish.local.routing import contrasts, stops_at_an_id
+from burnish.optimize.arena import Arena
+from burnish.optimize.brief import Brief
 from burnish.optimize.gepa import Gepa
-from burnish.optimize.search import Arena, Brief, search
+from burnish.optimize.search import search
 from burnish.wiring.project import Project
 from conftest import as_json
 from scripted import ARTICLES, FLAWED, GOOD, IDENTITY, REPAIRED, cases, questions

@@ -214,7 +214,8 @@ def test_a_step_after_a_transfer_is_asked_of_the_sub_agent(run, world, is_same_t
         Turn(user="Please cancel order A1", answer="Shall I?", tool_calls=[TRANSFER, looked], author="clerk"),
         Turn(user="Yes", tool_calls=[cancelled]),
     ]
-    turns = [Turn(user="A1 must go", tool_calls=[TRANSFER, looked, cancelled])] if is_same_turn else turns
+    # With so many reads, the turn is not run again from its start.
+    turns = [Turn(user="A1 must go", tool_calls=[TRANSFER, *[looked] * 4, cancelled])] if is_same_turn else turns
     trial = run(TRANSFERS, write_step(Session(session_id="s", turns=turns)))
 
     (request,) = world.requests

@@ -69,8 +69,11 @@ def _targets(rows, results):
 
     def total(key, method, planted_only):
         tasks = [task for task in TASKS.values() if task.compared and (task.fault or not planted_only)]
-        values = [results[task.name, method].get(key) for task in tasks]
-        return None if None in values else sum(values) / (len(values) if key == "accuracy" else 1)
+        # Where the first prompt stays, it was there before any call.
+        kept = {"calls_to_final": 0}
+        found = [results[task.name, method] for task in tasks]
+        values = [(each | kept if each.get("characters") == 0 else each).get(key) for each in found]
+        return None if None in values else sum(values) / len(values) if key == "accuracy" else sum(values)
 
     def counted(target, values, is_met, needed):
         known = [value for value in values if value is not None]

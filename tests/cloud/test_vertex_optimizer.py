@@ -18,7 +18,9 @@ from burnish.core.spending import Ledger
 from burnish.core.tools import ToolSignature
 from burnish.cycle.checkpoint import CheckpointMeter
 from burnish.models.meter import Meter
-from burnish.optimize.search import Arena, Brief, search
+from burnish.optimize.arena import Arena
+from burnish.optimize.brief import Brief
+from burnish.optimize.search import search
 from burnish.template import variables
 from burnish.wiring.project import Project
 from cloud.fake_vertex import fake_vertex, point_client_at

@@ -12,9 +12,11 @@ from burnish.core.progress import log
 from burnish.core.records import Stored
 from burnish.core.tools import ToolSignature
 from burnish.models.meter import Meter
+from burnish.optimize.arena import Arena, Attempt
+from burnish.optimize.brief import Brief
 from burnish.optimize.endings import stops_short
 from burnish.optimize.provenance import HIDDEN
-from burnish.optimize.search import Arena, Attempt, Brief, Optimizer
+from burnish.optimize.search import Optimizer
 from burnish.optimize.symptoms import Symptom
 
 TIMEOUT_SECONDS: float = 480

@@ -30,10 +30,12 @@ from burnish.cycle.refresh import refresh, updated
 from burnish.cycle.state import CycleState, Ending
 from burnish.gate.cases import GateCases
 from burnish.gate.record import GateRecord
+from burnish.optimize.arena import Arena
+from burnish.optimize.brief import Brief
 from burnish.optimize.diagnosis import MOST_FAILURES, Diagnosis
 from burnish.optimize.intent import uncalled_for
 from burnish.optimize.repair import prune
-from burnish.optimize.search import Arena, Brief, Search, search
+from burnish.optimize.search import Search, search
 from burnish.optimize.teacher import Lessons
 from burnish.release.promotion import Promotion
 from burnish.scoring.report import QualityReport

@@ -8,7 +8,8 @@ from burnish.core.passages import locked_sections
 from burnish.local.directives import FOLLOW_THE_ID, directives
 from burnish.local.examples import HEADING, examples
 from burnish.local.routing import CONTRASTS, contrasts, is_misrouted, stops_at_an_id
-from burnish.optimize.search import Arena, Brief
+from burnish.optimize.arena import Arena
+from burnish.optimize.brief import Brief
 from burnish.scoring.trial import Trial
 
 _TRIES_PER_ROUND = 8

@@ -1,6 +1,7 @@
 """The `edits` optimizer: the changes that the diagnosis found. No model has to write anything more."""
 
-from burnish.optimize.search import Arena, Brief
+from burnish.optimize.arena import Arena
+from burnish.optimize.brief import Brief
 
 
 class Edits:

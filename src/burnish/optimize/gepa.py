@@ -13,8 +13,9 @@ from burnish.cases.case import Case
 from burnish.core.progress import log
 from burnish.core.records import canonical_json
 from burnish.models.calls import Caller, UnusableReply
+from burnish.optimize.arena import Arena, Attempt
+from burnish.optimize.brief import Brief
 from burnish.optimize.rewrite import RULES, Rewritten, owners_terms
-from burnish.optimize.search import Arena, Attempt, Brief
 from burnish.scoring.trial import Trial
 
 # The library tries one small change in a step, so a round is several.

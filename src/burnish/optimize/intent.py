@@ -8,7 +8,8 @@ from burnish.cases.case import Case
 from burnish.core.candidate import Candidate, descriptions_in
 from burnish.core.errors import ReserveReached
 from burnish.core.passages import Passage, sentence_passages, wording
-from burnish.optimize.search import Arena, Brief
+from burnish.optimize.arena import Arena
+from burnish.optimize.brief import Brief
 from burnish.scoring.standard import dropped_sentences
 from burnish.scoring.verdict import OWNERS
 

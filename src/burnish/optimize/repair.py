@@ -5,9 +5,10 @@ from dataclasses import dataclass
 
 from burnish.models.calls import UnusableReply
 from burnish.optimize.analyst import Analyst, Evidence
+from burnish.optimize.arena import Arena, Attempt, Round
+from burnish.optimize.brief import Brief
 from burnish.optimize.changes import Change
 from burnish.optimize.diagnosis import Cure, Lead
-from burnish.optimize.search import Arena, Attempt, Brief, Round
 
 _MOST_LOSING_ROUNDS = 2
 _CASES_TO_EARN_ITS_PLACE = 4

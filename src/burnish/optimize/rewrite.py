@@ -7,7 +7,8 @@ from pydantic import BaseModel
 
 from burnish.core.records import canonical_json
 from burnish.models.calls import Caller, UnusableReply
-from burnish.optimize.search import Arena, Attempt, Brief
+from burnish.optimize.arena import Arena, Attempt
+from burnish.optimize.brief import Brief
 from burnish.scoring.standard import dropped_sentences
 
 _EXAMPLES_SHOWN = 8
