@@ -2,7 +2,9 @@
 
 import json
 from pathlib import Path
+from unittest.mock import patch
 
+from burnish.core.errors import ServiceError
 from conftest import as_json
 
 
@@ -40,3 +42,7 @@ def use_script(desk, body, tools="scripted.search_kb, scripted.reset_password"):
         f"    changes = dict(model=scripted.Scripted(script=reply), tools=[{tools}])\n"
         "    return scripted.create_agent(prompt).clone(update=changes)\n"
     )
+
+
+def stopping_at_the_gate():
+    return patch("burnish.cycle.stages.Stages._gate", side_effect=ServiceError("The model is down."))

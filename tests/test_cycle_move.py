@@ -1,11 +1,12 @@
 """`burnish cycle --model`."""
 
 import pytest
-from cycles import live_prompt, stage
+from cycles import live_prompt, stage, stopping_at_the_gate
 from large import problem, use_large_model
 
 import scripted
-from conftest import as_json, burnish, error_of
+from burnish.wiring.project import Project
+from conftest import burnish, error_of
 from scripted import GOOD, RULE, Scripted, helpdesk_reply, questions, say
 
 LOOK = "Never guess about a printer."
@@ -40,7 +41,9 @@ def test_the_prompt_is_repaired_for_the_new_model_and_waits_for_the_move(desk):
     assert (result["outcome"], live_prompt()) == ("awaiting_approval", GOOD)
     assert (result["move"]["models_after"], result["quality_before"], result["quality_after"]) == (["rash"], 1, 1)
     assert result["problems"][0]["edits"][0]["new"] == LOOK
-    as_json("prompt", "approve")
+    assert not any("taken from" in reason for reason in result["reasons"])
+    assert "tested on rash alone" in " ".join(result["reasons"])
+    assert "tested on rash alone" in burnish("prompt", "approve").stdout
     assert live_prompt() == GOOD.replace(RULE, f"{RULE} {LOOK}")
 
 
@@ -77,3 +80,22 @@ def test_the_same_traffic_serves_a_second_try(desk, large):
 def test_a_wrong_option_is_refused_before_anything_is_spent(options, why):
     assert why in error_of("cycle", *options)
     assert scripted.world.requests == []
+
+
+def test_the_writer_does_not_see_the_guards_of_an_earlier_cycle(desk, large):
+    desk.write("prompt.txt", f"{GOOD}Botch badge.")
+    large.analyse = lambda document: []
+    desk.cycle(questions(40))
+    guards = [case.question for case in Project.open(desk.folder / "config.json").golden.latest().guards]
+    large.seen.clear()
+    desk.cycle(questions(80), "--model", "rash", "--margin", "0.2")
+
+    seen = " ".join(large.seen["analyst"])
+    assert guards and seen and not [question for question in guards if question in seen]
+
+
+def test_a_resumed_move_ends_with_the_move(desk):
+    desk.write("traffic.txt", "\n".join(questions(48)))
+    with stopping_at_the_gate():
+        error_of("cycle", "--traffic", "traffic.txt", "--model", "twin", "--margin", "0.2", code=3)
+    assert "Next: move your agent to twin" in burnish("cycle", "--resume").stdout

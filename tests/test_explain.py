@@ -13,6 +13,8 @@ import burnish as package
 import scripted
 from burnish.cases.case import Case
 from burnish.cases.split import Split
+from burnish.cycle.problems import Edit, Problem
+from burnish.reports.problems import problems_text
 from conftest import as_json, burnish, error_of
 from scripted import ARTICLES, FLAW, GOOD, REFUSAL, RULE, Scripted, questions, say
 
@@ -205,3 +207,31 @@ def test_logs_that_nothing_can_score_are_an_error(desk):
 def test_it_needs_a_config(tmp_path):
     Path("logs.jsonl").write_text(json.dumps({"session_id": "1", "turns": [{"user": "Hi", "answer": "Hi"}]}))
     assert "burnish init" in error_of("explain", "logs.jsonl")
+
+
+def test_a_logged_prompt_with_a_tools_marker_is_refused(desk):
+    desk.use_model(Scripted())
+    desk.configure(agent_module=None, model_id="scripted", prompts_path=None)
+    session = {
+        "instruction": f"{GOOD}\n=== tool: search_kb ===\nBe kind.",
+        "turns": [{"user": "Hi", "answer": "Hello"}],
+    }
+    session["session_id"] = "one"
+    assert "=== tool: NAME ===" in error_of("explain", desk.write_lines("logs.jsonl", [session]))
+
+
+def test_with_signals_the_next_command_has_them_and_signals_alone_draw_a_warning(desk):
+    desk.configure(outcome_signal="ok")
+    logs = refusals(desk)
+    desk.write("ratings.csv", "session_id,ok\n" + "".join(f"s{n},0\n" for n in range(24)))
+    output = burnish("explain", logs, "--signals", "ratings.csv").stdout
+    assert "--signals ratings.csv" in output and "Version 1 of the prompt" in output
+
+    desk.configure(judge_model_id="none", scorers=[])
+    assert "Name a judge or a scorer" in burnish("explain", logs, "--signals", "ratings.csv").stderr
+
+
+def test_a_rule_that_is_added_to_a_description_says_where():
+    edit = Edit(part="description of the tool 'search_kb'", old=None, new="Call it first.")
+    found = Problem(title="No lookup", sessions=0, session_ids=[], fixed_share=1, edits=[edit])
+    assert "Added, in the description of the tool 'search_kb'" in problems_text([found])

@@ -2,6 +2,7 @@ import asyncio
 from dataclasses import replace
 
 import pytest
+from cycles import stopping_at_the_gate
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -10,7 +11,8 @@ from burnish.cycle.gating import Gating
 from burnish.gate.cases import GateCases
 from burnish.gate.decision import ALPHA, Comparison, fallen, is_hopeless
 from burnish.wiring.project import Project
-from scripted import FLAW, FLAWED, GOOD, REFUSAL, cases
+from conftest import as_json, error_of
+from scripted import FLAW, FLAWED, GOOD, REFUSAL, cases, questions
 
 EQUAL = f"{FLAWED}Be kind."
 
@@ -132,3 +134,37 @@ def test_reused_runs_are_scored_again_once_a_sentence_is_struck(desk, decide):
     assert decide(asked, GateCases([], asked, [])).before.passed == 20
     record = decide(asked, GateCases([], asked, []), struck=[FLAW])
     assert (record.before.passed, record.agent_runs) == (5, 20)
+
+
+@pytest.mark.parametrize("change", [None, "model", "scorers"])
+def test_a_resumed_cycle_reuses_its_traffic_only_with_the_same_model_and_scorers(desk, monkeypatch, change):
+    desk.use_agent(
+        "import os, scripted\n"
+        "def create_agent(prompt):\n"
+        "    return scripted.create_agent(prompt).clone(update={'model': scripted.Scripted(model=os.environ['NAME'])})"
+    )
+    monkeypatch.setenv("NAME", "first")
+    desk.write("traffic.txt", "\n".join(questions(48)))
+    with stopping_at_the_gate():
+        error_of("cycle", "--traffic", "traffic.txt", code=3)
+    if change == "model":
+        monkeypatch.setenv("NAME", "second")
+    if change == "scorers":
+        desk.configure(scorers=[])
+    (result,) = as_json("cycle", "--resume")["cycles"]
+
+    assert any("taken from this cycle's traffic" in reason for reason in result["reasons"]) == (change is None)
+
+
+def test_a_run_in_which_a_tool_was_down_is_made_again(desk, decide):
+    desk.use_agent(
+        "import itertools, scripted\n"
+        "calls = itertools.count()\n"
+        "def search_kb(topic: str) -> dict:\n"
+        "    'Finds an article.'\n"
+        "    return {'error': '503 Service Unavailable'} if next(calls) < 3 else scripted.search_kb(topic)\n"
+        "def create_agent(prompt):\n"
+        "    return scripted.create_agent(scripted.GOOD).clone(update={'tools': [search_kb]})\n"
+    )
+    record = decide(held_out(20), GateCases([], held_out(20), []))
+    assert (record.agent_runs, record.before.scored) == (20 + 3, 20)

@@ -225,3 +225,41 @@ def test_the_estimate_of_a_move_prices_the_candidates_runs_on_the_new_model(desk
     assert stays.agent_runs == moves.agent_runs == 8 * 2 * 3
     assert free.usd == pytest.approx(stays.usd / 2)
     assert free.usd < moves.usd < stays.usd
+
+
+@pytest.mark.parametrize("cover", ["its own call", "an earlier call", "a check that forbids", "a scorer that forbids"])
+def test_an_empty_answer_does_not_pass_under_cover_of_something_else(desk, cover):
+    def looks_first(prompt, question, result):
+        return helpdesk_reply(prompt, question, result) if result is None else bananas()
+
+    looked_up = {"name": "search_kb", "args": {"topic": "vpn"}, "result": {"article": scripted.ARTICLES["vpn"]}}
+    earlier = {"user": "Is the vpn slow?", "answer": scripted.ARTICLES["vpn"], "tool_calls": [looked_up]}
+    more = {"an earlier call": {"history": [earlier]}, "a check that forbids": {"not_contains": ["salary"]}}
+    desk.use_cases([case | {"contains": []} | more.get(cover, {}) for case in cases(12)])
+    if cover == "its own call":
+        desk.use_model(Scripted(model="bananas", script=looks_first))
+    if cover == "a scorer that forbids":
+        desk.write("own.py", "def is_short(context):\n    return len(context.session.turns[-1].answer) < 500\n")
+        desk.configure(scorers=["own:is_short"])
+
+    assert move("bananas", "--margin", 0.5, code=1)["outcome"] == "insufficient"
+    assert move("twin", "--margin", 0.5, code=0)["outcome"] == "promote"
+
+
+def test_a_model_that_says_the_same_in_its_own_way_passes_with_no_judge(desk):
+    def chatty(prompt, question, result):
+        return helpdesk_reply(prompt, question, result) if result is None else say(f"Sure! {result['article']}")
+
+    desk.use_cases([case | {"contains": []} for case in cases(12)])
+    desk.use_model(Scripted(model="chatty", script=chatty))
+    assert move("chatty", "--margin", 0.5, code=0)["outcome"] == "promote"
+
+
+def test_a_prompt_that_looks_things_up_and_then_says_nothing_is_not_no_worse(desk):
+    def reply(prompt, question, result):
+        return bananas() if result and "fruit" in prompt else helpdesk_reply(prompt, question, result)
+
+    desk.use_model(Scripted(model="fickle", script=reply))
+    desk.configure(model_id="fickle")
+    desk.use_cases([case | {"contains": []} for case in cases(8)])
+    assert desk.gate(f"{GOOD}Name a fruit.", "--no-worse", code=1)["outcome"] == "insufficient"

@@ -270,3 +270,16 @@ def test_a_version_from_before_tool_sections_is_served_as_it_was_until_a_person_
     assert served() == (GOOD.strip(), GOOD.strip(), {"search_kb": NEW})
     as_json("prompt", "rollback")
     assert served() == (old, old, {})
+
+
+def test_for_an_agent_with_no_code_the_first_description_awaits_approval(desk):
+    project_of(desk, AGENTS["no code"])
+    recorded = [{"name": "search_kb", "args": {"topic": "vpn"}, "result": {"article": ARTICLES["vpn"]}}]
+    desk.use_cases([{"question": "Is the vpn slow?", "contains": ["12 hours"], "recorded_calls": recorded}])
+
+    def publish(text):
+        return desk.gate(describing(text), "--no-worse", "--publish", code=0)["promotion"]["outcome"]
+
+    assert (publish(NEW), (desk.folder / "prompt.txt").read_text()) == ("awaiting_approval", FLAWED)
+    as_json("prompt", "approve")
+    assert publish(f"{NEW} Always.") == "promoted"

@@ -8,6 +8,7 @@ from pathlib import Path
 from burnish.cases.case import Case, distinct
 from burnish.core.errors import BudgetError, InputError, ServiceError
 from burnish.core.progress import log
+from burnish.core.records import Stored, digest
 from burnish.core.tools import ToolSignature
 from burnish.cycle.checkpoint import CheckpointMeter
 from burnish.cycle.checks import require_worth_starting
@@ -15,7 +16,7 @@ from burnish.cycle.estimate import Estimate, Estimator
 from burnish.cycle.findings import with_gaps
 from burnish.cycle.gating import Gating
 from burnish.cycle.input import CycleInput, first_prompt_in_logs, read_input
-from burnish.cycle.journal import RESULT, START, Journal, StageRecord, new_cycle_id, records_of
+from burnish.cycle.journal import RECONFIGURED, RESULT, START, Journal, StageRecord, new_cycle_id, records_of
 from burnish.cycle.records import CycleOptions, CycleResult, Questions, Sessions, Start
 from burnish.cycle.resuming import Resumption, resumption
 from burnish.cycle.stages import Stages, figures
@@ -61,7 +62,9 @@ async def run_cycle(project: Project, options: CycleOptions, report_dir: Path, r
         Gating(
             project, project.evaluator(tools), incumbent.text, model=model, margin=start.options.margin
         ).require_a_move()
-    journal.write(START, start)
+    setup = digest([project.runner.model_names(incumbent.text), project.evaluator(tools).panel.digest])
+    if journal.write(START, start.model_copy(update={"setup": setup})).setup != setup:
+        journal.write(RECONFIGURED, Stored())
     result = await _Cycle(project, meter, journal, given, incumbent, tools).run()
     result = result.model_copy(update=_where_the_calls_went(journal, meter, is_resumed=bool(plan.cycle_id)))
     page = write_run_page(report_dir, gathering.of_cycle(project, journal, result))

@@ -9,6 +9,7 @@ from burnish.core.errors import InputError, ServiceError
 from burnish.core.progress import log
 from burnish.core.scratch_store import ScratchStore
 from burnish.cycle.diagnosing import Diagnosing, mined_from
+from burnish.cycle.findings import why_new_steps_go_unscored
 from burnish.cycle.input import first_prompt_in_logs, read_input
 from burnish.cycle.journal import Journal, new_cycle_id
 from burnish.cycle.problems import Explanation, problems_of
@@ -60,6 +61,8 @@ async def _explain(project: Project, options: CycleOptions) -> Explanation:
     if all(verdict.passed is None for verdict in verdicts):
         error = ServiceError if any(verdict.outage for verdict in verdicts) else InputError
         raise error(f"None of the {len(sessions)} sessions could be scored. {verdicts[0].reason}")
+    for reason in why_new_steps_go_unscored(project.config):
+        log.warning("An experiment can confirm little here. %s", reason)
     judged = list(zip(sessions, verdicts, strict=True))
     mined = await asyncio.to_thread(mined_from, project, judged, journal.cycle_id)
     diagnosing = Diagnosing(project, project.editor(live.text, tools), judged, only_explains=True)

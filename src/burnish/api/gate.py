@@ -120,7 +120,4 @@ def _publish(gating: Gating, candidate: str, record: GateRecord, stale: list[Cas
     promotion = gating.promote(candidate, record, cases, current_user(), occasion)
     if promotion.version is None:
         raise ConflictError(promotion.reasons[0])
-    if gating.model:
-        why = f"It was tested on {gating.model} alone, so approve it when the agent moves to that model."
-        return promotion.model_copy(update={"reasons": [*promotion.reasons, why]})
     return promotion

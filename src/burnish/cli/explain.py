@@ -21,4 +21,4 @@ def explain(
     from burnish.reports.problems import explanation_text
 
     result = run_explain(sources, call.project, limit=limit, signals=signals)
-    call.summarize(result, f"{explanation_text(result)}\n{after_explain(call, result, sources)}")
+    call.summarize(result, f"{explanation_text(result)}\n{after_explain(call, result, sources, signals)}")

@@ -16,13 +16,16 @@ if TYPE_CHECKING:
 
 
 def after_cycle(call: Call, result: "CycleResult", options: "CycleOptions") -> str:
-    same = _from(options.sources) or (["--traffic", nearby(options.traffic_file)] if options.traffic_file else [])
+    same = _from(options.sources, options.signals_file)
+    same += ["--traffic", nearby(options.traffic_file)] if options.traffic_file else []
+    # A bare --resume names no model.
+    model = options.model or (result.move.models_after[0] if result.move else None)
     # The same file again would add no case.
     new = ["--from", "NEW_LOGS"] if options.sources else ["--traffic", "NEW_QUESTIONS"] if same else []
-    new += ["--model", options.model] if options.model else []
+    new += ["--model", model] if model else []
     match result.outcome:
-        case "good_enough" if options.model:
-            return _may_move(options.model)
+        case "good_enough" if model:
+            return _may_move(model)
         case "promoted" | "canary" | "awaiting_approval":
             return _after_release(call, result.outcome)
         case "evaluated" if result.quality_before is None:
@@ -63,7 +66,7 @@ def after_gate(
     return _step(call, "tests it again, after you edit it", *again)
 
 
-def after_report(call: Call, result: "ReportResult", sources: Sequence[str]) -> str:
+def after_report(call: Call, result: "ReportResult", sources: Sequence[str], signals: Path | None) -> str:
     if not call.has_config:
         return _step(call, "sets Burnish up, when you run it in your agent's folder", "init")
     if not sources:
@@ -71,15 +74,14 @@ def after_report(call: Call, result: "ReportResult", sources: Sequence[str]) -> 
     if not result.scored:
         return _step(call, "checks the set-up, since no session could be scored", "doctor")
     if any(cluster.cause == "prompt" for cluster in result.clusters):
-        return _step(call, "learns a better prompt from these failures", "cycle", *_from(sources))
+        return _step(call, "learns a better prompt from these failures", "cycle", *_from(sources, signals))
     return _step(call, "looks for failures on generated questions", "cycle", "--eval-only")
 
 
-def after_explain(call: Call, result: "Explanation", sources: Sequence[str]) -> str:
+def after_explain(call: Call, result: "Explanation", sources: Sequence[str], signals: Path | None) -> str:
     if any(problem.fixed_share for problem in result.problems):
-        return _step(
-            call, "repairs what an experiment confirms, and releases it if it is better", "cycle", *_from(sources)
-        )
+        purpose = "repairs what an experiment confirms, and releases it if it is better"
+        return _step(call, purpose, "cycle", *_from(sources, signals))
     if any(problem.sentence for problem in result.problems):
         return _step(call, "tests a copy of the prompt in which you have corrected that", "gate", "FILE", "--no-worse")
     return _step(call, "looks again, at other sessions", "explain", "NEW_LOGS")
@@ -105,10 +107,10 @@ def _after_release(call: Call, outcome: str) -> str:
     return _step(call, "prints the new prompt. Put it in your agent's code, or use burnish.serve", "prompt", "show")
 
 
-def _from(sources: Sequence[str]) -> list[str]:
+def _from(sources: Sequence[str], signals: str | Path | None) -> list[str]:
     """A URL may hold a password, and this output may reach a CI log."""
     shown = [("SOURCE" if "@" in each else each) if "://" in each else nearby(each) for each in sources]
-    return [word for each in shown for word in ("--from", each)]
+    return [word for each in shown for word in ("--from", each)] + (["--signals", nearby(signals)] if signals else [])
 
 
 def _step(call: Call, purpose: str, *words: str) -> str:

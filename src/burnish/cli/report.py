@@ -65,7 +65,7 @@ def report(
         policy=policy,
     )
     text = report_text(result, result.corrected, result.clusters, result.page)
-    call.summarize(result, f"{text}\n{after_report(call, result, sources or [])}")
+    call.summarize(result, f"{text}\n{after_report(call, result, sources or [], signals)}")
     if fail_under is not None and (shortfall := result.shortfall(fail_under, result.skipped)):
         log.warning("--fail-under %g is not met: %s.", fail_under, shortfall)
         raise typer.Exit(1)

@@ -56,7 +56,10 @@ def mined_from(
     mined = mine(observations, golden, limit, cycle_id, project.embedder, project.harmless_tools(), not is_a_move)
     if mined.over_user_cap:
         log.info("  %d cases are left out, so that no one user weighs too much.", mined.over_user_cap)
-    return mined
+    guarding = {case.evidence_key for case in project.golden.latest().guards}
+    return mined.model_copy(
+        update={"successes": [each for each in mined.successes if each.evidence_key not in guarding]}
+    )
 
 
 @dataclass(frozen=True)

@@ -82,11 +82,16 @@ def why_nothing_failed_again(reruns: Sequence[Trial]) -> list[str]:
 
 def why_no_candidate(diagnosis: Diagnosis, config: Config) -> list[str]:
     reasons = ["No candidate beat the live prompt on the development cases."]
-    if config.judge_model_id == NO_JUDGE and not config.scorers:
-        reasons.append("A signal or a label cannot score a step that is not in the log. Name a judge or a scorer.")
+    reasons += why_new_steps_go_unscored(config)
     if withheld := diagnosis.withheld_tools:
         reasons.append(f"Some changes could not be scored, because Burnish may not run {_to_declare(withheld, config)}")
     return reasons
+
+
+def why_new_steps_go_unscored(config: Config) -> list[str]:
+    if config.judge_model_id == NO_JUDGE and not config.scorers:
+        return ["A signal or a label cannot score a step that is not in the log. Name a judge or a scorer."]
+    return []
 
 
 def _to_declare(tools: Collection[str], config: Config) -> str:

@@ -9,6 +9,7 @@ from burnish.agents.tool_schemas import LoggedTools, logged_tools
 from burnish.agents.traffic import shuffled
 from burnish.cases.case import Case, redacted
 from burnish.cases.files import read_questions
+from burnish.core.candidate import describes_tools
 from burnish.core.config import MAX_TRAFFIC
 from burnish.core.errors import InputError
 from burnish.core.progress import log, track
@@ -87,6 +88,11 @@ def first_prompt_in_logs(project: Project, options: CycleOptions) -> str | None:
     if 2 * count <= prompts.total():
         raise InputError(
             f"The logs hold {len(prompts)} different system prompts, and none served most sessions. {remedy}"
+        )
+    if describes_tools(prompt):
+        raise InputError(
+            "The logged system prompt has a line `=== tool: NAME ===`, which Burnish reads as the start of a tool's "
+            f"description. Reword it unless you mean that. {remedy}"
         )
     log.info("Version 1 is the system prompt that %d of %d logged sessions have.", count, len(sessions))
     return prompt

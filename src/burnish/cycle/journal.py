@@ -15,6 +15,7 @@ from burnish.telemetry.cycles import recorded
 
 START = "start"
 RESULT = "result"
+RECONFIGURED = "reconfigured"
 LIVE_MEASURE = "live_measure"
 StageRecord = TypeVar("StageRecord", bound=Stored)
 

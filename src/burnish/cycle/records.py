@@ -38,6 +38,8 @@ class Start(Stored):
     options: CycleOptions
     agent: str | None = None
     """`Project.agent_digest`, for a cycle on one machine."""
+    setup: str | None = None
+    """A digest of the agent's models and the scorers, which may change before the cycle is resumed."""
 
 
 class Questions(StoredV2):

@@ -22,7 +22,7 @@ from burnish.cycle.diagnosing import Diagnosing, mined_from
 from burnish.cycle.estimate import Estimator
 from burnish.cycle.findings import clusters, with_gaps
 from burnish.cycle.gating import Gating
-from burnish.cycle.journal import Journal
+from burnish.cycle.journal import RECONFIGURED, Journal
 from burnish.cycle.moving import for_the_new_model, try_the_new_model
 from burnish.cycle.problems import problems_of
 from burnish.cycle.records import CycleResult, Questions, Trials
@@ -232,10 +232,15 @@ class Stages:
     async def _gate(self) -> GateRecord:
         cases = self._gate_cases()
         log.info("Gate: %d held-out cases and %d pinned.", len(cases.held_out), len(cases.pinned))
+        return await (await self.gating()).decide(self._state.finalist or self._incumbent, cases, self._own_runs())
+
+    def _own_runs(self) -> list[Trial]:
+        """Those that can stand in for the gate's. A move times and prices both models afresh."""
         asked = self._journal.read("traffic", Questions)
-        runs = zip(asked.cases, self._state.judged, strict=True) if asked else ()
-        known = [Trial(case=case, session=session, verdict=verdict) for case, (session, verdict) in runs]
-        return await (await self.gating()).decide(self._state.finalist or self._incumbent, cases, known)
+        if not asked or self._start.options.model or self._journal.has(RECONFIGURED):
+            return []
+        runs = zip(asked.cases, self._state.judged, strict=True)
+        return [Trial(case=case, session=session, verdict=verdict) for case, (session, verdict) in runs]
 
     def _gate_cases(self) -> GateCases:
         guards = newest_guards(self._project.golden.latest().guards, self._state.mined.guards)

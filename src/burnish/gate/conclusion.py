@@ -6,6 +6,7 @@ from statistics import fmean
 
 from burnish.core.config import Limits
 from burnish.core.sign_test import sign_flip_p
+from burnish.core.text import gist, leaves, topic_stems
 from burnish.gate import decision
 from burnish.gate import margin as margins
 from burnish.gate.cases import MAX_HELD_OUT_CASES
@@ -26,8 +27,8 @@ _NOTHING_WORKS = (
     "and that a judge, a scorer or a case's own checks can tell a right answer. To test a new model, use --model."
 )
 _NOT_BORNE_OUT = (
-    "The new model answers without the tools where the present one uses them, and the rules cannot tell whether it is "
-    "right. Name a model as the judge, or give the cases checks."
+    "The new model skips the tools, or its answers have nothing in common with the present one's, and the scorers "
+    "cannot tell whether it is right. Name a model as the judge, or give the cases `contains`."
 )
 _ON_UNSCORED_RUNS = "That result depends on runs that went unscored."
 _NOT_VOUCHED = "The case does not expect it, and no model judge found it asked for and allowed."
@@ -83,7 +84,9 @@ def conclude(
     doubts += [f"With the unscored runs, {over}" for over in _over_limits(evidence.candidate_trials, limits)]
     if stop := objection(vetoes, doubts, p_value):
         return stop
-    if (no_worse or margin) and scored and not any(trial.is_shown_right for trial in scored):
+    strays = {new.case.id for old, new in evidence.pairs if no_worse and _strays(old, new)}
+    works = any(trial.is_shown_right and trial.case.id not in strays for trial in scored)
+    if (no_worse or margin) and scored and not works:
         return Conclusion("insufficient", [_NOTHING_WORKS], p_value)
     if no_worse and scored:
         cases, passed = {trial.case.id for trial in scored}, {trial.case.id for trial in scored if trial.passed}
@@ -98,6 +101,17 @@ def conclude(
 
 def metrics_of(trials: Sequence[Trial], limits: Limits) -> Metrics:
     return operational_metrics([trial.session for trial in trials], limits, [trial.passed for trial in trials])
+
+
+def _strays(old: Trial, new: Trial) -> bool:
+    """Whether nothing bears out an answer that passes. The rules, and checks that only forbid, pass any empty one."""
+    if not (old.passed and new.passed and old.turn.answer and new.turn.answer):
+        return False
+    if new.case.contains or new.verdict.scores_by("model", "local") or gist(old.turn.answer) == gist(new.turn.answer):
+        return False
+    results = [leaf for call in new.calls if call.is_evidence for leaf in leaves(call.result)]
+    news = topic_stems(" ".join([old.turn.answer, *results])) - topic_stems(new.turn.user)
+    return bool(news) and news.isdisjoint(topic_stems(new.turn.answer))
 
 
 def _beside_the_live_prompt(limits: Limits, live: Sequence[Trial]) -> Limits:
@@ -151,9 +165,11 @@ def _test_of_margin(evidence: GateEvidence, margin: float, p_value: float | None
             *_notes_on_the_test(evidence, use),
         ]
         if is_within:
-            pairs = evidence.first.pairs
-            # The rules pass any answer in which they find no fault, however empty.
-            if fmean(old.is_shown_right and bool(new.passed) and not new.is_shown_right for old, new in pairs) > margin:
+            unfounded = [
+                _strays(old, new) or (old.is_shown_right and bool(new.passed) and not new.is_shown_right)
+                for old, new in evidence.first.pairs
+            ]
+            if fmean(unfounded) > margin:
                 return Conclusion("insufficient", [_NOT_BORNE_OUT], p_value)
             at_worst = margins.changes([case.at_worst() for case in evidence.first.held_out])
             if margins.p_within(margin, at_worst) > use.level:

@@ -241,6 +241,9 @@ class Gate:
         held_out = decision.conversations(evidence.first.held_out)
         misses = [name for trial in evidence.trials if trial.passed is None for name in trial.withheld_tools]
         reasons = [*found.reasons, *evidence.contracts.notes, *withheld_note(misses)]
+        if self.move and found.outcome == "promote" and asked.candidate != asked.incumbent:
+            models = ", ".join(asked.binding.models)
+            reasons.append(f"The prompt was tested on {models} alone, so approve it when the agent moves there.")
         if self.changed_model:
             reasons.append(self.changed_model)
         if guards := evidence.guards.all_cases:

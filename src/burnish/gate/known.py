@@ -4,6 +4,8 @@ from collections.abc import Sequence
 
 from burnish.agents.evaluation import Evaluator
 from burnish.cases.case import Case
+from burnish.core.outage import finds_nothing, is_callers_fault
+from burnish.core.session import ToolCall
 from burnish.gate.cases import GateCases
 from burnish.privacy import placeholders
 from burnish.scoring.trial import Trial
@@ -42,4 +44,9 @@ def _is_a_run_of(case: Case, trial: Trial) -> bool:
         and not placeholders(ran)
         and (recorded == case.recorded_calls or not (recorded or trial.withheld_tools))
         and not (trial.passed is None and (trial.verdict.outage or not trial.session.complete))
+        and not any(map(_may_be_an_outage, trial.calls))
     )
+
+
+def _may_be_an_outage(call: ToolCall) -> bool:
+    return bool(call.error) and not (call.withheld or is_callers_fault(call) or finds_nothing(call))

@@ -16,7 +16,8 @@ from burnish.release.registry import Registry
 PromotionOutcome = Literal["promoted", "awaiting_approval", "canary", "blocked"]
 _OUTCOMES: dict[Action, PromotionOutcome] = {"release": "promoted", "hold": "awaiting_approval", "canary": "canary"}
 _UNSERVED = (
-    "It describes a tool, but the agent reads the prompt's file itself. Move it to burnish.serve before you approve."
+    "It describes a tool. An agent that reads the prompt's file itself would take that for part of its instruction, "
+    "so see that yours uses burnish.serve before you approve."
 )
 
 
@@ -35,7 +36,7 @@ class Promoter:
     registry: Registry
     mode: Literal["auto", "approve", "canary"]
     canary: CanarySettings
-    can_serve_descriptions: Callable[[], bool] = lambda: True
+    serves_descriptions: Callable[[], bool] = lambda: True
 
     def require_room(self, candidate: str) -> None:
         """What would block this prompt whatever the gate says. Ask before paying for the gate."""
@@ -72,7 +73,7 @@ class Promoter:
                 return []
             self._require_valid(history, candidate, gate, current)
             action, reason = self._way_in(history, needs_a_person)
-            if describes_tools(candidate) and not self.can_serve_descriptions():
+            if describes_tools(candidate) and not self.serves_descriptions():
                 action, reason = "hold", _UNSERVED
             return [
                 Entry(

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from burnish.core.candidate import MAIN, title
 from burnish.cycle.problems import Explanation, Problem
 from burnish.reports.layout import excerpt
 
@@ -24,7 +25,8 @@ def explanation_text(result: Explanation) -> str:
     unscored = f", and {result.unscored:,} are unscored" if result.unscored else ""
     cost = f", ${result.usd:,.2f}" if result.usd else ""
     summary = (
-        f"{result.failed:,} of {result.sessions:,} sessions failed{unscored}. Nothing was changed.\n"
+        f"{result.failed:,} of {result.sessions:,} sessions failed{unscored}. "
+        f"Version {result.version} of the prompt was examined, and nothing was changed.\n"
         f"  It took {result.agent_runs:,} agent runs and {result.model_calls:,} model calls{cost}."
     )
     return f"{problems_text(result.problems) or 'No problem was found.'}\n\n{summary}"
@@ -44,7 +46,8 @@ def _lines(number: int, problem: Problem) -> list[str]:
             if problem.sentence and edit.old not in (None, problem.sentence)
             else []
         )
-        lines += [f"{'Reworded' if edit.old else 'Added'}: {_quoted(edit.new)}"] if edit.new else []
+        where = "" if edit.part == (problem.part or title(MAIN)) else f", in the {edit.part}"
+        lines += [f"{'Reworded' if edit.old else 'Added'}{where}: {_quoted(edit.new)}"] if edit.new else []
     if problem.fixed_share is not None:
         change = "With that change" if any(edit.new for edit in problem.edits) else "Without it"
         lines.append(f"{change}, {problem.fixed_share:.0%} of the failures that were run again went away.")

@@ -137,7 +137,13 @@ class Project:
 
     @property
     def promoter(self) -> Promoter:
-        return Promoter(self.registry, self.config.promotion_mode, self.config.canary, self.can_serve_descriptions)
+        return Promoter(self.registry, self.config.promotion_mode, self.config.canary, self._serves_descriptions)
+
+    def _serves_descriptions(self) -> bool:
+        """With no code to read, only a person's release of an earlier description shows that."""
+        if not self.source.has_code:
+            return describes_tools(self.registry.live().text)
+        return self.can_serve_descriptions()
 
     def can_serve_descriptions(self) -> bool:
         """False for an agent that is seen to read the prompt's file itself."""
