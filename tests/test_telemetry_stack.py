@@ -80,8 +80,7 @@ def test_every_query_of_the_dashboard_returns_data_from_a_real_prometheus(desk, 
     assert answers["Model requests"] == {"scripted ok": result["model_calls"]}
     assert answers["Output tokens"] == {"scripted": 10 * result["model_calls"]}
     last_parts = [request.contents[-1].parts[-1] for request in world.requests]
-    # Two topics come up in no lesson, so Burnish looks them up with no model.
-    assert answers["Tool calls"] == {"search_kb": sum(part.function_response is not None for part in last_parts) + 2}
+    assert answers["Tool calls"] == {"search_kb": sum(part.function_response is not None for part in last_parts)}
     assert answers["Sessions judged"] == {"passed": 12, "failed": 36, "unscored": 0}
     assert answers["Quality"].items() >= {"traffic": 0.25, "candidate": 1}.items()
     assert (answers["Gate decisions"], answers["Cycle outcomes"]) == ({"promote": 1}, {"promoted": 1})
