@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import signal
 import threading
 from dataclasses import replace
 
@@ -10,7 +11,7 @@ from test_checkpoint import MemoryStore, meter_of
 
 import scripted
 from burnish.cases.case import Case
-from burnish.core.concurrency import map_limited
+from burnish.core.concurrency import map_limited, wait_for
 from burnish.core.errors import InputError
 from burnish.privacy import Redactor
 from burnish.wiring.project import Project
@@ -157,3 +158,23 @@ def test_one_runs_redaction_does_not_hold_up_another(desk):
             return super().session(session)
 
     assert [session.complete for session in run(desk, 2, redactor=Slow())] == [True, True]
+
+
+def test_ctrl_c_is_still_an_interrupt_after_a_job_has_failed():
+    async def fail(_):
+        await asyncio.sleep(0.05)
+        raise InputError("No.")
+
+    async def work():
+        with pytest.raises(InputError):
+            await map_limited(fail, [1], 1, "Failing")
+        signal.raise_signal(signal.SIGINT)
+        await asyncio.sleep(WAIT)
+
+    # A test run in the background inherits a SIGINT that is ignored.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            wait_for(work())
+    finally:
+        signal.signal(signal.SIGINT, before)

@@ -151,6 +151,8 @@ def test_a_resumed_cycle_reuses_its_traffic_only_with_the_same_model_and_scorers
         monkeypatch.setenv("NAME", "second")
     if change == "scorers":
         desk.configure(scorers=[])
+    with stopping_at_the_gate():
+        error_of("cycle", "--resume", code=3)
     (result,) = as_json("cycle", "--resume")["cycles"]
 
     assert any("taken from this cycle's traffic" in reason for reason in result["reasons"]) == (change is None)

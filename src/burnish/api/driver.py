@@ -8,7 +8,7 @@ from pathlib import Path
 from burnish.cases.case import Case, distinct
 from burnish.core.errors import BudgetError, InputError, ServiceError
 from burnish.core.progress import log
-from burnish.core.records import Stored, digest
+from burnish.core.records import digest
 from burnish.core.tools import ToolSignature
 from burnish.cycle.checkpoint import CheckpointMeter
 from burnish.cycle.checks import require_worth_starting
@@ -63,8 +63,10 @@ async def run_cycle(project: Project, options: CycleOptions, report_dir: Path, r
             project, project.evaluator(tools), incumbent.text, model=model, margin=start.options.margin
         ).require_a_move()
     setup = digest([project.runner.model_names(incumbent.text), project.evaluator(tools).panel.digest])
-    if journal.write(START, start.model_copy(update={"setup": setup})).setup != setup:
-        journal.write(RECONFIGURED, Stored())
+    start = start.model_copy(update={"setup": setup})
+    # Only the gate asks, and a release changes the judge's policy.
+    if journal.write(START, start).setup != setup and not journal.has("gate"):
+        journal.write(RECONFIGURED, start)
     result = await _Cycle(project, meter, journal, given, incumbent, tools).run()
     result = result.model_copy(update=_where_the_calls_went(journal, meter, is_resumed=bool(plan.cycle_id)))
     page = write_run_page(report_dir, gathering.of_cycle(project, journal, result))

@@ -29,7 +29,7 @@ async def map_limited(
                 results[index] = await job(item)
                 advance()
 
-        try:
+        async def work_together() -> None:
             async with asyncio.TaskGroup() as group:
                 for _ in range(limit):
                     group.create_task(work())
@@ -37,6 +37,10 @@ async def map_limited(
                     if not waiting:
                         break
                     await asyncio.sleep(_SECONDS_BETWEEN_STARTS)
+
+        try:
+            # Before Python 3.13 a failed group leaves its task marked as cancelled, which breaks a later Ctrl-C.
+            await asyncio.create_task(work_together())
         except ExceptionGroup as failures:
             raise failures.exceptions[0] from None
     return [results[index] for index in range(len(items))]
