@@ -58,13 +58,12 @@ async def run_cycle(project: Project, options: CycleOptions, report_dir: Path, r
         journal.write("tools", given.tools)
     tools = await project.ready(incumbent.text)
     project.prepare_helpers(start.options.eval_only)
+    evaluator = project.evaluator(tools)
     if model := start.options.model:
-        Gating(
-            project, project.evaluator(tools), incumbent.text, model=model, margin=start.options.margin
-        ).require_a_move()
-    setup = digest([project.runner.model_names(incumbent.text), project.evaluator(tools).panel.digest])
+        Gating(project, evaluator, incumbent.text, model=model, margin=start.options.margin).require_a_move()
+    setup = digest([project.runner.model_names(incumbent.text), evaluator.panel.digest])
     start = start.model_copy(update={"setup": setup})
-    # Only the gate asks, and a release changes the judge's policy.
+    # Only the gate reads this record. After the gate, the cycle's own release would count as a change of setup.
     if journal.write(START, start).setup != setup and not journal.has("gate"):
         journal.write(RECONFIGURED, start)
     result = await _Cycle(project, meter, journal, given, incumbent, tools).run()
