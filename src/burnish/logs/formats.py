@@ -88,7 +88,7 @@ class Logs:
             return
         if isinstance(wrapped, dict):
             self.add(wrapped, place, default_id)
-        elif wrapped and all(isinstance(item, dict) and "role" in item for item in wrapped):
+        elif wrapped and transcripts.is_a_conversation(wrapped):
             self.add({"messages": wrapped}, place, default_id)
         else:
             for number, item in enumerate(wrapped or [], 1):
@@ -105,7 +105,7 @@ class Logs:
             self._add_session(_own_session(record))
         elif "traj" in record:
             self._add_session(transcripts.from_trajectory(record, default_id))
-        elif "messages" in columns:
+        elif transcripts.holds_a_conversation(columns):
             self._add_session(transcripts.from_transcript(columns, default_id))
         elif {"id", "app_name", "events"} <= columns.keys():
             self._add_session(transcripts.from_saved_session(record))

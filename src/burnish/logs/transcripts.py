@@ -17,6 +17,14 @@ _HAND_OFF = "transfer_to"
 _NAMES = ("agent", "agent_id", "app_name", "prompt_version", "model", "user_id")
 
 
+def is_a_conversation(items: list[Any]) -> bool:
+    return all(isinstance(item, dict) and "role" in item for item in items)
+
+
+def holds_a_conversation(record: dict[str, Any]) -> bool:
+    return "messages" in record
+
+
 def from_transcript(record: dict[str, Any], default_id: str) -> Session:
     said = [messages.from_openai(each) for each in structured(record["messages"])]
     known = (record["metadata"] if isinstance(record.get("metadata"), dict) else {}) | record
