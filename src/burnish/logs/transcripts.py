@@ -9,7 +9,7 @@ from burnish.logs.adk_events import read_events
 from burnish.logs.closing import last_words
 from burnish.logs.messages import Message
 from burnish.logs.signals import signals_of
-from burnish.logs.values import moment, structured
+from burnish.logs.values import moment
 
 # With this, tau-bench's simulated user hangs up. The agent never sees the message.
 _HANG_UP = "###STOP###"
@@ -26,7 +26,7 @@ def holds_a_conversation(record: dict[str, Any]) -> bool:
 
 
 def from_transcript(record: dict[str, Any], default_id: str) -> Session:
-    said = [messages.from_openai(each) for each in structured(record["messages"])]
+    said = messages.read(record["messages"])
     known = (record["metadata"] if isinstance(record.get("metadata"), dict) else {}) | record
     fields = {name: known[name] for name in _NAMES if isinstance(known.get(name), str | int)}
     fields |= {"label": record.get("label"), "signals": signals_of(known), "tools": _schemas(record)}
@@ -40,7 +40,7 @@ def from_transcript(record: dict[str, Any], default_id: str) -> Session:
 
 def from_trajectory(record: dict[str, Any], default_id: str) -> Session:
     """`info` holds the expected actions, and is not read."""
-    said = [messages.from_openai(each) for each in record["traj"]]
+    said = messages.read(record["traj"])
     fields: dict[str, Any] = {"signals": signals_of(record), "tools": _schemas(record)}
     if said and said[-1].role == "user" and _HANG_UP in said[-1].text:
         fields["last_words"] = said.pop().text.replace(_HANG_UP, "").strip() or None
@@ -67,8 +67,7 @@ def from_saved_session(record: dict[str, Any]) -> Session:
 
 
 def _schemas(record: dict[str, Any]) -> list[dict[str, Any]]:
-    tools = structured(record.get("tools") or record.get("functions"))
-    return [tool for tool in tools if isinstance(tool, dict)] if isinstance(tools, list) else []
+    return messages.schemas(record.get("tools") or record.get("functions"))
 
 
 def _session(session_id: Any, said: list[Message], fields: dict[str, Any]) -> Session:
