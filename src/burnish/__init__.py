@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from burnish.agents.function.run import AgentRun
     from burnish.agents.serving import ServedPrompt
     from burnish.api.cycle import run_cycle
     from burnish.api.explain import run_explain
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     from burnish.release.registry import PromptVersion, Registry
 
 __all__ = [
+    "AgentRun",
     "BurnishError",
     "CycleResult",
     "Explanation",
@@ -30,6 +32,7 @@ __all__ = [
 ]
 
 _HOMES = {
+    "AgentRun": "agents.function.run",
     "BurnishError": "core.errors",
     "CycleResult": "cycle.records",
     "Explanation": "cycle.problems",

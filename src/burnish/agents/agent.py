@@ -1,7 +1,7 @@
 """What Burnish asks of an agent, whichever framework it is built with."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
-from contextlib import AbstractAsyncContextManager
+from collections.abc import AsyncIterator, Callable, Collection, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -73,3 +73,26 @@ class Agent(Protocol):
 
     async def answer(self, conversation: Conversation, recorder: Recorder) -> None:
         """One turn. Every model request, tool call and answer goes through `recorder`."""
+
+
+class BareAgent:
+    """All but `answer`, for an agent of which Burnish sees only a model's name and the tools' schemas."""
+
+    def __init__(self, name: str, model: BaseLlm, signatures: Sequence[ToolSignature]) -> None:
+        self.name, self.description = name, ""
+        self.models, self.signatures = [model], signatures
+        self.own_models: set[str] = set()
+        self.callbacks: list[Callback] = []
+
+    def keep_callbacks(self, consent: Consent) -> None:
+        """None can be seen."""
+
+    def require_guardable(self, read_only: Collection[str]) -> None:
+        """Nothing that could act can be seen."""
+
+    @asynccontextmanager
+    async def connected(self) -> AsyncIterator[None]:
+        yield
+
+    async def tools(self, read_only: Collection[str], state: Mapping[str, Any]) -> list[ToolSignature]:
+        return [tool.model_copy(update={"may_run": tool.name in read_only}) for tool in self.signatures]

@@ -1,8 +1,6 @@
 """An agent with no code: a model, a prompt and the tools' schemas. No tool ever runs."""
 
-from collections.abc import AsyncIterator, Collection, Mapping, Sequence
-from contextlib import asynccontextmanager
-from typing import Any
+from collections.abc import Sequence
 
 from google.adk.models.base_llm import BaseLlm
 from google.adk.models.llm_request import LlmRequest
@@ -11,8 +9,7 @@ from google.genai import types
 
 from burnish.agents.adk.contents import answering, as_made, asking, calls_in, results_for
 from burnish.agents.adk.events import report_reply
-from burnish.agents.agent import MAX_MODEL_CALLS_PER_RUN, Conversation
-from burnish.agents.callbacks import Callback, Consent
+from burnish.agents.agent import MAX_MODEL_CALLS_PER_RUN, BareAgent, Conversation
 from burnish.agents.recorder import Recorder, is_replayable, result_of
 from burnish.core.session import ToolCall
 from burnish.core.tools import ToolSignature
@@ -23,28 +20,12 @@ from burnish.template import fill
 _NO_SUCH_TOOL = "The agent has no such tool."
 
 
-class ModelAgent:
+class ModelAgent(BareAgent):
     """It has a loop of its own because ADK adds to the prompt, and the prompt that is tested must be the one served."""
 
     def __init__(self, name: str, prompt: str, model: BaseLlm, signatures: Sequence[ToolSignature]) -> None:
-        self.name, self.description = name, ""
-        self.prompt, self.model, self.signatures = prompt, model, signatures
-        self.models = [model]
-        self.own_models: set[str] = set()
-        self.callbacks: list[Callback] = []
-
-    def keep_callbacks(self, consent: Consent) -> None:
-        """It has none."""
-
-    def require_guardable(self, read_only: Collection[str]) -> None:
-        """It has nothing that could act."""
-
-    @asynccontextmanager
-    async def connected(self) -> AsyncIterator[None]:
-        yield
-
-    async def tools(self, read_only: Collection[str], state: Mapping[str, Any]) -> list[ToolSignature]:
-        return [tool.model_copy(update={"may_run": tool.name in read_only}) for tool in self.signatures]
+        super().__init__(name, model, signatures)
+        self.prompt, self.model = prompt, model
 
     async def answer(self, conversation: Conversation, recorder: Recorder) -> None:
         contents: list[types.Content] = []

@@ -125,6 +125,16 @@ class Recorder:
         if self._screen:
             self.environment.note(screen_request(request, self._screen, self.environment.state))
 
+    @property
+    def is_screened(self) -> bool:
+        return self._screen is not None
+
+    def screened(self, value: Any) -> Any:
+        """What the model may be shown of a JSON value."""
+        if self._screen:
+            self.environment.note(value := self._screen.value(plain(value)))
+        return value
+
     def replied(self, model: str, tokens: tuple[int, int], stopped: str | None, clock_correction: float) -> None:
         self._meter.succeeded(model, *tokens)
         self.tokens += sum(tokens)

@@ -1,10 +1,12 @@
 """Loading the user's agent, and building it with another prompt or model."""
 
+import inspect
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from types import ModuleType
 from typing import Any, Protocol
 
 from google.adk.agents import LlmAgent
@@ -15,12 +17,17 @@ from burnish.agents.adk.agent import AdkAgent
 from burnish.agents.adk.callbacks import plugins_in
 from burnish.agents.adk.instructions import in_code, llm_agents, team_of
 from burnish.agents.agent import Agent, Resolver
+from burnish.agents.function.agent import FunctionAgent
+from burnish.agents.function.watch import Setup
 from burnish.agents.model_agent import ModelAgent
 from burnish.agents.team import Team
+from burnish.agents.tool_schemas import declared_tools, read_tools
 from burnish.core.candidate import MAIN, Candidate, descriptions_in, has_marker, join, split
+from burnish.core.config import Config
 from burnish.core.errors import BurnishError, InputError, describe
 from burnish.core.importing import import_owners_module, place_of
 from burnish.core.tools import ToolSignature, described
+from burnish.models.names import LOCAL_PREFIX
 
 _EXPORTS = ("root_agent", "agent")
 _DYE = "(Burnish looks for this line.)"
@@ -75,6 +82,62 @@ class ModelSource:
         return Team.of_one(prompt)
 
 
+@dataclass(frozen=True)
+class FunctionSource:
+    """A module that exports `run_agent(run)`."""
+
+    name: str
+    module_name: str
+    module: ModuleType
+    resolve: Resolver
+    signatures: Sequence[ToolSignature]
+    has_code = True
+    gives_sections_to_the_root = False
+    instruction = None
+
+    def own_prompt(self) -> str:
+        raise InputError(f"{self.module_name} exports run_agent, so the config needs prompts_path: the prompt's file.")
+
+    def build(self, candidate: Candidate) -> Agent:
+        if not candidate.model:
+            raise InputError(
+                f"{self.module_name} exports run_agent, so the config needs model_id: the model that the agent runs "
+                "on, such as openai/gpt-4o. It is also the judge and the teacher, unless the config names others."
+            )
+        if candidate.model.startswith(LOCAL_PREFIX):
+            raise InputError(f"run_agent cannot call {candidate.model}, which only Burnish runs. Name a hosted model.")
+        model, descriptions = self.resolve(candidate.model), descriptions_in(candidate.texts)
+        tools = described(self.signatures, descriptions)
+        setup = Setup(f"run_agent in {self.module_name}", candidate.texts[MAIN], descriptions, model.model, tools)
+        return FunctionAgent(self.name, model, setup, self.module.run_agent, getattr(self.module, "run_tool", None))
+
+    def team(self, prompt: str) -> Team:
+        return Team.of_one(prompt)
+
+
+def source_in(module_name: str, config: Config, folder: Path, resolve: Resolver) -> AgentSource:
+    """Many modules have a `run_agent` of their own that guards nothing, so it is called only if tools are declared."""
+    module = import_owners_module(module_name, folder)
+    is_declared = config.tools_path is not None or hasattr(module, "tool_schemas")
+    has_another = config.agent_variable or _root_in(module, _EXPORTS) or (_factory_in(module) and not is_declared)
+    if has_another or not callable(getattr(module, "run_agent", None)):
+        if config.tools_path:
+            raise InputError("tools_path is for an agent with no code, or with run_agent. Take it out of the config.")
+        return ModuleSource(module_name, folder, resolve, config.agent_variable)
+    if not is_declared:
+        raise InputError(
+            f"{module_name} exports run_agent, but no tool_schemas: a list of its tools' schemas in OpenAI's form, "
+            "which may be empty. Export that, or set tools_path. See docs/any-agent.md."
+        )
+    try:
+        inspect.signature(module.run_agent).bind(None)
+    except TypeError as error:
+        raise InputError(f"run_agent in {module_name} must take one argument, the run: {error}.") from error
+    path = config.tools_path
+    tools = read_tools(path) if path else declared_tools(module.tool_schemas, f"tool_schemas in {module_name}")
+    return FunctionSource(config.app_name, module_name, module, resolve, tools)
+
+
 class ModuleSource:
     """A module that exports `create_agent(prompt)`, `root_agent` or `agent`, or the agent that `variable` names."""
 
@@ -84,17 +147,18 @@ class ModuleSource:
         self._name = module_name
         self._module = import_owners_module(module_name, folder)
         self._resolve = resolve
-        self._factory = None if variable else getattr(self._module, "create_agent", None)
-        exported = [getattr(self._module, name, None) for name in ([variable] if variable else _EXPORTS)]
-        self._root: Any = next((root for root in exported if isinstance(root, BaseNode) or _is_pydantic(root)), None)
+        self._factory = None if variable else _factory_in(self._module)
+        self._root = _root_in(self._module, [variable] if variable else _EXPORTS)
         if variable and self._root is None:
-            what = "does not exist" if exported[0] is None else f"is a {type(exported[0]).__name__}"
+            found = getattr(self._module, variable, None)
+            what = "does not exist" if found is None else f"is a {type(found).__name__}"
             raise InputError(f"{variable!r} in {module_name} {what}. Name an ADK agent or a pydantic_ai.Agent.")
         if self._factory is None and self._root is None:
             raise InputError(
                 f"agent_module {module_name!r} ({self._module.__file__ or 'a folder'}) must export "
                 "create_agent(prompt), or a root_agent that is an ADK agent or workflow, or a "
-                "pydantic_ai.Agent. For an agent under another name, set agent_variable."
+                "pydantic_ai.Agent. For an agent under another name, set agent_variable. "
+                "For any other framework, export run_agent(run), as docs/any-agent.md shows."
             )
 
     @property
@@ -182,6 +246,17 @@ class ModuleSource:
 
             return with_prompt(self._root, prompt)
         return self._root.clone(update={"instruction": prompt}) if isinstance(self._root, LlmAgent) else self._root
+
+
+def _factory_in(module: ModuleType) -> Any:
+    """LangChain has a `create_agent` too, which its users import."""
+    factory = getattr(module, "create_agent", None)
+    return None if str(getattr(factory, "__module__", "")).startswith("langchain.") else factory
+
+
+def _root_in(module: ModuleType, names: Sequence[str]) -> Any:
+    exported = (getattr(module, name, None) for name in names)
+    return next((root for root in exported if isinstance(root, BaseNode) or _is_pydantic(root)), None)
 
 
 def _has_others(root: BaseNode) -> bool:

@@ -27,7 +27,11 @@ class LoggedTools(Stored):
 
 
 def read_tools(path: Path) -> list[ToolSignature]:
-    document = read_json(path)
+    return declared_tools(read_json(path), path)
+
+
+def declared_tools(document: object, path: object) -> list[ToolSignature]:
+    """`path` says where the document is, in an error."""
     schemas = document.get("tools") if isinstance(document, dict) else document
     if not isinstance(schemas, list):
         raise InputError(f"{path}: expected a JSON list of tool schemas, in OpenAI's form.")

@@ -224,14 +224,12 @@ class Project:
 
     @cached_property
     def source(self) -> AgentSource:
-        from burnish.agents.source import ModelSource, ModuleSource
+        from burnish.agents.source import ModelSource, source_in
 
         config = self.config
         if not config.agent_module:
             return ModelSource(config.app_name, config.model_id, self.model, cache(self._tool_schemas))
-        if config.tools_path:
-            raise InputError("tools_path is for an agent with no code. Take it, or agent_module, out of the config.")
-        return ModuleSource(config.agent_module, self.folder, self.model, config.agent_variable)
+        return source_in(config.agent_module, config, self.folder, self.model)
 
     def _tool_schemas(self) -> list[ToolSignature]:
         return read_tools(path) if (path := self.config.tools_path) else self.logged_tools().tools
@@ -448,13 +446,15 @@ class Project:
         return digest([self._agent_code(), settings, *(callbacks if any(callbacks) else [])])
 
     def _agent_code(self) -> str:
-        """A digest of the Python files beside the agent's module, or of its tools_path."""
+        """A digest of the Python files beside the agent's module, and of its tools_path."""
+        tools = self._tool_schemas() if self.config.tools_path else []
         if not (name := self.config.agent_module):
-            return digest(self._tool_schemas() if self.config.tools_path else [])
+            return digest(tools)
         module = self.folder / (
             name.removesuffix(".py") if name.endswith(".py") or "/" in name else name.replace(".", "/")
         )
-        return digest([path.read_bytes() for path in sorted([*module.parent.glob("*.py"), *module.glob("*.py")])])
+        files = sorted([*module.parent.glob("*.py"), *module.glob("*.py")])
+        return digest([*(path.read_bytes() for path in files), *tools])
 
     def traffic(self, prompt: str, tools: list[ToolSignature]) -> Traffic:
         from burnish.agents.traffic import Traffic

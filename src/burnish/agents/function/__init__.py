@@ -1,0 +1,1 @@
+"""An agent in any framework, behind one function of its owner's."""

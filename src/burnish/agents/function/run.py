@@ -1,0 +1,88 @@
+"""What the owner's `run_agent` is given. docs/any-agent.md is its manual."""
+
+import asyncio
+import inspect
+from collections.abc import Awaitable, Callable, Mapping
+from concurrent.futures import CancelledError
+from contextlib import suppress
+from copy import deepcopy
+from functools import partial
+from typing import Any, TypeVar, cast
+
+from burnish.agents.function.messages import Message
+from burnish.agents.function.watch import Ended, Watch
+from burnish.models.throttle import throttle_of
+
+Response = TypeVar("Response")
+
+
+class AgentRun:
+    """One turn of one candidate. Its methods may be called from any thread, and several at once."""
+
+    def __init__(self, watch: Watch) -> None:
+        self._watch = watch
+
+    @property
+    def prompt(self) -> str:
+        """The system prompt, with its variables filled."""
+        return str(self._watch.take("prompt"))
+
+    @property
+    def descriptions(self) -> dict[str, str]:
+        """By the tool's name. Any other tool keeps its own."""
+        return dict(self._watch.take("descriptions"))
+
+    @property
+    def model(self) -> str:
+        """As in the config: `provider/model`, or a Gemini model's name."""
+        return str(self._watch.take("model"))
+
+    @property
+    def messages(self) -> list[Message]:
+        """In OpenAI's chat form, with no system message. The last is the user's, or a tool's result."""
+        return deepcopy(list(self._watch.take("messages")))
+
+    @property
+    def state(self) -> dict[str, Any]:
+        """The session's. What is set in it carries over to the next turn."""
+        return cast(dict[str, Any], self._watch.take("state"))
+
+    def call_tool(self, name: str, args: Mapping[str, Any] | str, real: Callable[[], Any]) -> str:
+        """The call's result, as text for the model. `real` makes the call, and runs only if that is safe."""
+        with self._watch.tool_call(name, args) as call:
+            if call.text is None:
+                call.result = self._watch.finished(real(), "tool")
+        return call.text or ""
+
+    async def acall_tool(self, name: str, args: Mapping[str, Any] | str, real: Callable[[], Any]) -> str:
+        with self._watch.tool_call(name, args) as call:
+            if call.text is None:
+                call.result = await awaited(real())
+        return call.text or ""
+
+    def call_model(self, real: Callable[[], Response]) -> Response:
+        """`real` sends one request, and may be called again after a 429. Its reply is returned as it is."""
+
+        def send() -> Response:
+            return self._watch.finished(real(), "model")
+
+        if loop := self._watch.free_loop:
+            # The throttle and the budget live on that loop.
+            with suppress(CancelledError):
+                work = self.acall_model(partial(asyncio.to_thread, send))
+                return asyncio.run_coroutine_threadsafe(work, loop).result()
+            raise Ended
+        with self._watch.model_call() as responses:
+            responses.append(response := send())
+        return response
+
+    async def acall_model(self, real: Callable[[], Awaitable[Response]]) -> Response:
+        with self._watch.model_call() as responses:
+            throttle = throttle_of(self._watch.setup.model)
+            response: Response = await throttle.send(lambda: awaited(real()), client_retries=True)
+            responses.append(response)
+        return response
+
+
+async def awaited(result: Any) -> Any:
+    return await result if inspect.isawaitable(result) else result
