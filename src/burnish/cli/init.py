@@ -11,8 +11,10 @@ import typer
 from dotenv import load_dotenv
 
 from burnish.cli.common import Call
+from burnish.cli.next_steps import after_init
 from burnish.cli.scaffold.discovery import Found, Module, modules_in, read_module, top_agents
 from burnish.cli.scaffold.examples import CONFIG, copy_example
+from burnish.cli.sessions import Signals
 from burnish.core.errors import InputError
 from burnish.core.files import read_text
 from burnish.core.progress import log
@@ -21,6 +23,8 @@ from burnish.core.text import printable
 if TYPE_CHECKING:
     from burnish.agents.callbacks import Consent
     from burnish.cli.scaffold.adoption import Adoption, Callbacks
+    from burnish.cli.scaffold.from_logs import Draft
+    from burnish.core.tools import ToolSignature
 
 _CHOICES_SHOWN = 20
 
@@ -31,6 +35,11 @@ def init(
     example: Annotated[
         str | None, typer.Option(metavar="NAME", help="Copy an example: policy, market or desk.")
     ] = None,
+    source: Annotated[
+        list[str] | None, typer.Option("--from", metavar="SOURCE", help="Start from logs alone, with no code.")
+    ] = None,
+    model: Annotated[str | None, typer.Option(metavar="NAME", help="With --from, the agent's model.")] = None,
+    signals: Signals = None,
     agent: Annotated[str | None, typer.Option(metavar="FILE[:NAME]", help="Which agent, of several.")] = None,
     read_only: Annotated[
         list[str] | None, typer.Option(metavar="TOOL,...", help="Tools that change nothing, and so may really run.")
@@ -41,18 +50,25 @@ def init(
     skip_callbacks: Annotated[
         list[str] | None, typer.Option(metavar="NAME,...", help="Callbacks and plugins to leave out of evaluation.")
     ] = None,
-    prompt: Annotated[Path | None, typer.Option(metavar="FILE", help="The first prompt, if code builds it.")] = None,
+    prompt: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="The prompt's file, if code builds it or the logs lack it.")
+    ] = None,
     app_name: Annotated[str | None, typer.Option(metavar="NAME", help="Its name in the logs.")] = None,
     no_input: Annotated[bool, typer.Option("--no-input", help="Ask nothing, even on a terminal.")] = False,
 ) -> None:
-    """Write a config for the ADK or Pydantic AI agent in a folder. A folder with no code gets an example."""
+    """Write a config for the ADK or Pydantic AI agent in a folder, or from logs. Otherwise, copy an example."""
     folder = folder or (call.named_config.parent if call.named_config else Path())
-    about_an_agent = any([agent, read_only, safe_callbacks, skip_callbacks, prompt, app_name])
+    about_an_agent = any([source, agent, read_only, safe_callbacks, skip_callbacks, prompt, app_name])
     if example and about_an_agent:
         raise InputError("--example takes none of the options that describe your agent, such as --agent.")
+    if source and (agent or safe_callbacks or skip_callbacks):
+        raise InputError("--from reads no code, so it takes neither --agent nor the options for callbacks.")
+    if not source and (model or signals):
+        raise InputError("--model and --signals go with --from LOGS.")
     if folder.is_file():
-        raise InputError(f"{folder} is a file. To name the agent's file, pass --agent {folder}")
-    modules, problems = ([], []) if example else modules_in(folder)
+        advice = "For more logs, pass --from" if source else "To name the agent's file, pass --agent"
+        raise InputError(f"{folder} is a file. {advice} {folder}")
+    modules, problems = ([], []) if example or source else modules_in(folder)
     if not (modules or problems or about_an_agent):
         _start_from_example(call, example or "policy", folder)
         return
@@ -63,6 +79,12 @@ def init(
     if path.exists() or path.is_symlink():
         raise InputError(f"{path} already exists. Edit it, or name another file with --agent-config FILE.")
     asks = sys.stdin.isatty() and not no_input
+    if source:
+        from burnish.cli.scaffold.from_logs import draft_from_logs
+
+        draft = draft_from_logs(source, signals, path, prompt, model, app_name)
+        _start_from_logs(replace(call, named_config=path), draft, read_only, asks)
+        return
     found = _choose(_named(agent, folder) if agent else _all_agents(modules, problems, folder), asks)
     log.info("Loading %s from %s.", found.variable, found.file)
     call = replace(call, named_config=path)
@@ -72,7 +94,9 @@ def init(
         call.env_file = env
     declare = partial(_declared, _names(safe_callbacks), _names(skip_callbacks), asks)
     adoption = adopt(found, path, modules, prompt, app_name, declare)
-    allowed = _checked(read_only, adoption) if read_only else _ask_about_tools(adoption) if asks else []
+    if asks and adoption.tools and not read_only:
+        log.info("Burnish runs the agent hundreds of times, and lets a tool really run only if it changes nothing.")
+    allowed = _checked(read_only, adoption) if read_only else _ask_about_tools(adoption.tools) if asks else []
     adoption.write(allowed)
     _show(call, adoption, allowed)
 
@@ -82,6 +106,27 @@ def _start_from_example(call: Call, name: str, folder: Path) -> None:
     following = replace(call, named_config=config).command_line("cycle")
     text = f"Created {config}, with the {name} example.\nNext: {following}"
     call.summarize({"config": str(config), "next": following}, text)
+
+
+def _start_from_logs(call: Call, draft: "Draft", read_only: list[str] | None, asks: bool) -> None:
+    from burnish.reports.layout import excerpt, table
+
+    _require_tools(allowed := _names(read_only), draft.tools)
+    if asks and draft.tools and not read_only:
+        log.info("No tool ever runs. A read gets its result from the logs, and a write is scored as proposed.")
+        allowed = _ask_about_tools(draft.tools)
+    draft.write(allowed)
+    if not call.env_file and (env := draft.path.with_name(".env")).is_file() and env.read_bytes().strip():
+        call.env_file = env
+    rows = [[t.name, "reads" if t.name in allowed else "writes", excerpt(t.description)] for t in draft.tools]
+    lines = [f"Created {draft.path}, for {draft.settings['app_name']}.", *(f"  {note}" for note in draft.notes)]
+    lines += ["", "Its tools, none of which ever runs:", *(f"  {line}" for line in table(rows))] if rows else []
+    if rows and not (read_only or asks):
+        lines.append(f"Each is taken for a write. List those that change nothing in read_only_tools, in {draft.path}.")
+    following = after_init(call, draft.sources, draft.signals, draft.limit)
+    lines += ["", f"Next: {following}", "  It finds the problems in these logs, and their causes. It changes nothing."]
+    data = {"config": str(draft.path), **draft.settings, "tools": _listed(draft.tools, allowed), "notes": draft.notes}
+    call.summarize(data | {"next": following}, "\n".join(lines))
 
 
 def _all_agents(modules: list[Module], problems: list[str], folder: Path) -> list[Found]:
@@ -120,15 +165,13 @@ def _choose(found: list[Found], asks: bool) -> Found:
     return found[number - 1]
 
 
-def _ask_about_tools(adoption: "Adoption") -> list[str]:
+def _ask_about_tools(tools: list["ToolSignature"]) -> list[str]:
     """No answer means no. A tool's name is no evidence of what it does."""
     from burnish.reports.layout import excerpt
 
-    if adoption.tools:
-        log.info("Burnish runs the agent hundreds of times, and lets a tool really run only if it changes nothing.")
     return [
         tool.name
-        for tool in adoption.tools
+        for tool in tools
         if typer.confirm(printable(f"\n{tool.name}: {excerpt(tool.description)}\n  Is it read-only?"), err=True)
     ]
 
@@ -155,12 +198,16 @@ def _names(options: list[str] | None) -> list[str]:
 
 def _checked(options: list[str], adoption: "Adoption") -> list[str]:
     names = _names(options)
-    known = [tool.name for tool in adoption.tools]
     # A custom agent or a workflow's function is no tool, but must be vouched for in the same list.
     vouched = {name for name in names if adoption.obstacle([n for n in names if n != name]) != adoption.obstacle(names)}
-    if unknown := [name for name in names if name not in known and name not in vouched]:
-        raise InputError(f"--read-only: the agent has no tool {unknown[0]!r}. Its tools: {', '.join(known) or 'none'}")
+    _require_tools([name for name in names if name not in vouched], adoption.tools)
     return names
+
+
+def _require_tools(names: list[str], tools: list["ToolSignature"]) -> None:
+    known = [tool.name for tool in tools]
+    if unknown := [name for name in names if name not in known]:
+        raise InputError(f"--read-only: the agent has no tool {unknown[0]!r}. Its tools: {', '.join(known) or 'none'}")
 
 
 def _show(call: Call, adoption: "Adoption", allowed: list[str]) -> None:
@@ -190,7 +237,10 @@ def _show(call: Call, adoption: "Adoption", allowed: list[str]) -> None:
         f"Next: {following}",
         "  It writes questions, runs the agent on them and reports. It changes nothing.",
     ]
-    tools = [{"name": t.name, "description": t.description, "read_only": t.name in allowed} for t in adoption.tools]
     callbacks = [{"name": name, "safe": is_safe} for name, is_safe in adoption.callbacks.items()]
-    data = {"config": str(adoption.path), **settings, "tools": tools, "callbacks": callbacks}
+    data = {"config": str(adoption.path), **settings, "tools": _listed(adoption.tools, allowed), "callbacks": callbacks}
     call.summarize(data | {"obstacle": obstacle, "next": following}, "\n".join(lines))
+
+
+def _listed(tools: list["ToolSignature"], allowed: list[str]) -> list[dict[str, object]]:
+    return [{"name": tool.name, "description": tool.description, "read_only": tool.name in allowed} for tool in tools]

@@ -78,6 +78,12 @@ def after_report(call: Call, result: "ReportResult", sources: Sequence[str], sig
     return _step(call, "looks for failures on generated questions", "cycle", "--eval-only")
 
 
+def after_init(call: Call, sources: Sequence[str], signals: Path | None, limit: int | None) -> str:
+    """The command alone."""
+    options = [*_from([], signals), *(["--limit", str(limit)] if limit else [])]
+    return call.command_line("explain", *_from(sources, None)[1::2], *options)
+
+
 def after_explain(call: Call, result: "Explanation", sources: Sequence[str], signals: Path | None) -> str:
     if any(problem.fixed_share for problem in result.problems):
         purpose = "repairs what an experiment confirms, and releases it if it is better"

@@ -1,6 +1,5 @@
 """The logs or the questions that a cycle on one machine is given."""
 
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -9,14 +8,16 @@ from burnish.agents.tool_schemas import LoggedTools, logged_tools
 from burnish.agents.traffic import shuffled
 from burnish.cases.case import Case, redacted
 from burnish.cases.files import read_questions
-from burnish.core.candidate import describes_tools
+from burnish.core.candidate import without_descriptions
 from burnish.core.config import MAX_TRAFFIC
 from burnish.core.errors import InputError
 from burnish.core.progress import log, track
 from burnish.core.session import Session
+from burnish.cycle.logged_prompt import first_prompt_of, logged_prompt
 from burnish.cycle.records import CycleOptions, Sessions
 from burnish.logs.sources import of_project, read_sessions, select
 from burnish.release.history import stored_history
+from burnish.template import is_filled_from, values_in, variables
 from burnish.wiring.project import Project
 
 
@@ -64,8 +65,26 @@ def _read_logs(project: Project, options: CycleOptions) -> list[Session]:
 
 def redacted_sessions(project: Project, raw: Sequence[Session]) -> Sessions:
     """Without their tools' schemas, which are the same in each and are kept once."""
-    bare = [session.model_copy(update={"tools": []}) for session in raw]
+    bare = [session.model_copy(update={"tools": []}) for session in _with_variables(project, raw)]
     return Sessions(sessions=[project.redactor.session(session) for session in track(bare, "Redacting")])
+
+
+def _with_variables(project: Project, raw: Sequence[Session]) -> Sequence[Session]:
+    """With no code, only the logged prompt shows what each variable was. A rerun of a step takes it from the state."""
+    if project.config.agent_module or not stored_history(project.store):
+        return raw
+    if not (prompts := list(filter(variables, _known_prompts(project)))):
+        return raw
+    found = [values_in(first_prompt_of(session), prompts) if session.instruction else {} for session in raw]
+    unmatched = sum(not (values or session.state) for session, values in zip(raw, found, strict=True))
+    if unmatched and project.config.session_state:
+        log.warning("%d of %d sessions show no variable's value, and get session_state's.", unmatched, len(raw))
+    return [each.model_copy(update={"state": each.state | values}) for each, values in zip(raw, found, strict=True)]
+
+
+def _known_prompts(project: Project) -> list[str]:
+    """As the model is given them, newest first."""
+    return list(dict.fromkeys(without_descriptions(each.text) for each in reversed(project.registry.versions())))
 
 
 def tools_in(project: Project, raw: Sequence[Session]) -> LoggedTools | None:
@@ -80,31 +99,20 @@ def first_prompt_in_logs(project: Project, options: CycleOptions) -> str | None:
     if config.agent_module or config.prompts_path or not options.sources or stored_history(project.store):
         return None
     sessions = _read_logs(project, options)
-    prompts = Counter(session.instruction for session in sessions if session.instruction)
     remedy = "Put the prompt in a file, and name that in prompts_path."
-    if not prompts:
+    if not any(session.instruction for session in sessions):
         raise InputError(f"None of the {len(sessions)} logged sessions has a system prompt. {remedy}")
-    ((prompt, count),) = prompts.most_common(1)
-    if 2 * count <= prompts.total():
-        raise InputError(
-            f"The logs hold {len(prompts)} different system prompts, and none served most sessions. {remedy}"
-        )
-    if describes_tools(prompt):
-        raise InputError(
-            "The logged system prompt has a line `=== tool: NAME ===`, which Burnish reads as the start of a tool's "
-            f"description. Reword it unless you mean that. {remedy}"
-        )
-    log.info("Version 1 is the system prompt that %d of %d logged sessions have.", count, len(sessions))
-    return prompt
+    found = logged_prompt(sessions, remedy)
+    log.info("Version 1 is the system prompt that %d of %d logged sessions have.", len(found.sessions), len(sessions))
+    return found.text
 
 
 def _note_an_unknown_prompt(project: Project, raw: Sequence[Session]) -> None:
     """With no code and no prompt's file, only the logs can show that the owner has changed the prompt."""
     if project.config.agent_module or project.config.prompts_path or not stored_history(project.store):
         return
-    known = {version.text.strip() for version in project.registry.versions()}
-    logged = [session.instruction.strip() for session in raw if session.instruction]
-    if 2 * sum(prompt not in known for prompt in logged) > len(logged):
+    known, logged = _known_prompts(project), [first_prompt_of(session) for session in raw if session.instruction]
+    if 2 * sum(not any(is_filled_from(prompt, text) for prompt in known) for text in logged) > len(logged):
         log.warning(
             "Most logged prompts are no version that Burnish knows. If yours has changed: burnish prompt set FILE"
         )

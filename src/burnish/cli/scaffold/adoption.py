@@ -38,9 +38,7 @@ class Adoption:
         settings = self.settings | {"read_only_tools": read_only}
         if self.callbacks:
             settings |= {"safe_callbacks": list(self.consent.safe), "skip_callbacks": list(self.consent.skipped)}
-        parse(Config, settings, self.path)
-        with self.path.open("x", encoding="utf-8") as file:
-            file.write(json.dumps(settings, indent=2, ensure_ascii=False) + "\n")
+        write_config(self.path, settings)
 
     def obstacle(self, read_only: list[str]) -> str | None:
         """Why a cycle would refuse to run this agent."""
@@ -67,7 +65,7 @@ def adopt(
             f"{found.file}, line {line}: importing this file would start a run, with its real tools. "
             'Move that under `if __name__ == "__main__":`.'
         )
-    settings = {"agent_module": _relative(found.file, folder)}
+    settings = {"agent_module": relative(found.file, folder)}
     if settings["agent_module"].startswith("../"):
         raise InputError(f"{found.file} is outside the folder of {path}. Put the config beside the agent, or above it.")
     if not (module.has_factory and found.variable in ("root_agent", FACTORY)):
@@ -77,7 +75,7 @@ def adopt(
         project = Project(config, folder.resolve(), store=FolderStore(Path(scratch)))
         if prompt_file:
             prompt, _ = project.prompt_file(prompt_file).read()
-            settings["prompts_path"] = _relative(prompt_file, folder)
+            settings["prompts_path"] = relative(prompt_file, folder)
         elif prompt := project.source.instruction or "":
             settings |= _home_of(prompt, folder, modules)
         else:
@@ -97,6 +95,12 @@ def adopt(
     return Adoption(path, {"app_name": name} | settings, agent, tools, callbacks, consent)
 
 
+def write_config(path: Path, settings: dict[str, Any]) -> None:
+    parse(Config, settings, path)
+    with path.open("x", encoding="utf-8") as file:
+        file.write(json.dumps(settings, indent=2, ensure_ascii=False) + "\n")
+
+
 def env_file(found: Found, folder: Path) -> Path | None:
     """The nearest .env at or above the agent, as ADK finds it, but none from outside the project."""
     places = (place for place in found.file.parents if place.resolve().is_relative_to(folder.resolve()))
@@ -107,13 +111,13 @@ def env_file(found: Found, folder: Path) -> Path | None:
 def _home_of(prompt: str, folder: Path, modules: list[Module]) -> dict[str, str]:
     """The one file that the agent takes this prompt from, so that a release reaches the agent."""
     homes = [
-        {"prompts_path": _relative(module.path, folder), "prompt_variable": name}
+        {"prompts_path": relative(module.path, folder), "prompt_variable": name}
         for module in modules
         for name, text in module.constants.items()
         if text.strip() == prompt.strip() and not module.path.name.startswith("__")
     ]
     homes += [
-        {"prompts_path": _relative(file, folder)}
+        {"prompts_path": relative(file, folder)}
         for file in files_in(folder, ".txt", ".md", ".prompt")
         if file.read_text("utf-8-sig", "replace").strip() == prompt.strip()
         and any(module.mentions(file.name) for module in modules)
@@ -121,5 +125,5 @@ def _home_of(prompt: str, folder: Path, modules: list[Module]) -> dict[str, str]
     return homes[0] if len(homes) == 1 else {}
 
 
-def _relative(file: Path, folder: Path) -> str:
+def relative(file: Path, folder: Path) -> str:
     return Path(os.path.relpath(file, folder)).as_posix()

@@ -1,0 +1,157 @@
+"""Where logged prompts differ, and whether each difference is a filled-in value or another wording."""
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+from difflib import SequenceMatcher
+from functools import cached_property
+from itertools import accumulate, chain, pairwise
+
+import regex
+
+from burnish.privacy.redactor import private_values
+
+_MONTH = r"(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]{0,6}\.?"
+_WEEKDAY = r"(?:Mon|Tues?|Wed(?:nes)?|Thu(?:rs)?|Fri|Sat(?:ur)?|Sun)(?:day)?"
+_DAY = r"\d\d?(?:st|nd|rd|th|\.)?"
+_TIME = r"\d\d?:\d\d(?::\d\d(?:\.\d+)?)?(?: ?[AaPp][Mm])?(?:Z|[+-]\d\d:?\d\d| [A-Z]{1,3}[TC])?"
+_DATE = (
+    rf"\d{{4}}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{{4}}|\d{{4}}年\d\d?月\d\d?日"
+    rf"|{_MONTH} {_DAY},? \d{{4}}|{_DAY} \p{{L}}{{3,10}},? \d{{4}}"
+)
+# One token, or the month and the year that a week of logs shares would become part of the prompt.
+MOMENT = regex.compile(rf"(?:{_WEEKDAY},? )?(?:{_DATE})(?:(?:T|,? (?:at )?){_TIME})?(?: \({_WEEKDAY}\))?|{_TIME}")
+_LETTER = r"[\w--[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]]"
+_TOKEN = regex.compile(rf"(?V1s){MOMENT.pattern}|{_LETTER}+(?:[-.@+'’/]{_LETTER}+)*|.")
+_SENTENCE = regex.compile(r"[^\n]*?(?:\n|(?<=\p{Ll}{4})[.!?] |。|$)")
+_NAME_OR_ID = regex.compile(r"\p{Lu}.*|.*[@_].*|(?=.*\d)(?=.*\p{L}).*")
+_STARTS_A_SENTENCE = regex.compile(r"(?:^|[\n.!?])[ \t*#-]*$")
+_LABEL = regex.compile(r"""(?:(\w+(?: \w+)?)["'*]* ?[:=]|<(\w+)>)[\s"'*]*$""")
+_CONTEXT = 40
+_MOST_VERSIONS = 8
+_SHORT = 30
+
+
+@dataclass(frozen=True)
+class Slot:
+    before: str
+    """The fixed text since the slot before."""
+    values: list[str]
+    """One for each prompt, oldest first."""
+
+    @cached_property
+    def lead(self) -> str:
+        """The words just before it."""
+        return self.before[-_CONTEXT:]
+
+    @property
+    def label(self) -> str | None:
+        found = _LABEL.search(self.lead)
+        return found[1] or found[2] if found else None
+
+    @cached_property
+    def wordings(self) -> list[str]:
+        """The values, less their dates, names and ids."""
+        known = {value: " ".join(_plain_words(self.lead, value)) for value in set(self.values)}
+        return [known[value] for value in self.values]
+
+    @property
+    def is_reworded(self) -> bool:
+        return len(set(self.wordings)) > 1
+
+    @cached_property
+    def private_kinds(self) -> list[str | None]:
+        """For each different value, the kind of personal detail that it holds."""
+        fixed = private_values(self.lead)
+        found = (private_values(self.lead + value) for value in dict.fromkeys(self.values))
+        return [next((detail.kind for text, detail in each.items() if text not in fixed), None) for each in found]
+
+    def is_variable(self, users: Sequence[str | None]) -> bool:
+        """A prompt has few versions, each serves many users, and one follows another."""
+        if not self.is_reworded:
+            # Spacing and punctuation are no value.
+            return len({tuple(regex.findall(r"\w+", value)) for value in self.values}) > 1 or len(set(self.values)) == 1
+        count = len(set(self.wordings))
+        if count > _MOST_VERSIONS or count > max(2, len(self.values) // 2):
+            return True
+        alternates = sum(earlier != later for earlier, later in pairwise(self.wordings)) > 2 * count
+        if alternates and (self.label or count > 2) and all(0 < len(value) <= _SHORT for value in self.values):
+            return True
+        is_each_users_own = all(users) and len(set(users)) == len(set(zip(users, self.wordings, strict=True))) == count
+        return is_each_users_own or (len(set(self.values)) == count and all(self.private_kinds))
+
+
+def slots_in(prompts: Sequence[str], also: Collection[str] = ()) -> tuple[list[Slot], str]:
+    """The slots, and the fixed text after the last. A token in `also` is a slot even if every prompt has it."""
+    tokens = {prompt: _sentences(prompt) for prompt in set(prompts)}
+    flat = {prompt: list(chain(*each)) for prompt, each in tokens.items()}
+    base = flat[prompts[-1]]
+    places = {
+        prompt: {-1: -1, len(base): len(flat[prompt])} | dict(_aligned(tokens[prompts[-1]], each))
+        for prompt, each in tokens.items()
+    }
+    shared = set.intersection(*map(set, places.values())) - {at for at, token in enumerate(base) if token in also}
+    spans: list[tuple[int, int]] = []
+    for left, right in pairwise(sorted(shared)):
+        if all(each[right] - each[left] == 1 for each in places.values()):
+            continue
+        if spans and _is_one_value(base, spans[-1], left, right):
+            left = spans.pop()[0]
+        spans.append((left, right))
+    slots, start, carried = [], 0, ""
+    for left, right in spans:
+        values = ["".join(flat[each][places[each][left] + 1 : places[each][right]]) for each in prompts]
+        before = carried + "".join(base[start : left + 1])
+        # A diff may pair the line break that ends a long value with one inside it.
+        carried = "\n" * all(value.endswith("\n") for value in values)
+        # Beside one of these, a variable's own braces would not be read as such.
+        opening, start = before[len(before.rstrip("${\\")) :], right
+        while not carried and base[start : start + 1] == ["}"] and start in shared:
+            start += 1
+        values = [opening + value.removesuffix(carried) + "}" * (start - right) for value in values]
+        slots.append(Slot(before.removesuffix(opening), values))
+    return slots, carried + "".join(base[start:])
+
+
+def _is_one_value(base: list[str], earlier: tuple[int, int], left: int, right: int) -> bool:
+    """A first and a last name share a space, and any two long passages share some punctuation."""
+    between = "".join(base[earlier[1] : left + 1])
+    is_long = max(earlier[1] - earlier[0], right - left) > _SHORT // 2
+    return not between.strip(" ") or (is_long and not regex.search(r"\w{4}", between))
+
+
+def _sentences(prompt: str) -> list[tuple[str, ...]]:
+    return [tuple(_TOKEN.findall(sentence)) for sentence in _SENTENCE.findall(prompt) if sentence]
+
+
+def _aligned(ours: list[tuple[str, ...]], theirs: list[tuple[str, ...]]) -> Iterator[tuple[int, int]]:
+    """The places of the tokens that both have. Whole sentences go first, since a diff is slow on long lists."""
+    starts = [list(accumulate(map(len, each), initial=0)) for each in (ours, theirs)]
+    for _, first, last, their_first, their_last in SequenceMatcher(None, ours, theirs).get_opcodes():
+        runs = [(first, last, their_first, their_last)]
+        if last - first == their_last - their_first:
+            runs = [(first + n, first + n + 1, their_first + n, their_first + n + 1) for n in range(last - first)]
+        for start, end, their_start, their_end in runs:
+            left, right = list(chain(*ours[start:end])), list(chain(*theirs[their_start:their_end]))
+            for at, their_at, size in _blocks(left, right):
+                yield from ((starts[0][start] + at + n, starts[1][their_start] + their_at + n) for n in range(size))
+
+
+def _blocks(left: list[str], right: list[str]) -> list[tuple[int, int, int]]:
+    head = _shared_start(left, right)
+    tail = _shared_start(left[head:][::-1], right[head:][::-1])
+    middle = SequenceMatcher(None, left[head : len(left) - tail], right[head : len(right) - tail])
+    inner = [(head + at, head + their_at, size) for at, their_at, size in middle.get_matching_blocks()]
+    return [(0, 0, head), *inner, (len(left) - tail, len(right) - tail, tail)]
+
+
+def _shared_start(left: list[str], right: list[str]) -> int:
+    pairs = enumerate(zip(left, right, strict=False))
+    return next((at for at, (ours, theirs) in pairs if ours != theirs), min(len(left), len(right)))
+
+
+def _plain_words(lead: str, value: str) -> Iterator[str]:
+    for token in _TOKEN.finditer(text := lead + value, pos=len(lead)):
+        is_first = token[0].isalpha() and _STARTS_A_SENTENCE.search(text[max(0, token.start() - 8) : token.start()])
+        is_value = MOMENT.fullmatch(token[0]) or (_NAME_OR_ID.fullmatch(token[0]) and not is_first)
+        if token[0][0].isalnum() and not is_value:
+            yield token[0]
