@@ -90,9 +90,7 @@ def test_a_broken_line_is_named_and_the_rest_is_read():
     assert (json.loads(result.stdout)["sessions"], json.loads(result.stdout)["skipped"]) == (6, 2)
 
 
-@pytest.mark.parametrize(
-    ("content", "message"), [("", "No data"), ('{"messages": []}', "Burnish reads the ADK plugin's")]
-)
+@pytest.mark.parametrize(("content", "message"), [("", "No data"), ('{"messages": []}', "Burnish reads messages")])
 def test_no_data_is_an_error_and_not_a_clean_report(content, message):
     Path("rows.jsonl").write_text(content)
     assert message in error_of("report", "rows.jsonl")

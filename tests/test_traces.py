@@ -151,7 +151,7 @@ def test_labels_come_from_a_span_or_the_resource():
 
 
 @pytest.mark.parametrize(
-    ("key", "message"), [("openinference.span.kind", "OpenInference"), ("http.method", "none has the gen_ai")]
+    ("key", "message"), [("openinference.span.kind", "no call to a model"), ("http.method", "none has the gen_ai")]
 )
 def test_other_traces_are_refused_by_name(key, message):
     spans = set_attribute([{"traceId": "1", "spanId": "2", "name": "x", "attributes": []}], "x", key, "value")

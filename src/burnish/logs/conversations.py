@@ -5,7 +5,8 @@ from collections.abc import Iterable, Iterator
 from datetime import UTC
 from typing import Any
 
-from burnish.core.session import Session, Turn
+from burnish.core.session import NO_RESULT, Session, Turn
+from burnish.logs.trace_content import merged_schemas
 
 _FIRST_KNOWN = ("agent", "agent_id", "app_name", "prompt_version", "model", "failure")
 _SUMMED = ("errors", "tokens", "model_requests", "latency_ms")
@@ -38,8 +39,21 @@ def _grouped(runs: Iterable[Session]) -> Iterable[list[Session]]:
     for run in ordered:
         key = run.session_id, run.user_id
         apps[key] = run.app_name or apps.get(key, "")
-        groups[key, apps[key]].append(run)
+        if (group := groups[key, apps[key]]) and _goes_on(group[-1], run):
+            outcome = {name: getattr(run, name) for name in ("turns", "truncated")}
+            run = _joined([group.pop(), run]).model_copy(update=outcome)
+        group.append(run)
     return groups.values()
+
+
+def _goes_on(paused: Session, run: Session) -> bool:
+    """Whether a run takes up the turn of one that stopped at a call, as after a LangGraph interrupt."""
+    if not paused.truncated or len(paused.turns) != len(run.turns):
+        return False
+    before, after = paused.turns[-1], run.turns[-1]
+    names = [call.name for call in before.tool_calls]
+    waits = any(call.error == NO_RESULT for call in before.tool_calls)
+    return waits and before.user == after.user and names == [call.name for call in after.tool_calls[: len(names)]]
 
 
 def _joined(runs: list[Session]) -> Session:
@@ -62,6 +76,8 @@ def _joined(runs: list[Session]) -> Session:
         "truncated": any(run.truncated for run in runs),
         "instruction": "\n\n".join(dict.fromkeys(run.instruction for run in runs if run.instruction)) or None,
     }
+    update["tools"] = merged_schemas(run.tools for run in runs)
+    update["signals"] = {name: value for run in runs for name, value in run.signals.items()}
     for name in _FIRST_KNOWN:
         update[name] = next((value for run in runs if (value := getattr(run, name))), getattr(runs[0], name))
     for name in _SUMMED:

@@ -11,31 +11,36 @@ from pydantic import ValidationError
 
 from burnish.core.errors import InputError, describe
 from burnish.core.near_misses import require_known_keys
+from burnish.core.progress import log
 from burnish.core.records import parse
 from burnish.core.session import Session, Turn
-from burnish.logs import spans, transcripts
+from burnish.logs import agents_sdk, langfuse, phoenix, spans, transcripts
 from burnish.logs.adk_log import PluginLog
 from burnish.logs.adk_rows import decode_row
 from burnish.logs.adk_runs import runs_of
 from burnish.logs.closing import last_words
 from burnish.logs.ids import id_from_content
+from burnish.logs.scores import Score, Scores
 from burnish.logs.signals import signals_of
 from burnish.logs.spans import Span
 from burnish.logs.streams import records
+from burnish.logs.thread_sessions import sessions_of
 from burnish.logs.trace_calls import with_resumptions
 from burnish.logs.trace_runs import TraceRun, find_runs
 from burnish.logs.trace_sessions import to_session
 from burnish.logs.values import MALFORMED, column_name, load
 
 KNOWN_FORMATS = (
-    "Burnish reads the ADK plugin's rows (JSON, JSON Lines, CSV, Parquet), OpenTelemetry GenAI traces (OTLP JSON, "
-    "Tempo, Jaeger), OpenAI-style transcripts, tau-bench trajectories, ADK's saved sessions and its own sessions."
+    "Burnish reads messages, bare or in a record (OpenAI chat, OpenAI Responses items, Anthropic, LangChain and "
+    "LangGraph, Gemini contents), Langfuse exports, OpenInference traces (OTLP JSON, Phoenix), OpenAI Agents SDK "
+    "spans, OpenTelemetry GenAI traces (OTLP JSON, Tempo, Jaeger), the ADK plugin's rows, ADK's saved sessions, "
+    "tau-bench trajectories and its own sessions."
 )
 _OTLP_KEYS = ("resourceSpans", "resource_spans", "batches")
-_ENVELOPES = ("events", "rows", "data", "trace", "result", "sessions")
+_TRACE_IDS = ("trace_id", "traceId", "context.trace_id")
+_ENVELOPES = ("events", "rows", "data", "trace", "result", "sessions", "traces", "spans")
 _EVAL_SET = "an ADK eval set, which is not a log; `burnish golden import` reads it"
 _OTHER_FORMATS = {
-    "observations": "a Langfuse export; export the traces as OTLP JSON",
     "resourceLogs": "OpenTelemetry logs, not traces",
     "resourceMetrics": "OpenTelemetry metrics, not traces",
     **dict.fromkeys(("eval_cases", "evalCases", "expected_tool_use", "initial_state"), _EVAL_SET),
@@ -56,6 +61,7 @@ class Logs:
         self._rows = PluginLog()
         self._traces: dict[str, dict[str, Span]] = defaultdict(dict)
         self._partial: set[str] = set()
+        self._scores = Scores()
         self._recognised = 0
 
     def read(self, path: Path) -> None:
@@ -66,8 +72,10 @@ class Logs:
                     raise record
                 # Nearly every record of a large log is a plugin row, and this decodes only the fields that count.
                 try:
-                    row = decode_row(record)
+                    row = decode_row(record) if b'"event_type"' in record else None
                 except (ValueError, RecursionError):
+                    row = None
+                if row is None:
                     self.add(load(record), f"{path}, line {line}", f"{_UNNAMED}{path.name.partition('.')[0]}-{count}")
                 else:
                     add_row(row)
@@ -85,6 +93,8 @@ class Logs:
             wrapped = value if isinstance(value, list) else self._add(value, default_id)
         except (*MALFORMED, InputError) as error:
             self.problems.append(f"{place}: {_cause(error)}")
+            # The rest of its trace must not pass for the whole.
+            self._partial.update(str(value[key]) for key in _TRACE_IDS if isinstance(value, dict) and key in value)
             return
         if isinstance(wrapped, dict):
             self.add(wrapped, place, default_id)
@@ -97,6 +107,10 @@ class Logs:
     def _add(self, record: Any, default_id: str) -> Any:
         if not isinstance(record, dict):
             raise ValueError("expected a JSON object")
+        if record.get("object") in agents_sdk.OBJECTS:
+            self.add_spans(agents_sdk.read(record))
+            self._recognised += 1
+            return None
         columns = {column_name(key): value for key, value in record.items()}
         if "event_type" in columns:
             filled = {name: value for name, value in columns.items() if value != ""}
@@ -105,6 +119,10 @@ class Logs:
             self._add_session(_own_session(record))
         elif "traj" in record:
             self._add_session(transcripts.from_trajectory(record, default_id))
+        elif langfuse.is_a_record(columns):
+            self.add_spans(langfuse.read(columns))
+        elif phoenix.is_a_record(record):
+            self.add_spans(phoenix.read(record))
         elif transcripts.holds_a_conversation(columns):
             self._add_session(transcripts.from_transcript(columns, default_id))
         elif {"id", "app_name", "events"} <= columns.keys():
@@ -135,9 +153,15 @@ class Logs:
             session = session.model_copy(update={"session_id": made if repeat == 1 else f"{made}-{repeat}"})
         self.sessions[key] = session
 
-    def add_spans(self, found: Iterable[Span], partial: bool = False) -> None:
+    def add_spans(self, found: Iterable[Span | Score], partial: bool = False) -> None:
         for span in found:
-            self._traces[span.trace_id][span.id] = span
+            if isinstance(span, Score):
+                self._scores.add(span)
+                continue
+            # One export may have a span without the text that another has.
+            trace = self._traces[span.trace_id]
+            if span.id not in trace or len(span.attributes) >= len(trace[span.id].attributes):
+                trace[span.id] = span
             if partial:
                 self._partial.add(span.trace_id)
 
@@ -152,21 +176,39 @@ class Logs:
                     yield session
             except MALFORMED as error:
                 self.problems.append(f"session {invocation.session_id}: its rows are malformed: {_cause(error)}")
+        yield from (each for each in self._traced() if (each.session_id, each.trace_id) not in in_rows)
+
+    def _traced(self) -> Iterator[Session]:
         found: list[TraceRun] = []
         for trace_id, trace in self._traces.items():
             try:
                 found += find_runs(trace)
+                self.add_spans(score for span in trace.values() for score in phoenix.scores_in(span))
             except MALFORMED as error:
                 self.problems.append(f"trace {trace_id}: {_cause(error)}")
-        for run in with_resumptions(found):
+        notes: Counter[str] = Counter()
+        whole = [run for run in found if run.is_whole_trace]
+        for run in (*with_resumptions([run for run in found if not run.is_whole_trace]), *whole):
+            trace_id = (run.spans or run.around)[0].trace_id
+            partial = bool(self._partial) and any(span.trace_id in self._partial for span in (*run.spans, *run.around))
             try:
-                session = to_session(run, any(span.trace_id in self._partial for span in run.spans))
-                if (session.session_id, session.trace_id) not in in_rows:
-                    yield session
+                for each in sessions_of(run, partial, notes) if run.is_whole_trace else [to_session(run, partial)]:
+                    if each.turns[-1].user and not each.instruction:
+                        notes["have no system prompt in their spans"] += 1
+                    signals = self._scores and self._scores.signals(self._traces[trace_id], trace_id, each.session_id)
+                    yield each.model_copy(update={"signals": signals}) if signals else each
             except MALFORMED as error:
-                self.problems.append(f"trace {run.spans[0].trace_id}: {_cause(error)}")
+                self.problems.append(f"trace {trace_id}: {_cause(error)}")
+        for note, count in notes.items():
+            log.warning("Of the runs in the traces, %d %s.", count, note)
+        if names := ", ".join(repr(name[:40]) for name in sorted(self._scores.unread)[:10]):
+            log.info("Scores that are neither a number nor a word such as thumbs_down are left out: %s.", names)
         if self._traces and not found:
-            self.problems.append(f"{len(self._traces)} traces: none has the gen_ai.* spans of an agent's run")
+            self.problems.append(
+                f"{len(self._traces)} traces: none has the gen_ai.* spans of an agent's run, nor OpenInference's"
+            )
+        if self._scores and not self._traces:
+            self.problems.append("the scores: their traces are not among the sources")
 
 
 def _own_session(record: dict[str, Any]) -> Session:

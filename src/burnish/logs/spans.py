@@ -7,6 +7,11 @@ from typing import Any
 
 from burnish.logs.values import hex_id, moment
 
+# OpenInference's attributes. Langfuse's observations and the Agents SDK's spans are given them too.
+KIND, INPUT, OUTPUT = "openinference.span.kind", "input.value", "output.value"
+WHOLE_TRACE = "trace"
+"""The id of a span that stands for the record of a trace as a whole."""
+
 _OPERATIONS = {
     **dict.fromkeys(("invoke_agent", "invoke_workflow"), "agent"),
     **dict.fromkeys(("chat", "generate_content", "text_completion"), "model"),
@@ -39,7 +44,9 @@ class Span:
         # An MCP client and its server each add a span to the agent's own for the same call.
         if "mcp.method.name" in self.attributes and not self.name.startswith(("execute_tool", "running tool")):
             return None
-        name = self.name.partition(" [")[0]
+        if self.scope == "pydantic-ai" and self.name.endswith(" run") and "agent_name" in self.attributes:
+            return "agent"
+        name = self.name.partition(" [")[0].partition(": ")[0]
         return _OPERATIONS.get(str(self.attributes.get("gen_ai.operation.name"))) or _NAMES.get(name)
 
 
@@ -52,7 +59,7 @@ def from_otlp(document: dict[str, Any]) -> Iterator[Span]:
             for span in group.get("spans") or []:
                 events = (_pairs(event.get("attributes")) for event in span.get("events") or [])
                 yield Span(
-                    *_ids(*(_first(span, *names) for names in _OTLP_IDS)),
+                    *_ids(*[span.get(name) or span.get(other) for name, other in _OTLP_IDS]),
                     name=span.get("name") or "",
                     start_ns=int(_first(span, "startTimeUnixNano", "start_time_unix_nano") or 0),
                     end_ns=int(_first(span, "endTimeUnixNano", "end_time_unix_nano") or 0),
@@ -89,7 +96,7 @@ def from_flat(span: dict[str, Any]) -> Span:
     """One span as an object of its own, as OpenTelemetry's Python SDK prints it."""
     ids = span.get("context") or span
     events = (event.get("attributes") or {} for event in _first(span, "span_events", "events") or [])
-    start, end = (int(moment(span[key]).timestamp() * 1e6) * 1000 for key in ("start_time", "end_time"))
+    start, end = nanoseconds(span["start_time"]), nanoseconds(span["end_time"])
     return Span(
         *_ids(ids["trace_id"], ids["span_id"], _first(span, "parent_span_id", "parent_id")),
         name=span["name"],
@@ -102,8 +109,15 @@ def from_flat(span: dict[str, Any]) -> Span:
     )
 
 
+def nanoseconds(time: str | float) -> int:
+    return round(moment(time).timestamp() * 1e6) * 1000
+
+
 def _first(record: dict[str, Any], *keys: str) -> Any:
-    return next((record[key] for key in keys if record.get(key)), None)
+    for key in keys:
+        if value := record.get(key):
+            return value
+    return None
 
 
 def _ids(trace: str | None, span: str | None, parent: str | None) -> tuple[str, str, str | None]:
@@ -128,7 +142,10 @@ def _tags(tags: list[dict[str, Any]] | None) -> dict[str, Any]:
 
 
 def _pairs(attributes: list[dict[str, Any]] | None) -> dict[str, Any]:
-    return {pair["key"]: _value(pair.get("value") or {}) for pair in attributes or []}
+    return {
+        pair["key"]: typed["stringValue"] if "stringValue" in (typed := pair.get("value") or {}) else _value(typed)
+        for pair in attributes or []
+    }
 
 
 def _value(typed: dict[str, Any]) -> Any:

@@ -12,16 +12,23 @@ from burnish.core.errors import InputError, describe, missing_extra
 from burnish.logs.values import MAX_RECORD_BYTES, TOO_LONG, column_name
 
 _HEADER = re.compile(rb'(?i)(?:^|[,;\t|])[" ]*event[ _-]?type[" ]*(?:[,;\t|]|$)')
+_SEPARATORS = re.compile(r"[,;\t|]")
+_TRACE_COLUMNS = {
+    *("id", "name", "timestamp", "start_time", "trace_id", "session_id", "span_id", "context.span_id", "span_kind"),
+    *("input", "output", "annotation_name", "annotator_kind"),
+}
 _TITLE_LINES = 20
+_HEADER_BYTES = 4096
 _PARQUET_BATCH = 500
 
 
 def csv_header(lines: list[bytes]) -> tuple[int, str] | None:
-    """How many lines come before the header, and the separator, if these lines start a table of the plugin's rows."""
+    """How many lines come before the header, and the separator, if these lines start a table of rows or spans."""
     for index, line in enumerate(lines[:_TITLE_LINES]):
         if line.lstrip().startswith((b"{", b"[")):
             break
-        if _HEADER.search(line):
+        cells = _SEPARATORS.split(line[:_HEADER_BYTES].decode(errors="replace"))
+        if _HEADER.search(line) or len(_TRACE_COLUMNS.intersection(column_name(c.strip('" ')) for c in cells)) > 2:
             return index, chr(max(b",;\t|", key=line.count))
     return None
 
@@ -42,7 +49,7 @@ def csv_rows(stream: IO[str], titles: int, separator: str) -> Iterator[tuple[int
         for cells in reader:
             number, last_line = titles + last_line + 1, reader.line_num
             row = {name: cell.strip() for name, cell in zip(names, cells, strict=False) if cell.strip()}
-            if not row or column_name(row.get("event_type", "")) == "event_type":
+            if not row or all(column_name(cell[:100]) == name for name, cell in row.items()):
                 continue
             if len(cells) < width or any(cells[len(names) :]):
                 yield number, ValueError(f"the row has {len(cells)} cells, and the header has {width}")

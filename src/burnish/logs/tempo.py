@@ -16,7 +16,7 @@ SEARCH_LIMIT = 100
 MAX_DAYS = 366
 _MAX_WINDOW = 168 * 3600
 _MAX_IN_A_SECOND = 10_000
-_QUERY = '{ span.gen_ai.operation.name =~ ".+" || name = "call_llm" }'
+_QUERY = '{ span.gen_ai.operation.name =~ ".+" || span.llm.model_name =~ ".+" || name = "call_llm" }'
 _TIMEOUT_SECONDS = 60
 _RETRY_WAITS = (0.5, 2)
 _PASSING = (429, 502, 503, 504)

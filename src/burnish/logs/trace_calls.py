@@ -13,7 +13,7 @@ from burnish.logs.trace_content import ADK, ARGUMENTS, RESULTS, Output, attribut
 from burnish.logs.trace_runs import Request, TraceRun
 from burnish.logs.values import MALFORMED, structured
 
-CONVERSATION = ("gen_ai.conversation.id", f"{ADK}session_id", "session.id")
+CONVERSATION = ("langfuse.session.id", "gen_ai.conversation.id", f"{ADK}session_id", "session.id")
 
 
 def with_resumptions(runs: list[TraceRun]) -> Iterator[TraceRun]:
@@ -106,7 +106,8 @@ def lacks_a_tool(run: TraceRun, own: list[Request], outputs: list[Output]) -> bo
 
 
 def tool_name(span: Span) -> str:
-    return str(span.attributes.get("gen_ai.tool.name") or span.name.removeprefix("execute_tool "))
+    named = span.attributes.get("gen_ai.tool.name") or span.attributes.get("tool.name")
+    return str(named or span.name.removeprefix("execute_tool "))
 
 
 def _call_id(span: Span) -> str | None:

@@ -10,18 +10,19 @@ from burnish.core.session import Attachment, ToolCall
 from burnish.logs import messages
 from burnish.logs.adk_parts import SEARCH, without_unmarked_thoughts
 from burnish.logs.messages import Message
-from burnish.logs.spans import Span
+from burnish.logs.model_spans import exchange_in
+from burnish.logs.spans import INPUT, OUTPUT, Span
 from burnish.logs.trace_runs import ADK_SCOPE, Request
 from burnish.logs.values import structured
 
 ADK = "gcp.vertex.agent."
-ARGUMENTS = ("gen_ai.tool.call.arguments", "tool_arguments", f"{ADK}tool_call_args")
-RESULTS = ("gen_ai.tool.call.result", "tool_response", f"{ADK}tool_response")
+ARGUMENTS = ("gen_ai.tool.call.arguments", "tool_arguments", f"{ADK}tool_call_args", INPUT)
+RESULTS = ("gen_ai.tool.call.result", "tool_response", f"{ADK}tool_response", OUTPUT)
 _ALWAYS_JSON = (
     *("gen_ai.input.messages", "gen_ai.output.messages", "pydantic_ai.all_messages"),
     *(f"{ADK}llm_request", f"{ADK}llm_response"),
 )
-_CONTENT = (*_ALWAYS_JSON, *ARGUMENTS, *RESULTS, "gen_ai.system_instructions", "final_result", "metadata")
+_CONTENT = (*_ALWAYS_JSON, *ARGUMENTS[:-1], *RESULTS[:-1], "gen_ai.system_instructions", "final_result", "metadata")
 _UNRECORDED = (None, "<not specified>", "<not serializable>", '{"result": "<not specified>"}')
 # Tempo's default limit is 2,048 bytes. A character that the cut splits is dropped or replaced.
 _TEMPO_CUT = range(2045, 2055)
@@ -38,8 +39,11 @@ class Output:
 
 
 def attribute(spans: Iterable[Span], *keys: str) -> Any:
-    found = (span.attributes.get(key) for span in spans for key in keys)
-    return next((value for value in found if value not in _UNRECORDED), None)
+    for span in spans:
+        for key in keys:
+            if (value := span.attributes.get(key)) is not None and value not in _UNRECORDED:
+                return value
+    return None
 
 
 def json_in(spans: Iterable[Span], key: str, kind: type) -> Any:
@@ -50,9 +54,12 @@ def json_in(spans: Iterable[Span], key: str, kind: type) -> Any:
 
 def input_of(request: Request) -> list[Message]:
     if recorded := json_in(request.spans, "gen_ai.input.messages", list):
-        said = map(messages.from_otel, recorded)
+        said: Iterable[Message] = map(messages.from_otel, recorded)
+    elif contents := json_in(request.spans, f"{ADK}llm_request", dict).get("contents"):
+        said = map(messages.from_gemini, contents)
     else:
-        said = map(messages.from_gemini, json_in(request.spans, f"{ADK}llm_request", dict).get("contents", []))
+        # Langfuse moves a span's messages out of its attributes.
+        said = exchange_in(request.spans[0]).given if INPUT in request.spans[0].attributes else []
     return messages.with_executed_code(messages.with_instruction_in_place(said))
 
 
@@ -62,6 +69,8 @@ def output_of(request: Request) -> Output:
         return Output([messages.from_gemini(response["content"], response.get("grounding_metadata"))])
     recorded = [each for each in json_in(request.spans, "gen_ai.output.messages", list) if _has_content(each)]
     output = Output(list(map(messages.from_otel, recorded)))
+    if not recorded and OUTPUT in request.spans[0].attributes:
+        return Output(exchange_in(request.spans[0]).reply)
     if not recorded or not is_adks(request):
         return output
     reply = output.said[-1]
@@ -104,6 +113,19 @@ def instruction_of(request: Request, given: list[Message]) -> str | None:
     return "\n\n".join(dict.fromkeys(filter(None, own))) or None
 
 
+def tools_of(request: Request) -> list[dict[str, Any]]:
+    spans = request.spans
+    tools = json_in(spans, "gen_ai.tool.definitions", list)
+    tools = tools or json_in(spans, "model_request_parameters", dict).get("function_tools")
+    tools = tools or (json_in(spans, f"{ADK}llm_request", dict).get("config") or {}).get("tools")
+    return messages.schemas(tools or (exchange_in(spans[0]).tools if INPUT in spans[0].attributes else None))
+
+
+def merged_schemas(lists: Iterable[list[dict[str, Any]]]) -> list[dict[str, Any]]:
+    """Each tool once, as it was last offered."""
+    return list({tool["function"].get("name"): tool for tools in lists for tool in tools}.values())
+
+
 def is_cut(span: Span, keys: Iterable[str] = _CONTENT) -> bool:
     for key in keys:
         text = span.attributes.get(key)
@@ -112,6 +134,16 @@ def is_cut(span: Span, keys: Iterable[str] = _CONTENT) -> bool:
         if key in _ALWAYS_JSON or len(text.encode()) in _TEMPO_CUT or _is_unfinished_json(text):
             return True
     return False
+
+
+def is_clipped(span: Span) -> bool:
+    """OpenInference has each message by itself as well as in the whole, so a limit on length cuts both alike."""
+
+    def at_the_limit(text: Any) -> bool:
+        return isinstance(text, str) and len(text) < _TEMPO_CUT.stop and len(text.encode()) in _TEMPO_CUT
+
+    is_limited = at_the_limit(span.attributes.get(INPUT)) or at_the_limit(span.attributes.get(OUTPUT))
+    return is_limited and any(at_the_limit(text) for key, text in span.attributes.items() if "_messages." in key)
 
 
 def _is_unfinished_json(text: str) -> bool:

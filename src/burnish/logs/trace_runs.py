@@ -3,10 +3,12 @@
 from collections import defaultdict
 from dataclasses import dataclass, field
 
-from burnish.logs.spans import Span
+from burnish.logs.spans import KIND, WHOLE_TRACE, Span
 
 ADK_SCOPE = "gcp.vertex.agent"
 _OUR_ATTRIBUTES = ("gcp.vertex.agent.", "pydantic_ai.")
+_KINDS = {"AGENT": "agent", "CHAIN": "agent", "LLM": "model", "TOOL": "tool", "RETRIEVER": "tool"}
+_UNSEEN_KINDS = ("GUARDRAIL", "EVALUATOR", "RERANKER")
 
 
 @dataclass
@@ -18,6 +20,8 @@ class Request:
     """Made inside a tool, as by an agent used as one, or to sum up earlier turns. The user sees none of it."""
     resumes: bool = False
     """The first after a pause."""
+    top: Span | None = None
+    """The outermost agent or chain that it ran in."""
 
 
 @dataclass
@@ -32,6 +36,10 @@ class TraceRun:
     opens_with_a_node: bool = False
     """A step of a workflow ran first, so the model was given its output and not the user's message."""
     waited_ns: int = 0
+    is_whole_trace: bool = False
+    """Its spans do not show where each run begins, so its messages must. `agents` then has only the outermost."""
+    template: str | None = None
+    """Of a prompt, before it was filled in."""
 
     @property
     def spans(self) -> list[Span]:
@@ -39,11 +47,35 @@ class TraceRun:
 
 
 def find_runs(spans: dict[str, Span]) -> list[TraceRun]:
-    """Raises ValueError for the trace of an agent that cannot be read rightly."""
-    if not any(span.role for span in spans.values()):
-        if any("openinference.span.kind" in span.attributes for span in spans.values()):
-            raise ValueError("its spans have OpenInference's attributes, and lack the gen_ai.* ones")
-        return []
+    has_kinds = any(KIND in span.attributes for span in spans.values())
+    if has_kinds and not any(span.role and _is_known(span) for span in spans.values()):
+        roles = {key: _KINDS.get(str(span.attributes.get(KIND)).upper()) or span.role for key, span in spans.items()}
+        return [_as_one(_runs(spans, roles), spans)]
+    found = _runs(spans, {key: span.role for key, span in spans.items()})
+    if len(found) > 1 and not any(map(_is_known, spans.values())):
+        return [_as_one(found, spans)]
+    for run in found if WHOLE_TRACE in spans else ():
+        run.around.append(spans[WHOLE_TRACE])
+    return found
+
+
+def _as_one(runs: list[TraceRun], spans: dict[str, Span]) -> TraceRun:
+    whole = TraceRun(is_whole_trace=True)
+    for run in runs:
+        whole.agents += run.agents[:1]
+        whole.requests += run.requests
+        whole.tools += run.tools
+    whole.agents.sort(key=lambda span: span.start_ns)
+    whole.requests.sort(key=lambda request: request.spans[0].start_ns)
+    whole.tools.sort(key=lambda span: span.start_ns)
+    roots = [span for span in spans.values() if span.parent_id not in spans and span.id != WHOLE_TRACE]
+    whole.around = (runs[0].around if runs else roots) + ([spans[WHOLE_TRACE]] if WHOLE_TRACE in spans else [])
+    templates = (span.attributes.get("llm.prompt_template.template") for span in spans.values())
+    whole.template = next(filter(None, templates), None)
+    return whole
+
+
+def _runs(spans: dict[str, Span], roles: dict[str, str | None]) -> list[TraceRun]:
     children: dict[str | None, list[Span]] = defaultdict(list)
     for span in sorted(spans.values(), key=lambda span: (span.start_ns, span.id)):
         children[span.parent_id if span.parent_id in spans else None].append(span)
@@ -57,35 +89,33 @@ def find_runs(spans: dict[str, Span]) -> list[TraceRun]:
     ]
     while stack:
         span, run, request, inner = stack.pop()
-        if span.role and run is None:
-            if span.role == "agent":
+        if (role := roles[span.id]) and run is None:
+            if role == "agent":
                 runs.append(TraceRun())
-            run = runs[-1] if span.role == "agent" else loose
+            run = runs[-1] if role == "agent" else loose
             run.around = run.around or _ancestors(span, spans)
-        if run and span.role == "model":
+        if run and role == "model":
             if request is None:
-                run.requests.append(request := Request([], inner))
+                run.requests.append(request := Request([], inner, top=run.agents[0] if run.agents else None))
             request.spans.append(span)
-        elif run and span.role == "tool":
+        elif run and role == "tool":
             run.tools.append(span)
             request, inner = None, True
-        elif run and span.role == "agent":
+        elif run and role == "agent":
             run.agents += [] if inner else [span]
             request = None
-        elif span.name.startswith("compact_events"):
+        elif span.name.startswith("compact_events") or span.attributes.get(KIND) in _UNSEEN_KINDS:
             inner = True
         elif run and not run.requests and span.attributes.get("gen_ai.operation.name") == "invoke_node":
             run.opens_with_a_node = True
-        stack += [(child, run, request, inner) for child in reversed(children[span.id])]
+        if span.id in children:
+            stack += [(child, run, request, inner) for child in reversed(children[span.id])]
 
     # A gateway in front of the agent may add an agent span with nothing inside.
     found = [run for run in runs if run.requests or run.tools] or [run for run in runs if run.agents]
     for run in found:
         run.requests.sort(key=lambda request: request.spans[0].start_ns)
         run.tools.sort(key=lambda span: span.start_ns)
-    if len(found) > 1 and not any(map(_is_known, spans.values())):
-        source = found[0].spans[0].scope or "an unknown library"
-        raise ValueError(f"it has several agents, traced by {source}, and does not show which one answered the user")
     return found
 
 

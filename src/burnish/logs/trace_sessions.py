@@ -1,15 +1,11 @@
 """The Session of each run in traces, by OpenTelemetry's GenAI conventions as ADK and Pydantic AI follow them."""
 
-from datetime import UTC, datetime
-from typing import Any
-
 from pydantic_core import to_json
 
 from burnish.core.session import NO_END, Session, ToolCall, Turn, stop_reason
 from burnish.logs import messages, pauses, trace_calls
 from burnish.logs.cut_runs import CutRun
 from burnish.logs.messages import Message
-from burnish.logs.spans import Span
 from burnish.logs.trace_content import (
     ADK,
     Output,
@@ -19,9 +15,12 @@ from burnish.logs.trace_content import (
     is_adks,
     is_cut,
     json_in,
+    merged_schemas,
     output_of,
+    tools_of,
     unlogged_files,
 )
+from burnish.logs.trace_labels import facts_of
 from burnish.logs.trace_runs import Request, TraceRun
 from burnish.logs.values import structured
 
@@ -45,12 +44,9 @@ def to_session(run: TraceRun, partial: bool = False) -> Session:
     if ends_on_a_call and not (answer or is_waiting):
         answer = pauses.shown_result([call for call in calls if call.name == replies[-1].calls[-1].name])
     failed = sum(call.error is not None for call in calls) + sum(bool(each.spans[0].error) for each in run.requests)
-    counts = [count for request in run.requests if (count := _tokens(request)) is not None]
-    start, end = min(span.start_ns for span in spans), max(span.end_ns for span in spans)
     # A gateway's agent span has no conversation, and its own name for the agent.
     agents = [span for span in run.agents if "gen_ai.conversation.id" in span.attributes] or run.agents
     labelled = [*agents, *(span for request in own for span in request.spans), *run.around, *spans]
-    service = _label(labelled, "service.name")
     prompts = dict.fromkeys(filter(None, map(instruction_of, own, inputs)))
     has_its_answer = _has_its_answer(run, own, outputs, ends_on_a_call) or bool(not answer and (failure or stopped))
     lacks_a_step = partial or is_waiting or trace_calls.lacks_a_tool(run, own, outputs)
@@ -65,24 +61,15 @@ def to_session(run: TraceRun, partial: bool = False) -> Session:
         answer_attachments=[file for reply in replies for file in reply.attachments],
     )
     session = Session(
-        session_id=_label(labelled, *trace_calls.CONVERSATION) or spans[0].trace_id,
-        trace_id=spans[0].trace_id,
-        agent=_label(labelled, "gen_ai.agent.name", "agent_name", "gen_ai.workflow.name"),
-        agent_id=_label(labelled, "agent_id"),
-        prompt_version=_label(labelled, "prompt_version"),
-        app_name=_label(labelled, "app_name") or (None if str(service).startswith("unknown_service") else service),
-        user_id=_label(labelled, "user.id", "user_id"),
-        model=_label(labelled, "gen_ai.request.model", "model_name", "gen_ai.response.model"),
-        started_at=datetime.fromtimestamp(start / 1e9, UTC),
+        **facts_of(labelled, spans, run.requests, run.waited_ns),
         complete=failure is None,
         failure=failure,
         truncated=lacks_a_step or lacks_text,
         errors=max(failed, int(bool(failure or stopped))),
-        tokens=sum(counts) if counts else None,
         model_requests=len(run.requests),
-        latency_ms=round((end - start - run.waited_ns) / 1e6, 3),
         turns=[*context, turn],
         instruction="\n\n".join(prompts) or None,
+        tools=merged_schemas(map(tools_of, own)),
     )
     return CutRun(**dict(session), has_its_answer=has_its_answer) if lacks_text and not lacks_a_step else session
 
@@ -95,16 +82,6 @@ def _has_its_answer(run: TraceRun, own: list[Request], outputs: list[Output], en
     # Each agent of a run may end on words for the user. Its earlier replies are calls.
     last = {request.spans[0].parent_id: output for request, output in zip(own, outputs, strict=True)}
     return bool(last) and all(output.said and output.is_sure for output in last.values())
-
-
-def _label(spans: list[Span], *keys: str) -> Any:
-    """From a run's `metadata`, a span's attributes or its resource's."""
-    for key in keys:
-        for span in spans:
-            for labels in (json_in([span], "metadata", dict), span.attributes, span.resource):
-                if isinstance(value := labels.get(key), str | int | float) and value != "":
-                    return value
-    return None
 
 
 def _conversation(run: TraceRun, inputs: list[list[Message]]) -> list[Message]:
@@ -128,11 +105,3 @@ def _stopped(request: Request) -> str | None:
     response = json_in(request.spans, f"{ADK}llm_response", dict)
     reason = reasons[0] if reasons and isinstance(reasons, list) else reasons or response.get("finish_reason")
     return stop_reason(reason) or response.get("error_code")
-
-
-def _tokens(request: Request) -> int | None:
-    counts = [
-        attribute(request.spans, "gen_ai.usage.input_tokens", "gen_ai.usage.prompt_tokens"),
-        attribute(request.spans, "gen_ai.usage.output_tokens", "gen_ai.usage.completion_tokens"),
-    ]
-    return sum(int(count or 0) for count in counts) if counts != [None, None] else None

@@ -1,13 +1,15 @@
 """The values that every log format holds: JSON, times and ids."""
 
+import ast
 import base64
 import contextlib
 import re
+import warnings
 from datetime import UTC, datetime
 from functools import lru_cache
 from typing import Any
 
-from pydantic_core import from_json
+from pydantic_core import from_json, to_json
 
 MAX_RECORD_BYTES = 64 * 2**20
 TOO_LONG = f"over the limit of {MAX_RECORD_BYTES // 2**20} MB"
@@ -35,6 +37,27 @@ def structured(value: Any) -> Any:
     if isinstance(value, str) and value.lstrip().startswith(("{", "[")):
         with contextlib.suppress(ValueError):
             return from_json(value)
+    return value
+
+
+def decoded(value: Any) -> Any:
+    """As `structured`, for JSON that may have been saved as a JSON string, even more than once."""
+    while isinstance(value, str) and value.startswith('"'):
+        try:
+            value = from_json(value)
+        except ValueError:
+            break
+    return structured(value)
+
+
+def literal(value: Any) -> Any:
+    """As `structured`, for a list or a dict that Python may have printed."""
+    if isinstance(value := structured(value), str) and value.startswith(("{", "[")):
+        # Where no string holds a quote, the two differ at most in their quotes, and JSON is far quicker to read.
+        if '"' not in value and "\\" not in value and not isinstance(plain := structured(value.replace("'", '"')), str):
+            return plain
+        with contextlib.suppress(*MALFORMED, SyntaxError, MemoryError), warnings.catch_warnings(action="ignore"):
+            return from_json(to_json(ast.literal_eval(value)))
     return value
 
 
