@@ -14,9 +14,11 @@ from test_init import config, on_a_terminal
 from burnish.cli.scaffold.logged_model import model_id_of
 from burnish.core.errors import InputError
 from burnish.core.session import Session, Turn
+from burnish.cycle.input import redacted_sessions
 from burnish.cycle.logged_prompt import logged_prompt
 from burnish.models.resolve import resolve_model
 from burnish.template import fill, match, values_in
+from burnish.wiring.project import Project
 from conftest import as_json, burnish, error_of
 from judging import grade
 from orders import FLAW, FLAWED, SCHEMAS, transcript
@@ -145,6 +147,9 @@ def test_three_commands_lead_from_logs_to_a_repair_in_the_prompts_file(server): 
     ("template", "filled"),
     [
         ("Today is {date}.", lambda n: {"date": f"{moment(n):%B} {moment(n).day}, 2026"}),
+        ("It is {date}.", lambda n: {"date": f"{moment(n):%A %d %B}"}),
+        ("{person_name} is here.", lambda n: {"person_name": person(n)}),
+        ("Fly them to {value}.", lambda n: {"value": ["Paris", "Oslo", "Tokyo", "Lima"][n % 4]}),
         ("Now: {date}", lambda n: {"date": moment(n).isoformat()}),
         ("Heute ist der {date}.", lambda n: {"date": f"{moment(n):%d.%m.%Y}"}),
         ("Greet {person_name}. Thank {person_name} at the end.", lambda n: {"person_name": person(n)}),
@@ -199,6 +204,33 @@ def test_a_date_that_all_share_is_a_variable_only_if_it_is_the_day_of_the_logs()
     assert recovered([f"{RULES}Today is 2024-05-15."] * 3)[0] == f"{RULES}Today is 2024-05-15."
 
 
+def test_a_value_stays_a_variable_in_a_version_that_has_served_one_user_on_one_day():
+    newer = TEMPLATE.replace(FLAW, "Be kind.")
+    prompts = [fill(TEMPLATE, values(number)) for number in range(30)] + [fill(newer, values(3))] * 8
+    assert recovered(prompts) == (newer, 8)
+
+
+@pytest.mark.parametrize(
+    "edits",
+    [
+        ["Call search_kb first.", "Call find_article first."],
+        ["Send them to Billing.", "Send them to Accounts."],
+        ["Mind the gap.\n" * count for count in range(12)],
+    ],
+)
+def test_what_releases_changed_for_all_users_is_no_variable(edits):
+    assert recovered([RULES + edit for edit in edits for _ in range(8)], user=str) == (RULES + edits[-1], 8)
+
+
+def test_an_agent_with_code_gets_the_texts_that_its_log_has_no_state_for(desk):
+    desk.write("prompt.txt", prompt := "Help {name} of {city}, who has {points} points.")
+    desk.configure(session_state={"name": "the user", "city": "unknown", "points": 0})
+    logged = fill(prompt, {"name": "M", "city": "Oslo", "points": 7})
+    session = Session(session_id="1", turns=[Turn(user="Hi")], instruction=logged, state={"name": ["M"]})
+    (project := Project.open(Path("config.json"))).registry.live()
+    assert redacted_sessions(project, [session]).sessions[0].state == {"name": ["M"], "city": "Oslo"}
+
+
 def test_what_each_user_has_of_their_own_is_no_version():
     notes = ["is allergic to nuts"] * 10 + ["owes us money"] * 10
     found, _ = recovered([f"{RULES}This user {note}." for note in notes], user=lambda number: str(number // 10))
@@ -207,13 +239,14 @@ def test_what_each_user_has_of_their_own_is_no_version():
 
 def test_prompts_that_differ_everywhere_are_described():
     prompts = [RULES + "".join(f"Field number {n} holds {n * number}.\n" for n in range(1, 40)) for number in range(20)]
-    with pytest.raises(InputError, match=r"differ in 39 places, such as after .*Field number 1 holds"):
+    with pytest.raises(InputError, match=r"differ after .*Field number 1 holds.* and in 36 more places"):
         recovered(prompts)
 
 
 def test_values_are_found_in_any_version_and_in_an_edit_that_burnish_has_not_seen():
     first, second = "Name: {name}\nBe kind.", "Name: {name}\nBe brief.\nBe kind."
     assert values_in(fill(second, {"name": "J. Doe"}), [first, second]) == {"name": "J. Doe"}
+    assert match("{intro}\nBe kind.\n{notes}", "Be kind.") == {"intro": "", "notes": ""}
     edited = "Hello. Today is May 4, 2026. You are talking to Mei Chen. Hurry."
     assert values_in(edited, [TEMPLATE]) == {"date": "May 4, 2026", "person_name": "Mei Chen"}
     assert (match(first, "Something else."), values_in("Something else.", [first])) == (None, {})

@@ -36,6 +36,11 @@ def match(prompt: str, filled: str) -> dict[str, str] | None:
     (first, *fixed), found = _parts(prompt)
     values: dict[str, str] = {}
     filled = filled.strip()
+    # An empty value at either end leaves white space there, which a log may not keep.
+    if found and not first and (inner := fixed[0].strip()) and filled.startswith(inner):
+        filled = fixed[0].partition(inner)[0] + filled
+    if found and not fixed[-1] and (inner := (last := [first, *fixed][-2]).strip()) and filled.endswith(inner):
+        filled += last.rpartition(inner)[2]
     if (start := filled.find(first)) < 0:
         return None
     start += len(first)
@@ -51,7 +56,7 @@ def match(prompt: str, filled: str) -> dict[str, str] | None:
 
 
 def is_filled_from(prompt: str, text: str) -> bool:
-    return (values := match(prompt, text)) is not None and fill(prompt.strip(), values) == text.strip()
+    return (values := match(prompt, text)) is not None and fill(prompt, values).strip() == text.strip()
 
 
 def values_in(filled: str, prompts: Iterable[str]) -> dict[str, str]:

@@ -70,15 +70,21 @@ def redacted_sessions(project: Project, raw: Sequence[Session]) -> Sessions:
 
 
 def _with_variables(project: Project, raw: Sequence[Session]) -> Sequence[Session]:
-    """With no code, only the logged prompt shows what each variable was. A rerun of a step takes it from the state."""
-    if project.config.agent_module or not stored_history(project.store):
+    """Most logs have no state, and only their prompt shows each variable's value. A rerun takes it from the state."""
+    prompts = list(filter(variables, _known_prompts(project))) if stored_history(project.store) else []
+    if not prompts:
         return raw
-    if not (prompts := list(filter(variables, _known_prompts(project)))):
-        return raw
+    config = project.config
     found = [values_in(first_prompt_of(session), prompts) if session.instruction else {} for session in raw]
-    unmatched = sum(not (values or session.state) for session, values in zip(raw, found, strict=True))
-    if unmatched and project.config.session_state:
-        log.warning("%d of %d sessions show no variable's value, and get session_state's.", unmatched, len(raw))
+    if config.agent_module:
+        # Code may read the state too, and expect another type than text.
+        texts = {name for name, default in config.session_state.items() if isinstance(default, str)}
+        found = [
+            {name: values[name] for name in sorted(texts) if name in values and name not in session.state}
+            for session, values in zip(raw, found, strict=True)
+        ]
+    elif config.session_state and (count := found.count({})):
+        log.warning("%d of %d logged prompts show no variable's value. Their reruns get the state's.", count, len(raw))
     return [each.model_copy(update={"state": each.state | values}) for each, values in zip(raw, found, strict=True)]
 
 

@@ -10,9 +10,11 @@ from typing import TypeVar
 from burnish.core.candidate import describes_tools
 from burnish.core.errors import InputError
 from burnish.core.session import Session
-from burnish.cycle.prompt_slots import MOMENT, Slot, slots_in
+from burnish.cycle.prompt_slots import MOMENT, TIME, Slot, slots_in
 from burnish.logs.conversations import started
 from burnish.privacy.labels import snake_case
+from burnish.privacy.lexicon import lexicon, plain
+from burnish.privacy.names import reads_as_a_name
 from burnish.template import is_filled_from, variables
 
 # This many of the newest sessions are compared, and as many from the whole period. The rest are only matched.
@@ -43,12 +45,18 @@ def logged_prompt(sessions: Sequence[Session], remedy: str) -> LoggedPrompt:
     fewest = min(_FEWEST, len(sample) // 2 + 1)
     families = _families([text for _, text in sample])
     keys: list[Hashable] = [(families[text], session.prompt_version) for session, text in sample]
+    filled_in: list[Slot] = []
+    known: set[str] = set()
     while True:
         chosen = in_use(keys, is_dated)
-        sample = [each for each, key in zip(sample, keys, strict=True) if key == chosen]
-        slots, end = slots_in([text for _, text in sample], _own_dates(sample))
+        kept = [at for at, key in enumerate(keys) if key == chosen]
+        sample = [sample[at] for at in kept]
+        # A new version may so far have served one user, on one day.
+        known.update(_own_dates(sample), *(slot.names_and_dates(kept[-1]) for slot in filled_in))
+        slots, end = slots_in([text for _, text in sample], known)
         users = [session.user_id for session, _ in sample]
-        if not (edits := [slot for slot in slots if not slot.is_variable(users)]):
+        filled_in = [slot for slot in slots if slot.is_variable(users)]
+        if not (edits := [slot for slot in slots if slot not in filled_in]):
             break
         keys = list(zip(*(slot.wordings if slot.is_reworded else slot.values for slot in edits), strict=True))
     if len(sample) < fewest:
@@ -59,8 +67,9 @@ def logged_prompt(sessions: Sequence[Session], remedy: str) -> LoggedPrompt:
     gives_each_back = all(is_filled_from(text, filled) for _, filled in sample)
     if slots and not (has_wording and gives_each_back and len(slots) <= _MOST_VARIABLES):
         places = ", ".join(f"after {slot.lead!r}" if slot.lead else "at the start" for slot in slots[:_FEWEST])
+        places += f" and in {len(slots) - _FEWEST} more places" * (len(slots) > _FEWEST)
         raise InputError(
-            f"The logged prompts differ in {len(slots)} places, such as {places}, and Burnish cannot tell their "
+            f"The logged prompts differ {places}, and Burnish cannot tell their "
             f"wording from their values. {remedy} Write {{a_name}} wherever a value is filled in."
         )
     if describes_tools(text):
@@ -145,6 +154,9 @@ def _name(slot: Slot) -> str:
         ((kind, _),) = kinds.most_common(1)
         return _NAMES.get(kind, kind.lower())
     if all(map(MOMENT.fullmatch, slot.values)):
-        return "date" if re.search(r"\d{4}", slot.values[-1]) else "time"
-    label = snake_case(slot.label or "").replace(" ", "_")
+        return "time" if TIME.fullmatch(slot.values[-1]) else "date"
+    label, values = snake_case(slot.label or "").replace(" ", "_"), set(slot.values)
+    people = (value for value in values if reads_as_a_name(value) and plain(value) not in lexicon().places)
+    if is_short and not label and 2 * len(list(people)) > len(values):
+        return _NAMES["NAME"]
     return label if label.isidentifier() else "value"

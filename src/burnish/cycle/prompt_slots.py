@@ -1,5 +1,6 @@
 """Where logged prompts differ, and whether each difference is a filled-in value or another wording."""
 
+from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from difflib import SequenceMatcher
@@ -10,22 +11,25 @@ import regex
 
 from burnish.privacy.redactor import private_values
 
-_MONTH = r"(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]{0,6}\.?"
+_MONTH = r"(?:Jan|Feb|Ma[ry]|Apr|Ju[nl]|Aug|Sep|Oct|Nov|Dec)(?:r?uary|ch|il|e|y|ust|(?:tem|o|em)ber|t?\.)?"
 _WEEKDAY = r"(?:Mon|Tues?|Wed(?:nes)?|Thu(?:rs)?|Fri|Sat(?:ur)?|Sun)(?:day)?"
 _DAY = r"\d\d?(?:st|nd|rd|th|\.)?"
 _TIME = r"\d\d?:\d\d(?::\d\d(?:\.\d+)?)?(?: ?[AaPp][Mm])?(?:Z|[+-]\d\d:?\d\d| [A-Z]{1,3}[TC])?"
 _DATE = (
     rf"\d{{4}}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{{4}}|\d{{4}}年\d\d?月\d\d?日"
-    rf"|{_MONTH} {_DAY},? \d{{4}}|{_DAY} \p{{L}}{{3,10}},? \d{{4}}"
+    rf"|{_MONTH} {_DAY},? \d{{4}}|{_DAY} \p{{L}}{{3,10}},? \d{{4}}|{_MONTH} {_DAY}\b|{_DAY} {_MONTH}\b"
 )
 # One token, or the month and the year that a week of logs shares would become part of the prompt.
 MOMENT = regex.compile(rf"(?:{_WEEKDAY},? )?(?:{_DATE})(?:(?:T|,? (?:at )?){_TIME})?(?: \({_WEEKDAY}\))?|{_TIME}")
+TIME = regex.compile(_TIME)
 _LETTER = r"[\w--[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]]"
 _TOKEN = regex.compile(rf"(?V1s){MOMENT.pattern}|{_LETTER}+(?:[-.@+'’/]{_LETTER}+)*|.")
 _SENTENCE = regex.compile(r"[^\n]*?(?:\n|(?<=\p{Ll}{4})[.!?] |。|$)")
-_NAME_OR_ID = regex.compile(r"\p{Lu}.*|.*[@_].*|(?=.*\d)(?=.*\p{L}).*")
+_NAME_OR_ID = regex.compile(r"\p{Lu}.*|.*@.*|(?=.*\d)(?=.*\p{L}).*")
 _STARTS_A_SENTENCE = regex.compile(r"(?:^|[\n.!?])[ \t*#-]*$")
 _LABEL = regex.compile(r"""(?:(\w+(?: \w+)?)["'*]* ?[:=]|<(\w+)>)[\s"'*]*$""")
+FEWEST_USERS = 3
+"""What this many users were all told is taken to be about none of them."""
 _CONTEXT = 40
 _MOST_VERSIONS = 8
 _SHORT = 30
@@ -68,16 +72,33 @@ class Slot:
     def is_variable(self, users: Sequence[str | None]) -> bool:
         """A prompt has few versions, each serves many users, and one follows another."""
         if not self.is_reworded:
-            # Spacing and punctuation are no value.
-            return len({tuple(regex.findall(r"\w+", value)) for value in self.values}) > 1 or len(set(self.values)) == 1
+            return self._is_filled_in(users)
         count = len(set(self.wordings))
-        if count > _MOST_VERSIONS or count > max(2, len(self.values) // 2):
+        is_short, alternates = all(0 < len(value) <= _SHORT for value in self.values), _alternates(self.wordings)
+        if count > max(2, len(self.values) // 2) or (count > _MOST_VERSIONS and (is_short or alternates)):
             return True
-        alternates = sum(earlier != later for earlier, later in pairwise(self.wordings)) > 2 * count
-        if alternates and (self.label or count > 2) and all(0 < len(value) <= _SHORT for value in self.values):
+        if alternates and is_short and (self.label or len(set(self.values)) > 2):
             return True
         is_each_users_own = all(users) and len(set(users)) == len(set(zip(users, self.wordings, strict=True))) == count
         return is_each_users_own or (len(set(self.values)) == count and all(self.private_kinds))
+
+    def _is_filled_in(self, users: Sequence[str | None]) -> bool:
+        """Of names, ids and dates. Spacing is no value, and nor is a name that a release changed for all users."""
+        if len(set(self.values)) == 1 or MOMENT.search(self.values[-1]):
+            return True
+        served = Counter(value for value, user in set(zip(self.values, users, strict=True)) if user)
+        is_renamed = min(served.values(), default=0) >= FEWEST_USERS and not _alternates(self.values)
+        return not is_renamed and len({tuple(regex.findall(r"\w+", value)) for value in self.values}) > 1
+
+    def names_and_dates(self, number: int) -> set[str]:
+        """In one prompt's value, if the slot has had too many for them to be wording."""
+        is_plain = len(set(self.values)) > 2 and len(self.values[number]) <= 2 * _SHORT
+        tokens = _TOKEN.findall(self.values[number]) if is_plain else []
+        return {token for token in tokens if MOMENT.fullmatch(token) or _NAME_OR_ID.fullmatch(token)}
+
+
+def _alternates(values: Sequence[str]) -> bool:
+    return sum(earlier != later for earlier, later in pairwise(values)) > 2 * len(set(values))
 
 
 def slots_in(prompts: Sequence[str], also: Collection[str] = ()) -> tuple[list[Slot], str]:

@@ -18,7 +18,7 @@ from burnish.core.records import now
 from burnish.core.session import CONTROL_TOOLS, Session
 from burnish.core.tools import ToolSignature
 from burnish.cycle.logged_prompt import first_prompt_of, in_use, logged_prompt
-from burnish.cycle.prompt_slots import MOMENT
+from burnish.cycle.prompt_slots import FEWEST_USERS, MOMENT, TIME
 from burnish.logs.conversations import started
 from burnish.logs.sources import of_project, read_sessions
 from burnish.logs.values import column_name
@@ -31,7 +31,6 @@ from burnish.template import is_filled_from, values_in, variables
 
 _PROMPT_FILE = "prompt.txt"
 _FIRST_LOOK = 200
-_FEWEST_USERS = 3
 _SHOWN = 5
 _NAME_THE_FILE = "Name your prompt's file with --prompt FILE."
 _OUTCOME = re.compile(r"(?:user_|task_|is_)?(?:reward|outcome|success|resolved|passed|feedback|thumbs(?:_up)?)")
@@ -110,7 +109,7 @@ def _recover_prompt(draft: Draft, sessions: list[Session]) -> list[Session]:
         which = "the newest in real use" if sessions[-1].started_at else "the commonest, since the logs have no times"
         draft.notes.append(f"{others} have another prompt or version. This one is {which}. --prompt FILE overrides it.")
     if kinds := ", ".join(sorted({detail.kind.lower() for detail in private_values(found.text).values()})):
-        if len({session.user_id or at for at, session in enumerate(found.sessions)}) < _FEWEST_USERS:
+        if len({session.user_id or at for at, session in enumerate(found.sessions)}) < FEWEST_USERS:
             raise InputError(
                 f"The logged prompt has a personal detail ({kinds}), and served too few users to show that it is not "
                 f"a user's. Give more logs. Or: {_NAME_THE_FILE}"
@@ -153,7 +152,7 @@ def _neutral(name: str, logged: str) -> str:
     if logged == f"{{{name}?}}":
         return logged
     if MOMENT.fullmatch(logged) and role_of(name) != "birth":
-        return now().date().isoformat() if re.search(r"\d{4}", logged) else "12:00"
+        return "12:00" if TIME.fullmatch(logged) else now().date().isoformat()
     return "the user" if role_of(name) in ("name", "person", "party") else "unknown"
 
 
