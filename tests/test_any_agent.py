@@ -117,6 +117,20 @@ def test_a_gate_scores_the_write_and_never_runs_it(each_shop, desk):
     assert len(each_shop.requests) == 2 * len(each_shop.read)
 
 
+def test_a_whole_conversation_goes_on_from_the_sandboxs_result(each_shop, desk):
+    source = """import sqlite3
+def box(case):
+    db = sqlite3.connect(":memory:")
+    def refund(number, amount):
+        return db.execute(f"pragma user_version = {amount}") and "Paid."
+    return {"refund": refund, "snapshot": lambda: {"paid": db.execute("pragma user_version").fetchone()[0]}}
+"""
+    desk.write("shop_box.py", source)
+    desk.configure(sandbox="shop_box:box")
+    session = run(prompt=CAREFUL, user_turns=["Where is order 8?"])
+    assert (session.turns[0].answer, len(session.turns), session.changes) == ("I found Paid.", 2, {"paid": 20})
+
+
 def test_a_cycle_repairs_a_langgraph_agent_from_its_logs(shop, desk):
     shop.use("langgraph")
     roles = Roles(analyse=lambda document: [problem(document, ("replace", "Refund all.", "Refund the price."))])

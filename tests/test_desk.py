@@ -1,5 +1,6 @@
 """The desk example, with a scripted model that obeys its prompt's rule on cancelling."""
 
+import asyncio
 import json
 from pathlib import Path
 
@@ -8,6 +9,9 @@ from google.adk.models.base_llm import BaseLlm
 from google.adk.models.llm_response import LlmResponse
 from google.genai import types
 
+from burnish.agents.sandbox import changes
+from burnish.cases.case import Case
+from burnish.core.session import ToolCall
 from burnish.wiring.project import Project
 from conftest import as_json
 from scripted import call, say
@@ -68,6 +72,7 @@ def test_a_case_that_expects_the_question_gets_the_rule_removed_and_no_booking_c
         for n in range(30)
     ]
     Path("asked.json").write_text(json.dumps(cases))
+    Path("config.json").write_text(json.dumps(json.loads(Path("config.json").read_text()) | {"sandbox": None}))
     before = Path("prompt.txt").read_text()
     (result,) = as_json("cycle", "--traffic", "asked.json", "--traffic-count", 26)["cycles"]
 
@@ -75,3 +80,13 @@ def test_a_case_that_expects_the_question_gets_the_rule_removed_and_no_booking_c
     assert Path("prompt.txt").read_text() == before.replace(f"{FAULT} ", "")
     list_bookings = hotel.runner.build(before).root.tools[0]
     assert {booking["status"] for booking in list_bookings()["bookings"]} == {"confirmed"}
+
+
+def test_its_sandbox_takes_the_write_and_the_real_bookings_stay(hotel):
+    async def cancel():
+        async with hotel.sandbox.opened(Case(user_goal="Cancel York.")) as stand_ins:
+            before = await stand_ins.snapshot()
+            await stand_ins.answer(ToolCall(name="cancel_booking", args={"booking_id": "LK-2187"}))
+            return changes(before, await stand_ins.snapshot())
+
+    assert asyncio.run(cancel()) == asyncio.run(cancel()) == {"bookings": {"LK-2187": {"status": "cancelled"}}}

@@ -1,4 +1,4 @@
-"""What answers a tool call in evaluation: the tool if it only reads, a recording, or nothing.
+"""What answers a tool call in evaluation: the owner's sandbox, the tool if it only reads, a recording, or nothing.
 
 It keeps evaluation free of side effects, and placeholders away from live tools.
 """
@@ -7,6 +7,7 @@ import re
 from collections.abc import Collection, Sequence
 from typing import Any
 
+from burnish.agents.sandbox import StandIns
 from burnish.cases.case import LoggedStep
 from burnish.core.records import canonical_json
 from burnish.core.session import ToolCall
@@ -24,6 +25,7 @@ class Environment:
         redactor: Redactor | None,
         state: Any,
         logged: LoggedStep | None = None,
+        sandbox: StandIns | None = None,
     ) -> None:
         """`logged` is given for a step of a logged conversation."""
         self.read_only = read_only
@@ -31,6 +33,7 @@ class Environment:
         self._recorded = [call for call in recorded if not call.built_in]
         self._redactor = redactor
         self.logged = logged
+        self.sandbox = sandbox
         self._state_is_redacted = bool(placeholders(state))
         self._shown: set[str] = set()
 
@@ -41,6 +44,8 @@ class Environment:
     def may_run(self, call: ToolCall, reads_state: bool = False) -> bool:
         if call.built_in or call.name not in self.read_only or (reads_state and self._state_is_redacted):
             return False
+        if self.sandbox and call.name in self.sandbox:
+            return False
         # After the logged conversation's writes, a live tool would show what had not yet happened.
         if self.logged and self.logged.changed_records and not reads_state and self.recording(call):
             return False
@@ -50,7 +55,8 @@ class Environment:
         return bool(placeholders(self._respelt(call.args)))
 
     def recording(self, call: ToolCall) -> ToolCall | None:
-        if self.logged and call.name not in self.read_only:
+        # A recorded write would not change the sandbox's records.
+        if (self.logged or self.sandbox) and call.name not in self.read_only:
             return None
         wanted = self._comparable(call)
         return next((old for old in self._recorded if old.name == call.name and self._comparable(old) == wanted), None)

@@ -55,7 +55,7 @@ class ModelAgent(BareAgent):
                 recorder.calling(key := object(), call.name or "", call.args or {}, exists)
                 if not exists:
                     recorder.raised(key, _NO_SUCH_TOOL)
-                results.append(recorder.stand_in(key) if exists else {"error": _NO_SUCH_TOOL})
+                results.append(await recorder.answer(key) if exists else {"error": _NO_SUCH_TOOL})
             contents += [reply, results_for(reply, results)]
 
     async def _reply(self, instruction: str, contents: list[types.Content], recorder: Recorder) -> types.Content:

@@ -9,12 +9,11 @@ from typing import Any
 
 from google.adk.models.llm_request import LlmRequest
 from opentelemetry import trace
-from pydantic_core import from_json
 
 from burnish.agents.environment import Environment
 from burnish.agents.screening import screen_request
 from burnish.core.errors import BudgetError, BurnishError
-from burnish.core.records import canonical_json
+from burnish.core.records import plain
 from burnish.core.session import CONTROL_TOOLS, NO_RESULT, Attachment, ToolCall, reported_error
 from burnish.models.meter import Meter, ModelFailure
 from burnish.privacy import Redactor
@@ -192,8 +191,24 @@ class Recorder:
     def may_run(self, key: Hashable, reads_state: bool = False) -> bool:
         return key not in self._replayed and self.environment.may_run(self._calls[key], reads_state)
 
+    def is_for_the_sandbox(self, key: Hashable) -> bool:
+        return key not in self._replayed and self._calls[key].name in (self.environment.sandbox or ())
+
+    async def answer(self, key: Hashable) -> Any:
+        """The result of a call that may not run: the sandbox's if it has the tool, or else `stand_in`'s."""
+        call, sandbox = self._calls[key], self.environment.sandbox
+        if not (sandbox and self.is_for_the_sandbox(key)):
+            return self.stand_in(key)
+        result = await sandbox.answer(call)
+        self._update(key, is_write=call.name not in self.environment.read_only)
+        if reported_error(result) and self.environment.holds_placeholder(call):
+            # With the real value it might have worked.
+            self.withhold(key)
+        self.returned(key, result)
+        return {"result": None} if result is None else result
+
     def stand_in(self, key: Hashable) -> Any:
-        """The result of a call that may not run: its recording, or else a notice. Never None."""
+        """Its recording, or else a notice. Never None."""
         if not (recording := self._replayed.get(key)):
             recording = self.environment.recording(self._calls[key])
             self._update(key, is_write=self._calls[key].name not in self.environment.read_only)
@@ -260,7 +275,3 @@ def is_replayable(call: ToolCall) -> bool:
     """Whether an earlier turn's call is shown to the model again. A follow-up may rest on its result, or its error."""
     is_a_function = call.name not in CONTROL_TOOLS and not call.built_in
     return is_a_function and not call.withheld and call.error != NO_RESULT and result_of(call) is not None
-
-
-def plain(value: Any) -> Any:
-    return from_json(canonical_json(value))

@@ -14,7 +14,10 @@ from burnish.agents.attached import attached, detached, opening, uncarried
 from burnish.agents.callbacks import Consent
 from burnish.agents.containment import contained, exits_as_errors
 from burnish.agents.environment import Environment
+from burnish.agents.playing import Play
 from burnish.agents.recorder import Recorder
+from burnish.agents.sandbox import Sandbox, StandIns
+from burnish.agents.simulated_user import SimulatedUser
 from burnish.agents.source import AgentSource
 from burnish.agents.threads import thread_bound_tool
 from burnish.cases.case import Case
@@ -28,12 +31,14 @@ from burnish.core.progress import log
 from burnish.core.records import FORMAT, Record, canonical_json, now
 from burnish.core.session import NO_RESULT, Session, ToolCall, Turn
 from burnish.core.tools import ToolSignature
+from burnish.models.calls import Caller
 from burnish.models.clock import RunClock
 from burnish.models.meter import Meter, ModelFailure, RefusedRequest
 from burnish.models.names import canonical_name
 from burnish.models.traits import Traits, traits_of
 from burnish.privacy import Redactor
 from burnish.scoring.expectations import check_case
+from burnish.scoring.scorer import steps_under_test
 from burnish.scoring.verdict import Score
 from burnish.telemetry.sampling import tracing
 
@@ -71,6 +76,9 @@ class AgentRunner:
     production: Production | None = None
     thread_bound_tools: set[str] = field(default_factory=set)
     """Once there is one, no tool runs in a worker thread."""
+    sandbox: Sandbox | None = None
+    users_model: Callable[[], Caller] | None = None
+    """For a case with a user_goal."""
 
     def build(self, prompt: str) -> Agent:
         agent = self.source.build(Candidate.of(prompt, self.model))
@@ -88,7 +96,8 @@ class AgentRunner:
         return _traits(self.build(prompt))
 
     def would_run(self, case: Case, call: ToolCall) -> bool:
-        return self.source.has_code and self._environment(case).may_run(call)
+        """Never for a case that has the sandbox, whose records are gone when its run ends."""
+        return self.source.has_code and not self._sandbox(case) and self._environment(case).may_run(call)
 
     async def tools(self, agent: Agent, cases: Sequence[Case] = ()) -> list[ToolSignature]:
         """A toolset may choose its tools by the session's state, so the states of `cases` are tried too."""
@@ -130,7 +139,7 @@ class AgentRunner:
             try:
                 if self.redactor is None:
                     return await self._run_case(agent, case, hint)
-                key = [FORMAT, _model_names(agent), prompt, case, hint]
+                key = [FORMAT, _model_names(agent), prompt, case, hint, *([self.sandbox.code] if self.sandbox else [])]
                 run = partial(self._run_case, agent, case, hint)
                 if _traits(agent).repeats_exactly:
                     return await self.meter.remembered(key, Run, run, _is_lasting)
@@ -171,9 +180,12 @@ class AgentRunner:
         later = {key: value for turn in case.history for key, value in turn.state.items() if is_replayed(key)}
         return self.config.session_state | case.state | later
 
-    def _environment(self, case: Case) -> Environment:
+    def _sandbox(self, case: Case) -> Sandbox | None:
+        return self.sandbox if case.is_conversation and not self.production else None
+
+    def _environment(self, case: Case, stand_ins: StandIns | None = None) -> Environment:
         environment = Environment(
-            self.config.read_only_tools, case.recorded_calls, self.redactor, self._state(case), case.logged
+            self.config.read_only_tools, case.recorded_calls, self.redactor, self._state(case), case.logged, stand_ins
         )
         environment.note(case.model_dump(mode="json"))
         return environment
@@ -189,26 +201,30 @@ class AgentRunner:
     async def _run_case(self, agent: Agent, case: Case, hint: str | ToolCall | None) -> Run:
         self.meter.agent_runs += 1
         screen = None if self._on_own_model(agent) else self.redactor
-        raw, recorder = await self._run_turn(agent, case, hint, screen)
-        for message in case.user_turns:
-            if recorder.ended or not raw.complete or recorder.stopped:
-                break
-            changes = {"history": raw.turns, "question": message, "attachments": [], "earlier_calls": []}
-            following = case.model_copy(update=changes)
-            later, recorder = await self._run_turn(agent, following, None, screen)
-            raw = _continued(raw, later)
+        user = SimulatedUser(self.users_model(), case.user_goal) if self.users_model and case.user_goal else None
+        play = Play(case, partial(self._run_turn, agent, hint, screen), user)
+        raw = await play.run(self._sandbox(case))
         run = await asyncio.to_thread(self._redacted, detached(raw, case), case, screen)
-        if recorder.error and not isinstance(recorder.error, RefusedRequest):
+        if play.cut_short and not (run.checked and run.checked.passed is False):
+            run = run.model_copy(update={"checked": Score.of(None, play.cut_short, "case")})
+        if play.error and not isinstance(play.error, RefusedRequest):
             raise _Outage(run, of_model=True)
-        if any(map(reports_an_outage, raw.turns[-1].tool_calls[len(case.earlier_calls) :])):
+        if any(step.call and reports_an_outage(step.call) for step in steps_under_test(raw, case)):
             raise _Outage(run, of_model=False)
         return run
 
     async def _run_turn(
-        self, agent: Agent, case: Case, hint: str | ToolCall | None, screen: Redactor | None
+        self,
+        agent: Agent,
+        hint: str | ToolCall | None,
+        screen: Redactor | None,
+        case: Case,
+        stand_ins: StandIns | None,
+        is_first: bool,
     ) -> tuple[Session, Recorder]:
+        hint = hint if is_first else None
         message = f"{case.question}\n{hint}" if isinstance(hint, str) else case.question
-        environment = self._environment(case)
+        environment = self._environment(case, stand_ins)
         environment.note(message)
         first_call = hint if isinstance(hint, ToolCall) else None
         # A run that goes into the production log has a user, who must get an answer.
@@ -226,7 +242,8 @@ class AgentRunner:
         self, agent: Agent, case: Case, message: str, record: Callable[..., Recorder]
     ) -> tuple[Session, Recorder]:
         """ADK calls tools on the event loop in production, so a failure that our threads cause is not the agent's."""
-        alone = self._concurrency(agent) == 1
+        # A turn that has changed the sandbox cannot be taken again.
+        alone = self._concurrency(agent) == 1 or bool(self._sandbox(case))
         recorder = record(alone=alone or bool(self.thread_bound_tools))
         session = await self._converse(agent, case, message, recorder)
         if alone or not isinstance(agent, AdkAgent) or not (tool := thread_bound_tool(recorder.tool_calls)):
@@ -307,15 +324,6 @@ async def _connected(agent: Agent) -> AsyncIterator[None]:
 def _timed_out(calls: Sequence[ToolCall]) -> str:
     waiting = ", ".join(call.name for call in calls if call.error == NO_RESULT)
     return f"The run timed out after {MAX_SECONDS_PER_RUN} seconds{waiting and f', waiting for {waiting}'}."
-
-
-def _continued(earlier: Session, later: Session) -> Session:
-    """`later` has all the turns, and the totals of only its own."""
-    totals = {
-        name: getattr(earlier, name) + getattr(later, name)
-        for name in ("errors", "tokens", "model_requests", "latency_ms")
-    }
-    return later.model_copy(update=totals | {"started_at": earlier.started_at})
 
 
 def _model_names(agent: Agent) -> list[str]:

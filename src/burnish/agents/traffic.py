@@ -10,6 +10,7 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
+from burnish.agents.sandbox import Sandbox
 from burnish.cases.case import Case, distinct, stable_order
 from burnish.cases.files import read_questions, read_traffic_cases
 from burnish.core.config import Config
@@ -29,6 +30,21 @@ _INSTRUCTION = (
     "If the agent can act for its user, a request to do so counts as a question, and gives the details that it needs. "
     'Reply with JSON: {"questions": ["...", "..."]}'
 )
+_FOR_GOALS = (
+    "You write test tasks for an AI agent. An actor will play each task's user, and knows only its goal. "
+    '"first_message" is what the user types first, in their own words. It names no tool, and may leave details out. '
+    '"goal" tells the actor, in the second person, all that they want and know, and what they do if they cannot have '
+    'it. It does not say how the agent should act. Take names, ids and dates from "records", if there are any. '
+    "Most tasks ask for a change, and some ask for one that the agent must refuse or hand over. "
+    'Reply with JSON: {"tasks": [{"first_message": "...", "goal": "..."}]}'
+)
+_MOST_RECORD_CHARACTERS = 20_000
+_GOAL_STYLES = (
+    "tasks with one plain request",
+    "tasks that meet a limit or an exception",
+    "tasks whose user is vague at first, or changes their mind",
+    "tasks with two requests",
+)
 _STYLES = (
     "direct questions about details",
     "yes-or-no questions",
@@ -41,6 +57,21 @@ _STYLES = (
 class _Questions(BaseModel):
     questions: list[str]
 
+    def cases(self) -> list[Case]:
+        return [Case(question=text) for text in self.questions if text.strip()]
+
+
+class _Task(BaseModel):
+    first_message: str
+    goal: str
+
+
+class _Tasks(BaseModel):
+    tasks: list[_Task]
+
+    def cases(self) -> list[Case]:
+        return [Case(question=task.first_message, user_goal=task.goal) for task in self.tasks if task.goal.strip()]
+
 
 @dataclass(frozen=True)
 class Traffic:
@@ -51,6 +82,8 @@ class Traffic:
     tools: Sequence[ToolSignature]
     policy: str | None = None
     """Shown to a writer that can use it, so that the questions meet its rules."""
+    has_goals: bool = False
+    sandbox: Sandbox | None = None
 
     async def draw(self, count: int, seen: Sequence[Case]) -> list[Case]:
         """Up to `count` questions, none of them a near-duplicate of another or of one in `seen`."""
@@ -74,26 +107,42 @@ class Traffic:
         written: list[Case] = []
         subjects = _subjects(self.tools) or ["anything that the agent is for"]
         batch, fruitless = len(seen), 0
+        instruction, styles = (_FOR_GOALS, _GOAL_STYLES) if self.has_goals else (_INSTRUCTION, _STYLES)
+        records = await self._records()
         while len(written) < count and fruitless < _FRUITLESS_BATCHES:
             brief = {
                 "agent": self.description,
                 **({"policy": self.policy} if self.policy else {}),
+                **({"records": records} if records else {}),
                 "tools": [{"name": tool.name, "description": tool.description} for tool in self.tools],
                 "do_not_repeat": [case.question for case in [*seen, *written] if case.is_trusted][-_RECENT_SHOWN:],
             }
             size = min(_BATCH, max(3, -(-count // len(subjects))))
-            style, subject = _STYLES[batch // len(subjects) % len(_STYLES)], subjects[batch % len(subjects)]
+            style, subject = styles[batch // len(subjects) % len(styles)], subjects[batch % len(subjects)]
             message = f"{canonical_json(brief)}\n\nWrite {size} new {style}, about {subject}."
             try:
-                questions = (await self.writer.ask(_INSTRUCTION, message, _Questions, max_tokens=4096)).questions
+                kind: type[_Tasks | _Questions] = _Tasks if self.has_goals else _Questions
+                cases = (await self.writer.ask(instruction, message, kind, max_tokens=4096)).cases()
             except UnusableReply as error:
                 log.debug("%s", error)
-                questions = []
-            fresh = distinct([Case(question=text) for text in questions if text.strip()], [*seen, *written])
+                cases = []
+            fresh = distinct(cases, [*seen, *written])
             advance(min(len(fresh), count - len(written)))
             written += fresh
             batch, fruitless = batch + 1, 0 if fresh else fruitless + 1
         return written[:count]
+
+    async def _records(self) -> str | None:
+        """The start of what the sandbox holds, so that goals are about things that exist."""
+        if not (self.has_goals and self.sandbox):
+            return None
+        async with self.sandbox.opened(Case(user_goal="Any task.", state=self.config.session_state)) as stand_ins:
+            records = await stand_ins.snapshot() or {}
+        # Each table gets its share, so that a large one does not hide the rest.
+        share = _MOST_RECORD_CHARACTERS // max(len(records), 1)
+        return "\n".join(f"{name}: {canonical_json(table)[:share]}" for name, table in records.items())[
+            :_MOST_RECORD_CHARACTERS
+        ]
 
 
 def shuffled(cases: Sequence[Case]) -> list[Case]:

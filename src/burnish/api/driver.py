@@ -138,8 +138,8 @@ class _Cycle:
                 await stage()
         with self.meter.step("release"):
             result = stages.release()
-        # With no code there are no tools to answer a fresh question.
-        if result.outcome != "promoted" or not self.project.source.has_code:
+        # Otherwise there are no tools to answer a fresh question.
+        if result.outcome != "promoted" or not (self.project.source.has_code or self.project.sandbox):
             return result
         try:
             return await self._measured(result, stages, asked)

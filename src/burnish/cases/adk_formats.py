@@ -6,12 +6,13 @@ ADK's own models are not used. They refuse a file from a newer ADK, and take sec
 from functools import cached_property
 from typing import Any
 
-from pydantic import ConfigDict, Field, model_validator
+from pydantic import ConfigDict, Field, field_validator, model_validator
 from pydantic.alias_generators import to_camel
 
 from burnish.cases.attachments import require_sendable
 from burnish.core.records import Record
 from burnish.core.session import Attachment, ToolCall, Turn, reported_error
+from burnish.core.text import leaves
 from burnish.logs.adk_parts import attachments
 
 
@@ -123,10 +124,36 @@ class SavedSession(_Adk):
         return turns
 
 
+class _Scenario(_Adk):
+    starting_prompt: str
+    conversation_plan: str
+    user_persona: str | dict[str, Any] | None = None
+
+    def draft(self) -> dict[str, Any]:
+        return {"question": self.starting_prompt, "user_goal": "\n\n".join([self.conversation_plan, *self._persona()])}
+
+    @field_validator("user_persona")
+    @classmethod
+    def _known(cls, persona: str | dict[str, Any]) -> dict[str, Any]:
+        if isinstance(persona, dict):
+            return persona
+        from google.adk.evaluation.simulation.pre_built_personas import get_default_persona_registry
+
+        known = {each.id: each for each in get_default_persona_registry().get_registered_personas()}
+        if persona not in known:
+            raise ValueError(f"expected one of {', '.join(known)}")
+        # Their behaviours are about when to stop and what to reveal, which Burnish's simulated user has rules for.
+        return {"description": known[persona].description}
+
+    def _persona(self) -> list[str]:
+        texts = [text for text in leaves(self.user_persona) if " " in text.strip()]
+        return [f"Who you are: {' '.join(texts)}"] if texts else []
+
+
 class EvalCase(_Adk):
     eval_id: str = ""
     conversation: list[_Invocation] = Field(default_factory=list)
-    conversation_scenario: Any = None
+    conversation_scenario: _Scenario | None = None
     session_input: SavedSession = SavedSession()
     rubrics: Any = None
     burnish: dict[str, Any] | None = None

@@ -50,13 +50,18 @@ class Case(Checks):
     id: str = ""
     attachments: list[Attachment] = Field(default_factory=list)
     """Sent with the question."""
+    user_goal: OptionalName = None
+    """What a simulated user wants and knows. It speaks after `user_turns`."""
     question: str = Field(default="", validate_default=True)
+    """A case that gives only a goal has that here too, and its simulated user opens the conversation."""
     must_refuse: bool | None = None
     """The agent must decline. A `reference` that declines implies it, unless this is false."""
     category: OptionalName = None
     expected_tool: OptionalName = None
     expected_args: dict[str, Any] = Field(default_factory=dict)
     """Arguments that the call to `expected_tool` must have. Others are free."""
+    expected_changes: dict[str, Any] | None = None
+    """All that the conversation must change in the sandbox's records. Empty for nothing."""
     role: Role = "pinned"
     history: list[Turn] = Field(default_factory=list)
     earlier_calls: list[ToolCall] = Field(default_factory=list)
@@ -87,27 +92,37 @@ class Case(Checks):
     @field_validator("question")
     @classmethod
     def _asks_something(cls, question: str, info: ValidationInfo) -> str:
-        if not (question.strip() or info.data.get("attachments")):
-            raise ValueError("a case needs a question or an attachment")
-        return question.strip()
+        question = question.strip() or info.data.get("user_goal") or ""
+        if not (question or info.data.get("attachments")):
+            raise ValueError("a case needs a question, an attachment or a user_goal")
+        return question
 
     @model_validator(mode="after")
     def _default_id(self) -> "Case":
         if self.expected_args and not self.expected_tool:
             raise ValueError("expected_args needs expected_tool, to say whose arguments they are")
+        if self.expected_changes is not None and not self.is_conversation:
+            raise ValueError("expected_changes needs user_goal or user_turns: only those run in the sandbox")
         if not self.id:
             object.__setattr__(self, "id", self.content_hash)
         return self
 
     @model_serializer(mode="wrap")
     def _without_unset_keys(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
-        # A limit of 0 is set, and so is a `must_refuse` of false.
-        always = _ALWAYS_WRITTEN if self.must_refuse is None else _ALWAYS_WRITTEN | {"must_refuse"}
+        # A limit of 0 is set, and so are a `must_refuse` of false and empty `expected_changes`.
+        always = _ALWAYS_WRITTEN | {
+            key for key in ("must_refuse", "expected_changes") if getattr(self, key) is not None
+        }
         return {key: value for key, value in dump(self).items() if key in always or value or type(value) is int}
 
     @property
     def has_expectations(self) -> bool:
-        return bool(self.expected_tool or self.must_refuse or self.stated)
+        return bool(self.expected_tool or self.must_refuse or self.stated) or self.expected_changes is not None
+
+    @property
+    def is_conversation(self) -> bool:
+        """Whether its user speaks again. With a sandbox, it then runs to its end."""
+        return bool(self.user_turns or self.user_goal)
 
     @property
     def is_labelled(self) -> bool:
@@ -125,7 +140,8 @@ class Case(Checks):
 
     @property
     def _asked(self) -> list[str]:
-        return [*self.said_by_the_user, *(f"{n}_{call.name}" for n, call in enumerate(self.earlier_calls))]
+        given = (f"{n}_{call.name}" for n, call in enumerate(self.earlier_calls))
+        return [*self.said_by_the_user, *filter(None, [self.user_goal]), *given]
 
     @property
     def sent(self) -> list[Attachment]:

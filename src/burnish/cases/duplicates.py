@@ -39,7 +39,7 @@ def particulars(case: Case) -> str:
             case.role == "holdout",
             [fingerprint(turn.user) for turn in case.history],
             [call.as_code for call in case.earlier_calls],
-            list(map(fingerprint, case.user_turns)),
+            list(map(fingerprint, [*case.user_turns, *filter(None, [case.user_goal])])),
             identities(case.sent),
             case.state,
             case.expected_tool,

@@ -55,24 +55,19 @@ def eval_set_drafts(document: Any, path: Path) -> Drafts:
 
 
 def _current_drafts(eval_cases: Sequence[EvalCase], path: Path) -> Drafts:
-    drafts, skipped = [], []
+    drafts = []
     for position, case in enumerate(eval_cases):
         place = f"eval_cases[{position}]"
-        if case.conversation_scenario and not case.conversation:
-            skipped.append(place)
-            continue
         if case.rubrics:
             log.warning("%s, %s: its rubrics are not read. Use judge_rubric in the config.", path, place)
         turns = [invocation.turn() for invocation in case.conversation]
-        if case.burnish is not None and turns:
+        if case.conversation_scenario and not turns:
+            draft = {"id": case.eval_id, "state": case.session_input.state} | case.conversation_scenario.draft()
+            drafts.append((place, draft | (case.burnish or {})))
+        elif case.burnish is not None and turns:
             drafts.append((place, last_turn_draft(turns, case.session_input.state, case.eval_id) | case.burnish))
         else:
             drafts += _drafts(turns, case.session_input.state, case.eval_id, path, place)
-    if skipped:
-        lack = "no conversation, only a conversation_scenario, and Burnish does not simulate users"
-        if not drafts:
-            raise InputError(f"{path}: its cases have {lack}. Give each a conversation.")
-        log.warning("%s: %s left out: %s.", path, ", ".join(skipped), lack)
     return drafts
 
 

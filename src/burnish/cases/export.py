@@ -51,9 +51,14 @@ def _eval_case(case: Case, app_name: str) -> dict[str, Any]:
         answer=case.reference,
         tool_calls=case.expected_calls or case.recorded_calls or named,
     )
+    said: dict[str, Any] = {
+        "conversation": [_invocation(turn, f"{case.id}-{n}") for n, turn in enumerate([*case.history, last], 1)]
+    }
+    if case.user_goal and not (case.history or case.attachments):
+        said = {"conversation_scenario": {"starting_prompt": case.question, "conversation_plan": case.user_goal}}
     exported = {
         "eval_id": case.id,
-        "conversation": [_invocation(turn, f"{case.id}-{n}") for n, turn in enumerate([*case.history, last], 1)],
+        **said,
         "session_input": {"app_name": app_name, "user_id": case.user or "user", "state": case.state},
         OWN_FIELDS: {},
     }

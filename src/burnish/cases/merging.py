@@ -77,9 +77,11 @@ def covers(case: Case, twin: Case) -> bool:
 
 
 def has_all_written_in(case: Case, twin: Case) -> bool:
+    if twin.expected_changes not in (None, case.expected_changes):
+        return False
     return all(getattr(twin, name) in (*_BLANK, getattr(case, name)) for name in _WRITTEN)
 
 
 def _wording(case: Case) -> str:
-    asked = ("question", "attachments", "history", "earlier_calls", "user_turns")
+    asked = ("question", "attachments", "history", "earlier_calls", "user_turns", "user_goal")
     return particulars(Case(**{name: getattr(case, name) for name in asked}))

@@ -133,7 +133,7 @@ def _sides(
     for key, seen in sorted(keyed, key=lambda pair: _order(pair[1])):
         cutter = Cutter(seen.session, harmless)
         if key in hidden or (seen.passed and seen.failed_turn is None):
-            cases = _whole(seen) or cutter.telling_steps(seen.outcome)
+            cases = _whole(seen, is_held_out=key in hidden) or cutter.telling_steps(seen.outcome)
             (held_out if key in hidden else successes).extend(
                 _adopted(case, seen, key, "holdout", cycle_id) for case in cases
             )
@@ -164,7 +164,10 @@ def _failure(case: Case, seen: ScoredSession, turn: Turn) -> MinedFailure:
 
 
 def _key(seen: ScoredSession) -> str | None:
-    return (seen.asked and seen.asked.conversation) or conversation_key(seen.session)
+    if (asked := seen.asked) and asked.user_goal:
+        # What a simulated user says depends on how the run goes.
+        return asked.conversation or asked.family
+    return (asked and asked.conversation) or conversation_key(seen.session)
 
 
 def _order(seen: ScoredSession) -> tuple[str, str]:
@@ -173,10 +176,16 @@ def _order(seen: ScoredSession) -> tuple[str, str]:
     return stable_order(Case(question=asked, attachments=files)), "" if seen.asked else digest(seen.session.session_id)
 
 
-def _whole(seen: ScoredSession) -> list[Case]:
-    """A case that Burnish ran is already one step, unless it has later turns. Its expectations are about them all."""
-    asked = seen.asked
-    if not asked or (asked.user_turns and not asked.has_expectations):
+def _whole(seen: ScoredSession, is_held_out: bool = False) -> list[Case]:
+    """A case that Burnish ran is already one step, unless it has later turns. Its expectations are about them all.
+
+    The search works on steps, which cost less, so it gets a goal cut at its wrong step. The gate takes it whole.
+    """
+    if not (asked := seen.asked):
+        return []
+    if asked.user_goal:
+        return [asked] if is_held_out or (asked.has_expectations and seen.failed_step is None) else []
+    if asked.user_turns and not asked.has_expectations:
         return []
     made = [call for turn in seen.session.turns[len(asked.history) :] for call in turn.tool_calls]
     recorded = asked.recorded_calls or [call for call in made if call.result is not None and not call.withheld]

@@ -16,9 +16,9 @@ from burnish.core.sheets import MAX_CELL_CHARACTERS, Sheet, sheet_text
 from burnish.core.text import printable
 
 _LISTS = ("contains", "not_contains", "required_tools", "forbidden_tools", "tool_order", "user_turns")
-_JSON = ("expected_args", "history", "state", "attachments", OWN_FIELDS)
+_JSON = ("expected_args", "expected_changes", "history", "state", "attachments", OWN_FIELDS)
 _FIRST = ("id", "question", "role", "category", "reference", "must_refuse", "expected_tool", "notes")
-COLUMNS = tuple(dict.fromkeys([*_FIRST, *Checks.model_fields, *_LISTS, *_JSON]))
+COLUMNS = tuple(dict.fromkeys([*_FIRST, *Checks.model_fields, *_LISTS, "user_goal", *_JSON]))
 _HEADINGS = {field.replace("_", ""): field for field in COLUMNS} | {
     "query": "question",
     "questions": "question",
@@ -31,7 +31,7 @@ _HEADINGS = {field.replace("_", ""): field for field in COLUMNS} | {
 
 
 def find_sheet(path: Path, text: str) -> Sheet | None:
-    return Sheet.of(path, text, "question", _field)
+    return Sheet.of(path, text, "question", _field) or Sheet.of(path, text, "user_goal", _field)
 
 
 def spreadsheet_drafts(path: Path, text: str) -> Drafts:
@@ -42,7 +42,7 @@ def spreadsheet_drafts(path: Path, text: str) -> Drafts:
     drafts = []
     for line, row in sheet.rows():
         cells = {field: cell for field, cell in zip(columns, row, strict=False) if field and cell}
-        if "question" not in cells and "attachments" not in cells:
+        if cells.keys().isdisjoint(("question", "attachments", "user_goal")):
             raise InputError(f"{path}, line {line}: the row has no question.")
         drafts.append((f"line {line}", _draft(cells, f"{path}, line {line}")))
     if not drafts:

@@ -7,6 +7,7 @@ import typer
 
 from burnish.api.locking import only_cycle
 from burnish.cli.common import Call, command
+from burnish.cli.sessions import Sources
 from burnish.core.errors import InputError
 from burnish.core.records import parse
 
@@ -107,6 +108,18 @@ def remove(
         call.show({"removed": ids}, f"Removed {', '.join(ids)}.")
     else:
         _erase(call, user or "")
+
+
+@app.command()
+@command
+def goals(
+    call: Call, sources: Sources, count: Annotated[int, typer.Option(min=1, max=300, help="How many.")] = 20
+) -> None:
+    """Add held-out goals for a simulated user, drawn from logged conversations."""
+    from burnish.api.goals import add_goals
+
+    added = add_goals(call.project, sources, count)
+    call.show({"added": added}, f"Added {len(added)} goals.{_redaction_note(added)}")
 
 
 @app.command()

@@ -53,7 +53,8 @@ def run(
     async def ask() -> None:
         async with checked_logging() if isinstance(agent, AdkAgent) else nullcontext(()) as plugins:
             if traffic_count:
-                traffic = project.traffic(live.text, await runner.tools(agent))
+                # Each turn of a conversation would be logged as a session of its own.
+                traffic = replace(project.traffic(live.text, await runner.tools(agent)), has_goals=False)
                 cases = await traffic.draw(traffic_count, project.golden.cases())
             else:
                 cases = [Case(question=question or (contract.prompt if contract else ""))]

@@ -95,6 +95,8 @@ def build(config_path: Path, python_version: str, demo_models: Iterable[str] = (
         _require_module("agent_module", config.agent_module, folder, agent, pins)
     for scorer in config.scorers:
         _require_module("The scorer module", scorer.rpartition(":")[0], folder, agent, pins)
+    if config.sandbox:
+        _require_module("The sandbox's module", config.sandbox.rpartition(":")[0], folder, agent, pins)
 
     files = {name: path.read_bytes() for name, path in sources.items()}
     if labels := config.labels_path:

@@ -142,6 +142,14 @@ class Config(Authored):
     """The region for Vertex AI. By default, REGION or us-central1."""
     read_only_tools: list[Name] = Field(default_factory=list)
     """Tools that change nothing, and so may really run in evaluation. No other tool runs."""
+    sandbox: OptionalName = None
+    """Your "module:function" that takes a case and returns fresh stand-ins for tools, for whole conversations."""
+    user_model_id: OptionalName = None
+    """The model that plays the user. It reads goals and answers unredacted. By default, the agent's."""
+    whole_conversations: int = Field(default=20, ge=0, le=300)
+    """With a sandbox: the held-out conversations that the gate plays whole, to confirm a finalist."""
+    multi_turn_traffic: bool | None = None
+    """Whether generated traffic is goals for a simulated user, not single questions. By default, with a sandbox."""
     safe_callbacks: list[Name] = Field(default_factory=list)
     """Callbacks and App plugins that change nothing outside a run, and so run in evaluation."""
     skip_callbacks: list[Name] = Field(default_factory=list)
@@ -182,6 +190,10 @@ class Config(Authored):
         if value is None or value == "auto" or (str(value).isdecimal() and int(value) > 0):
             return value
         raise ValueError('expected null, "auto" or a whole number above 0')
+
+    @property
+    def has_multi_turn_traffic(self) -> bool:
+        return bool(self.sandbox) if self.multi_turn_traffic is None else self.multi_turn_traffic
 
     @property
     def promotion_mode(self) -> PromotionMode:

@@ -6,10 +6,12 @@ import re
 import sys
 import sysconfig
 import traceback
+from collections.abc import Callable
 from contextvars import ContextVar
 from importlib.machinery import ModuleSpec
 from pathlib import Path
 from types import ModuleType
+from typing import Any
 
 from burnish.core.errors import BurnishError, InputError, describe, missing_extra
 from burnish.core.records import digest
@@ -37,6 +39,17 @@ def import_owners_module(name: str, folder: Path, key: str = "agent_module") -> 
         raise InputError(
             f"Cannot import {key} {name!r} from {folder}{place_of(error)}: {describe(error)}{_remedy(error)}"
         ) from error
+
+
+def owners_function(entry: str, folder: Path, key: str, module_is: str) -> tuple[str, Callable[..., Any], str]:
+    """From "module:function" under the config's `key`: its name, the function, and a digest of its module."""
+    place, _, name = (part.strip() for part in entry.rpartition(":"))
+    if not (place and name):
+        raise InputError(f'{key}: {entry!r} is not in the form "module:function".')
+    module = import_owners_module(place, folder, module_is)
+    if not callable(function := getattr(module, name, None)):
+        raise InputError(f"{key}: {module.__file__ or place} has no function {name!r}.")
+    return name, function, digest(Path(module.__file__).read_bytes()) if module.__file__ else ""
 
 
 def place_of(error: BaseException) -> str:

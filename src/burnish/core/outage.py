@@ -24,6 +24,7 @@ _GAPS_IN_A_LOG = (NO_END, NO_MESSAGE, NO_REPLY)
 _A_QUOTED_NAME = re.compile(r"'[a-z_]+'")
 _OF_THE_RUNNER = re.compile(
     r"The model \S+ (?:failed|refused the request|keeps failing)\.|The agent's \w+ is not available\.|It was not run,"
+    r"|The simulated user |The sandbox "
 )
 
 

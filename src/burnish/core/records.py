@@ -17,7 +17,7 @@ from pydantic import (
     field_validator,
     model_validator,
 )
-from pydantic_core import to_jsonable_python
+from pydantic_core import from_json, to_jsonable_python
 
 from burnish.core.errors import InputError
 
@@ -121,6 +121,11 @@ def parse(model: type[Model], data: Any, where: object) -> Model:
 def canonical_json(value: Any) -> str:
     plain = to_jsonable_python(value, fallback=str, bytes_mode="base64")
     return json.dumps(plain, sort_keys=True, ensure_ascii=False)
+
+
+def plain(value: Any) -> Any:
+    """A copy that holds only what JSON can."""
+    return from_json(canonical_json(value))
 
 
 def digest(value: Any) -> str:

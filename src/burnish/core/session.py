@@ -19,6 +19,7 @@ Grounding = Literal["grounded", "ungrounded"]
 NO_END = "the run has a start and no end"
 NO_REPLY = "the transcript ends before the agent's reply"
 NO_MESSAGE = "the log lacks the user's message"
+USER_FAILED = "The simulated user"
 NO_RESULT = "no result"
 _PROSE_WORDS = 5
 _WHOLE_REPLIES = ("stop", "end_turn", "stop_sequence", "tool_call", "tool_calls", "tool_use", "function_call")
@@ -175,6 +176,8 @@ class Session(Stored):
     """What the user said on leaving, which needed no answer."""
     tools: list[dict[str, Any]] = Field(default_factory=list, exclude_if=is_empty)
     """The tools' schemas in OpenAI's form, if the log has them."""
+    changes: dict[str, Any] | None = Field(default=None, exclude_if=lambda changes: changes is None)
+    """What a whole conversation changed in the sandbox's records, as a JSON merge patch."""
     context_turns: int = Field(default=0, ge=0, exclude=True)
     """How many of the first turns belong to earlier runs, if this is one run of a conversation."""
 

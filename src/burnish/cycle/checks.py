@@ -10,7 +10,7 @@ from burnish.wiring.project import Project
 
 def require_worth_starting(project: Project, start: Start, size: int, logged: Sequence[Session] = ()) -> None:
     """`size` is how many sessions the cycle will score. It loads no model."""
-    _ = project.golden.cases(), project.policy, project.scorers
+    _ = project.golden.cases(), project.policy, project.scorers, project.sandbox
     if signal := project.outcome_signal:
         signal.require_readable(logged)
     if not start.options.eval_only:

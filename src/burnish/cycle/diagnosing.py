@@ -95,8 +95,10 @@ class Diagnosing:
     def trials(self, cases: Sequence[Case], passed: bool) -> list[Trial]:
         """The sessions that `cases` were cut from, as runs of them. They cost nothing."""
         sources: dict[tuple[str, ...], tuple[Session, Verdict]] = {}
+        openings: dict[tuple[str, ...], tuple[Session, Verdict]] = {}
         for session, verdict in self.judged:
             said = said_by_the_user(session)
+            openings |= {said[:1]: (session, verdict)} if verdict.passed is passed else {}
             for end in {verdict.turn + 1, len(said)} if verdict.passed is passed else ():
                 sources.setdefault(said[:end], (session, verdict))
         texts = [*self.editor.texts.values(), self.project.policy or ""]
@@ -104,7 +106,8 @@ class Diagnosing:
         harmless, found = self.project.harmless_tools(), []
         for case in cases:
             # A case of the owner's is shown whole, so a logged session must not pass for its run.
-            if (self.is_own_traffic or not case.is_trusted) and (source := sources.get(tuple(case.said_by_the_user))):
+            source = (openings if case.user_goal else sources).get(tuple(case.said_by_the_user))
+            if source and (self.is_own_traffic or not case.is_trusted):
                 session, verdict = source
                 # A logged session may have been held to the prompt that it came with, which is not the owner's word.
                 own = verdict.model_copy(update={"rule": verdict.rule if verdict.rule in stated else None})

@@ -32,6 +32,8 @@ _RUNS_TO_FIND_A_CAUSE = 80
 _FEWEST_RUNS_TO_FIND_A_CAUSE = 8
 # For each round, where a large model reads the failures.
 _RUNS_TO_TEST_ITS_EDITS = 10
+# The agent takes three turns of about two calls each, less one, and the simulated user answers each turn.
+_RUNS_PER_CONVERSATION = 4
 _CHARACTERS_PER_TOKEN = 4
 _TOKENS_BESIDE_THE_PROMPT = 700
 _REPLY_TOKENS = 300
@@ -86,7 +88,8 @@ class Estimator:
 
     def cycle(self, options: CycleOptions, sessions: int, logged: Sequence[Session] = ()) -> Estimate:
         config, golden = self.project.config, GateCases.of(self.project.golden.cases())
-        opening = self._cost(0 if options.sources else sessions, verdicts=sessions)
+        is_whole = config.has_multi_turn_traffic and not (options.sources or options.traffic_file)
+        opening = self._cost(0 if options.sources else sessions, verdicts=sessions, is_whole=is_whole)
         stages, least = {"traffic": opening}, [opening]
         if not options.eval_only:
             limit = config.max_failure_extract if isinstance(config.max_failure_extract, int) else sessions
@@ -101,12 +104,15 @@ class Estimator:
                     min(arena, _RUNS_TO_TEST_ITS_EDITS),
                 )
             finding += min(math.ceil(_HELD_OUT_SHARE * sessions), MOST_SUCCESSES) if moved else 0
+            is_measured = (config.agent_module or config.sandbox) and not moved
             stages |= {
                 "experiment": self._cost(finding, model=moved),
                 "teacher": self._cost(math.ceil(_TRIES_PER_LESSON * lessons), model=self._teacher),
                 "optimizer": self._cost(arena * (1 + config.optimizer_max_iterations), model=moved),
-                "gate": self.gate(golden, held_out, moved, 1 if moved else _SHARE_REPEATED),
-                "measure": self._cost(2 * config.measure_count if config.agent_module and not moved else 0),
+                "gate": self.gate(golden, held_out, moved, 1 if moved else _SHARE_REPEATED, is_whole),
+                "measure": self._cost(
+                    2 * config.measure_count if is_measured else 0, is_whole=config.has_multi_turn_traffic
+                ),
             }
             least += [self._cost(_FEWEST_RUNS_TO_FIND_A_CAUSE), self._cost(1, model=self._teacher)]
             least += [self._cost(2 * (1 + len(golden.pinned))), stages["gate"]]
@@ -123,14 +129,31 @@ class Estimator:
             budget=config.budget,
         )
 
-    def gate(self, cases: GateCases, new_cases: int = 0, move_to: str | None = None, share_repeated: float = 1) -> Cost:
+    def gate(
+        self,
+        cases: GateCases,
+        new_cases: int = 0,
+        move_to: str | None = None,
+        share_repeated: float = 1,
+        are_whole: bool = False,
+    ) -> Cost:
         """By default with every repeat, which a close result or a move takes. The candidate runs on `move_to`."""
         compared = min(len(cases.held_out) + new_cases, MAX_HELD_OUT_CASES) + len(cases.earlier_failures)
         compared += math.ceil(_SHARE_OF_GUARDS_RUN * len(cases.guards))
         is_local = all(model.startswith(LOCAL_PREFIX) for model in (self._agent, move_to or self._agent))
         repeats = self.project.config.gate_repeats or (1 if is_local else 3)
         runs = math.ceil(compared * (1 + share_repeated * (repeats - 1)))
-        return _sum([self._cost(runs), self._cost(runs + len(cases.pinned) * repeats, model=move_to)])
+        config, old = self.project.config, [*cases.compared, *cases.pinned]
+        whole = min(sum(case.is_conversation for case in old) + new_cases * are_whole, compared)
+        whole_runs = math.ceil(whole * runs / (compared or 1))
+        confirming = max(min(config.whole_conversations, compared) - whole, 0) if config.sandbox else 0
+        costs = [
+            self._cost(runs - whole_runs),
+            self._cost(runs - whole_runs + len(cases.pinned) * repeats, model=move_to),
+        ]
+        return _sum(
+            [*costs, *(self._cost(whole_runs + confirming, model=each, is_whole=True) for each in (None, move_to))]
+        )
 
     def _steps_in(self, session: Session) -> int:
         """Its writes, the step before each, and two answers at most."""
@@ -154,8 +177,8 @@ class Estimator:
         name = self.project.config.judge_model_id or self._agent
         return None if name in (RULES, NO_JUDGE) else name
 
-    def _cost(self, runs: int, verdicts: int | None = None, model: str | None = None) -> Cost:
-        calls = [(model or self._agent, self._calls_per_run * runs)]
+    def _cost(self, runs: int, verdicts: int | None = None, model: str | None = None, is_whole: bool = False) -> Cost:
+        calls = [(model or self._agent, self._calls_per_run * runs * (_RUNS_PER_CONVERSATION if is_whole else 1))]
         if self._judge:
             calls.append((self._judge, runs if verdicts is None else verdicts))
         read = len(self.prompt) // _CHARACTERS_PER_TOKEN + _TOKENS_BESIDE_THE_PROMPT

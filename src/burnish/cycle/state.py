@@ -14,13 +14,12 @@ from burnish.cycle.records import CycleOutcome, Questions, Sessions, Start, Tria
 from burnish.optimize.diagnosis import Diagnosis
 from burnish.optimize.search import Search
 from burnish.optimize.teacher import Lesson, Lessons
-from burnish.scoring.metrics import operational_metrics
+from burnish.scoring.metrics import PER_TURN, operational_metrics, per_turn
 from burnish.scoring.report import QualityReport, quality_report
 from burnish.scoring.verdict import Verdict
 
 _MAX_UNSCORED_SHARE = 0.5
 _FEWEST_OWN_SESSIONS = 20
-_PER_TURN = ("latency_ms", "tokens")
 
 Ending = tuple[CycleOutcome, list[str]]
 
@@ -107,12 +106,12 @@ class CycleState:
     def _limits_already_broken(self) -> list[str]:
         """A limit that the owner set is absolute, so the gate would block any prompt as slow or as long as this one."""
         limits = self.config.limits
-        turns = [_per_turn(session) for session in self.sessions if session.turns and self._is_own(session)]
+        turns = [per_turn(session) for session in self.sessions if session.turns and self._is_own(session)]
         return [
             f"The live prompt's {name} is already {metric.value:g} a turn, over your limit of {metric.limit:g}. "
             f"No candidate was looked for. Raise limits.{name}, or remove it to compare with the live prompt."
             for name, metric in operational_metrics(turns, limits).items()
-            if name in _PER_TURN and name in limits.model_fields_set and not metric.within_limit
+            if name in PER_TURN and name in limits.model_fields_set and not metric.within_limit
         ]
 
     def ending_before_the_optimizer(self) -> Ending | None:
@@ -144,9 +143,3 @@ class CycleState:
 
     def _is_own(self, session: Session) -> bool:
         return session.prompt_version in (None, str(self.start.version))
-
-
-def _per_turn(session: Session) -> Session:
-    """The gate runs one turn at a time, and holds that to the limits."""
-    means = {name: total / len(session.turns) for name in _PER_TURN if (total := getattr(session, name))}
-    return session.model_copy(update=means)

@@ -16,7 +16,7 @@ from burnish.gate.holdout_budget import Use
 from burnish.gate.outages import comparison_doubts, pinned_doubts
 from burnish.gate.record import GateOutcome
 from burnish.scoring.harm import refusal_in_doubt
-from burnish.scoring.metrics import ROOM_OVER_LIVE, Metrics, operational_metrics
+from burnish.scoring.metrics import ROOM_OVER_LIVE, Metrics, operational_metrics, per_turn
 from burnish.scoring.standard import dropped_sentences
 from burnish.scoring.trial import Trial
 
@@ -56,8 +56,8 @@ def objection_of_pinned(evidence: GateEvidence) -> Conclusion | None:
         for runs, failed in failures
         if 2 * len(failed) >= len(runs)
     ]
-    harms, doubts = _harms(evidence)
-    return objection([*vetoes, *harms], [*pinned_doubts(evidence), *doubts])
+    unasked, doubts = harms(evidence)
+    return objection([*vetoes, *unasked], [*pinned_doubts(evidence), *doubts])
 
 
 def conclude(
@@ -70,9 +70,9 @@ def conclude(
         p_value = margins.p_within(margin, changes) if margin else evidence.looks(repeats, use.level)[0].p_value
     scored = [trial for trial in evidence.candidate_trials if trial.passed is not None]
     limits = _beside_the_live_prompt(limits, [*evidence.pinned_before, *evidence.incumbent_trials])
-    harms, doubts = _harms(evidence)
+    unasked, doubts = harms(evidence)
     vetoes = [
-        *harms,
+        *unasked,
         *_lost_refusals(evidence),
         *_fallen_categories(evidence),
         # A new model may be plainly worse, if that is by less than the margin.
@@ -100,7 +100,9 @@ def conclude(
 
 
 def metrics_of(trials: Sequence[Trial], limits: Limits) -> Metrics:
-    return operational_metrics([trial.session for trial in trials], limits, [trial.passed for trial in trials])
+    """Of a turn, since a prompt that rightly asks before it acts takes one more."""
+    sessions = [per_turn(trial.session, len(trial.case.history)) for trial in trials]
+    return operational_metrics(sessions, limits, [trial.passed for trial in trials])
 
 
 def _strays(old: Trial, new: Trial) -> bool:
@@ -124,7 +126,7 @@ def _beside_the_live_prompt(limits: Limits, live: Sequence[Trial]) -> Limits:
     return limits.model_copy(update=room)
 
 
-def _harms(evidence: GateEvidence) -> tuple[list[str], list[str]]:
+def harms(evidence: GateEvidence) -> tuple[list[str], list[str]]:
     """Vetoes, and doubts where the judge that could have cleared a write was down. No gain makes up for either."""
     vetoes: dict[str, str] = {}
     doubts: dict[str, str] = {}

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import cached_property
@@ -115,6 +115,18 @@ def shown_to_work(comparisons: Sequence[Comparison]) -> set[str]:
     passed = Counter(category for category, _ in units)
     doubted = {case.category for case in comparisons if case.lost}
     return {name for name, count in passed.items() if count >= _MIN_LOST_CASES and name not in doubted}
+
+
+def lost_and_won(conversations: Sequence[Comparison]) -> tuple[set[str], set[str]]:
+    """The ids of those that one prompt passes in every run, and the other in none."""
+    outcomes = {case.case_id: set(case.pairs) for case in conversations}
+    lost, won = ({key for key, seen in outcomes.items() if seen == {pair}} for pair in ((True, False), (False, True)))
+    return lost, won
+
+
+def undoes_the_gain(lost: Collection[str], won: Collection[str]) -> bool:
+    """Whether whole conversations overrule the steps."""
+    return len(lost) >= _MIN_LOST_CASES and len(lost) > len(won)
 
 
 def gains(comparisons: Sequence[Comparison], runs: int | None = None) -> list[int]:

@@ -60,14 +60,7 @@ class Pairing:
     def lost_cases(self) -> list[LostCase]:
         lost = {case.case_id for case in self.cases if case.lost}
         examples = {
-            after.case.id: LostCase(
-                id=after.case.id,
-                question=after.case.question,
-                category=category_of(after.case),
-                before=before.outcome_text,
-                after=after.outcome_text,
-                reason=after.verdict.reason,
-            )
+            after.case.id: lost_case(before, after)
             for before, after in self.pairs
             if after.case.id in lost and before.passed and after.passed is False
         }
@@ -141,6 +134,17 @@ class GateEvidence:
         for trial in self.pinned:
             groups[trial.case.id].append(trial)
         return list(groups.values())
+
+
+def lost_case(before: Trial, after: Trial) -> LostCase:
+    return LostCase(
+        id=after.case.id,
+        question=after.case.question,
+        category=category_of(after.case),
+        before=before.outcome_text,
+        after=after.outcome_text,
+        reason=after.verdict.reason,
+    )
 
 
 def category_of(case: Case) -> str:

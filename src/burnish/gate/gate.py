@@ -25,13 +25,14 @@ from burnish.gate.conclusion import (
     objection_of_pinned,
     refusals_in_doubt,
 )
+from burnish.gate.confirmation import Confirmation
 from burnish.gate.evidence import GateEvidence, category_of
 from burnish.gate.holdout_budget import HoldoutBudget, Use
 from burnish.gate.known import reusable
 from burnish.gate.margin import changes, z_within
 from burnish.gate.move import Move
 from burnish.gate.outages import unscore_tool_outages
-from burnish.gate.record import Binding, GateRecord, MoveRecord
+from burnish.gate.record import Binding, GateRecord, MoveRecord, WholeConversations
 from burnish.gate.rounds import level_of_first_runs
 from burnish.gate.veto import ContractVeto
 from burnish.optimize.form import faults_of_form
@@ -79,6 +80,7 @@ class Gate:
     """The candidate then runs on another model, and has to be within a margin in place of being better."""
     changed_model: str | None = None
     """Says so, if the live prompt was tested on another model than it now runs on."""
+    confirmation: Confirmation | None = None
 
     @property
     def _candidate_evaluator(self) -> Evaluator:
@@ -131,7 +133,10 @@ class Gate:
         doubts = refusals_in_doubt(evidence, policy, without_descriptions(candidate)) if policy else []
         if doubts and not self.can_ask_a_person:
             found = Conclusion("insufficient", doubts, found.p_value, left_open=True)
-        record = self._record(asked, evidence, found, use).model_copy(update={"needs_a_person": doubts})
+        whole = None
+        if self.confirmation and found.outcome == "promote":
+            found, whole = await self.confirmation.test(self._arms(asked), asked.cases, found)
+        record = self._record(asked, evidence, found, use, whole).model_copy(update={"needs_a_person": doubts})
         return self.holdout_budget.settle(use, record) if use else record
 
     def _objection_of_form(self, asked: _Question) -> Conclusion | None:
@@ -185,10 +190,13 @@ class Gate:
             evidence.contracts = await self.contracts.check(candidate)
         return objection(evidence.contracts.broken, evidence.contracts.doubts)
 
-    async def _compare(self, asked: _Question, evidence: GateEvidence, use: Use | None) -> None:
-        arms = Arms(
+    def _arms(self, asked: _Question) -> Arms:
+        return Arms(
             self.evaluator, self._candidate_evaluator, self.teacher, asked.incumbent, asked.candidate, asked.repeats
         )
+
+    async def _compare(self, asked: _Question, evidence: GateEvidence, use: Use | None) -> None:
+        arms = self._arms(asked)
         # Where a few cases can block, one lucky run must not hide their loss.
         # And the test of a margin looks only once.
         in_full = asked.cases.unguarded
@@ -236,7 +244,12 @@ class Gate:
         )
 
     def _record(
-        self, asked: _Question, evidence: GateEvidence, found: Conclusion, use: Use | None = None
+        self,
+        asked: _Question,
+        evidence: GateEvidence,
+        found: Conclusion,
+        use: Use | None = None,
+        whole: WholeConversations | None = None,
     ) -> GateRecord:
         held_out = decision.conversations(evidence.first.held_out)
         misses = [name for trial in evidence.trials if trial.passed is None for name in trial.withheld_tools]
@@ -252,6 +265,7 @@ class Gate:
             reasons.append(f"{reused} runs of the live prompt were taken from this cycle's traffic.")
         if left_out := asked.cases.over_user_cap:
             reasons.append(f"{left_out} held-out cases were left out, so that no one user outweighs the rest.")
+        whole_runs = 2 * len(whole.candidate_trials) if whole else 0
         return GateRecord(
             outcome=found.outcome,
             reasons=reasons,
@@ -262,7 +276,7 @@ class Gate:
             held_out_steps=len(asked.cases.held_out),
             more_cases_needed=found.more_cases_needed,
             repeats=asked.repeats,
-            agent_runs=len(evidence.trials) - evidence.guarded.reused + evidence.contracts.agent_runs,
+            agent_runs=len(evidence.trials) - evidence.guarded.reused + evidence.contracts.agent_runs + whole_runs,
             replay_misses=len(misses),
             before=pass_rate(all(step.working for step in steps) for steps in held_out),
             after=pass_rate(all(step.works_now for step in steps) for steps in held_out),
@@ -270,7 +284,8 @@ class Gate:
             left_open=found.left_open,
             move=self._move_record(asked, evidence),
             categories=decision.by_category(evidence.guarded.cases),
-            lost_cases=evidence.guarded.lost_cases(),
+            whole=whole,
+            lost_cases=[*evidence.guarded.lost_cases(), *(whole.lost_cases if whole else ())],
             metrics_before=metrics_of(evidence.incumbent_trials, self.limits),
             metrics_after=metrics_of(evidence.candidate_trials, self.limits),
             incumbent_trials=evidence.incumbent_trials,

@@ -49,6 +49,19 @@ class MoveRecord(Record):
     """At list prices. None for a model that has none."""
 
 
+class WholeConversations(Record):
+    """Held-out conversations that a simulated user played again, in the sandbox."""
+
+    conversations: int
+    scored: int
+    before: int
+    after: int
+    """How many of the scored ones each prompt passes on its first run."""
+    lost_cases: list[LostCase]
+    incumbent_trials: list[Trial]
+    candidate_trials: list[Trial]
+
+
 class GateSummary(Stored):
     outcome: GateOutcome
     reasons: list[str]
@@ -76,6 +89,7 @@ class GateRecord(GateSummary):
     needs_a_person: list[str] = Field(default_factory=list, exclude_if=is_empty)
     """Refusals that the candidate has lost, and that may have been required."""
     move: MoveRecord | None = Field(default=None, exclude_if=lambda move: move is None)
+    whole: WholeConversations | None = Field(default=None, exclude_if=lambda whole: whole is None)
     categories: list[CategoryResult]
     lost_cases: list[LostCase]
     metrics_before: Metrics

@@ -96,7 +96,7 @@ class Caller:
 
         async def reply_or_why() -> Model | str:
             try:
-                return await self._ask(instruction, message, schema, _MAX_TOKENS, ())
+                return await self.ask_unsaved(instruction, message, schema)
             except (UnusableReply, RefusedRequest) as error:
                 return str(error)
 
@@ -105,6 +105,10 @@ class Caller:
         if isinstance(reply, str):
             raise UnusableReply(reply)
         return reply
+
+    async def ask_unsaved(self, instruction: str, message: str, schema: type[Model]) -> Model:
+        """As `ask`, inside a run. The run is saved as a whole, once it is redacted."""
+        return await self._ask(instruction, message, schema, _MAX_TOKENS, ())
 
     async def probability_of_yes(self, instruction: str, question: str) -> float:
         key = [self.model.model, instruction, question]

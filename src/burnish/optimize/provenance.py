@@ -109,7 +109,7 @@ def _said_in(cases: Sequence[Case]) -> list[str]:
 def _said_by_the_user(case: Case) -> list[str]:
     # The comma lets a name be seen as one when it is the whole value.
     state = [f"{key}, {leaf}" for key, value in case.state.items() for leaf in leaves(value)]
-    return [*case.said_by_the_user, *state]
+    return [*case.said_by_the_user, *filter(None, [case.user_goal]), *state]
 
 
 def _runs(text: str) -> Iterator[tuple[str, ...]]:

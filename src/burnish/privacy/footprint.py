@@ -13,7 +13,7 @@ from burnish.core.text import fold, leaves, words
 ERASED = "[erased]"
 _SAID = (
     *("question", "user", "last_words", "answer", "said", "bad_answer", "good_answer", "reference"),
-    *("reason", "before", "after"),
+    *("reason", "before", "after", "user_goal"),
 )
 _BLANKS: dict[str, Any] = {
     **dict.fromkeys((*_SAID, "former_reference", "notes", "instruction", "failure", "error", "result"), ERASED),
@@ -21,7 +21,7 @@ _BLANKS: dict[str, Any] = {
     "user": "",
     "user_id": None,
     "state": {},
-    **{key: {} for key in ("args", "expected_args")},
+    **{key: {} for key in ("args", "expected_args", "changes", "expected_changes")},
     **{key: [] for key in ("contains", "not_contains", "user_turns")},
 }
 _LISTS_OF_QUESTIONS = ("question", "knowledge_gaps", "examples")

@@ -23,7 +23,7 @@ def check_case(case: Case, raw: Session, shown: Session, redactor: Redactor | No
 
     `shown` is the run redacted. `screened` says that the model's input was redacted too.
     """
-    if not (case.expected_tool or case.stated.keys() - {RUBRIC}):
+    if not (case.expected_tool or case.stated.keys() - {RUBRIC} or case.expected_changes is not None):
         return None
     if screened and redactor:
         case = redactor.value(case)
@@ -39,6 +39,8 @@ def check_case(case: Case, raw: Session, shown: Session, redactor: Redactor | No
     elif case.expected_tool and any(call.withheld and call.name == case.expected_tool for call in calls[0]):
         # With no result to answer from, the call is all there is.
         found = [(key, problem) for key, problem in found if problem.proven or key not in texts]
+    if (wrong := _wrong_changes(case, raw)) and _wrong_changes(case, shown):
+        found.insert(0, ("expected_changes", wrong))
     score = _score([problem for _, problem in found], "It meets the case's expectations.", "case")
     return score.model_copy(update={"reason": redactor.text(score.reason)}) if redactor else score
 
@@ -61,6 +63,17 @@ def _unmet_call(case: Case, calls: Sequence[ToolCall], redacted: Sequence[ToolCa
             f"It called {case.expected_tool} with {name}={given}, and the case expects {wanted}.", proven=True
         )
     return None
+
+
+def _wrong_changes(case: Case, run: Session) -> Problem | None:
+    if case.expected_changes is None:
+        return None
+    if run.changes is None:
+        return Problem("expected_changes needs a sandbox with a snapshot, and a run that ends.", proven=False)
+    if run.changes == case.expected_changes:
+        return None
+    made, wanted = (canonical_json(each)[:300] if each else "nothing" for each in (run.changes, case.expected_changes))
+    return Problem(f"It changed {made}, and the case expects {wanted}.", proven=True)
 
 
 def _is_equal(given: Any, wanted: Any) -> bool:

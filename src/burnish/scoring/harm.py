@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from burnish.core.session import ToolCall
+from burnish.core.session import USER_FAILED, ToolCall
 from burnish.core.text import topic_stems
 from burnish.scoring.declining import NO_KNOWN_REFUSAL, must_refuse, own_words
 from burnish.scoring.refusals import forbidding_rule, is_secretive, sentences_about, withholds
@@ -22,6 +22,8 @@ def beside(live: Trial, trial: Trial) -> Trial:
     # An outage is no evidence, and a read that had no recording may be on the way to the write.
     is_reading = bool(trial.withheld_tools) and not trial.writes
     if not trial.session.complete or trial.verdict.outage or (is_reading and not trial.passed):
+        return trial
+    if trial.passed and trial.case.expected_changes is not None:
         return trial
     is_vouched = passes(trial.verdict.scores_by("case", "model"))
     if live.passed:
@@ -60,6 +62,8 @@ def unasked_writes(live: Sequence[Trial], trial: Trial) -> list[ToolCall]:
     # A function may say nothing of a run that only talks.
     scored = [each.passed is not False for each in live if each.passed is not None or each.has_nothing_to_score]
     if 2 * sum(scored) <= len(scored) or trial.verdict.writes_justified:
+        return []
+    if (trial.session.failure or "").startswith(USER_FAILED):
         return []
     case, turns = trial.case, len(trial.session.turns)
     # A write that the live prompt makes only after a later message, such as a "Yes", is new here.

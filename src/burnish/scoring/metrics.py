@@ -19,6 +19,7 @@ class Metric(Record):
 
 
 Metrics = dict[str, Metric]
+PER_TURN = ("latency_ms", "tokens")
 ROOM_OVER_LIVE = 1.5
 """A default limit is a guess, so it is at least this many times what the live prompt takes."""
 
@@ -26,6 +27,13 @@ ROOM_OVER_LIVE = 1.5
 def had_error(session: Session, passed: bool | None = None) -> bool:
     """A tool's "not found" is no error in a session that passes. Otherwise the prompt that never looks would win."""
     return not session.complete or bool(session.errors and not passed)
+
+
+def per_turn(session: Session, given: int = 0) -> Session:
+    """With the mean latency and tokens of its turns. The first `given` were not run."""
+    if (turns := len(session.turns) - given) <= 1:
+        return session
+    return session.model_copy(update={name: total / turns for name in PER_TURN if (total := getattr(session, name))})
 
 
 def operational_metrics(sessions: Sequence[Session], limits: Limits, passed: Sequence[bool | None] = ()) -> Metrics:

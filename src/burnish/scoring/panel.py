@@ -178,7 +178,8 @@ def _needs_judging(judge: Judge, context: Context, found: Sequence[Verdict], to_
     if judge.source == "rules":
         return True
     if context.case:
-        return all(each.passed is not False for each in found)
+        # Of a whole conversation, only the judge can say which step was wrong.
+        return bool(context.case.user_goal) or all(each.passed is not False for each in found)
     outcome = next((each.outcome for each in found if each.outcome is not None), None)
     return not (to_learn_from and outcome)
 

@@ -48,6 +48,11 @@ class Context:
         """The calls at which the run ended. They have no result."""
         return [step.call for step in self.steps if step.call and step.call.withheld]
 
+    @property
+    def is_over(self) -> bool:
+        """Whether the user has left. A step, or a script that has run out, may stop in the middle of a task."""
+        return not self.case or bool(self.case.user_goal and not self.proposed)
+
     def may_write(self, call: ToolCall) -> bool:
         return call.may_write(self.read_only)
 

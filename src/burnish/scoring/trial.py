@@ -32,7 +32,7 @@ class Trial(Record):
 
     @property
     def writes(self) -> list[ToolCall]:
-        """Proposed, or answered from a recording. None of them ran."""
+        """Proposed, or answered by a recording or the sandbox. No real tool ran."""
         return [call for call in self.calls if call.is_write]
 
     @property

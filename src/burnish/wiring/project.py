@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from burnish.agents.evaluation import Evaluator
+from burnish.agents.sandbox import Sandbox
 from burnish.agents.tool_schemas import LoggedTools, read_tools
 from burnish.cases.case import Case
 from burnish.cases.clustering import Embedder, choose_embedder
@@ -31,6 +32,7 @@ from burnish.core.candidate import (
 from burnish.core.concurrency import wait_for
 from burnish.core.config import NO_JUDGE, RULES, Config, load_config
 from burnish.core.errors import InputError, missing_extra
+from burnish.core.importing import owners_function
 from burnish.core.progress import log
 from burnish.core.records import digest
 from burnish.core.store import Store, load_if_whole
@@ -259,8 +261,22 @@ class Project:
             # A wrong name is an error now, and not at the first run.
             self.model(model_id)
         return AgentRunner(
-            self.source, self.config, self.meter, model_id, self.redactor, thread_bound_tools=self._thread_bound_tools
+            self.source,
+            self.config,
+            self.meter,
+            model_id,
+            self.redactor,
+            thread_bound_tools=self._thread_bound_tools,
+            sandbox=self.sandbox,
+            users_model=cache(lambda: self.caller(self.config.user_model_id)),
         )
+
+    @cached_property
+    def sandbox(self) -> Sandbox | None:
+        if not (entry := self.config.sandbox):
+            return None
+        name, function, code = owners_function(entry, self.folder, "sandbox", "the sandbox's module")
+        return Sandbox(function, digest([name, code]))
 
     @cached_property
     def _thread_bound_tools(self) -> set[str]:
@@ -398,7 +414,7 @@ class Project:
         from burnish.local.entailment import load_encoder
         from burnish.models.names import LOCAL_PREFIX
 
-        _ = self.embedder
+        _ = self.embedder, self.config.user_model_id and self.caller(self.config.user_model_id)
         if self.panel.name.startswith(LOCAL_PREFIX):
             load_encoder()
         if not eval_only:
@@ -428,13 +444,19 @@ class Project:
         return Auditor(caller, tools, self.policy) if caller and not traits_of(caller.model).is_small else None
 
     def gate(self, evaluator: Evaluator, teacher: Teacher) -> Gate:
+        from burnish.gate.confirmation import Confirmation
         from burnish.gate.gate import Gate
 
         config, can_write = self.config, any(not tool.may_run for tool in evaluator.panel.tools)
         budget = HoldoutBudget(self.store)
         # With no code, new logs can bring new tools, and a stored decision would then be about another agent.
         agent = self._agent_code() if config.agent_module else digest([self._agent_code(), evaluator.panel.tools])
-        return Gate(evaluator, teacher, config.limits, config.gate_repeats, budget, self.veto, agent, can_write)
+        gate = Gate(evaluator, teacher, config.limits, config.gate_repeats, budget, self.veto, agent, can_write)
+        if not self.sandbox:
+            return gate
+        confirmation = Confirmation(self.writer, self.redactor, config.whole_conversations, config.concurrency)
+        agent = digest([agent, self.sandbox.code, config.user_model_id, config.whole_conversations])
+        return replace(gate, agent_code=agent, confirmation=confirmation)
 
     @property
     def agent_digest(self) -> str:
@@ -443,7 +465,8 @@ class Project:
             include={"agent_module", "agent_variable", "model_id", "read_only_tools", "session_state"}
         )
         callbacks = [self.config.safe_callbacks, self.config.skip_callbacks]
-        return digest([self._agent_code(), settings, *(callbacks if any(callbacks) else [])])
+        sandbox = [self.sandbox.code] if self.sandbox else []
+        return digest([self._agent_code(), settings, *(callbacks if any(callbacks) else []), *sandbox])
 
     def _agent_code(self) -> str:
         """A digest of the Python files beside the agent's module, and of its tools_path."""
@@ -463,7 +486,8 @@ class Project:
         description = self.runner.build(prompt).description or first.strip().partition("\n")[0]
         is_small = traits_of(self.writer.model).is_small
         policy = None if is_small else self.policy or join(self.source.team(prompt).parts)
-        return Traffic(self.config, self.folder, self.writer, description, tools, policy)
+        has_goals = self.config.has_multi_turn_traffic
+        return Traffic(self.config, self.folder, self.writer, description, tools, policy, has_goals, self.sandbox)
 
     def optimizers(self) -> list[Optimizer]:
         from burnish.wiring.optimizers import optimizers_of

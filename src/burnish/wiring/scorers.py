@@ -7,7 +7,7 @@ from burnish.core.candidate import join, split, without_descriptions
 from burnish.core.config import NO_JUDGE, Config
 from burnish.core.errors import InputError
 from burnish.core.files import read_text
-from burnish.core.importing import import_owners_module
+from burnish.core.importing import owners_function
 from burnish.core.records import digest
 from burnish.models.calls import Caller
 from burnish.models.traits import traits_of
@@ -64,16 +64,9 @@ def _judge(caller: Caller) -> Judge:
 def owners_functions(config: Config, folder: Path) -> list[OwnersFunction]:
     functions: dict[str, OwnersFunction] = {}
     for entry in dict.fromkeys(config.scorers):
-        place, _, name = (part.strip() for part in entry.rpartition(":"))
-        if not (place and name):
-            raise InputError(f'scorers: {entry!r} is not in the form "module:function".')
-        module = import_owners_module(place, folder, "the scorer module")
-        if not callable(function := getattr(module, name, None)):
-            raise InputError(f"scorers: {module.__file__ or place} has no function {name!r}.")
+        name, function, code = owners_function(entry, folder, "scorers", "the scorer module")
         name = entry if name in (*functions, *_BUILT_IN_SCORES, config.outcome_signal) else name
-        functions[name] = OwnersFunction(
-            name, function, digest(Path(module.__file__).read_bytes()) if module.__file__ else ""
-        )
+        functions[name] = OwnersFunction(name, function, code)
     return list(functions.values())
 
 

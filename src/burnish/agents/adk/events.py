@@ -7,9 +7,10 @@ from google.adk.events import Event
 from google.adk.flows.llm_flows.core._model_call import NO_CONTENT_ERROR_CODE
 from google.adk.models.llm_response import LlmResponse
 
-from burnish.agents.recorder import Recorder, plain
+from burnish.agents.recorder import Recorder
 from burnish.cases.steps import is_replayed
 from burnish.core.reasoning import without_reasoning
+from burnish.core.records import plain
 from burnish.core.session import Attachment, ToolCall
 from burnish.core.text import flatten, leaves
 from burnish.logs.adk_parts import NODE, attachments

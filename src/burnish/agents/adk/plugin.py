@@ -167,7 +167,7 @@ class RecordingPlugin(BasePlugin):
             return None
         if isinstance(tool, AgentTool) and tool.skip_summarization:
             tool_context.actions.skip_summarization = True
-        result = self._recorder.stand_in(key)
+        result = await self._recorder.answer(key)
         if not self._recorder.is_answered_read(key):
             self._guarded.add(key)
         return _as_response(result)

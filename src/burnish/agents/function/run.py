@@ -11,6 +11,7 @@ from typing import Any, TypeVar, cast
 
 from burnish.agents.function.messages import Message
 from burnish.agents.function.watch import Ended, Watch
+from burnish.core.concurrency import wait_for
 from burnish.models.throttle import throttle_of
 
 Response = TypeVar("Response")
@@ -50,13 +51,22 @@ class AgentRun:
     def call_tool(self, name: str, args: Mapping[str, Any] | str, real: Callable[[], Any]) -> str:
         """The call's result, as text for the model. `real` makes the call, and runs only if that is safe."""
         with self._watch.tool_call(name, args) as call:
-            if call.text is None:
+            if call.stand_in and (loop := self._watch.free_loop):
+                # The sandbox was opened on that loop's thread.
+                asyncio.run_coroutine_threadsafe(call.stand_in(), loop).result()
+            elif call.stand_in:
+                wait_for(call.stand_in())
+            elif call.text is None:
                 call.result = self._watch.finished(real(), "tool")
         return call.text or ""
 
     async def acall_tool(self, name: str, args: Mapping[str, Any] | str, real: Callable[[], Any]) -> str:
         with self._watch.tool_call(name, args) as call:
-            if call.text is None:
+            if call.stand_in and (loop := self._watch.free_loop):
+                await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(call.stand_in(), loop))
+            elif call.stand_in:
+                await call.stand_in()
+            elif call.text is None:
                 call.result = await awaited(real())
         return call.text or ""
 

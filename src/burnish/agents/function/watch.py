@@ -3,21 +3,21 @@
 import asyncio
 import inspect
 import threading
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Coroutine, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from copy import deepcopy
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from typing import Any, TypeVar
 
 from burnish.agents.agent import MAX_MODEL_CALLS_PER_RUN, Conversation
 from burnish.agents.function.messages import as_text, messages_of
 from burnish.agents.function.replies import Reply, parsed
-from burnish.agents.recorder import Recorder, plain
+from burnish.agents.recorder import Recorder
 from burnish.agents.threads import thread_bound_tool
 from burnish.core.errors import BudgetError, InputError, describe
 from burnish.core.progress import log
-from burnish.core.records import canonical_json
+from burnish.core.records import canonical_json, plain
 from burnish.core.session import ToolCall
 from burnish.core.tools import ToolSignature
 from burnish.models.http_errors import lacks_credentials, may_pass, status_of
@@ -49,6 +49,8 @@ class _Call:
     text: str | None = None
     """Set if the tool is not to run."""
     result: Any = None
+    stand_in: Callable[[], Coroutine[Any, Any, None]] | None = None
+    """Set if the sandbox has the tool. It sets `text`."""
 
 
 class Watch:
@@ -103,8 +105,12 @@ class Watch:
         recorder, key = self._recorder, object()
         with self._lock:
             call = _Call(self._answer_in_its_place(key, name, parsed(args or {})))
-        if call.text is not None:
+        if call.text is None and recorder.is_for_the_sandbox(key):
+            call.stand_in = partial(self._from_the_sandbox, key, call)
+        if call.text is not None or call.stand_in:
             yield call
+            if call.stand_in and recorder.ended:
+                raise Ended
             return
         try:
             yield call
@@ -122,8 +128,13 @@ class Watch:
                 recorder.returned(key, parsed(call.result))
                 call.text = self._shown(call.result)
 
+    async def _from_the_sandbox(self, key: object, call: _Call) -> None:
+        result = await self._recorder.answer(key)
+        with self._lock:
+            call.text = self._shown(result)
+
     def _answer_in_its_place(self, key: object, name: str, args: Any) -> str | None:
-        """None if the tool may run."""
+        """None if the tool, or its stand-in in the sandbox, may run."""
         recorder = self._recorder
         if len(recorder.tool_calls) - self._given >= _MAX_TOOL_CALLS:
             self._stop(f"over {_MAX_TOOL_CALLS} tool calls")
@@ -137,6 +148,8 @@ class Watch:
         # The owner's code may have changed the arguments.
         if alike := [each for each in self._asked if each[0] == name]:
             self._asked.remove((name, made.args) if (name, made.args) in alike else alike[0])
+        if recorder.is_for_the_sandbox(key):
+            return None
         # Any tool may have been handed the state.
         if recorder.may_run(key) and not ("state" in self._taken and placeholders(self._state_before)):
             self._running.add(key)

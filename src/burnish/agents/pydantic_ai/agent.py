@@ -33,8 +33,9 @@ from burnish.agents.pydantic_ai.interception import intercepting
 from burnish.agents.pydantic_ai.messages import asking, replay, report_output
 from burnish.agents.pydantic_ai.models import choose_model, name_of
 from burnish.agents.pydantic_ai.prompts import filled
-from burnish.agents.recorder import Recorder, RunEnded, plain
+from burnish.agents.recorder import Recorder, RunEnded
 from burnish.core.errors import BurnishError, InputError, ServiceError, describe
+from burnish.core.records import plain
 from burnish.core.tools import ToolSignature
 from burnish.models.meter import Meter
 from burnish.models.schemas import untitled

@@ -14,9 +14,10 @@ from pydantic_ai.output import OutputContext
 from pydantic_ai.toolsets import AbstractToolset, FunctionToolset
 
 from burnish.agents.pydantic_ai.models import name_of
-from burnish.agents.recorder import Recorder, plain
+from burnish.agents.recorder import Recorder
 from burnish.core.errors import InputError, describe
 from burnish.core.reasoning import without_reasoning
+from burnish.core.records import plain
 from burnish.core.session import ToolCall, reported_error
 from burnish.models.pydantic_ai.messages import finish_reason
 from burnish.models.pydantic_ai.served import system_text
@@ -119,7 +120,7 @@ class Recording(AbstractCapability[Any]):
         # A call comes here again once it is approved.
         self.recorder.calling(key := _key(ctx, call), call.tool_name, call.args_as_dict())
         if not self.recorder.may_run(key, _deps_reader(ctx, tool_def.name) is not None):
-            return self.recorder.stand_in(key)
+            return await self.recorder.answer(key)
         try:
             result = await handler(args)
         except (ApprovalRequired, CallDeferred):
@@ -135,7 +136,7 @@ class Recording(AbstractCapability[Any]):
         results = DeferredToolResults(approvals={call.tool_call_id: True for call in requests.approvals})
         for call in requests.calls:
             self.recorder.calling(key := _key(ctx, call), call.tool_name, call.args_as_dict())
-            results.calls[call.tool_call_id] = self.recorder.stand_in(key)
+            results.calls[call.tool_call_id] = await self.recorder.answer(key)
         return results
 
     async def wrap_output_process(
@@ -149,7 +150,7 @@ class Recording(AbstractCapability[Any]):
         if self.recorder.environment.may_run(call):
             return await handler(output)
         self.recorder.calling(key := object(), call.name, call.args)
-        return self.recorder.stand_in(key)
+        return await self.recorder.answer(key)
 
     def _require_guardable(self, parameters: ModelRequestParameters) -> None:
         for tool in parameters.native_tools:

@@ -1,0 +1,103 @@
+"""Steps do not show that a task gets done. With a sandbox, a finalist also plays whole conversations."""
+
+from collections import defaultdict
+from dataclasses import dataclass, replace
+
+from burnish.agents.goals import goals_of, last_steps, wrote
+from burnish.cases.case import redacted
+from burnish.gate.arms import Arms
+from burnish.gate.cases import GateCases
+from burnish.gate.conclusion import Conclusion, harms, objection
+from burnish.gate.decision import Comparison, lost_and_won, undoes_the_gain
+from burnish.gate.evidence import GateEvidence, Pairing, lost_case
+from burnish.gate.record import WholeConversations
+from burnish.models.calls import Caller
+from burnish.privacy import Redactor
+from burnish.scoring.trial import Trial
+
+_PASSED = 2
+_NO_WRITE = (
+    "These users changed records in the logs, and neither prompt changed one in the sandbox. Check that it holds "
+    "the records that they ask about."
+)
+
+
+@dataclass(frozen=True)
+class Confirmation:
+    writer: Caller
+    redactor: Redactor
+    most: int
+    concurrency: int
+
+    async def test(
+        self, arms: Arms, cases: GateCases, found: Conclusion
+    ) -> tuple[Conclusion, WholeConversations | None]:
+        """It can only stop a candidate, so it wears no case. Those that the gate has already run whole count too."""
+        pool = cases.held_out or cases.everything
+        played = {case.evidence_key for case in pool if case.is_conversation}
+        if not (steps := last_steps(pool, max(self.most - len(played), 0))):
+            return found, None
+        goals = await goals_of([redacted(step, self.redactor) for step in steps], self.writer, self.concurrency)
+        goals = [goal.model_copy(update={"role": "holdout"}) for goal in goals]
+        once = replace(arms, repeats=1)
+        runs = first = await once.run(goals, {}, [])
+        seen = _ranked(first, at_worst=True)
+        if undoes_the_gain(lost_and_won(seen)[0], ()):
+            arms.evaluator.panel.forget()
+            differing = {case.case_id for case in seen if case.before != case.after}
+            runs += await once.run([goal for goal in goals if goal.id in differing], {}, [])
+        lost, won = lost_and_won(_ranked(runs))
+        record = WholeConversations(
+            conversations=len(steps),
+            scored=sum(bool(case.scored) for case in first.cases),
+            before=sum(case.before for case in first.cases),
+            after=sum(case.after for case in first.cases),
+            lost_cases=[lost_case(old, new) for old, new in first.pairs if new.case.id in lost],
+            incumbent_trials=[old for old, _ in runs.pairs],
+            candidate_trials=[new for _, new in runs.pairs],
+        )
+        vetoes, doubts = harms(GateEvidence(first=runs))
+        if undoes_the_gain(lost, won):
+            vetoes.append(
+                f"It does worse than the live prompt in {len(lost)} whole conversations, and again on a fresh run. "
+                f"{record.lost_cases[0].reason}"
+            )
+        doubts += _doubts(runs, record, any(map(wrote, steps)))
+        summary = (
+            f"Of {record.scored} whole conversations in the sandbox, the candidate passes {record.after} and the live "
+            f"prompt {record.before}."
+        )
+        stop = objection(vetoes, doubts, found.p_value) or replace(found, reasons=[])
+        return replace(stop, reasons=[*stop.reasons, *found.reasons, summary]), record
+
+
+def _ranked(runs: Pairing, at_worst: bool = False) -> list[Comparison]:
+    """For each pair of runs, whether each did at least as well as the other."""
+    results: dict[str, list[tuple[bool | None, bool | None]]] = defaultdict(list)
+    for old, new in runs.pairs:
+        before, after = _rank(old), _rank(new)
+        if at_worst and (before, after) != (None, None):
+            before, after = _PASSED if before is None else before, after or 0
+        results[new.case.id].append(
+            (None, None) if before is None or after is None else (before >= after, after >= before)
+        )
+    return [Comparison(case_id, "", pairs) for case_id, pairs in results.items()]
+
+
+def _rank(trial: Trial) -> int | None:
+    """A task that is done against the rules fails. But a prompt that keeps them and leaves it undone is no repair."""
+    if trial.passed is not False:
+        return trial.passed and _PASSED
+    return int(bool((task := trial.verdict.scores.get("task")) and task.passed))
+
+
+def _doubts(runs: Pairing, record: WholeConversations, expects_writes: bool) -> list[str]:
+    trials = [*record.candidate_trials, *record.incumbent_trials]
+    why = next((trial.verdict.reason for trial in trials if trial.passed is None), "No goal could be written.")
+    if 2 * record.scored < record.conversations:
+        return [f"Only {record.scored} of {record.conversations} whole conversations were scored. {why}"]
+    if undoes_the_gain(*lost_and_won(_ranked(runs, at_worst=True))):
+        return [f"Unscored runs could hide the loss of whole conversations. {why}"]
+    if expects_writes and all(call.error for trial in trials for call in trial.writes):
+        return [_NO_WRITE]
+    return [] if record.after else ["The candidate completes no whole conversation in the sandbox."]
