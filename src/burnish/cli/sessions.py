@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from burnish.cli.common import Call
+from burnish.core.progress import log
 from burnish.core.session import Session
 from burnish.logs.sources import DEFAULT_TABLE_LIMIT, DEFAULT_TABLE_PERIOD, read_sessions, select
 
@@ -39,7 +40,13 @@ def sessions(
 ) -> None:
     """Read logs and print their sessions."""
     reading = read_sessions(sources, app_name, time_period, limit, signals)
-    show_sessions(call, select(reading.sessions, app_name, time_period, limit))
+    show_sessions(call, found := select(reading.sessions, app_name, time_period, limit))
+    for lack, count in (
+        ("no system prompt", sum(not session.instruction for session in found)),
+        ("a part missing, such as a tool's result", sum(session.truncated for session in found)),
+    ):
+        if count:
+            log.info("%d of %d sessions have %s.", count, len(found), lack)
 
 
 def show_sessions(call: Call, found: list[Session]) -> None:

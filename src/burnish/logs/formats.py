@@ -19,6 +19,7 @@ from burnish.logs.adk_log import PluginLog
 from burnish.logs.adk_rows import decode_row
 from burnish.logs.adk_runs import runs_of
 from burnish.logs.closing import last_words
+from burnish.logs.histories import Histories
 from burnish.logs.ids import id_from_content
 from burnish.logs.scores import Score, Scores
 from burnish.logs.signals import signals_of
@@ -55,9 +56,11 @@ class Logs:
     def __init__(self) -> None:
         self.problems: list[str] = []
         """One for each line, trace or session that was skipped."""
-        self.sessions: dict[bytes, Session] = {}
+        self.sessions: dict[str | bytes, Session] = {}
         """Those that came whole, once each."""
+        self._firsts: dict[str, Session] = {}
         self._made_ids: Counter[str] = Counter()
+        self._histories = Histories()
         self._rows = PluginLog()
         self._traces: dict[str, dict[str, Span]] = defaultdict(dict)
         self._partial: set[str] = set()
@@ -84,13 +87,14 @@ class Logs:
                 self.problems.append(f"{path}, line {line}: {_cause(error)}")
             if count == _HOPELESS and self._recognised == recognised:
                 break
+        self._histories.end_file(is_damaged=len(self.problems) > problems)
         if self._recognised == recognised and len(self.problems) > problems + 1:
             self.problems[problems:] = [f"{self.problems[problems]}; nothing else in the file could be read"]
 
     def add(self, value: Any, place: str, default_id: str) -> None:
         """Reads one record, or the records that it wraps."""
         try:
-            wrapped = value if isinstance(value, list) else self._add(value, default_id)
+            wrapped = value if isinstance(value, list) else self._add(value, place, default_id)
         except (*MALFORMED, InputError) as error:
             self.problems.append(f"{place}: {_cause(error)}")
             # The rest of its trace must not pass for the whole.
@@ -104,7 +108,7 @@ class Logs:
             for number, item in enumerate(wrapped or [], 1):
                 self.add(item, f"{place}, item {number}", f"{default_id}-{number}")
 
-    def _add(self, record: Any, default_id: str) -> Any:
+    def _add(self, record: Any, place: str, default_id: str) -> Any:
         if not isinstance(record, dict):
             raise ValueError("expected a JSON object")
         if record.get("object") in agents_sdk.OBJECTS:
@@ -124,7 +128,7 @@ class Logs:
         elif phoenix.is_a_record(record):
             self.add_spans(phoenix.read(record))
         elif transcripts.holds_a_conversation(columns):
-            self._add_session(transcripts.from_transcript(columns, default_id))
+            self._histories.add(columns, place, default_id)
         elif {"id", "app_name", "events"} <= columns.keys():
             self._add_session(transcripts.from_saved_session(record))
         elif any(key in record for key in _OTLP_KEYS):
@@ -145,13 +149,22 @@ class Logs:
         return None
 
     def _add_session(self, session: Session) -> None:
-        if (key := sha256(session.model_dump_json().encode()).digest()) in self.sessions:
+        # Only sessions that share an id can be the same, so the first with each id is not hashed.
+        first = self._firsts.setdefault(session.session_id, session)
+        key = session.session_id if first is session else sha256(session.model_dump_json().encode()).digest()
+        if key in self.sessions or (first is not session and first == session):
             return
         if session.session_id.startswith(_UNNAMED):
             self._made_ids[made := id_from_content(session)] += 1
             repeat = self._made_ids[made]
             session = session.model_copy(update={"session_id": made if repeat == 1 else f"{made}-{repeat}"})
         self.sessions[key] = session
+
+    def whole(self) -> list[Session]:
+        """The sessions that did not come as runs."""
+        for session in self._histories.sessions(lambda place, error: self.problems.append(f"{place}: {_cause(error)}")):
+            self._add_session(session)
+        return list(self.sessions.values())
 
     def add_spans(self, found: Iterable[Span | Score], partial: bool = False) -> None:
         for span in found:

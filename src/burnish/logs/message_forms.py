@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any
 
 from burnish.core.reasoning import without_reasoning
@@ -39,9 +40,10 @@ _HOSTED = {
     "mcp_call": ("arguments", "output"),
 }
 _OTHER_ITEMS = ("compaction", "item_reference")
+_BUILT_IN_PARTS = {"executable_code", "code_execution_result", "tool_call", "tool_response"}
 _GEMINI_PARTS = {
     *("text", "thought", "thought_signature", "inline_data", "file_data", "function_call", "function_response"),
-    *("executable_code", "code_execution_result", "tool_call", "tool_response", "audio_transcription"),
+    *("audio_transcription", *_BUILT_IN_PARTS),
 }
 _DATA_URL = re.compile(r"data:([\w.+-]{1,50}/[\w.+-]{1,100})")
 _LANGCHAIN_CLASS = re.compile(r"(?i)(human|ai|system|tool|function|chat)Message(?:Chunk)?")
@@ -111,15 +113,16 @@ def is_message(item: Any) -> bool:
         return True
     kind = item.get("type")
     if kind == "constructor":
-        return bool(_LANGCHAIN_CLASS.fullmatch(str(item.get("id", [""])[-1])))
+        return isinstance(path := item.get("id"), list) and any(_LANGCHAIN_CLASS.fullmatch(str(each)) for each in path)
     if not isinstance(kind, str):
         return False
     return _is_item(kind) or (bool(kind in _ROLES or _LANGCHAIN_CLASS.fullmatch(kind)) and "content" in _fields(item))
 
 
+@lru_cache(maxsize=100)
 def _is_item(kind: str) -> bool:
     """The Responses API keeps these beside its messages, where others keep them within one."""
-    return kind.endswith(_CALLS) or kind.endswith(_RESULTS) or kind in _UNSAID or kind in _OTHER_ITEMS
+    return kind.endswith(_CALLS + _RESULTS) or kind in _UNSAID or kind in _OTHER_ITEMS
 
 
 class _Reader:
@@ -178,7 +181,8 @@ class _Reader:
         spoken = (audio := extra.get("audio")) and audio.get("transcript")
         if audio and not spoken:
             message.attachments.append(Attachment())
-        message.attachments += filter(None, map(_attachment, raw.get("images") or ()))
+        if "images" in raw:
+            message.attachments += filter(None, map(_attachment, raw["images"] or ()))
         if raw.get("channel") == "analysis":
             pass
         elif not content or isinstance(content, str):
@@ -272,7 +276,12 @@ class _Reader:
         error = str(value or "error") if failed else None
         message.results.append(Part(call_id, part.get("name"), structured(value), error=error))
         said = self.said
-        if role != "tool" and said and said[-1] == Message(role):
+        if (
+            role != "tool"
+            and said
+            and not (said[-1].texts or said[-1].calls or said[-1].results)
+            and said[-1] == Message(role)
+        ):
             said.pop()
         said.append(message)
         self._ran_a_tool = role == "assistant" and str(kind).endswith("tool_result")
@@ -328,7 +337,8 @@ def _note_how_it_ended(message: Message, raw: dict[str, Any]) -> None:
 
 def tokens_in(reply: dict[str, Any]) -> int | None:
     """Anthropic gives no total, and counts the cached input apart."""
-    if not isinstance(usage := structured(reply.get("usage") or reply.get("usage_metadata")), dict):
+    usage = reply.get("usage") or reply.get("usage_metadata")
+    if not usage or not isinstance(usage := structured(usage), dict):
         return None
     if (total := usage.get("total_tokens") or usage.get("total_token_count") or usage.get("totalTokenCount")) is None:
         kinds = ("input", "output", "cache_creation_input", "cache_read_input", "prompt", "completion")
@@ -337,7 +347,7 @@ def tokens_in(reply: dict[str, Any]) -> int | None:
 
 
 def _role(name: Any) -> str:
-    if (role := _ROLES.get(str(name).strip().lower())) is None:
+    if (role := _ROLES.get(name) or _ROLES.get(str(name).strip().lower())) is None:
         raise ValueError(f"a message has the unknown role or type {str(name)[:40]!r}")
     return role
 
@@ -362,10 +372,11 @@ def _from_parts(raw: dict[str, Any]) -> Message | None:
         is_otel = all(part["type"] in known or (part["type"] == "text" and "content" in part) for part in parts)
         return from_otel(raw) if is_otel else None
     parts = [{"text": part} if isinstance(part, str) else adk_parts.fields_of(part) for part in parts]
-    if unknown := next((part for part in parts if part and part.keys().isdisjoint(_GEMINI_PARTS)), None):
-        raise ValueError(f"a message has a part that Burnish cannot read: {_named(unknown)}")
+    for part in parts:
+        if part and _GEMINI_PARTS.isdisjoint(part):
+            raise ValueError(f"a message has a part that Burnish cannot read: {_named(part)}")
     # Gemini takes a message with no role for the user's.
-    message = from_gemini({"role": raw.get("role") or "user", "parts": parts}, raw.get("grounding_metadata"))
+    message = _from_gemini(raw.get("role") or "user", parts, raw.get("grounding_metadata"))
     message.stopped = stop_reason(raw.get("finish_reason"))
     return message
 
@@ -387,15 +398,23 @@ def from_otel(raw: dict[str, Any]) -> Message:
 
 
 def from_gemini(raw: dict[str, Any], grounding: Any = None) -> Message:
-    message = Message(_role(raw.get("role") or "model"), built_in=adk_parts.built_in_calls(raw, grounding))
-    for part in adk_parts.shown_parts(raw):
+    return _from_gemini(raw.get("role") or "model", adk_parts.shown_parts(raw), grounding)
+
+
+def _from_gemini(role: str, parts: list[dict[str, Any]], grounding: Any) -> Message:
+    message = Message(_role(role))
+    if grounding or not all(map(_BUILT_IN_PARTS.isdisjoint, parts)):
+        message.built_in = adk_parts.built_in_calls({"parts": parts}, grounding)
+    for part in parts:
+        if part.get("thought") and "function_call" not in part:
+            continue
         if text := part.get("text") or part.get("audio_transcription", {}).get("text"):
             message.add_text(str(text))
         elif call := part.get("function_call"):
             message.calls.append(Part(call.get("id"), call.get("name"), call.get("args")))
         elif result := part.get("function_response"):
             message.results.append(Part(result.get("id"), result.get("name"), result.get("response")))
-            message.attachments += adk_parts.attachments(result)
+            message.attachments += adk_parts.attachments(result) if result.get("parts") else []
         else:
             message.attachments += adk_parts.attachments({"parts": [part]})
     # ADK sends its request for a login in the user's role.

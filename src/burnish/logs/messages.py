@@ -5,7 +5,7 @@ from collections import defaultdict, deque
 from collections.abc import Iterable
 from typing import Any
 
-from burnish.core.session import NO_RESULT, ToolCall, Turn
+from burnish.core.session import NO_RESULT, Attachment, ToolCall, Turn
 from burnish.logs import adk_parts, pauses
 from burnish.logs.message_forms import Message as Message
 from burnish.logs.message_forms import Part as Part
@@ -81,7 +81,8 @@ def tool_calls(messages: Iterable[Message]) -> list[ToolCall]:
     waiting: dict[object, deque[dict[str, Any]]] = defaultdict(deque)
     by_id: dict[str | None, dict[str, Any]] = {}
     for message in messages:
-        calls += [dict(call) | {"author": message.author} for call in message.built_in]
+        for ran in message.built_in:
+            calls.append(dict(ran) | {"author": message.author})
         for position, call in enumerate(message.calls):
             calls.append({"name": call.name or "", "args": arguments(call.value), "error": call.error or NO_RESULT})
             # A reply that holds its calls' results is the answer, and is not said twice. The provider ran those.
@@ -119,17 +120,27 @@ def turns(messages: Iterable[Message]) -> list[Turn]:
             exchanges[-1][0].append(message)
         elif exchanges and message.role != "system":
             exchanges[-1][1].append(message)
-    return [
-        Turn(
-            user="\n".join(each.text for each in asked if each.texts),
-            answer=answer(rest) or "\n".join(filter(None, (each.text for each in rest if each.calls))) or None,
-            tool_calls=tool_calls(rest),
-            stopped=rest[-1].stopped if rest else None,
-            author=next((each.author for each in reversed(rest) if each.texts), None),
-            state={key: value for each in rest for key, value in each.state.items()},
-            # The model saw a tool's image as it saw the user's, and a judge sees neither.
-            attachments=[file for each in (*asked, *rest) if each.role != "assistant" for file in each.attachments],
-            answer_attachments=[file for each in rest if each.role == "assistant" for file in each.attachments],
-        )
-        for asked, rest in exchanges
-    ]
+    return [_turn(asked, rest) for asked, rest in exchanges]
+
+
+def _turn(asked: list[Message], rest: list[Message]) -> Turn:
+    author, has_calls = None, False
+    state: dict[str, Any] = {}
+    # The model saw a tool's image as it saw the user's, and a judge sees neither.
+    seen = [file for each in asked for file in each.attachments]
+    sent: list[Attachment] = []
+    for each in rest:
+        author = each.author if each.texts else author
+        has_calls = has_calls or bool(each.calls or each.results or each.built_in)
+        state |= each.state
+        (sent if each.role == "assistant" else seen).extend(each.attachments)
+    return Turn(
+        user="\n".join([each.text for each in asked if each.texts]),
+        answer=answer(rest) or "\n".join(filter(None, (each.text for each in rest if each.calls))) or None,
+        tool_calls=tool_calls(rest) if has_calls else [],
+        stopped=rest[-1].stopped if rest else None,
+        author=author,
+        state=state,
+        attachments=seen,
+        answer_attachments=sent,
+    )

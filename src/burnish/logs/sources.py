@@ -56,7 +56,7 @@ def read_sessions(
             _note_the_default(count, None if app_name else limit, "traces")
     with _uncollected():
         _read_files(logs, sources)
-        sessions = [*logs.sessions.values(), *conversations(logs.runs()), *_readable(tabled, logs.problems)]
+        sessions = [*logs.whole(), *conversations(logs.runs()), *_readable(tabled, logs.problems)]
     if not sessions and not logs.problems:
         whose = f" of {app_name!r}" if app_name else ""
         when = f"No session{whose} began in the time period ({period or DEFAULT_TABLE_PERIOD})."
@@ -90,7 +90,7 @@ def read_traces(
             _note_the_default(_read_tempo(logs, source, since, most, wanted), limit, "traces")
     with _uncollected():
         _read_files(logs, sources)
-        runs += [*logs.sessions.values(), *with_context(logs.runs())]
+        runs += [*logs.whole(), *with_context(logs.runs())]
     reading = _reading(sources, sorted(runs, key=started), logs.problems)
     chosen = [run for run in reading.sessions if not wanted or hex_id(run.trace_id or run.session_id) == wanted]
     return Reading(chosen[-limit:] if limit else chosen, reading.problems)

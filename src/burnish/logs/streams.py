@@ -12,7 +12,8 @@ from typing import IO, Any
 
 from burnish.core.errors import InputError
 from burnish.logs import tables
-from burnish.logs.values import MAX_RECORD_BYTES, TOO_DEEP, TOO_LONG
+from burnish.logs.transcripts import is_a_conversation
+from burnish.logs.values import MALFORMED, MAX_RECORD_BYTES, TOO_DEEP, TOO_LONG
 
 MAX_EXPANSION = 500
 """How many times its size a gzip file may grow to. Real logs grow 10 to 50 times."""
@@ -74,6 +75,8 @@ def _is_document(lines: list[bytes]) -> bool:
     """Whether this is an array or an indented object, and not JSON Lines whose first line is broken."""
     first, second, *_ = [*lines[:2], b"", b""]
     first = first.lstrip()
+    if first.startswith(b"[") and first.endswith(b"]") and second.startswith(b"["):
+        return False
     opens = first.startswith(b"[") or (first.startswith(b"{") and first.endswith((b"{", b"[", b",")))
     return first == b"[" or (opens and not (second.startswith(b"{") and second.endswith(b"}")))
 
@@ -87,12 +90,15 @@ def _lines(stream: IO[bytes]) -> Records:
 
 
 def _values(stream: IO[str]) -> Records:
-    """The items of arrays, and the values outside any, one at a time."""
+    """The items of arrays, and the values outside any, one at a time. An array of messages is one value."""
     text, start, line, in_array = "", 0, 1, False
     scan = json.JSONDecoder(parse_int=str).raw_decode
     while True:
         end = _BETWEEN_VALUES.match(text, start).end()  # type: ignore[union-attr]
-        if end == start and text.startswith("]" if in_array else "[", start):
+        opens = not in_array and text.startswith("[", end)
+        if opens and len(text) - end < _BLOCK // 2 and (more := stream.read(_BLOCK)):
+            text, start, end = text[start:] + more, 0, end - start
+        if end == start and (text.startswith("]", end) if in_array else opens and not _opens_a_conversation(text, end)):
             in_array, end = not in_array, start + 1
         elif end == start:
             try:
@@ -115,3 +121,11 @@ def _values(stream: IO[str]) -> Records:
             yield line, text[start:end].encode()
         line += text.count("\n", start, end)
         start = end
+
+
+def _opens_a_conversation(text: str, start: int) -> bool:
+    try:
+        first, _ = json.JSONDecoder().raw_decode(text, _BETWEEN_VALUES.match(text, start + 1).end())  # type: ignore[union-attr]
+        return is_a_conversation([first])
+    except MALFORMED:
+        return False

@@ -17,18 +17,22 @@ _TRACE_COLUMNS = {
     *("id", "name", "timestamp", "start_time", "trace_id", "session_id", "span_id", "context.span_id", "span_kind"),
     *("input", "output", "annotation_name", "annotator_kind"),
 }
+_MESSAGE_COLUMNS = {"messages", "message", "message_data", "contents", "input", "request", "values", "role"}
 _TITLE_LINES = 20
 _HEADER_BYTES = 4096
 _PARQUET_BATCH = 500
 
 
 def csv_header(lines: list[bytes]) -> tuple[int, str] | None:
-    """How many lines come before the header, and the separator, if these lines start a table of rows or spans."""
+    """How many lines come before the header, and the separator, if these lines start a table of a log."""
     for index, line in enumerate(lines[:_TITLE_LINES]):
         if line.lstrip().startswith((b"{", b"[")):
             break
         cells = _SEPARATORS.split(line[:_HEADER_BYTES].decode(errors="replace"))
-        if _HEADER.search(line) or len(_TRACE_COLUMNS.intersection(column_name(c.strip('" ')) for c in cells)) > 2:
+        names = {column_name(cell.strip('" ')) for cell in cells} - {""}
+        # A title may be one such word, but has no cell of JSON under it.
+        is_wide = len(names) > 1 or b"".join(lines[index + 1 : index + 2]).startswith(b'"[')
+        if _HEADER.search(line) or len(names & _TRACE_COLUMNS) > 2 or (is_wide and names & _MESSAGE_COLUMNS):
             return index, chr(max(b",;\t|", key=line.count))
     return None
 

@@ -1,4 +1,4 @@
-"""Sessions from OpenAI-style transcripts, tau-bench's trajectories and the sessions that ADK saves."""
+"""Sessions from transcripts, tau-bench's trajectories and the sessions that ADK saves."""
 
 from itertools import dropwhile
 from typing import Any
@@ -6,42 +6,56 @@ from typing import Any
 from burnish.core.session import NO_REPLY, NO_RESULT, Session
 from burnish.logs import messages
 from burnish.logs.adk_events import read_events
+from burnish.logs.chat_records import CONVERSATION_IDS, Recent, Transcript, request_in, transcript_of
 from burnish.logs.closing import last_words
-from burnish.logs.messages import Message
+from burnish.logs.message_forms import Message, is_message
+from burnish.logs.message_rows import message_in
 from burnish.logs.signals import signals_of
-from burnish.logs.values import moment
+from burnish.logs.values import column_name, moment
 
+NOT_ASKED = "the transcript has no message from the user"
 # With this, tau-bench's simulated user hangs up. The agent never sees the message.
 _HANG_UP = "###STOP###"
 _HAND_OFF = "transfer_to"
-_NAMES = ("agent", "agent_id", "app_name", "prompt_version", "model", "user_id")
+_OF_A_RECORD = {*CONVERSATION_IDS, "messages"}
 
 
 def is_a_conversation(items: list[Any]) -> bool:
-    return all(isinstance(item, dict) and "role" in item for item in items)
+    """Messages that each name their conversation may be of several."""
+    return is_message(items[0]) and _OF_A_RECORD.isdisjoint(map(column_name, items[0]))
 
 
 def holds_a_conversation(record: dict[str, Any]) -> bool:
-    return "messages" in record
+    """Or a part of one, which `Histories` joins to the rest."""
+    return bool(request_in(record) or message_in(record))
 
 
 def from_transcript(record: dict[str, Any], default_id: str) -> Session:
-    said = messages.read(record["messages"])
-    known = (record["metadata"] if isinstance(record.get("metadata"), dict) else {}) | record
-    fields = {name: known[name] for name in _NAMES if isinstance(known.get(name), str | int)}
-    fields |= {"label": record.get("label"), "signals": signals_of(known), "tools": _schemas(record)}
-    ids = (known[name] for name in ("session_id", "conversation_id", "id") if known.get(name) is not None)
-    if isinstance(usage := record.get("usage"), dict):
-        fields["tokens"] = usage.get("total_tokens")
-    if at := known.get("timestamp") or known.get("created"):
-        fields["started_at"] = moment(at)
-    return _session(next(ids, default_id), said, fields)
+    found = transcript_of(record, Recent())
+    found.default_id = default_id
+    return to_session(found)
+
+
+def to_session(found: Transcript) -> Session:
+    name = next(each for each in (found.conversation_id, found.own_id, found.default_id) if each is not None)
+    session = _session(name, found.said, found.fields)
+    if found.waits and not session.complete:
+        errors = sum(call.error not in (None, NO_RESULT) for call in session.tool_calls)
+        return session.model_copy(update={"complete": True, "failure": None, "truncated": True, "errors": errors})
+    # A history that was trimmed may open with the result of a call that is gone.
+    opening = next(each for each in found.said if each.role != "system")
+    if opening.role == "tool" or any(each.is_gap for each in found.said):
+        return session.model_copy(update={"truncated": True})
+    return session
 
 
 def from_trajectory(record: dict[str, Any], default_id: str) -> Session:
     """`info` holds the expected actions, and is not read."""
     said = messages.read(record["traj"])
-    fields: dict[str, Any] = {"signals": signals_of(record), "tools": _schemas(record)}
+    fields: dict[str, Any] = {
+        "signals": signals_of(record),
+        "tools": messages.schemas(record.get("tools") or record.get("functions")),
+    }
     if said and said[-1].role == "user" and _HANG_UP in said[-1].text:
         fields["last_words"] = said.pop().text.replace(_HANG_UP, "").strip() or None
     name = f"task-{record['task_id']}-trial-{record.get('trial', 0)}" if "task_id" in record else default_id
@@ -66,14 +80,10 @@ def from_saved_session(record: dict[str, Any]) -> Session:
     return session.model_copy(update={"model_requests": saved.model_requests, "truncated": truncated})
 
 
-def _schemas(record: dict[str, Any]) -> list[dict[str, Any]]:
-    return messages.schemas(record.get("tools") or record.get("functions"))
-
-
 def _session(session_id: Any, said: list[Message], fields: dict[str, Any]) -> Session:
     turns = messages.turns(said)
     if not turns:
-        raise ValueError("the transcript has no message from the user")
+        raise ValueError(NOT_ASKED)
     if said[-1].role == "user" and (leaving := last_words(turns)):
         turns, fields = turns[:-1], fields | {"last_words": leaving}
         said = list(dropwhile(lambda message: message.role == "user" and not message.results, reversed(said)))[::-1]
@@ -83,14 +93,15 @@ def _session(session_id: Any, said: list[Message], fields: dict[str, Any]) -> Se
     ended = handed_off or (last.role == "assistant" and not last.calls)
     is_asked = all(turn.user or turn.attachments for turn in turns)
     stops = sum(bool(turn.stopped) for turn in turns)
+    failure = fields.pop("failure", None)
     return Session(
         session_id=session_id,
         turns=turns,
         complete=ended,
-        failure=None if ended else NO_REPLY,
+        failure=None if ended else failure or NO_REPLY,
         truncated=ended and (any(call.error == NO_RESULT for call in calls) or not is_asked),
         errors=max(sum(call.error is not None for call in calls) + stops, int(not ended)),
-        model_requests=sum(message.role == "assistant" for message in said),
+        model_requests=sum(message.role == "assistant" and not message.continues for message in said),
         instruction=messages.instruction(said),
         **fields,
     )
