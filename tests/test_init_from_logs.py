@@ -303,6 +303,19 @@ def test_it_says_when_a_variable_holds_most_of_the_prompt():
     assert "holds most of a logged prompt" in burnish("init", "rag", "--from", "rag.jsonl", "--model", "gpt-4o").stdout
 
 
+def test_a_log_of_requests_whose_prompt_has_the_time_gives_one_template():
+    template, records = f"It is {{date}}.\n{FLAWED}", []
+    for number in range(6):
+        for minute, end in ((10, 4), (20, 8)):
+            prompt = fill(template, {"date": f"2026-03-0{number + 1} 09:{minute}"})
+            *asked, reply = transcript(number, prompt=prompt)["messages"][: end + 1]
+            response = OpenAi.reply(reply) | {"id": f"r{number}{minute}", "created": 1772440000 + number * 99 + minute}
+            records.append({"request": {"model": "gpt-4o", "messages": asked}, "response": response})
+    Path("requests.jsonl").write_text("\n".join(map(json.dumps, records)))
+    as_json("init", "--from", "requests.jsonl", "--model", "gpt-4o")
+    assert Path("prompt.txt").read_text() == template
+
+
 def test_on_a_terminal_it_asks_which_tools_only_read(monkeypatch):
     source = log()
     assert on_a_terminal(monkeypatch, "n\n", "--from", source).exit_code == 1
