@@ -7,6 +7,8 @@ import json
 from dataclasses import dataclass, field
 from typing import Any
 
+import trace_writers
+
 
 @dataclass
 class Call:
@@ -245,6 +247,10 @@ WRITERS = {
     "LangChain, dumpd": _langchain(_constructor),
     "LangChain, messages_to_dict": _langchain(lambda message: {"type": message["type"], "data": message}),
     "LangGraph state": _langgraph_state,
+    "Langfuse": trace_writers.langfuse,
+    "OpenInference, OTLP": trace_writers.openinference,
+    "OpenInference, Phoenix": trace_writers.phoenix,
+    "Agents SDK spans": trace_writers.agents_sdk,
 }
 
 NOT_HELD = {

@@ -121,6 +121,6 @@ def test_files_as_people_save_them(saver):
     for form, write in WRITERS.items():
         # The records of conversations that ran at the same time are mixed.
         records = [each for pair in zip_longest(*map(write, written)) for each in pair if each]
-        if "CSV" not in saver or isinstance(records[0], dict):
+        if "CSV" not in saver or (isinstance(records[0], dict) and "resourceSpans" not in records[0]):
             SAVERS[saver](records)
             require_read_as_written("log", form, written)

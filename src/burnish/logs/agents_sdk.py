@@ -6,7 +6,7 @@ from typing import Any
 from burnish.logs.scores import Score
 from burnish.logs.signals import signals_of
 from burnish.logs.spans import INPUT, KIND, OUTPUT, WHOLE_TRACE, Span, nanoseconds
-from burnish.logs.values import structured
+from burnish.logs.values import packed, structured
 
 OBJECTS = ("trace", "trace.span")
 ONLY_AN_ID = "agents_sdk.only_an_id"
@@ -34,13 +34,17 @@ def read(record: dict[str, Any]) -> list[Span | Score]:
 def _span(record: dict[str, Any]) -> Span:
     data = structured(record["span_data"])
     kind, name = _KINDS.get(data["type"], "UNKNOWN"), data.get("name") or ""
-    attributes = {KIND: kind, INPUT: data.get("input"), OUTPUT: data.get("output", data.get("response"))}
+    attributes = {
+        KIND: kind,
+        INPUT: packed(data.get("input")),
+        OUTPUT: packed(data.get("response") or data.get("output")),
+    }
     if kind == "LLM":
         response = data.get("response") or {}
         usage = data.get("usage") or response.get("usage") or {}
         attributes |= {
             "llm.model_name": data.get("model") or response.get("model"),
-            "llm.invocation_parameters": {"tools": data.get("tools")},
+            "gen_ai.tool.definitions": packed(data.get("tools")),
             "gen_ai.usage.input_tokens": usage.get("input_tokens", usage.get("prompt_tokens")),
             "gen_ai.usage.output_tokens": usage.get("output_tokens", usage.get("completion_tokens")),
             ONLY_AN_ID: data["type"] == "response" and not response,

@@ -18,6 +18,7 @@ from burnish.logs import agents_sdk, langfuse, phoenix, spans, transcripts
 from burnish.logs.adk_log import PluginLog
 from burnish.logs.adk_rows import decode_row
 from burnish.logs.adk_runs import runs_of
+from burnish.logs.chat_records import Recent
 from burnish.logs.closing import last_words
 from burnish.logs.histories import Histories
 from burnish.logs.ids import id_from_content
@@ -68,6 +69,7 @@ class Logs:
         self._recognised = 0
 
     def read(self, path: Path) -> None:
+        source, stem = str(path), path.name.partition(".")[0]
         recognised, problems, add_row = self._recognised, len(self.problems), self._rows.add
         for count, (line, record) in enumerate(records(path), 1):
             try:
@@ -79,7 +81,7 @@ class Logs:
                 except (ValueError, RecursionError):
                     row = None
                 if row is None:
-                    self.add(load(record), f"{path}, line {line}", f"{_UNNAMED}{path.name.partition('.')[0]}-{count}")
+                    self.add(load(record), f"{source}, line {line}", f"{_UNNAMED}{stem}-{count}")
                 else:
                     add_row(row)
                     self._recognised += 1
@@ -192,23 +194,17 @@ class Logs:
         yield from (each for each in self._traced() if (each.session_id, each.trace_id) not in in_rows)
 
     def _traced(self) -> Iterator[Session]:
-        found: list[TraceRun] = []
-        for trace_id, trace in self._traces.items():
-            try:
-                found += find_runs(trace)
-                self.add_spans(score for span in trace.values() for score in phoenix.scores_in(span))
-            except MALFORMED as error:
-                self.problems.append(f"trace {trace_id}: {_cause(error)}")
+        traces, has_runs, recent = len(self._traces), False, Recent()
         notes: Counter[str] = Counter()
-        whole = [run for run in found if run.is_whole_trace]
-        for run in (*with_resumptions([run for run in found if not run.is_whole_trace]), *whole):
-            trace_id = (run.spans or run.around)[0].trace_id
-            partial = bool(self._partial) and any(span.trace_id in self._partial for span in (*run.spans, *run.around))
+        for run, span_ids in self._trace_runs():
+            has_runs, spans = True, [*run.spans, *run.around]
+            trace_id, partial = spans[0].trace_id, not self._partial.isdisjoint([span.trace_id for span in spans])
             try:
-                for each in sessions_of(run, partial, notes) if run.is_whole_trace else [to_session(run, partial)]:
+                found = sessions_of(run, partial, notes, recent) if run.is_whole_trace else [to_session(run, partial)]
+                for each in found:
                     if each.turns[-1].user and not each.instruction:
                         notes["have no system prompt in their spans"] += 1
-                    signals = self._scores and self._scores.signals(self._traces[trace_id], trace_id, each.session_id)
+                    signals = self._scores and self._scores.signals(span_ids, trace_id, each.session_id)
                     yield each.model_copy(update={"signals": signals}) if signals else each
             except MALFORMED as error:
                 self.problems.append(f"trace {trace_id}: {_cause(error)}")
@@ -216,12 +212,26 @@ class Logs:
             log.warning("Of the runs in the traces, %d %s.", count, note)
         if names := ", ".join(repr(name[:40]) for name in sorted(self._scores.unread)[:10]):
             log.info("Scores that are neither a number nor a word such as thumbs_down are left out: %s.", names)
-        if self._traces and not found:
-            self.problems.append(
-                f"{len(self._traces)} traces: none has the gen_ai.* spans of an agent's run, nor OpenInference's"
-            )
-        if self._scores and not self._traces:
+        if traces and not has_runs:
+            self.problems.append(f"{traces} traces: none has the gen_ai.* spans of an agent's run, nor OpenInference's")
+        if self._scores and not traces:
             self.problems.append("the scores: their traces are not among the sources")
+
+    def _trace_runs(self) -> Iterator[tuple[TraceRun, Iterable[str]]]:
+        """With the ids of its trace's spans. A trace is let go once it is read, unless another may resume it."""
+        resumable: list[TraceRun] = []
+        for trace_id, trace in ((key, self._traces[key]) for key in list(self._traces)):
+            try:
+                found = find_runs(trace)
+                self.add_spans(score for span in trace.values() for score in phoenix.scores_in(span))
+            except MALFORMED as error:
+                self.problems.append(f"trace {trace_id}: {_cause(error)}")
+                continue
+            if found and found[0].is_whole_trace:
+                yield found[0], self._traces.pop(trace_id)
+            else:
+                resumable += found
+        yield from ((run, self._traces[run.spans[0].trace_id]) for run in with_resumptions(resumable))
 
 
 def _own_session(record: dict[str, Any]) -> Session:

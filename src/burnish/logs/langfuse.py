@@ -5,7 +5,7 @@ from typing import Any
 
 from burnish.logs.scores import Score
 from burnish.logs.spans import INPUT, KIND, OUTPUT, WHOLE_TRACE, Span, nanoseconds
-from burnish.logs.values import column_name, decoded, structured
+from burnish.logs.values import column_name, decoded, packed, structured
 
 NO_OBSERVATIONS = "langfuse.lacks_observations"
 _KINDS = {"GENERATION": "LLM", "SPAN": "UNKNOWN"}
@@ -111,17 +111,17 @@ def _sum(usage: dict[str, Any]) -> int | None:
 
 def _attributes(row: dict[str, Any], metadata: dict[str, Any]) -> dict[str, Any]:
     found = {
-        INPUT: row.get("input"),
-        OUTPUT: row.get("output"),
+        INPUT: packed(row.get("input")),
+        OUTPUT: packed(row.get("output")),
         "langfuse.session.id": row.get("session_id"),
         "user.id": row.get("user_id"),
-        "metadata": metadata,
+        "metadata": packed(metadata or None),
     }
     return {key: value for key, value in found.items() if value is not None and value != ""}
 
 
 def _mapping(value: Any) -> dict[str, Any]:
-    return value if isinstance(value, dict) or isinstance(value := decoded(value), dict) else {}
+    return value if value and isinstance(value := decoded(value), dict) else {}
 
 
 def _scores(row: dict[str, Any]) -> Iterator[Score]:

@@ -8,6 +8,7 @@ from pydantic_core import to_json
 
 from burnish.core.session import stop_reason
 from burnish.logs import messages
+from burnish.logs.chat_records import Recent
 from burnish.logs.message_forms import is_message
 from burnish.logs.messages import Message
 from burnish.logs.spans import INPUT, OUTPUT, Span
@@ -30,18 +31,18 @@ class Exchange:
 
 
 def value_of(span: Span, key: str) -> Any:
-    return None if (value := decoded(span.attributes.get(key))) in _HIDDEN else value
+    return None if (value := span.attributes.get(key)) is None or value in _HIDDEN else decoded(value)
 
 
-def exchange_in(span: Span) -> Exchange:
+def exchange_in(span: Span, recent: Recent) -> Exchange:
     attributes = span.attributes
-    given, reply, tools = ([], [], None) if attributes.keys().isdisjoint(_FLATTENED) else _flattened(span)
+    given, reply, tools = ([], [], None) if attributes.keys().isdisjoint(_FLATTENED) else _flattened(span, recent)
     response = None
     if not reply:
         response = value_of(span, "gen_ai.output.messages") or value_of(span, OUTPUT)
         reply = _reply(response)
     if not given or given[-1].role == "system":
-        given, tools = _request(value_of(span, "gen_ai.input.messages") or value_of(span, INPUT), response)
+        given, tools = _request(value_of(span, "gen_ai.input.messages") or value_of(span, INPUT), response, recent)
     if reply and (reason := attributes.get("llm.finish_reason")):
         reply[-1].stopped = stop_reason(reason)
     if given and (prompt := value_of(span, "gen_ai.system_instructions")):
@@ -52,7 +53,7 @@ def exchange_in(span: Span) -> Exchange:
     return Exchange(given, reply, tools)
 
 
-def _request(body: Any, response: Any) -> tuple[list[Message], Any]:
+def _request(body: Any, response: Any, recent: Recent) -> tuple[list[Message], Any]:
     """The messages and the tools. A response of OpenAI's repeats the prompt and the tools."""
     response = response[0] if isinstance(response, list) and response else response
     about = response if isinstance(response, dict) and "instructions" in response else {}
@@ -65,14 +66,15 @@ def _request(body: Any, response: Any) -> tuple[list[Message], Any]:
     if isinstance(body, list):
         # LangChain sends a batch of one, and Langfuse's handler lists each tool as a message.
         body = body[0] if len(body) == 1 and isinstance(body[0], list) and not isinstance(body[0][0], str) else body
-        if _is_a_schema(body[-1]):
-            tools = [each["content"] for each in body if _is_a_schema(each)]
-            body = [each for each in body if not _is_a_schema(each)]
+        end = len(body)
+        while end > 1 and _is_a_schema(body[end - 1]):
+            end -= 1
+        body, tools = body[:end], [each["content"] for each in body[end:]] or tools
         body = "\n".join(body) if isinstance(body[0], str) else body
     elif isinstance(body, str) and body.startswith(('[{"', '{"')):
         return [], None
     prompt = next(filter(None, map(about.get, _PROMPTS)), None) if about else None
-    return [*_system(prompt), *messages.read(body)], tools
+    return [*(_system(prompt) if prompt else ()), *recent.history(INPUT, body)], tools
 
 
 def _is_a_schema(item: Any) -> bool:
@@ -81,8 +83,7 @@ def _is_a_schema(item: Any) -> bool:
 
 
 def _system(prompt: Any) -> list[Message]:
-    parts = prompt.get("parts") if isinstance(prompt, dict) else prompt
-    return messages.read([{"role": "system", "content": parts}]) if parts else []
+    return messages.read([{"role": "system", "content": prompt.get("parts") if isinstance(prompt, dict) else prompt}])
 
 
 def _reply(body: Any) -> list[Message]:
@@ -120,14 +121,15 @@ def _wrapped(body: dict[str, Any]) -> Any:
     return body["text"] if "text" in body and ("finish_reason" in body or "generation_info" in body) else None
 
 
-def _flattened(span: Span) -> tuple[list[Message], list[Message], Any]:
+def _flattened(span: Span, recent: Recent) -> tuple[list[Message], list[Message], Any]:
     tree = _tree(span, ("llm.input_messages.", "llm.output_messages.", "llm.tools."))["llm"]
     tools = [each["tool"]["json_schema"] for each in _items(tree.get("tools"))]
-    return _messages(tree.get("input_messages")), _messages(tree.get("output_messages")), tools
+    given, reply = _messages(tree.get("input_messages")), _messages(tree.get("output_messages"))
+    return recent.history(INPUT, given), messages.read(reply), tools
 
 
-def _messages(numbered: dict[int, Any] | None) -> list[Message]:
-    """Empty if any is lost, as happens when a span has more attributes than OpenTelemetry's limit."""
+def _messages(numbered: dict[int, Any] | None) -> list[Any]:
+    """In OpenAI's form. Empty if any is lost, as when a span has more attributes than OpenTelemetry's limit."""
     items = [each["message"] for each in _items(numbered)]
     if not numbered or max(numbered) >= len(items):
         return []
@@ -145,7 +147,7 @@ def _messages(numbered: dict[int, Any] | None) -> list[Message]:
             item["tool_calls"] = [each["tool_call"] for each in _items(item["tool_calls"])]
         elif name := item.get("function_call_name"):
             item["function_call"] = {"name": name, "arguments": item.get("function_call_arguments_json")}
-    return messages.read(items)
+    return items
 
 
 def listed(span: Span, key: str) -> list[Any]:

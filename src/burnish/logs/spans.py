@@ -1,8 +1,7 @@
 """Spans, from OTLP JSON, Tempo's and Jaeger's exports, and flat lists."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, field
 from typing import Any
 
 from burnish.logs.values import hex_id, moment
@@ -23,7 +22,7 @@ _OTLP_IDS = (("traceId", "trace_id"), ("spanId", "span_id"), ("parentSpanId", "p
 _ERROR_CODES = ("2", "ERROR", "STATUS_CODE_ERROR")
 
 
-@dataclass
+@dataclass(slots=True)
 class Span:
     trace_id: str
     id: str
@@ -35,10 +34,13 @@ class Span:
     resource: dict[str, Any]
     scope: str
     error: str | None
+    role: str | None = field(init=False)
+    """agent, model or tool, if it is one of those by the GenAI conventions."""
 
-    @cached_property
-    def role(self) -> str | None:
-        """agent, model or tool, if it is one of those."""
+    def __post_init__(self) -> None:
+        self.role = self._role()
+
+    def _role(self) -> str | None:
         if self.name.startswith("agent_run ["):
             return "agent"
         # An MCP client and its server each add a span to the agent's own for the same call.

@@ -15,7 +15,7 @@ _HEADER = re.compile(rb'(?i)(?:^|[,;\t|])[" ]*event[ _-]?type[" ]*(?:[,;\t|]|$)'
 _SEPARATORS = re.compile(r"[,;\t|]")
 _TRACE_COLUMNS = {
     *("id", "name", "timestamp", "start_time", "trace_id", "session_id", "span_id", "context.span_id", "span_kind"),
-    *("input", "output", "annotation_name", "annotator_kind"),
+    *("input", "output", "annotation_name", "annotator_kind", "object", "span_data"),
 }
 _MESSAGE_COLUMNS = {"messages", "message", "message_data", "contents", "input", "request", "values", "role"}
 _TITLE_LINES = 20

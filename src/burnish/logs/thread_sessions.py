@@ -9,6 +9,7 @@ from typing import Any
 
 from burnish.core.session import NO_REPLY, NO_RESULT, Session, ToolCall, Turn
 from burnish.logs import agents_sdk, langfuse, messages, pauses, smolagents
+from burnish.logs.chat_records import Recent
 from burnish.logs.cut_runs import CutRun
 from burnish.logs.message_forms import is_message
 from burnish.logs.messages import Message
@@ -41,12 +42,13 @@ class _Part:
     requests: list[Request] = field(default_factory=list)
     tools: list[Span] = field(default_factory=list)
     asides: list[Thread] = field(default_factory=list)
+    schemas: list[dict[str, Any]] = field(default_factory=list)
 
 
-def sessions_of(run: TraceRun, partial: bool, notes: Counter[str]) -> Iterator[Session]:
+def sessions_of(run: TraceRun, partial: bool, notes: Counter[str], recent: Recent) -> Iterator[Session]:
     """`notes` counts what the runs lack."""
     outer = [*reversed(run.around), *reversed(run.agents)]
-    if not (threads := threads_of(run.requests)):
+    if not (threads := threads_of(run.requests, recent)):
         yield _without_a_thread(run, outer, partial, notes)
         return
     ends_in_words = threads[-1].said[-1].role == "assistant" and not threads[-1].said[-1].calls
@@ -58,6 +60,7 @@ def sessions_of(run: TraceRun, partial: bool, notes: Counter[str]) -> Iterator[S
         notes[_UNSURE] += 1
     parts = _parts(run, main, threads)
     for part in parts:
+        part.schemas = merged_schemas(recent.once(messages.schemas, link.exchange.tools) for link in part.links)
         is_doubted = partial or not is_sure or not is_whole
         yield _session(run, part, stated if part is parts[-1] else [], is_doubted, notes)
 
@@ -160,18 +163,11 @@ def _session(run: TraceRun, part: _Part, stated: list[Message], is_doubted: bool
         "truncated": lacks_a_step or lacks_text,
         "errors": max(failed + bool(turn.stopped), int(bool(failure))),
         "model_requests": len(part.requests) or None,
-        "turns": [*context, turn.model_copy(update=changes)],
+        "turns": [*context, turn if changes.items() <= vars(turn).items() else turn.model_copy(update=changes)],
         "instruction": prompt or messages.instruction(said),
-        "tools": _schemas(part.links),
+        "tools": part.schemas,
     }
     return CutRun(**fields) if lacks_text and not lacks_a_step else Session(**fields)
-
-
-def _schemas(links: list[Link]) -> list[dict[str, Any]]:
-    offered = [link.exchange.tools for link in links]
-    return merged_schemas(
-        messages.schemas(tools) for place, tools in enumerate(offered) if not place or tools != offered[place - 1]
-    )
 
 
 def _own_words(shown: str, run: TraceRun, part: _Part) -> str:

@@ -9,6 +9,7 @@ from pydantic_core import from_json
 from burnish.core.session import Attachment, ToolCall
 from burnish.logs import messages
 from burnish.logs.adk_parts import SEARCH, without_unmarked_thoughts
+from burnish.logs.chat_records import Recent
 from burnish.logs.messages import Message
 from burnish.logs.model_spans import exchange_in
 from burnish.logs.spans import INPUT, OUTPUT, Span
@@ -59,7 +60,7 @@ def input_of(request: Request) -> list[Message]:
         said = map(messages.from_gemini, contents)
     else:
         # Langfuse moves a span's messages out of its attributes.
-        said = exchange_in(request.spans[0]).given if INPUT in request.spans[0].attributes else []
+        said = exchange_in(request.spans[0], Recent()).given if INPUT in request.spans[0].attributes else []
     return messages.with_executed_code(messages.with_instruction_in_place(said))
 
 
@@ -70,7 +71,7 @@ def output_of(request: Request) -> Output:
     recorded = [each for each in json_in(request.spans, "gen_ai.output.messages", list) if _has_content(each)]
     output = Output(list(map(messages.from_otel, recorded)))
     if not recorded and OUTPUT in request.spans[0].attributes:
-        return Output(exchange_in(request.spans[0]).reply)
+        return Output(exchange_in(request.spans[0], Recent()).reply)
     if not recorded or not is_adks(request):
         return output
     reply = output.said[-1]
@@ -118,12 +119,15 @@ def tools_of(request: Request) -> list[dict[str, Any]]:
     tools = json_in(spans, "gen_ai.tool.definitions", list)
     tools = tools or json_in(spans, "model_request_parameters", dict).get("function_tools")
     tools = tools or (json_in(spans, f"{ADK}llm_request", dict).get("config") or {}).get("tools")
-    return messages.schemas(tools or (exchange_in(spans[0]).tools if INPUT in spans[0].attributes else None))
+    return messages.schemas(tools or (exchange_in(spans[0], Recent()).tools if INPUT in spans[0].attributes else None))
 
 
 def merged_schemas(lists: Iterable[list[dict[str, Any]]]) -> list[dict[str, Any]]:
     """Each tool once, as it was last offered."""
-    return list({tool["function"].get("name"): tool for tools in lists for tool in tools}.values())
+    first, *later = [*lists] or [[]]
+    if all(tools == first for tools in later):
+        return first
+    return list({tool["function"].get("name"): tool for tools in (first, *later) for tool in tools}.values())
 
 
 def is_cut(span: Span, keys: Iterable[str] = _CONTENT) -> bool:

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from burnish.logs import messages, smolagents
+from burnish.logs.chat_records import Recent
 from burnish.logs.message_forms import is_message
 from burnish.logs.messages import Message
 from burnish.logs.model_spans import Exchange, exchange_in, value_of
@@ -36,11 +37,11 @@ class Thread:
     """Oldest first."""
 
 
-def threads_of(requests: list[Request]) -> list[Thread]:
+def threads_of(requests: list[Request], recent: Recent) -> list[Thread]:
     """In the order in which they end. There are none if the user's conversation was not recorded."""
     threads: list[Thread] = []
     shown: dict[object, list[tuple[Thread, int]]] = defaultdict(list)
-    for request, exchange in reversed(list(_exchanges(requests))):
+    for request, exchange in reversed(list(_exchanges(requests, recent))):
         asked = next((each.text for each in reversed(exchange.given) if each.role == "user" and each.texts), "")
         mark = next((_mark(asked, each) for each in reversed(exchange.reply) if each.role == "assistant"), None)
         if (places := shown.get(mark)) and places[-1][0].links[0].request.inner == request.inner:
@@ -60,11 +61,11 @@ def threads_of(requests: list[Request]) -> list[Thread]:
     return [] if all(thread.links[0].request.inner for thread in threads) else threads[::-1]
 
 
-def _exchanges(requests: list[Request]) -> Iterator[tuple[Request, Exchange]]:
+def _exchanges(requests: list[Request], recent: Recent) -> Iterator[tuple[Request, Exchange]]:
     before: dict[bool, Exchange] = {}
     for request in requests:
         for span in request.spans:
-            if (exchange := exchange_in(span)).given and exchange.reply:
+            if (exchange := exchange_in(span, recent)).given and exchange.reply:
                 break
         given, last = exchange.given, before.get(request.inner)
         # Where the provider keeps the conversation, a request holds only the results of the last one's calls.

@@ -9,6 +9,7 @@ from datetime import UTC, datetime
 from functools import lru_cache
 from typing import Any
 
+import msgspec
 from pydantic_core import from_json, to_json
 
 MAX_RECORD_BYTES = 64 * 2**20
@@ -48,6 +49,11 @@ def decoded(value: Any) -> Any:
         except ValueError:
             break
     return structured(value)
+
+
+def packed(value: Any) -> Any:
+    """An object or array as JSON, which takes a fraction of the memory until it is needed."""
+    return msgspec.json.encode(value).decode() if isinstance(value, dict | list) else value
 
 
 def literal(value: Any) -> Any:
