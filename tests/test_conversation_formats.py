@@ -11,7 +11,9 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from log_writers import NOT_HELD, WRITERS, Call, Conversation, Exchange, Reply, openai_tools
 from logged import saved
+from test_log_files import places
 
+from burnish.core.errors import InputError
 from burnish.core.session import Session, ToolCall, Turn
 from burnish.logs.sources import read_sessions
 
@@ -124,3 +126,15 @@ def test_files_as_people_save_them(saver):
         if "CSV" not in saver or (isinstance(records[0], dict) and "resourceSpans" not in records[0]):
             SAVERS[saver](records)
             require_read_as_written("log", form, written)
+
+
+@settings(max_examples=300, derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
+@given(st.sampled_from(list(WRITERS)), st.integers(0), st.sampled_from([None, -1, True, "", "[", [None], {"a": {}}]))
+def test_a_wrong_value_anywhere_is_read_or_named_and_never_a_crash(form, place, wrong):
+    records = json.loads(json.dumps(WRITERS[form](sample("a1"))))
+    holder, key = (found := list(places(records)))[place % len(found)]
+    holder[key] = wrong
+    try:
+        assert all(session.model_dump_json() for session in read_sessions([saved(records)]).sessions)
+    except InputError as error:
+        assert "No data in log.jsonl" in str(error)

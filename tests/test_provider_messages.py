@@ -269,6 +269,9 @@ def test_forms_may_be_mixed():
         ([ASKED, {"role": "assistant", "parts": [{"type": "hologram"}]}], "'hologram'"),
         ([ASKED, {"role": "model", "parts": [{"hologram": {}}]}], "'hologram'"),
         ({"request": {"messages": [ASKED]}, "response": {"reply": "Hi"}}, "its response is in no known form"),
+        ({"model": "m1", "input": str([ASKED])}, "the value of input is not valid JSON"),
+        ({"messages": [ASKED], "response": json.dumps(ANSWER)[:-5]}, "the value of response is not valid JSON"),
+        ({"messages": [ASKED, ANSWER], "tools": str([SCHEMA])}, "the value of tools is not valid JSON"),
         ([each | {"ticket_id": number} for number in (1, 2) for each in (ASKED, ANSWER)], "differ in 'ticket_id'"),
     ],
 )
@@ -321,6 +324,12 @@ def test_requests_of_one_conversation_are_one_session_in_any_order():
     )
 
 
+def test_a_reply_that_was_cut_off_stays_so_when_a_later_request_repeats_it():
+    first, second = requests("Hi", "A1?", session_id="s")
+    first["response"]["choices"][0]["finish_reason"] = "length"
+    assert [turn.stopped for turn in only(first, second).turns] == ["length", None]
+
+
 def test_requests_with_no_id_are_joined_and_conversations_that_start_alike_are_kept(notes):
     found = by_id(saved([*requests("Hi", "A1?"), *requests("Hi"), *requests("Hi", "B2?")])).values()
     assert sorted([turn.user for turn in each.turns] for each in found) == [["Hi"], ["Hi", "A1?"], ["Hi", "B2?"]]
@@ -356,5 +365,10 @@ def test_a_message_a_line(notes):
     ]
     assert only(*newest_first).turns[0].answer == ANSWER["content"]
 
-    Path("log").write_text(f"{json.dumps(ASKED)}\n{{broken\n{json.dumps(ANSWER)}\n")
-    assert read_sessions(["log"]).sessions[0].truncated
+
+def test_a_broken_line_truncates_only_the_conversations_that_it_may_be_of():
+    names = ("before", "before", "around", "last", "last", None, "next", "next", "around", "after", "after")
+    said = {name: iter((ASKED, ANSWER)) for name in names}
+    rows = (json.dumps(next(said[name]) | {"session_id": name}) if name else "{broken" for name in names)
+    Path("log").write_text("\n".join(rows))
+    assert [each.session_id for each in read_sessions(["log"]).sessions if each.truncated] == ["around", "last", "next"]

@@ -1,5 +1,6 @@
 """Where a record keeps its messages and what it says about them: a transcript, a request, or a graph's state."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, TypeVar, cast
@@ -21,6 +22,7 @@ _REPLIES = {"response", "output", "choices", "candidates"}
 _OF_A_REQUEST = {"model", "instructions", "system_instruction", "response", "candidates", "previous_response_id"}
 # Traces and spans have an `input` too, and their tool calls are elsewhere.
 _OF_A_TRACE = {"observations", "start_time", "span_id", "spans", "html_path", "intermediate_steps", "chat_history"}
+_LIKE_JSON = re.compile(r"""\s*\[?\s*\{\s*["']""")
 _REMEMBERED = 1000
 _Read = TypeVar("_Read")
 
@@ -110,15 +112,15 @@ def transcript_of(record: dict[str, Any], recent: Recent, request: dict[str, Any
         known = {"model": reply.get("model") or reply.get("model_version")} | known
         if (told := reply.get("instructions")) and not messages.instruction(said):
             said[:0] = recent.once(_instruction, told)
-    found.follows = known.get("previous_response_id") or reply.get("previous_response_id")
-    if "input" in request and (stored := structured(known.get("conversation") or reply.get("conversation"))):
-        found.follows, found.is_stored = stored["id"] if isinstance(stored, dict) else stored, True
-        found.conversation_id = found.conversation_id or found.follows
+    found.follows = _id(known.get("previous_response_id") or reply.get("previous_response_id"))
+    if "input" in request and (kept := _id(structured(known.get("conversation") or reply.get("conversation")))):
+        found.conversation_id = name or kept
+        if kept.startswith("conv_"):
+            found.follows, found.is_stored = kept, True
     found.waits = bool(known.get("interrupts") or known.get("__interrupt__"))
     found.fields |= _fields(known, said)
-    found.fields["tools"] = recent.once(
-        messages.schemas, known.get("tools") or known.get("functions") or reply.get("tools")
-    )
+    tools = known.get("tools") or known.get("functions") or reply.get("tools")
+    found.fields["tools"] = recent.once(_schemas, tools)
     found.fields["tokens"] = tokens_in(record) or tokens_in(reply) or sum(each.tokens or 0 for each in said) or None
     at = known.get("timestamp") or known.get("created")
     # The id of a transcript that has none rests on its time, so a plain one keeps the time that it always had.
@@ -127,6 +129,23 @@ def transcript_of(record: dict[str, Any], recent: Recent, request: dict[str, Any
     if at:
         found.fields["started_at"] = moment(at)
     return found
+
+
+def _id(value: Any) -> str | None:
+    if isinstance(value := value.get("id") if isinstance(value, dict) else value, list):
+        raise ValueError("an id is a list")
+    return str(value) if value else None
+
+
+def _parsed(value: Any, name: str) -> Any:
+    """A cell that was cut, or saved as Python prints it, must not pass for someone's words."""
+    if isinstance(value := structured(value), str) and _LIKE_JSON.match(value):
+        raise ValueError(f"the value of {name} is not valid JSON. Save it with json.dumps")
+    return value
+
+
+def _schemas(tools: Any) -> list[dict[str, Any]]:
+    return messages.schemas(_parsed(tools, "tools"))
 
 
 def require_one_conversation(items: list[Any]) -> None:
@@ -169,7 +188,7 @@ def _fields(known: dict[str, Any], said: list[Message]) -> dict[str, Any]:
 
 def _items(request: dict[str, Any]) -> Any:
     key = next(filter(request.__contains__, _SAID))
-    items = structured(request[key])
+    items = _parsed(request[key], key)
     if key == "contents" and isinstance(items, list) and not any(map(is_message, items)):
         return {"parts": items}
     if key == "messages" and isinstance(items, str):
@@ -180,7 +199,7 @@ def _items(request: dict[str, Any]) -> Any:
 
 
 def _instruction(told: Any) -> list[Message]:
-    blocks = structured(told)
+    blocks = _parsed(told, "the system prompt")
     if isinstance(blocks, dict) and "parts" in blocks:
         return messages.read({"role": "system", "parts": blocks["parts"]})
     if _are_messages(blocks):
@@ -191,7 +210,7 @@ def _instruction(told: Any) -> list[Message]:
 
 def _add_reply(found: Transcript, record: dict[str, Any]) -> dict[str, Any]:
     """Returns the response's own fields."""
-    reply = structured(record.get("response")) or record
+    reply = _parsed(record.get("response"), "response") or record
     if isinstance(reply, dict) and reply is not record:
         reply = fields_of(reply.get("body") or reply)
     elif reply is not record:
@@ -220,7 +239,7 @@ def _add_reply(found: Transcript, record: dict[str, Any]) -> dict[str, Any]:
         rest = [each for each in added if each.role != "system"]
         added = rest[len(asked) :] if rest[: len(asked)] == asked else added
     said += added
-    found.is_request, found.response_id = True, reply.get("id") or reply.get("response_id")
+    found.is_request, found.response_id = True, _id(reply.get("id") or reply.get("response_id"))
     return reply
 
 
@@ -230,7 +249,7 @@ def _reply_items(reply: dict[str, Any]) -> list[Any]:
     if candidates := structured(reply.get("candidates")):
         first = fields_of(candidates[0])
         return [first | {"role": "model", "parts": first.pop("content", {}).get("parts") or []}]
-    output = structured(reply.get("output"))
+    output = _parsed(reply.get("output"), "output")
     if _are_messages(output) or is_message(output):
         return output if isinstance(output, list) else [output]
     if isinstance(output, dict) and "messages" in output:

@@ -89,7 +89,7 @@ class Logs:
                 self.problems.append(f"{path}, line {line}: {_cause(error)}")
             if count == _HOPELESS and self._recognised == recognised:
                 break
-        self._histories.end_file(is_damaged=len(self.problems) > problems)
+        self._histories.end_file(len(self.problems))
         if self._recognised == recognised and len(self.problems) > problems + 1:
             self.problems[problems:] = [f"{self.problems[problems]}; nothing else in the file could be read"]
 
@@ -130,7 +130,7 @@ class Logs:
         elif phoenix.is_a_record(record):
             self.add_spans(phoenix.read(record))
         elif transcripts.holds_a_conversation(columns):
-            self._histories.add(columns, place, default_id)
+            self._histories.add(columns, place, default_id, len(self.problems))
         elif {"id", "app_name", "events"} <= columns.keys():
             self._add_session(transcripts.from_saved_session(record))
         elif any(key in record for key in _OTLP_KEYS):

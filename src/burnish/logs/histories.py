@@ -22,8 +22,11 @@ class Histories:
         self._found: list[Transcript | Rows] = []
         self._rows: dict[object, Rows] = {}
         self._recent = Recent()
+        self._last: Rows | None = None
+        self._skipped = 0
 
-    def add(self, record: dict[str, Any], place: str, default_id: str) -> None:
+    def add(self, record: dict[str, Any], place: str, default_id: str, skipped: int) -> None:
+        """`skipped` counts the records so far that could not be read."""
         if request := request_in(record):
             found = transcript_of(record, self._recent, request)
             found.place, found.default_id = place, default_id
@@ -32,12 +35,22 @@ class Histories:
         if (key := conversation_id(record)) not in self._rows:
             self._rows[key] = Rows(place, default_id)
             self._found.append(self._rows[key])
-        self._rows[key].records.append(record)
+        rows = self._rows[key]
+        # A line that could not be read may be of the conversation before it, after it or around it.
+        if self._note_damage(skipped) or (rows.records and rows.skipped < skipped):
+            rows.is_damaged = True
+        rows.records.append(record)
+        rows.skipped, self._last = skipped, rows
 
-    def end_file(self, is_damaged: bool) -> None:
-        for rows in self._rows.values():
-            rows.is_damaged = is_damaged
-        self._rows = {}
+    def _note_damage(self, skipped: int) -> bool:
+        is_new, self._skipped = skipped > self._skipped, skipped
+        if is_new and self._last:
+            self._last.is_damaged = True
+        return is_new
+
+    def end_file(self, skipped: int) -> None:
+        self._note_damage(skipped)
+        self._rows, self._last = {}, None
 
     def sessions(self, skip: Callable[[str, Exception], None]) -> Iterator[Session]:
         """One for each conversation, in the order of the log. `skip` is told of each that cannot be read."""
@@ -222,7 +235,7 @@ def _marks(found: Transcript, known: dict[int, int]) -> list[int]:
     for each in found.said:
         if each.role != "system":
             if (mark := known.get(id(each))) is None:
-                parts = [call.name for call in each.calls] + [repr(result.value) for result in each.results]
-                mark = known[id(each)] = hash((each.role, each.text.strip(), *parts))
+                parts = [call.name for call in each.calls] + [result.value for result in each.results]
+                mark = known[id(each)] = hash((each.role, each.text.strip(), repr(parts)))
             marks.append(hash((marks[-1], mark)))
     return marks

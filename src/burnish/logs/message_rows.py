@@ -31,7 +31,7 @@ class Rows:
     def __init__(self, place: str, default_id: str) -> None:
         self.place, self.default_id = place, default_id
         self.records: list[dict[str, Any]] = []
-        self.is_damaged = False
+        self.is_damaged, self.skipped = False, 0
 
     def transcript(self, recent: Recent) -> Transcript:
         records = self.records
@@ -56,7 +56,6 @@ class Rows:
                 self.place,
                 len(records),
             )
-        # The line that could not be read may have been one of these.
         found.said += [Message("system", is_gap=True)] * self.is_damaged
         found.place, found.default_id = self.place, self.default_id
         return found
