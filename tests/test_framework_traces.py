@@ -167,6 +167,12 @@ def only(*records):
     return session
 
 
+@pytest.mark.parametrize(("typed", "tokens"), [("1,500", 1500), ("1.500", 1500), ("20.0", 20), ("#N/A", None)])
+def test_a_csv_that_went_through_a_spreadsheet(typed, tokens):
+    row = observation(0, [ASKED], "Shipped.", sessionId="s", totalUsage=typed)
+    assert by_id(as_csv([{key.upper(): cell for key, cell in row.items()}], "log.csv"))["s"].tokens == tokens
+
+
 def test_scores_become_signals(said):
     def score(name, value, kind="NUMERIC", **more):
         return {"name": name, "value": value, "dataType": kind, "traceId": "t", "timestamp": "2027-01-01"} | more

@@ -202,8 +202,6 @@ class Logs:
             try:
                 found = sessions_of(run, partial, notes, recent) if run.is_whole_trace else [to_session(run, partial)]
                 for each in found:
-                    if each.turns[-1].user and not each.instruction:
-                        notes["have no system prompt in their spans"] += 1
                     signals = self._scores and self._scores.signals(span_ids, trace_id, each.session_id)
                     yield each.model_copy(update={"signals": signals}) if signals else each
             except MALFORMED as error:

@@ -78,7 +78,7 @@ def _request(body: Any, response: Any, recent: Recent) -> tuple[list[Message], A
 
 
 def _is_a_schema(item: Any) -> bool:
-    is_tool = isinstance(item, dict) and item.get("role") == "tool" and len(item) == 2
+    is_tool = isinstance(item, dict) and len(item) == 2 and str(item.get("role")).strip().lower() == "tool"
     return is_tool and isinstance(content := item.get("content"), dict) and bool(content.keys() & _SCHEMA_KEYS)
 
 

@@ -17,6 +17,10 @@ _TRACE_COLUMNS = {
     *("id", "name", "timestamp", "start_time", "trace_id", "session_id", "span_id", "context.span_id", "span_kind"),
     *("input", "output", "annotation_name", "annotator_kind", "object", "span_data"),
 }
+_LANGFUSE_COLUMNS = """trace_id session_id user_id parent_observation_id start_time end_time status_message
+    usage_details total_usage model_parameters prompt_version data_type string_value"""
+_RUN_TOGETHER = {name.replace("_", ""): name for name in _LANGFUSE_COLUMNS.split()}
+"""A header such as `traceId`, once a spreadsheet has changed its case."""
 _MESSAGE_COLUMNS = {"messages", "message", "message_data", "contents", "input", "request", "values", "role"}
 _TITLE_LINES = 20
 _HEADER_BYTES = 4096
@@ -47,7 +51,7 @@ def csv_rows(stream: IO[str], titles: int, separator: str) -> Iterator[tuple[int
     csv.field_size_limit(MAX_RECORD_BYTES)
     reader = csv.reader(islice(lines(), titles, None), delimiter=separator, skipinitialspace=True)
     try:
-        names = [column_name(name) for name in next(reader)]
+        names = [_RUN_TOGETHER.get(name, name) for name in map(column_name, next(reader))]
         width = max(index for index, name in enumerate(names, 1) if name)
         last_line = reader.line_num
         for cells in reader:

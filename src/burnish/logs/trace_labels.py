@@ -1,5 +1,6 @@
 """Who and what a run was, when it ran and what it used, from the labels on its spans."""
 
+import re
 from datetime import UTC, datetime
 from typing import Any
 
@@ -19,6 +20,7 @@ _FIELDS = {
 }
 _RANKS = {key: (name, rank) for name, keys in _FIELDS.items() for rank, key in enumerate(keys)}
 _KEYS = frozenset(_RANKS)
+_WHOLE = re.compile(r"(\d{1,3}(?:[.,'\s]\d{3})+|\d{1,15})(?:[.,]0+)?")
 _LABEL = (str, int, float)
 _COUNTS = (
     ("gen_ai.usage.input_tokens", "gen_ai.usage.prompt_tokens", "llm.token_count.prompt"),
@@ -65,5 +67,11 @@ def _count(request: Request, keys: tuple[str, ...]) -> int | None:
     for span in request.spans:
         for key in keys:
             if (count := span.attributes.get(key)) is not None:
-                return int(float(count))
+                return count if isinstance(count, int) else _as_typed(str(count))
     return None
+
+
+def _as_typed(count: str) -> int | None:
+    """A count is whole, so three digits after a mark are thousands. One that is unreadable is only unknown."""
+    whole = _WHOLE.fullmatch(count.strip())
+    return int(re.sub(r"\D", "", whole[1])) if whole else None
