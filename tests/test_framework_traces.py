@@ -148,7 +148,7 @@ def test_traces_without_their_observations(said):
     assert outline(sessions["retrieval"])[3] == [(RETURNS, "Five days.", [])]
     assert [name for name, each in sessions.items() if each.truncated] == ["retrieval"]
     assert "Export observations too" in said.text
-    assert "no system prompt" in said.text
+    assert sessions["two_turn"].instruction is None
 
 
 def test_generations_alone_hold_the_conversation():
@@ -247,7 +247,6 @@ def test_a_tools_result_may_go_straight_to_the_user():
 @pytest.mark.parametrize(
     ("records", "why"),
     [
-        ([observation(0, [ASKED, CALLED], ANSWERED)], "lack a tool's result"),
         ([observation(0, [ASKED], None)], "answer was not recorded"),
         ([observation(0, "<truncated due to size exceeding limit>", "Shipped.")], "lack the user's message"),
         ([observation(0, json.dumps([SYSTEM, ASKED])[:-9], "Shipped.")], "lack the user's message"),
@@ -257,6 +256,11 @@ def test_a_tools_result_may_go_straight_to_the_user():
 def test_a_gap_is_named_and_leaves_the_session_unscored(records, why, said):
     assert only(*records).truncated
     assert why in said.text
+
+
+def test_a_call_with_no_result_says_so():
+    session = only(observation(0, [ASKED, CALLED], ANSWERED))
+    assert (session.truncated, session.tool_calls[0].error) == (True, "no result")
 
 
 def test_smolagents_prose_is_read_as_calls():

@@ -12,7 +12,7 @@ from types import ModuleType
 from burnish.core.errors import InputError, missing_extra
 from burnish.core.progress import log, track
 from burnish.core.records import now
-from burnish.core.session import NO_RESULT, Session
+from burnish.core.session import Session
 from burnish.logs.conversations import conversations, started, with_context
 from burnish.logs.formats import KNOWN_FORMATS, Logs
 from burnish.logs.signals import with_signals_from
@@ -109,8 +109,6 @@ def _reading(sources: Sequence[str], sessions: list[Session], problems: list[str
             "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT=SPAN_ONLY, and Pydantic AI include_content.",
             *(blank, len(sessions)),
         )
-    if lacking := sum(any(call.error == NO_RESULT for call in each.tool_calls) for each in sessions if each.truncated):
-        log.warning("%d of %d lack a tool's result, and are unscored.", lacking, len(sessions))
     return Reading(sessions, problems)
 
 
