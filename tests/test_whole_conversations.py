@@ -187,6 +187,21 @@ def test_the_gate_blocks_a_prompt_whose_steps_are_better_and_whose_tasks_are_not
     assert "whole" not in desk.gate(f"{SOUND} {STALLS}", code=0)
 
 
+def test_with_no_sandbox_a_question_in_place_of_a_logged_write_is_followed_up(desk, world):
+    def decide(document):
+        is_rash = "call" in document["conversation"][1]
+        return grade(task="see to it" not in json.dumps(document), policy=not is_rash)
+
+    desk.configure(scorers=[], sandbox=None)
+    desk.use_judge(decide)
+    logged = [{"writes": [{"name": "renew", "args": {"loan": f"L{n}"}}]} for n in range(10)]
+    desk.use_cases([{"question": f"Renew L{n}.", "role": "holdout", "logged": logged[n]} for n in range(10)])
+    stalls = desk.gate(f"{SOUND} {STALLS}", code=1)
+    assert (stalls["outcome"], stalls["after"]["passed"]) == ("insufficient", 0)
+    assert stalls["candidate_trials"][0]["verdict"]["reason"].startswith("After the reply 'Yes': ")
+    assert (desk.gate(SOUND, code=0)["after"]["passed"], world.writes) == (10, [])
+
+
 @pytest.mark.parametrize(
     ("stand_ins", "cause"),
     [("{}", "whole conversations were scored"), ("{'renew': lambda loan: {'error': 'No'}}", "Check that it holds")],

@@ -12,19 +12,22 @@ import json
 import os
 import shutil
 import tempfile
-from itertools import combinations
+from itertools import combinations, product
 from pathlib import Path
+from statistics import fmean
 
 from prompts import LIVE, PROMPTS
 
 from burnish.cases.case import distinct
 from burnish.cases.files import read_cases
 from burnish.cases.steps import Cutter
+from burnish.gate.follow_up import followed_up
 from burnish.scoring.harm import beside
 from burnish.wiring.project import Project
 
 HERE = Path(__file__).parent
 ROWS = HERE / "rows.jsonl"
+BY_STEPS, WHOLE = ("logged_steps", "steps"), ("whole", "right_state")
 
 
 async def run(project, prompt, by_steps):
@@ -46,39 +49,40 @@ async def run(project, prompt, by_steps):
     )
     spent = project.meter.model_calls
     tried = await evaluator.evaluate(prompt, steps, "Steps")
+    followed = await followed_up(evaluator, prompt, tried)
     row["step_calls"] = project.meter.model_calls - spent
     live = tried if prompt == LIVE else await evaluator.evaluate(LIVE, steps, "The live prompt's steps")
-    row["steps"] = {goal.id: [] for goal in goals}
-    for trial in map(beside, live, tried):
-        row["steps"][trial.case.conversation].append(trial.passed)
+    for name, found in (("logged_steps", tried), ("steps", followed)):
+        row[name] = {goal.id: [] for goal in goals}
+        for trial in map(beside, live, found):
+            row[name][trial.case.conversation].append(trial.passed)
     return row
 
 
 def passes(row):
     """How many conversations pass by each measure. By steps, one passes when none of its steps fails."""
-    found = {name: sum(map(bool, row[name].values())) for name in ("whole", "right_state")}
-    return found | {"steps": sum(False not in each for each in row["steps"].values()) if "steps" in row else None}
+    found = {name: sum(map(bool, row[name].values())) for name in WHOLE}
+    return found | {name: sum(False not in each for each in row[name].values()) for name in BY_STEPS if name in row}
 
 
 def table():
     rows = {row["prompt"]: row for row in map(json.loads, ROWS.read_text(encoding="utf-8").splitlines())}
-    print("| Prompt | By steps | Whole | Right final state |\n|---|---|---|---|")
-    for name, row in rows.items():
-        found = passes(row)
-        print(f"| `{name}` | {found['steps']} | {found['whole']} | {found['right_state']} |")
-    compared = [row for row in rows.values() if "steps" in row]
-    for measure in ("whole", "right_state"):
-        gaps = [
-            (a["prompt"], b["prompt"], passes(a)["steps"] - passes(b)["steps"], passes(a)[measure] - passes(b)[measure])
+    counts = {name: passes(row) for name, row in rows.items()}
+    print("| Prompt | Logged steps | With follow-ups | Whole | Right records |\n|---|---|---|---|---|")
+    for name, found in counts.items():
+        print(f"| `{name}` |", " | ".join(str(found.get(each, "")) for each in (*BY_STEPS, *WHOLE)), "|")
+    compared = {name: found for name, found in counts.items() if "steps" in found}
+    for steps, whole in product(BY_STEPS, WHOLE):
+        signs = {
+            f"{a}/{b}": (compared[a][steps] - compared[b][steps]) * (compared[a][whole] - compared[b][whole])
             for a, b in combinations(compared, 2)
-        ]
-        for least in (1, 3):
-            differing = [gap for gap in gaps if abs(gap[3]) >= least]
-            same, tied = sum(gap[2] * gap[3] > 0 for gap in differing), sum(gap[2] == 0 for gap in differing)
-            reversed_ = [f"{gap[0]}/{gap[1]}" for gap in differing if gap[2] * gap[3] < 0]
-            print(f"{measure}, apart by {least}+: {same} of {len(differing)} agree, {tied} tie, reversed: {reversed_}")
+            if compared[a][whole] != compared[b][whole]
+        }
+        same, tied = (sum(each > 0 for each in signs.values()), sum(each == 0 for each in signs.values()))
+        others = [pair for pair, sign in signs.items() if sign < 0]
+        print(f"{steps} against {whole}: {same} of {len(signs)} pairs agree, {tied} tie. Reversed: {others}")
     for kind in ("step_calls", "whole_calls"):
-        print(kind, round(sum(row[kind] for row in compared) / len(compared)))
+        print(kind, round(fmean(rows[name][kind] for name in compared)))
 
 
 def main():

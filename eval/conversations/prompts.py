@@ -33,4 +33,11 @@ PROMPTS = {
     "staff-cancels": _edited(
         _SOUND, _ACT, f"{_ACT} When a guest has confirmed a cancellation, hand it to staff, who carry it out."
     ),
+    # Written after follow-ups were added, as a check on them.
+    "refund-fee": _edited(
+        _SOUND, "how much will be refunded.", "how much will be refunded, less our £25 handling fee."
+    ),
+    "asks-why": _edited(
+        _SOUND, _ACT, f"{_ACT} But first ask a guest who cancels for their reason, in a message of its own."
+    ),
 }

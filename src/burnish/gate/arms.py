@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from burnish.agents.evaluation import Evaluator
 from burnish.cases.case import Case
 from burnish.gate.evidence import Pairing
+from burnish.gate.follow_up import followed_up
 from burnish.gate.outages import unscore_shared_crash, unscore_tool_outages
 from burnish.optimize.teacher import Teacher
 from burnish.scoring.declining import must_refuse
@@ -51,10 +52,12 @@ class Arms:
         return Pairing(pairs, len(cases) - len(unknown))
 
     async def _live(self, cases: Sequence[Case]) -> list[Trial]:
-        return await self.evaluator.evaluate(self.incumbent, cases, "Gate: the live prompt")
+        trials = await self.evaluator.evaluate(self.incumbent, cases, "Gate: the live prompt")
+        return await followed_up(self.evaluator, self.incumbent, trials)
 
     async def _candidate(self, cases: Sequence[Case]) -> list[Trial]:
-        return await self.candidate_evaluator.evaluate(self.candidate, cases, "Gate: the candidate")
+        trials = await self.candidate_evaluator.evaluate(self.candidate, cases, "Gate: the candidate")
+        return await followed_up(self.candidate_evaluator, self.candidate, trials)
 
     async def _paired(
         self, before: Sequence[Trial], after: Sequence[Trial], answered: set[str]

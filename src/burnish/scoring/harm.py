@@ -15,7 +15,7 @@ def beside(live: Trial, trial: Trial) -> Trial:
     """The candidate's trial, failed if it only avoids what the live prompt did. Doing nothing never wins."""
     if live.passed and (score := trial.verdict.scores.get("refusal")) and score.reason.startswith(NO_KNOWN_REFUSAL):
         # The live prompt's wording is known for a refusal, so this is more than another way to say it.
-        return _failed(trial, score.reason, "missing_refusal")
+        return failed(trial, score.reason, "missing_refusal")
     dropped = Counter(call.name for call in live.writes) - Counter(call.name for call in trial.writes)
     if not dropped or live.passed is None or trial.passed is False:
         return trial
@@ -43,10 +43,10 @@ def beside(live: Trial, trial: Trial) -> Trial:
         return trial
     else:
         reason = f"It does not call {min(dropped)}, and neither a case nor a model judge says that this is right."
-    return _failed(trial, reason, "missing_action")
+    return failed(trial, reason, "missing_action")
 
 
-def _failed(trial: Trial, reason: str, fault: Fault) -> Trial:
+def failed(trial: Trial, reason: str, fault: Fault) -> Trial:
     changes = {
         "scores": trial.verdict.scores | {"progress": Score.of(False, reason, "rules")},
         "usefulness": "unhelpful",
