@@ -180,9 +180,10 @@ def test_the_gate_blocks_a_prompt_whose_steps_are_better_and_whose_tasks_are_not
     assert stalls["outcome"] == "blocked" and stalls["after"]["passed"] == 20
     assert "in 20 whole conversations" in stalls["reasons"][0]
     assert (stalls["whole"]["before"], stalls["whole"]["after"], len(stalls["lost_cases"])) == (0, 0, 20)
+    assert "I will see to it." in Path(stalls["page"]).read_text()
 
     sound = desk.gate(SOUND, code=0)
-    assert (sound["whole"]["after"], len(sound["whole"]["candidate_trials"]), world.writes) == (20, 20, [])
+    assert (sound["whole"]["after"], sound["agent_runs"], world.writes) == (20, 80, [])
     desk.configure(whole_conversations=0)
     assert "whole" not in desk.gate(f"{SOUND} {STALLS}", code=0)
 
@@ -198,7 +199,7 @@ def test_with_no_sandbox_a_question_in_place_of_a_logged_write_is_followed_up(de
     desk.use_cases([{"question": f"Renew L{n}.", "role": "holdout", "logged": logged[n]} for n in range(10)])
     stalls = desk.gate(f"{SOUND} {STALLS}", code=1)
     assert (stalls["outcome"], stalls["after"]["passed"]) == ("insufficient", 0)
-    assert stalls["candidate_trials"][0]["verdict"]["reason"].startswith("After the reply 'Yes': ")
+    assert "After the reply 'Yes': " in Path(stalls["report_dir"], "gate.json").read_text()
     assert (desk.gate(SOUND, code=0)["after"]["passed"], world.writes) == (10, [])
 
 

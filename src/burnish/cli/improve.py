@@ -2,7 +2,7 @@
 
 import os
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -130,9 +130,10 @@ def gate(
     )
     released = [f"Released as version {result.published_version}."] if result.published_version else []
     notes = [*released, *(result.promotion.reasons if result.promotion else [])]
+    runs: dict[str, Any] = {"incumbent_trials": True, "candidate_trials": True}
     text = gate_text(result, result.diff, notes, result.page)
     call.summarize(
-        result.model_dump(mode="json", exclude={"incumbent_trials", "candidate_trials"}),
+        result.model_dump(mode="json", exclude=runs | {"whole": runs}),
         f"{text}\n{after_gate(call, result, candidate_file, against, model)}",
     )
     raise typer.Exit(0 if result.passed else 1)

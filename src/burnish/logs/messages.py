@@ -27,10 +27,6 @@ _MOVED_INSTRUCTION = re.compile(
 )
 
 
-def from_openai(raw: dict[str, Any]) -> Message:
-    return read(raw)[-1]
-
-
 def moved_instruction(text: str) -> str | None:
     return match[1] if (match := _MOVED_INSTRUCTION.fullmatch(text)) else None
 

@@ -172,7 +172,7 @@ def _of_gate(record: GateRecord) -> dict[str, Any]:
         ],
         "compared": len(cases),
         "fixed": changes({case.case_id for case in cases if case.works_now and not case.working}, (False, True)),
-        "lost": changes({case.case_id for case in cases if case.lost}, (True, False)),
+        "lost": changes({case.case_id for case in cases if case.lost}, (True, False)) + _lost_whole(record),
         "failed_pinned": [Change(live=None, candidate=trial) for trial in pinned.values()],
         "knowledge_gaps": with_gaps([], record.incumbent_trials),
         "judge": record.binding.judge,
@@ -180,6 +180,15 @@ def _of_gate(record: GateRecord) -> dict[str, Any]:
         "move": record.move,
         **(metrics | {"metrics_basis": "held_out"} if cases else {}),
     }
+
+
+def _lost_whole(record: GateRecord) -> list[Change]:
+    if not (whole := record.whole):
+        return []
+    # Reversed, so that a conversation's first run is the one that stays.
+    runs = reversed([*zip(whole.incumbent_trials, whole.candidate_trials, strict=True)])
+    first = {new.case.id: Change(live=old, candidate=new) for old, new in runs}
+    return [first[case.id] for case in whole.lost_cases]
 
 
 def _gain(cases: Sequence[Comparison]) -> int:
