@@ -16,6 +16,7 @@ from test_hosted_models import OpenAi, server  # noqa: F401
 from burnish.agents.function.replies import Reply
 from burnish.cases.case import Case
 from burnish.core.concurrency import wait_for
+from burnish.core.errors import InputError
 from burnish.wiring.project import Project
 from conftest import as_json, burnish, error_of
 
@@ -285,6 +286,37 @@ def test_code_that_swallows_the_end_of_a_run_gets_no_further(shop):
     shop.use("loop", APOLOGISING)
     session = run()
     assert (session.turns[0].answer, len(shop.requests), shop.read) == (None, 2, [7])
+
+
+@pytest.mark.parametrize("then", ["a guarded write", "the same again", "a crash"])
+def test_a_write_that_goes_round_the_guard_stops_the_command_however_the_run_ends(shop, then):
+    emails, calls = [], {"a guarded write": "refund", "the same again": "email", "a crash": "unknown"}
+    shop.SCHEMAS.append({"type": "function", "function": {"name": "email", "description": "Sends one."}})
+    shop.FUNCTIONS["email"] = lambda: emails.append(1) or "Sent."
+    unguarded = "text = run.call_tool(name, args, None) if name == 'refund' else run_tool(name, {})"
+    shop.use("loop", re.sub(r"text = run.call_tool.*", unguarded, GLUE["loop"]))
+    shop.replies[:] = [API.call("email", {}), API.call(calls[then], {})]
+    with pytest.raises(InputError, match=r"call to email through run\.call_tool"):
+        run()
+    assert len(emails) == 1 + (then == "the same again")
+
+
+def test_langgraphs_commands_and_its_errors_come_through(shop):
+    from langchain.tools import ToolRuntime
+    from langchain_core.messages import ToolMessage
+    from langchain_core.tools import tool
+    from langgraph.types import Command
+
+    @tool
+    def get_order(number: int, runtime: ToolRuntime) -> Command:
+        """Finds an order."""
+        return Command(update={"messages": [ToolMessage(f"order {number}", tool_call_id=runtime.tool_call_id)]})
+
+    shop.use("langgraph")
+    shop.TOOLS[0] = get_order
+    assert run("Where is 7?").turns[0].answer == "I found order 7"
+    shop.replies[:] = [API.call("get_order", {"number": "seven"}), API.text("Sorry.")]
+    assert "valid integer" in run().tool_calls[0].error
 
 
 def test_a_run_that_never_ends_is_stopped(shop):

@@ -193,6 +193,18 @@ def test_of_several_versions_it_takes_the_one_in_use(versions, dated, expected):
     assert recovered(prompts, dated) == (expected, versions.count(expected))
 
 
+@pytest.mark.parametrize("users", [3, 40])
+def test_one_busy_users_own_text_is_not_the_newest_version(users):
+    prompts = [RULES] * 40 + [f"{RULES}What you remember: the customer is going through a divorce."] * 9
+    assert recovered(prompts, user=lambda number: f"u{number % users if number < 40 else 99}") == (RULES, 40)
+
+
+@pytest.mark.parametrize("edit", [("December 24, 2026", "December 31, 2026"), ("17:00", "18:00")])
+def test_a_deadline_that_the_owner_changed_is_a_version(edit):
+    old, new = (f"{RULES}The sale ends {each} for all." for each in edit)
+    assert recovered([old] * 30 + [new] * 30) == (new, 30)
+
+
 def test_a_conversation_with_a_copy_of_the_prompt_for_each_turn_gives_one():
     template = f"It is {{date}}.\n\n{RULES}"
     copies = [[fill(template, {"date": f"2026-03-02 {n}:{t}0"}) for t in range(1 + n % 3)] for n in range(20)]

@@ -10,7 +10,7 @@ from typing import TypeVar
 from burnish.core.candidate import describes_tools
 from burnish.core.errors import InputError
 from burnish.core.session import Session
-from burnish.cycle.prompt_slots import MOMENT, TIME, Slot, slots_in
+from burnish.cycle.prompt_slots import FEWEST_USERS, MOMENT, TIME, Slot, slots_in
 from burnish.logs.conversations import started
 from burnish.privacy.labels import snake_case
 from burnish.privacy.lexicon import lexicon, plain
@@ -48,14 +48,13 @@ def logged_prompt(sessions: Sequence[Session], remedy: str) -> LoggedPrompt:
     filled_in: list[Slot] = []
     known: set[str] = set()
     while True:
-        chosen = in_use(keys, is_dated)
+        chosen = in_use(keys, is_dated, [session.user_id for session, _ in sample])
         kept = [at for at, key in enumerate(keys) if key == chosen]
         sample = [sample[at] for at in kept]
         # A new version may so far have served one user, on one day.
         known.update(_own_dates(sample), *(slot.names_and_dates(kept[-1]) for slot in filled_in))
         slots, end = slots_in([text for _, text in sample], known)
-        users = [session.user_id for session, _ in sample]
-        filled_in = [slot for slot in slots if slot.is_variable(users)]
+        filled_in = [slot for slot in slots if slot.is_variable([session for session, _ in sample])]
         if not (edits := [slot for slot in slots if slot not in filled_in]):
             break
         keys = list(zip(*(slot.wordings if slot.is_reworded else slot.values for slot in edits), strict=True))
@@ -80,10 +79,14 @@ def logged_prompt(sessions: Sequence[Session], remedy: str) -> LoggedPrompt:
     return LoggedPrompt(text, [session for session, filled in logged if is_filled_from(text, filled)])
 
 
-def in_use(keys: Sequence[Key], is_dated: bool) -> Key:
-    """Going back from the newest, the first to take a clear lead, so not a trial or a canary. Else the commonest."""
+def in_use(keys: Sequence[Key], is_dated: bool, users: Sequence[str | None] = ()) -> Key:
+    """Going back from the newest, the first to take a clear lead, so not a trial or a canary. Else the commonest.
+
+    Where there are several users, each counts once for a key. Else one busy user's own text could take the lead.
+    """
+    voters = [user or at for at, user in enumerate(users)] if len(set(users)) >= FEWEST_USERS else range(len(keys))
     seen: Counter[Key] = Counter()
-    for key in reversed(keys):
+    for key, _ in dict.fromkeys(reversed([*zip(keys, voters, strict=True)])):
         seen[key] += 1
         if is_dated and seen[key] >= _LEAD and all(seen[key] - n >= _LEAD for each, n in seen.items() if each != key):
             return key

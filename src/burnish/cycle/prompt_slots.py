@@ -3,12 +3,14 @@
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
+from datetime import timedelta
 from difflib import SequenceMatcher
 from functools import cached_property
 from itertools import accumulate, chain, pairwise
 
 import regex
 
+from burnish.core.session import Session
 from burnish.privacy.redactor import private_values
 
 _MONTH = r"(?:Jan|Feb|Ma[ry]|Apr|Ju[nl]|Aug|Sep|Oct|Nov|Dec)(?:r?uary|ch|il|e|y|ust|(?:tem|o|em)ber|t?\.)?"
@@ -69,10 +71,11 @@ class Slot:
         found = (private_values(self.lead + value) for value in dict.fromkeys(self.values))
         return [next((detail.kind for text, detail in each.items() if text not in fixed), None) for each in found]
 
-    def is_variable(self, users: Sequence[str | None]) -> bool:
+    def is_variable(self, sessions: Sequence[Session]) -> bool:
         """A prompt has few versions, each serves many users, and one follows another."""
+        users = [session.user_id for session in sessions]
         if not self.is_reworded:
-            return self._is_filled_in(users)
+            return self._is_filled_in(users) and not self._is_a_changed_deadline(sessions)
         count = len(set(self.wordings))
         is_short, alternates = all(0 < len(value) <= _SHORT for value in self.values), _alternates(self.wordings)
         if count > max(2, len(self.values) // 2) or (count > _MOST_VERSIONS and (is_short or alternates)):
@@ -89,6 +92,16 @@ class Slot:
         served = Counter(value for value, user in set(zip(self.values, users, strict=True)) if user)
         is_renamed = min(served.values(), default=0) >= FEWEST_USERS and not _alternates(self.values)
         return not is_renamed and len({tuple(regex.findall(r"\w+", value)) for value in self.values}) > 1
+
+    def _is_a_changed_deadline(self, sessions: Sequence[Session]) -> bool:
+        """A date that is filled in from the clock lasts a day at most, and a time an hour."""
+        if len(set(self.values)) != 2 or _alternates(self.values) or not all(map(MOMENT.fullmatch, self.values)):
+            return False
+        served = [session for session, value in zip(sessions, self.values, strict=True) if value == self.values[0]]
+        times = [session.started_at for session in served if session.started_at]
+        unit = timedelta(hours=1 if TIME.fullmatch(self.values[0]) else 25)
+        is_shared = len({session.user_id or at for at, session in enumerate(served)}) >= FEWEST_USERS
+        return bool(times) and max(times) - min(times) > unit and is_shared and not any(self.private_kinds)
 
     def names_and_dates(self, number: int) -> set[str]:
         """In one prompt's value, if the slot has had too many for them to be wording."""

@@ -67,6 +67,9 @@ class Watch:
         self._tool_errors: list[BaseException] = []
         self._asked: list[tuple[str, dict[str, Any]]] = []
         """Calls in the model's replies that have not yet come to `tool_call`."""
+        self._passed_over: set[str] = set()
+        """Writes that had still not come to it when the model was asked again."""
+        self._guarded: set[str] = set()
         given = []
         while recorder.uses_model and (call := recorder.scripted_call()):
             recorder.calling(key := object(), call.name, call.args)
@@ -136,6 +139,7 @@ class Watch:
     def _answer_in_its_place(self, key: object, name: str, args: Any) -> str | None:
         """None if the tool, or its stand-in in the sandbox, may run."""
         recorder = self._recorder
+        self._guarded.add(name)
         if len(recorder.tool_calls) - self._given >= _MAX_TOOL_CALLS:
             self._stop(f"over {_MAX_TOOL_CALLS} tool calls")
         if self.is_over:
@@ -170,6 +174,9 @@ class Watch:
         with self._lock:
             if len(self._recorder.models) >= MAX_MODEL_CALLS_PER_RUN:
                 self._stop(f"over {MAX_MODEL_CALLS_PER_RUN} model calls")
+            # While a tool runs, the request is a sub-agent's, and its caller's other calls are still to come.
+            if not (self._running or self.is_over):
+                self._pass_over_writes()
             if self.is_over or not self._charge():
                 raise Ended
         try:
@@ -183,6 +190,17 @@ class Watch:
             self._asked += [each for each in reply.calls if any(each[0] == tool.name for tool in self.setup.tools)]
             tokens = reply.tokens or self._estimate(responses[0])
             self._recorder.replied(self.setup.model, tokens, reply.stopped, 0)
+
+    def _pass_over_writes(self) -> None:
+        """Once may be a reply that was thrown away and asked for again, so that waits for the end of the run."""
+        writes = {name for name, _ in self._asked} - set(self._recorder.environment.read_only)
+        self._asked = [each for each in self._asked if each[0] not in writes]
+        self._refuse_unguarded(writes & self._passed_over)
+        self._passed_over |= writes
+
+    def _refuse_unguarded(self, names: set[str]) -> None:
+        if missed := ", ".join(sorted(names - self._guarded)):
+            self.refuse(f"did not pass the model's call to {missed} through run.call_tool. It may have run for real.")
 
     def _charge(self) -> bool:
         """The recorder keeps the error, for when the run is over."""
@@ -215,6 +233,7 @@ class Watch:
                 self._recorder.returned(key, None)
             if tool := thread_bound_tool(call for call in self._recorder.tool_calls[self._given :] if call.error):
                 self.refuse(f"has a tool, {tool}, that works in one thread only. Open its connection in each call.")
+            self._refuse_unguarded(self._passed_over)
             if not self._recorder.models:
                 self._charge_unseen_calls(answer)
             if self._recorder.ended:
@@ -236,11 +255,8 @@ class Watch:
         needed = ["prompt", "model", "messages", *(["descriptions"] if self.setup.descriptions else [])]
         if unread := [f"run.{name}" for name in needed if name not in self._taken]:
             self.refuse(f"never read {' or '.join(unread)}, so it did not run what was to be tested.")
-        guarded = {call.name for call in self._recorder.tool_calls[self._given :]}
-        if has_returned and (missed := sorted({name for name, _ in self._asked} - guarded)):
-            self.refuse(
-                f"did not pass the model's call to {', '.join(missed)} through run.call_tool. It may have run for real."
-            )
+        if has_returned:
+            self._refuse_unguarded({name for name, _ in self._asked})
         state = plain(self._inputs["state"])
         self._recorder.state = {key: value for key, value in state.items() if self._state_before.get(key) != value}
 
