@@ -114,7 +114,7 @@ class Logs:
         if not isinstance(record, dict):
             raise ValueError("expected a JSON object")
         if record.get("object") in agents_sdk.OBJECTS:
-            self.add_spans(agents_sdk.read(record))
+            self.add_spans(agents_sdk.read(record), place)
             self._recognised += 1
             return None
         columns = {column_name(key): value for key, value in record.items()}
@@ -126,21 +126,21 @@ class Logs:
         elif "traj" in record:
             self._add_session(transcripts.from_trajectory(record, default_id))
         elif langfuse.is_a_record(columns):
-            self.add_spans(langfuse.read(columns))
+            self.add_spans(langfuse.read(columns), place)
         elif phoenix.is_a_record(record):
-            self.add_spans(phoenix.read(record))
+            self.add_spans(phoenix.read(record), place)
         elif transcripts.holds_a_conversation(columns):
             self._histories.add(columns, place, default_id, len(self.problems))
         elif {"id", "app_name", "events"} <= columns.keys():
             self._add_session(transcripts.from_saved_session(record))
         elif any(key in record for key in _OTLP_KEYS):
-            self.add_spans(spans.from_otlp(record))
+            self.add_spans(spans.from_otlp(record), place)
         elif "traceID" in record and "spans" in record:
-            self.add_spans(spans.from_jaeger(record))
+            self.add_spans(spans.from_jaeger(record), place)
         elif "start_time" in record and ("span_id" in record or "context" in record):
-            self.add_spans([spans.from_flat(record)])
+            self.add_spans([spans.from_flat(record)], place)
         elif record.get("status") == "PARTIAL" and "trace" in record:
-            self.add_spans(spans.from_otlp(record["trace"]), partial=True)
+            self.add_spans(spans.from_otlp(record["trace"]), place, partial=True)
         elif other := next((name for key, name in _OTHER_FORMATS.items() if key in record), None):
             raise ValueError(f"this is {other}")
         elif key := next((key for key in _ENVELOPES if isinstance(record.get(key), list | dict)), None):
@@ -168,10 +168,14 @@ class Logs:
             self._add_session(session)
         return list(self.sessions.values())
 
-    def add_spans(self, found: Iterable[Span | Score], partial: bool = False) -> None:
+    def add_spans(self, found: Iterable[Span | Score], place: str, partial: bool = False) -> None:
         for span in found:
             if isinstance(span, Score):
                 self._scores.add(span)
+                continue
+            if not (span.id and span.trace_id):
+                self.problems.append(f"{place}: a span lacks its trace id or its own")
+                self._partial.add(span.trace_id)
                 continue
             # One export may have a span without the text that another has.
             trace = self._traces[span.trace_id]
@@ -221,7 +225,7 @@ class Logs:
         for trace_id, trace in ((key, self._traces[key]) for key in list(self._traces)):
             try:
                 found = find_runs(trace)
-                self.add_spans(score for span in trace.values() for score in phoenix.scores_in(span))
+                self.add_spans((score for span in trace.values() for score in phoenix.scores_in(span)), trace_id)
             except MALFORMED as error:
                 self.problems.append(f"trace {trace_id}: {_cause(error)}")
                 continue

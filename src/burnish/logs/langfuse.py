@@ -44,7 +44,7 @@ def read(row: dict[str, Any]) -> Iterator[Span | Score]:
     # Langfuse traces its own judges.
     if str(row.get("environment")).startswith("langfuse-llm-as-a-judge"):
         return
-    if "id" in row:
+    if "id" in row or "start_time" in row:
         yield (span := _observation(row) if "start_time" in row else _trace(row))
         yield from _score_columns(row, span.trace_id)
     elif row.get("trace"):
@@ -72,7 +72,7 @@ def _trace(row: dict[str, Any]) -> Span:
     listed = decoded(row.get("observations"))
     attributes |= {KIND: "UNKNOWN", NO_OBSERVATIONS: listed != []}
     at = nanoseconds(row["timestamp"]) if row.get("timestamp") else 0
-    return Span(str(row["id"]), WHOLE_TRACE, None, row.get("name") or "", at, at, attributes, {}, "", None)
+    return Span(_id(row["id"]), WHOLE_TRACE, None, row.get("name") or "", at, at, attributes, {}, "", None)
 
 
 def _observation(row: dict[str, Any]) -> Span:
@@ -92,8 +92,8 @@ def _observation(row: dict[str, Any]) -> Span:
     attributes.setdefault(KIND, _KINDS.get(kind, kind))
     start = nanoseconds(row["start_time"])
     return Span(
-        str(row["trace_id"]),
-        str(row["id"]),
+        _id(row["trace_id"]),
+        _id(row.get("id")),
         str(parent) if (parent := row.get("parent_observation_id")) else None,
         name,
         start,
@@ -103,6 +103,10 @@ def _observation(row: dict[str, Any]) -> Span:
         _mapping(metadata.get("scope")).get("name") or "",
         str(row.get("status_message") or "error") if row.get("level") == "ERROR" else None,
     )
+
+
+def _id(value: Any) -> str:
+    return "" if value is None else str(value)
 
 
 def _sum(usage: dict[str, Any]) -> int | None:

@@ -174,7 +174,7 @@ def _read_tempo(logs: Logs, source: str, since: datetime, most: int, trace_id: s
         for each in [trace_id] if trace_id else tempo.search(since, now()):
             spans, partial = tempo.trace(each)
             if any(span.role for span in spans):
-                logs.add_spans(spans, partial)
+                logs.add_spans(spans, f"trace {each}", partial)
                 count += 1
             if count == most:
                 break

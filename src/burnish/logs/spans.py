@@ -123,10 +123,8 @@ def _first(record: dict[str, Any], *keys: str) -> Any:
 
 
 def _ids(trace: str | None, span: str | None, parent: str | None) -> tuple[str, str, str | None]:
-    if not trace or not span:
-        raise ValueError("a span lacks its trace id or its own")
     parent = hex_id(parent, 16) if parent else ""
-    return hex_id(trace), hex_id(span, 16), parent if parent.strip("0") else None
+    return hex_id(trace or ""), hex_id(span or "", 16), parent if parent.strip("0") else None
 
 
 def _error(status: dict[str, Any], events: Iterable[dict[str, Any]]) -> str | None:

@@ -87,8 +87,10 @@ def _runs(spans: dict[str, Span], roles: dict[str, str | None]) -> list[TraceRun
     stack: list[tuple[Span, TraceRun | None, Request | None, bool]] = [
         (span, unfinished if crashed and span.parent_id else None, None, False) for span in reversed(children[None])
     ]
+    unreached = len(spans)
     while stack:
         span, run, request, inner = stack.pop()
+        unreached -= 1
         if (role := roles[span.id]) and run is None:
             if role == "agent":
                 runs.append(TraceRun())
@@ -110,6 +112,8 @@ def _runs(spans: dict[str, Span], roles: dict[str, str | None]) -> list[TraceRun
             run.opens_with_a_node = True
         if span.id in children:
             stack += [(child, run, request, inner) for child in reversed(children[span.id])]
+    if unreached:
+        raise ValueError("a span is its own parent or ancestor")
 
     # A gateway in front of the agent may add an agent span with nothing inside.
     found = [run for run in runs if run.requests or run.tools] or [run for run in runs if run.agents]
