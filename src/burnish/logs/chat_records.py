@@ -219,13 +219,11 @@ def _add_reply(found: Transcript, record: dict[str, Any]) -> dict[str, Any]:
     is_answered = bool(said) and said[-1].role == "assistant"
     if error := reply.get("error"):
         found.fields["failure"] = str(error.get("message") or error if isinstance(error, dict) else error)
-    elif (
-        not items
-        and not is_answered
-        and reply is not record
-        and reply.keys().isdisjoint((*_REPLIES, "prompt_feedback"))
-    ):
-        raise ValueError(f"its response is in no known form, with the keys {', '.join(list(reply)[:6])[:180]}")
+    elif not (items or is_answered):
+        if structured(reply.get("output")) not in (None, "", [], {}):
+            raise ValueError("its output is neither text nor messages. Save a structured answer with json.dumps")
+        if reply is not record and reply.keys().isdisjoint((*_REPLIES, "prompt_feedback")):
+            raise ValueError(f"its response is in no known form, with the keys {', '.join(list(reply)[:6])[:180]}")
     added = messages.read(items)
     # A transcript may repeat its last answer beside its messages.
     if is_answered and (not added or added[-1].text == said[-1].text or isinstance(reply.get("output"), str)):

@@ -9,7 +9,7 @@ from burnish.core.progress import log
 from burnish.core.session import Session
 from burnish.logs.chat_records import NAME_THEM, NAMES, Recent, Transcript, conversation_id, request_in, transcript_of
 from burnish.logs.message_forms import Message
-from burnish.logs.message_rows import Rows
+from burnish.logs.message_rows import Rows, with_its_metadata
 from burnish.logs.transcripts import NOT_ASKED, to_session
 from burnish.logs.values import MALFORMED
 
@@ -21,6 +21,7 @@ class Histories:
     def __init__(self) -> None:
         self._found: list[Transcript | Rows] = []
         self._rows: dict[object, Rows] = {}
+        self._of_earlier_files: dict[str, Rows] = {}
         self._recent = Recent()
         self._last: Rows | None = None
         self._skipped = 0
@@ -32,6 +33,7 @@ class Histories:
             found.place, found.default_id = place, default_id
             self._found.append(_checked(found))
             return
+        record = with_its_metadata(record)
         if (key := conversation_id(record)) not in self._rows:
             self._rows[key] = Rows(place, default_id)
             self._found.append(self._rows[key])
@@ -50,6 +52,9 @@ class Histories:
 
     def end_file(self, skipped: int) -> None:
         self._note_damage(skipped)
+        for key, rows in self._rows.items():
+            if key not in (None, "") and (first := self._of_earlier_files.setdefault(str(key), rows)) is not rows:
+                first.take(rows)
         self._rows, self._last = {}, None
 
     def sessions(self, skip: Callable[[str, Exception], None]) -> Iterator[Session]:
@@ -64,10 +69,11 @@ class Histories:
                 skip(each.place, error)
 
     def _transcripts(self, skip: Callable[[str, Exception], None]) -> Iterator[Transcript]:
-        found, self._found = self._found[::-1], []
+        found, self._found, self._of_earlier_files = self._found[::-1], [], {}
         while found:
             try:
-                yield _checked(each.transcript(self._recent)) if isinstance(each := found.pop(), Rows) else each
+                each = found.pop()
+                yield from map(_checked, each.transcripts(self._recent)) if isinstance(each, Rows) else [each]
             except MALFORMED as error:
                 skip(each.place, error)
 

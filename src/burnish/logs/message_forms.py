@@ -8,7 +8,7 @@ from typing import Any
 from burnish.core.reasoning import without_reasoning
 from burnish.core.session import Attachment, ToolCall, stop_reason
 from burnish.logs import adk_parts, pauses
-from burnish.logs.values import structured
+from burnish.logs.values import column_name, structured
 
 _ROLES = {
     **dict.fromkeys(("system", "developer"), "system"),
@@ -45,6 +45,12 @@ _GEMINI_PARTS = {
     *("text", "thought", "thought_signature", "inline_data", "file_data", "function_call", "function_response"),
     *("audio_transcription", *_BUILT_IN_PARTS),
 }
+_CAMEL_CASE = {
+    *("toolCalls", "invalidToolCalls", "functionCall", "toolCallId", "toolUseId", "callId", "isError"),
+    *("finishReason", "stopReason", "additionalKwargs", "responseMetadata"),
+}
+# LangChain's SummarizationMiddleware writes this in the user's role, in place of the older messages.
+_SUMMARY = "Here is a summary of the conversation to date:"
 _DATA_URL = re.compile(r"data:([\w.+-]{1,50}/[\w.+-]{1,100})")
 _LANGCHAIN_CLASS = re.compile(r"(?i)(human|ai|system|tool|function|chat)Message(?:Chunk)?")
 
@@ -80,7 +86,8 @@ class Message:
     continues: bool = False
     """The provider ran a tool within one reply, and this is the rest of that reply."""
     is_gap: bool = False
-    """It stands for messages that only the provider has."""
+    """It stands for messages that only the provider has, or that were summed up."""
+    is_summary: bool = False
 
     def add_text(self, text: str) -> None:
         if file := adk_parts.described_file(text):
@@ -103,6 +110,11 @@ def read(items: Any) -> list[Message]:
     reader = _Reader()
     for item in [items] if isinstance(items, dict) else items:
         reader.add(item)
+    for place, opening in enumerate(reader.said):
+        if opening.role != "system":
+            if opening.role == "user" and opening.texts and opening.texts[0].startswith(_SUMMARY):
+                reader.said[place] = Message("system", is_gap=True, is_summary=True)
+            break
     return reader.said
 
 
@@ -136,6 +148,8 @@ class _Reader:
             if not (isinstance(raw, list) and len(raw) == 2 and isinstance(raw[0], str)):
                 raise ValueError(f"a message is {str(raw)[:40]!r}, and not a JSON object. Save it with model_dump()")
             raw = {"role": raw[0], "content": raw[1]}
+        if not _CAMEL_CASE.isdisjoint(raw):
+            raw = {column_name(key): value for key, value in raw.items()}
         if (name := raw.get("role")) is None and "parts" not in raw:
             if _is_item(str(raw.get("type"))):
                 self._part(raw, "assistant")
@@ -195,7 +209,7 @@ class _Reader:
                     self._part(part, role)
         for call in calls:
             function = call.get("function", call)
-            value = function.get("arguments", function.get("args"))
+            value = function.get("arguments", function.get("args", function.get("input")))
             self._open(role).calls.append(Part(call.get("id"), function["name"], value, error=_invalid(call)))
         if role == "assistant":
             _note_how_it_ended(said[-1], raw)

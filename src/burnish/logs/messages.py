@@ -5,6 +5,8 @@ from collections import defaultdict, deque
 from collections.abc import Iterable
 from typing import Any
 
+from pydantic_core import to_json
+
 from burnish.core.session import NO_RESULT, Attachment, ToolCall, Turn
 from burnish.logs import adk_parts, pauses
 from burnish.logs.message_forms import Message as Message
@@ -25,6 +27,10 @@ _MOVED_INSTRUCTION = re.compile(
     r"<<<END_SYSTEM_INSTRUCTION>>>",
     re.DOTALL,
 )
+
+# What LangChain puts in place of a result: an old one that it dropped, and that of a call which is the answer.
+_CLEARED = "[cleared]"
+_STRUCTURED = "Returning structured response:"
 
 
 def moved_instruction(text: str) -> str | None:
@@ -91,13 +97,30 @@ def tool_calls(messages: Iterable[Message]) -> list[ToolCall]:
         for result in message.results:
             # A call that was paused gets a second result.
             found = result.resumes and result.id and by_id.get(result.id)
-            keys = [("id", result.id)] * bool(result.id) + [("name", result.name) if result.name else None]
+            keys: list[object] = [("id", result.id)] * bool(result.id)
+            if not result.id or result.id not in by_id:
+                keys.append(("name", result.name) if result.name else None)
             if not (found := found or next(filter(None, (_next_open(waiting[key]) for key in keys)), None)):
                 calls.append(found := {"name": result.name or ""})
             found.update(pauses.late_outcome(found.get("result"), result.value))
             found["error"] = found["error"] or result.error
+            if result.value == _CLEARED:
+                found.update(result=None, error=NO_RESULT)
             found["built_in"] = found.get("built_in") or (message.role == "assistant" and bool(message.calls))
     return adk_parts.with_results_joined(ToolCall(**call) for call in calls if call["name"] not in pauses.PLUMBING)
+
+
+def is_stray(call: ToolCall) -> bool:
+    """Whether `tool_calls` found its result and not the call, so that its arguments are unknown."""
+    return "args" not in call.model_fields_set
+
+
+def lacks_a_half(call: ToolCall) -> bool:
+    return call.error == NO_RESULT or is_stray(call)
+
+
+def is_structured_answer(result: Any) -> bool:
+    return isinstance(result, str) and result.startswith(_STRUCTURED)
 
 
 def _next_open(calls: deque[dict[str, Any]]) -> dict[str, Any] | None:
@@ -130,10 +153,12 @@ def _turn(asked: list[Message], rest: list[Message]) -> Turn:
         has_calls = has_calls or bool(each.calls or each.results or each.built_in)
         state |= each.state
         (sent if each.role == "assistant" else seen).extend(each.attachments)
+    calls = tool_calls(rest) if has_calls else []
+    value = to_json(calls.pop().args).decode() if calls and is_structured_answer(calls[-1].result) else None
     return Turn(
         user="\n".join([each.text for each in asked if each.texts]),
-        answer=answer(rest) or "\n".join(filter(None, (each.text for each in rest if each.calls))) or None,
-        tool_calls=tool_calls(rest) if has_calls else [],
+        answer=value or answer(rest) or "\n".join(filter(None, (each.text for each in rest if each.calls))) or None,
+        tool_calls=calls,
         stopped=rest[-1].stopped if rest else None,
         author=author,
         state=state,

@@ -9,7 +9,7 @@ from burnish.logs.adk_events import read_events
 from burnish.logs.chat_records import CONVERSATION_IDS, Recent, Transcript, request_in, transcript_of
 from burnish.logs.closing import last_words
 from burnish.logs.message_forms import Message, is_message
-from burnish.logs.message_rows import message_in
+from burnish.logs.message_rows import message_in, with_its_metadata
 from burnish.logs.signals import signals_of
 from burnish.logs.values import column_name, moment
 
@@ -22,7 +22,7 @@ _OF_A_RECORD = {*CONVERSATION_IDS, "messages"}
 
 def is_a_conversation(items: list[Any]) -> bool:
     """Messages that each name their conversation may be of several."""
-    return is_message(items[0]) and _OF_A_RECORD.isdisjoint(map(column_name, items[0]))
+    return is_message(items[0]) and _OF_A_RECORD.isdisjoint(map(column_name, with_its_metadata(items[0])))
 
 
 def holds_a_conversation(record: dict[str, Any]) -> bool:
@@ -91,6 +91,7 @@ def _session(session_id: Any, said: list[Message], fields: dict[str, Any]) -> Se
     last = next(message for message in reversed(said) if message.role != "system")
     handed_off = any(call.name.startswith(_HAND_OFF) and not call.error for call in turns[-1].tool_calls[-1:])
     ended = handed_off or (last.role == "assistant" and not last.calls)
+    ended = ended or any(messages.is_structured_answer(result.value) for result in last.results)
     is_asked = all(turn.user or turn.attachments for turn in turns)
     stops = sum(bool(turn.stopped) for turn in turns)
     failure = fields.pop("failure", None)
@@ -99,7 +100,7 @@ def _session(session_id: Any, said: list[Message], fields: dict[str, Any]) -> Se
         turns=turns,
         complete=ended,
         failure=None if ended else failure or NO_REPLY,
-        truncated=ended and (any(call.error == NO_RESULT for call in calls) or not is_asked),
+        truncated=ended and (any(map(messages.lacks_a_half, calls)) or not is_asked),
         errors=max(sum(call.error is not None for call in calls) + stops, int(not ended)),
         model_requests=sum(message.role == "assistant" and not message.continues for message in said),
         instruction=messages.instruction(said),
