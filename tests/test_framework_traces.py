@@ -403,3 +403,93 @@ def test_annotations_and_evals_become_signals():
     assert {name: each.signals for name, each in sessions.items() if each.signals} == {
         "tool_call": {"correct": 1, "tone": 0.5, "solved": True, "thumb": False}
     }
+
+
+@pytest.mark.parametrize("lost", ["", None])
+@pytest.mark.parametrize("name", ["langfuse", "agents_sdk", "openinference"])
+def test_a_span_with_no_id_is_named_and_leaves_only_its_session_unscored(name, lost):
+    records = captured(f"traces/{name}")
+    spans = spans_of(records[0]) if name == "openinference" else records
+    spans[1]["spanId" if name == "openinference" else "id"] = lost
+    reading = read_sessions([saved(records)])
+    assert [problem.partition(": ")[2] for problem in reading.problems] == ["a span lacks its trace id or its own"]
+    assert {each.session_id for each in reading.sessions if each.truncated} - {"waiting"} == {"tool_call"}
+    assert len(reading.sessions) == len(CAPTURES[name])
+
+
+@pytest.mark.parametrize("parents", [("o1", None), ("o2", "o1")])
+def test_a_trace_whose_spans_are_their_own_ancestors_is_named(parents):
+    ring = [observation(at, {}, "ok", "TOOL", parentObservationId=parent) for at, parent in enumerate(parents, 1)]
+    reading = read_sessions([saved([observation(0, [ASKED], "Hi."), *ring, observation(3, [ASKED], "Hi.", trace="u")])])
+    assert (reading.problems, len(reading.sessions)) == (["trace t: a span is its own parent or ancestor"], 1)
+
+
+SUMMARY = {"role": "user", "content": "Here is a summary of the conversation to date:\n\nOrders."}
+CALLED_AGAIN = {"role": "assistant", "tool_calls": [{"id": "d", "name": "get_order", "args": {"order_id": "C3"}}]}
+RESULT_AGAIN = RESULT | {"tool_call_id": "d"}
+
+
+def with_tools(*said):
+    return {"messages": said, "tools": [{"name": "get_order", "parameters": {}}]}
+
+
+def test_a_summary_of_earlier_turns_needs_their_runs():
+    first = observation(0, [ASKED], "Shipped.", sessionId="s")
+    second = observation(1, [SUMMARY, {"role": "user", "content": "Sure?"}], "Yes.", trace="u", sessionId="s")
+    session = only(first, second)
+    assert ([turn.user for turn in session.turns], session.truncated) == (["Where is A1?", "Sure?"], False)
+    assert only(second).truncated
+
+
+def test_a_summary_in_mid_turn_is_not_the_users_message():
+    last = observation(2, with_tools(SUMMARY, CALLED, RESULT), ANSWERED)
+    session = only(observation(0, with_tools(ASKED), CALLED), observation(1, "Sum this up.", "Orders."), last)
+    assert (outline(session)[3], session.truncated) == ([LOOKUP], False)
+    assert only(last).truncated
+
+
+@pytest.mark.parametrize("placeholder", ["[cleared]", "(removed)"])
+def test_a_result_that_was_cleared_later_is_as_the_model_first_saw_it(placeholder):
+    cleared = [ASKED, CALLED, RESULT | {"content": placeholder}, CALLED_AGAIN, RESULT_AGAIN]
+    session = only(observation(0, [ASKED, CALLED, RESULT], CALLED_AGAIN), observation(1, cleared, ANSWERED))
+    assert ([call.result for call in session.tool_calls], session.truncated) == (["shipped", "shipped"], False)
+
+
+def test_a_cleared_result_is_otherwise_in_its_span_or_lost():
+    cleared = [ASKED, CALLED, RESULT | {"content": "[cleared]"}]
+    ran, last = observation(0, A1[1], "shipped", "TOOL", name="get_order"), observation(1, cleared, ANSWERED)
+    assert ([call.result for call in only(ran, last).tool_calls], only(ran, last).truncated) == (["shipped"], False)
+    assert only(last).truncated
+    assert only(observation(0, [*cleared, ANSWERED, ASKED], "Still.")).truncated
+
+
+def test_a_result_with_no_call_leaves_a_trace_unscored():
+    assert only(observation(0, [ASKED, RESULT], ANSWERED)).truncated
+
+
+@pytest.mark.parametrize(
+    ("output", "answer"),
+    [
+        ({"messages": [ASKED, ANSWERED | {"content": "No."}]}, "No."),
+        ({"messages": [ASKED, ANSWERED, ANSWERED | {"content": "Bye."}]}, "Shipped.\nBye."),
+        *(({"answer": "I cannot say."}, "I cannot say."), ("I cannot say.", "I cannot say.")),
+        *(("ok", "Shipped."), ('{"messages": [{"ro', "Shipped."), ("Reply(text='Shipped.')", "Shipped.")),
+        ({"messages": [ASKED]}, "Shipped."),
+    ],
+)
+def test_the_answer_is_what_the_run_put_out(output, answer):
+    session = only(observation(0, None, output, "CHAIN"), observation(1, [ASKED], ANSWERED, parentObservationId="o0"))
+    assert (session.turns[0].answer, session.truncated) == (answer, False)
+
+
+def test_a_structured_response_is_the_answer_and_no_call():
+    called = {"role": "assistant", "tool_calls": [{"id": "c", "name": "Status", "args": {"late": False}}]}
+    state = {"messages": [ASKED, called, RESULT | {"content": "Noted."}], "structured_response": {"late": False}}
+    session = only(observation(0, None, state, "CHAIN"), observation(1, [ASKED], called, parentObservationId="o0"))
+    assert (outline(session), session.truncated) == ((True, 0, 1, [("Where is A1?", '{"late":false}', [])]), False)
+
+
+def test_a_call_whose_arguments_were_cleared_later_counts_once():
+    cleared = CALLED | {"tool_calls": [CALLED["tool_calls"][0] | {"args": {}}]}
+    session = only(observation(0, [ASKED], CALLED), observation(1, [ASKED, cleared, RESULT], ANSWERED))
+    assert outline(session)[3] == [LOOKUP]

@@ -6,6 +6,7 @@ from datetime import UTC
 from typing import Any
 
 from burnish.core.session import NO_RESULT, Session, Turn
+from burnish.logs.cut_runs import RunWithCutHistory
 from burnish.logs.trace_content import merged_schemas
 
 _FIRST_KNOWN = ("agent", "agent_id", "app_name", "prompt_version", "model", "failure")
@@ -42,6 +43,8 @@ def _grouped(runs: Iterable[Session]) -> Iterable[list[Session]]:
         if (group := groups[key, apps[key]]) and _goes_on(group[-1], run):
             outcome = {name: getattr(run, name) for name in ("turns", "truncated")}
             run = _joined([group.pop(), run]).model_copy(update=outcome)
+        if isinstance(run, RunWithCutHistory) and len(group) < max(len(run.turns) - 1, 1):
+            run = run.model_copy(update={"truncated": True})
         group.append(run)
     return groups.values()
 

@@ -1,4 +1,4 @@
-"""A run whose log has every step, and lacks some of their text."""
+"""Runs whose log has every step, and lacks some of their text or of what came before."""
 
 from pydantic import Field
 
@@ -10,3 +10,7 @@ class CutRun(Session):
 
     has_its_answer: bool = Field(default=False, exclude=True)
     """The answer was recorded whole, or is known to be absent."""
+
+
+class RunWithCutHistory(Session):
+    """Its earlier turns were summed up or cleared, so it is whole only after their own runs."""

@@ -7,10 +7,12 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import Any
 
+from pydantic_core import to_json
+
 from burnish.core.session import NO_REPLY, NO_RESULT, Session, ToolCall, Turn
 from burnish.logs import agents_sdk, langfuse, messages, pauses, smolagents
 from burnish.logs.chat_records import Recent
-from burnish.logs.cut_runs import CutRun
+from burnish.logs.cut_runs import CutRun, RunWithCutHistory
 from burnish.logs.message_forms import is_message
 from burnish.logs.messages import Message
 from burnish.logs.model_spans import listed, value_of
@@ -19,7 +21,7 @@ from burnish.logs.trace_calls import tool_name
 from burnish.logs.trace_content import is_clipped, json_in, merged_schemas
 from burnish.logs.trace_labels import facts_of
 from burnish.logs.trace_runs import Request, TraceRun
-from burnish.logs.trace_threads import Link, Thread, answering, stated_answer, stated_question, threads_of
+from burnish.logs.trace_threads import Link, Thread, answering, as_received, stated_answer, stated_question, threads_of
 from burnish.logs.values import literal
 
 _ONLY_IDS = (
@@ -59,6 +61,9 @@ def sessions_of(run: TraceRun, partial: bool, notes: Counter[str], recent: Recen
     if not is_sure:
         notes[_UNSURE] += 1
     parts = _parts(run, main, threads)
+    if main.said[-1].role == "assistant" and not main.said[-1].calls:
+        top = main.links[-1].request.top
+        parts[-1].said = as_received(parts[-1].said, [*reversed(run.around), *filter(None, [top])])
     for part in parts:
         part.schemas = merged_schemas(recent.once(messages.schemas, link.exchange.tools) for link in part.links)
         is_doubted = partial or not is_sure or not is_whole
@@ -121,10 +126,12 @@ def _opening(request: Request, before: Request) -> int:
 
 
 def _session(run: TraceRun, part: _Part, stated: list[Message], is_doubted: bool, notes: Counter[str]) -> Session:
-    said = part.said
+    said, is_summed_up = _without_summary(part)
     last = next((each for each in reversed(said) if each.role != "system"), Message("user"))
     has_answered = last.role == "assistant" and not last.calls
-    if not has_answered and stated and not stated[-1].calls:
+    if not has_answered and (value := _structured_answer(last, part)):
+        said, has_answered = [*said[:-1], Message("assistant", [value])], True
+    elif not has_answered and stated and not stated[-1].calls:
         # A tool's result, or what the app made of it, went straight to the user.
         shown = [ToolCall(name=each.name or "", result=each.value) for each in stated[-1].results]
         said = [*said, stated[-1], *([Message("assistant", [pauses.shown_result(shown) or ""])] if shown else [])]
@@ -146,6 +153,7 @@ def _session(run: TraceRun, part: _Part, stated: list[Message], is_doubted: bool
         or any(is_clipped(link.request.spans[0]) for link in part.links[-1:])
     )
     lacks_a_step = is_doubted or lacks_a_result or (is_unanswered and not is_unrecorded and not failure)
+    lacks_a_step = lacks_a_step or any(map(messages.is_stray, calls))
     if turn.user and is_unanswered and not (failure or lacks_a_result):
         notes[_NO_ANSWER] += 1
     prompt = messages.instruction(each for link in part.links for each in link.exchange.given)
@@ -167,7 +175,38 @@ def _session(run: TraceRun, part: _Part, stated: list[Message], is_doubted: bool
         "instruction": prompt or messages.instruction(said),
         "tools": part.schemas,
     }
-    return CutRun(**fields) if lacks_text and not lacks_a_step else Session(**fields)
+    if lacks_text and not lacks_a_step:
+        return CutRun(**fields)
+    is_cut = is_summed_up or any(messages.lacks_a_half(call) for each in context for call in each.tool_calls)
+    return RunWithCutHistory(**fields) if is_cut else Session(**fields)
+
+
+def _without_summary(part: _Part) -> tuple[list[Message], bool]:
+    """The conversation, and whether a summary stood for earlier turns."""
+    said = part.said
+    if (place := next((place for place, each in enumerate(said) if each.is_summary), None)) is None:
+        return said, False
+    if not any(each.role == "user" and not each.results for each in said[place:]):
+        # The user's message was summed up in mid-turn, and the agent's first request still has it.
+        if not (part.links and (tools := part.links[0].exchange.tools)):
+            return said, False
+        openings = [part.links[0], *(aside.links[0] for aside in part.asides)]
+        own = (link for link in openings if link.exchange.tools == tools and not link.request.inner)
+        given = min(own, key=lambda link: link.request.spans[0].start_ns, default=part.links[0]).exchange.given
+        if not given or given[-1].role != "user" or given[-1].results:
+            return said, False
+        said = [*given, *said[place + 1 :]]
+    return [each for each in said if not each.is_summary], any(each.is_summary for each in said)
+
+
+def _structured_answer(last: Message, part: _Part) -> str | None:
+    """LangChain may ask for one as the arguments of a call, which never runs."""
+    if len(last.calls) != 1 or last.calls[0].name in set(map(tool_name, part.tools)):
+        return None
+    output = json_in(part.tops[-1:], OUTPUT, dict)
+    # While a call waits for a person, the state still has an earlier turn's value.
+    is_over = "structured_response" in output and any(each.results for each in stated_answer(part.tops[-1:])[-1:])
+    return to_json(value).decode() if is_over and (value := output["structured_response"]) is not None else None
 
 
 def _own_words(shown: str, run: TraceRun, part: _Part) -> str:

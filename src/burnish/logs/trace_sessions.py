@@ -50,6 +50,7 @@ def to_session(run: TraceRun, partial: bool = False) -> Session:
     prompts = dict.fromkeys(filter(None, map(instruction_of, own, inputs)))
     has_its_answer = _has_its_answer(run, own, outputs, ends_on_a_call) or bool(not answer and (failure or stopped))
     lacks_a_step = partial or is_waiting or trace_calls.lacks_a_tool(run, own, outputs)
+    lacks_a_step = lacks_a_step or any(map(messages.is_stray, calls))
     lacks_text = not (asked.user or asked.attachments) or run.opens_with_a_node or not has_its_answer
     lacks_text = lacks_text or any(map(is_cut, spans)) or any(output.may_lack_findings for output in outputs)
     turn = Turn(

@@ -4,9 +4,11 @@ A call continues another if it is shown that one's reply. Calls linked in that w
 the user, and the others are a router's, a reviewer's or a sub-agent's.
 """
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import takewhile
 from typing import Any
 
 from burnish.logs import messages, smolagents
@@ -20,6 +22,9 @@ from burnish.logs.values import MALFORMED
 
 _QUESTIONS = ("input", "question", "query", "task", "message", "user_input", "user_message", "prompt", "args")
 _ANSWERS = ("answer", "output", "response", "result", "generation", "final_answer", "text")
+_CLEARED: tuple[object, ...] = ({}, "{}", None)
+# A status such as "ok", an id, or JSON that was cut.
+_NO_WORDS = re.compile(r"[\w-]*$|[\[{]", re.ASCII)
 
 
 @dataclass(slots=True)
@@ -43,10 +48,13 @@ def threads_of(requests: list[Request], recent: Recent) -> list[Thread]:
     shown: dict[object, list[tuple[Thread, int]]] = defaultdict(list)
     for request, exchange in reversed(list(_exchanges(requests, recent))):
         asked = next((each.text for each in reversed(exchange.given) if each.role == "user" and each.texts), "")
-        mark = next((_mark(asked, each) for each in reversed(exchange.reply) if each.role == "assistant"), None)
-        if (places := shown.get(mark)) and places[-1][0].links[0].request.inner == request.inner:
+        reply = next((each for each in reversed(exchange.reply) if each.role == "assistant"), None)
+        places = reply and (shown.get(_mark(asked, reply)) or shown.get(_mark(asked, reply, is_cleared=True)))
+        if reply and places and places[-1][0].links[0].request.inner == request.inner:
             thread, place = places.pop()
             thread.links.append(Link(request, exchange, place))
+            thread.said[place] = _with_arguments(thread.said[place], reply)
+            _restore_results(thread.said, place, exchange.given)
         # A request that failed and was made again adds nothing.
         elif exchange.given and (exchange.reply or not threads or not request.spans[0].error):
             thread = Thread([*exchange.given, *exchange.reply], [Link(request, exchange, len(exchange.given))])
@@ -59,6 +67,24 @@ def threads_of(requests: list[Request], recent: Recent) -> list[Thread]:
     for thread in threads:
         thread.links.reverse()
     return [] if all(thread.links[0].request.inner for thread in threads) else threads[::-1]
+
+
+def _with_arguments(repeated: Message, reply: Message) -> Message:
+    """A later request may have an old call with its arguments cleared."""
+    if len(repeated.calls) != len(reply.calls) or all(call.value not in _CLEARED for call in repeated.calls):
+        return repeated
+    pairs = zip(repeated.calls, reply.calls, strict=True)
+    return replace(
+        repeated, calls=[replace(now, value=made.value) if now.value in _CLEARED else now for now, made in pairs]
+    )
+
+
+def _restore_results(said: list[Message], end: int, given: list[Message]) -> None:
+    """A later request may have only a placeholder for a result that the model was given whole."""
+    newest = takewhile(lambda each: each.results, reversed(given))
+    for place, first_seen in zip(reversed(range(end)), newest, strict=False):
+        if [each.id for each in said[place].results] == [each.id for each in first_seen.results]:
+            said[place] = first_seen
 
 
 def _exchanges(requests: list[Request], recent: Recent) -> Iterator[tuple[Request, Exchange]]:
@@ -75,11 +101,11 @@ def _exchanges(requests: list[Request], recent: Recent) -> Iterator[tuple[Reques
         yield request, exchange
 
 
-def _mark(asked: str, reply: Message) -> object:
+def _mark(asked: str, reply: Message, is_cleared: bool = False) -> object:
     if not reply.calls:
         return asked, reply.text.strip()
     call = reply.calls[-1]
-    return call.id or asked, call.name, repr(messages.arguments(call.value))
+    return call.id or asked, call.name, repr({} if is_cleared and call.id else messages.arguments(call.value))
 
 
 def answering(threads: list[Thread], stated: list[Message]) -> tuple[Thread, bool]:
@@ -104,17 +130,43 @@ def stated_answer(spans: list[Span]) -> list[Message]:
     return _stated(spans, OUTPUT, "assistant", _ANSWERS)
 
 
+def as_received(said: list[Message], spans: list[Span]) -> list[Message]:
+    """With the answer that the run put out. A guardrail may have replaced the model's, or added to it."""
+    reply = said[-1].text.strip()
+    for span in spans:
+        value = _within(value_of(span, OUTPUT), _ANSWERS)
+        if isinstance(value, str) and _NO_WORDS.match(value):
+            continue
+        if not (ending := _said_in(value[-2:] if isinstance(value, list) else value, "assistant")):
+            continue
+        last, text = ending[-1], ending[-1].text.strip()
+        # Plain text may be the reply cut short, a field of its JSON, or an object that holds it as Python prints it.
+        is_copy = isinstance(value, str) and (reply.startswith((text, "{")) or reply.partition("\n")[0][:40] in text)
+        if last.role != "assistant" or last.calls or not text or is_copy:
+            return said
+        if any(each.role == "assistant" and each.text.strip() == text for each in reversed(said)):
+            return said
+        return [*(said if ending[0].text.strip() == reply else said[:-1]), Message("assistant", [last.text])]
+    return said
+
+
 def _stated(spans: list[Span], key: str, role: str, names: tuple[str, ...]) -> list[Message]:
     """From the first span whose value is in a known form. An app may log anything there."""
     for span in spans:
-        value: Any = value_of(span, key)
-        if isinstance(value, dict) and not is_message(value):
-            value = next((value[name] for name in ("messages", *names) if value.get(name)), None)
-        value = value[0] if isinstance(value, list) and len(value) == 1 else value
-        try:
-            said = [Message(role, [value])] if isinstance(value, str) else messages.read(value or [])
-        except MALFORMED:
-            continue
-        if said and value and (said[-1].role == "user") == (role == "user"):
+        if said := _said_in(_within(value_of(span, key), names), role):
             return said
     return []
+
+
+def _within(value: Any, names: tuple[str, ...]) -> Any:
+    if isinstance(value, dict) and not is_message(value):
+        value = next((value[name] for name in ("messages", *names) if value.get(name)), None)
+    return value[0] if isinstance(value, list) and len(value) == 1 else value
+
+
+def _said_in(value: Any, role: str) -> list[Message]:
+    try:
+        said = [Message(role, [value])] if isinstance(value, str) else messages.read(value or [])
+    except MALFORMED:
+        return []
+    return said if said and value and (said[-1].role == "user") == (role == "user") else []
