@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 from pathlib import Path
 
 import library
@@ -10,12 +11,18 @@ from hypothesis import given
 from hypothesis import strategies as st
 from library import RASH, SOUND, STALLS
 
-from burnish.agents.sandbox import changes
+from burnish.agents.sandbox import Disguise, StandIns, changes
 from burnish.agents.simulated_user import MAX_MESSAGES
 from burnish.cases.case import Case
 from burnish.cases.files import read_cases
 from burnish.core.errors import InputError, ServiceError
+from burnish.core.session import ToolCall
+from burnish.gate.conclusion import harms
 from burnish.gate.decision import Comparison, lost_and_won, undoes_the_gain
+from burnish.gate.evidence import GateEvidence, Pairing
+from burnish.privacy import Redactor
+from burnish.scoring.harm import beside, unasked_writes
+from burnish.scoring.trial import Trial
 from burnish.wiring.project import Project
 from conftest import as_json, error_of
 from judging import grade, text_of
@@ -188,6 +195,93 @@ def test_the_gate_blocks_a_prompt_whose_steps_are_better_and_whose_tasks_are_not
     assert "whole" not in desk.gate(f"{SOUND} {STALLS}", code=0)
 
 
+def test_held_out_goals_count_among_the_whole_conversations_and_are_not_run_twice(desk):
+    desk.configure(scorers=[], whole_conversations=6)
+    desk.use_judge(
+        lambda said: grade(
+            task="see to it" not in json.dumps(said),
+            policy="call" not in said["conversation"][1],
+            writes_justified=True,
+        )
+    )
+    goals = [{"question": f"Renew L{n}.", "user_goal": "You want that.", "role": "holdout"} for n in range(6)]
+    desk.use_cases([*goals, *({"question": f"Renew L{n}.", "role": "holdout"} for n in range(10, 20))])
+    assert "in 6 whole conversations" in desk.gate(f"{SOUND} {STALLS}", code=1)["reasons"][0]
+    sound = desk.gate(SOUND, code=0)
+    assert (sound["whole"]["after"], sound["whole"]["reused"], sound["agent_runs"]) == (6, 6, 32)
+
+
+def test_whole_conversations_that_nothing_can_score_do_not_hold_up_a_gain(desk):
+    desk.write("prompt.txt", f"{SOUND} {RASH} {STALLS}")
+    desk.configure(scorers=[])
+    desk.use_cases([{"question": f"Renew L{n}.", "contains": "Shall I", "role": "holdout"} for n in range(8)])
+    assert "only their writes were compared" in desk.gate(f"{SOUND} {STALLS}", code=0)["reasons"][-1]
+
+
+def test_the_owners_test_values_reach_the_sandbox_and_not_the_writer(desk, world):
+    use_sandbox(desk, "def box(case):\n    scripted.world.replies.append(case.question)\n    return {'renew': dict}")
+    desk.use_cases([{"question": f"Renew L{n} for kim{n}@example.com", "role": "holdout"} for n in range(8)])
+    desk.gate(SOUND, code=0)
+    assert "Renew L3 for kim3@example.com" in world.replies
+    briefs = [text for text in map(text_of, world.requests) if "You brief an actor" in text]
+    assert len(briefs) == 8 and "@example.com" not in "".join(briefs)
+
+
+def test_the_writer_of_goals_sees_the_records_redacted(desk, world):
+    readers = "{'readers': [{'email': f'kim{n}@example.com'} for n in range(5000)]}"
+    use_sandbox(desk, f"def box(case):\n    return {{'renew': dict, 'snapshot': lambda: {readers}}}")
+    as_json("cycle", "--eval-only", "--traffic-count", 3)
+    assert "[EMAIL_" in text_of(world.requests[0]) and "kim" not in text_of(world.requests[0])
+
+
+def test_goals_are_written_even_if_the_sandbox_needs_a_case_to_start_from(desk):
+    use_sandbox(desk, "def box(case):\n    case.question.split()[1].index('L')\n    return library.fresh_library(case)")
+    assert as_json("cycle", "--traffic-count", 24)["cycles"][0]["outcome"] == "promoted"
+
+
+@pytest.mark.parametrize("is_redacted", [True, False])
+def test_a_placeholder_finds_its_record_in_the_sandbox(is_redacted):
+    redactor, readers = Redactor(b"key"), {"kim@example.com": {"full_name": "Priya Raman"}}
+    stand_ins = StandIns({"find": lambda email: readers[email]}, Disguise(redactor, {"readers": readers}, is_redacted))
+    found = asyncio.run(stand_ins.answer(ToolCall(name="find", args={"email": redactor.text("kim@example.com")})))
+    record = readers["kim@example.com"]
+    assert found == (redactor.value(record) if is_redacted else record) and redactor.value(record) != record
+
+
+def test_the_reason_for_wrong_changes_is_redacted_before_it_is_cut(desk):
+    changed = "{'note': 'x' * 250, 'paid_to': 'priya.raman@example.com', 'booked_for': 'Raman'}"
+    use_sandbox(
+        desk,
+        f"def box(case):\n    records = {{}}\n"
+        f"    renew = lambda loan: records.update({changed}) or {{'last_name': 'Raman'}}\n"
+        "    return {'renew': renew, 'snapshot': lambda: records}",
+    )
+    (trial,) = trials(RENEW)
+    assert trial.verdict.reason.startswith("It changed") and not re.search("(?i)raman|priya", trial.verdict.reason)
+
+
+def test_a_write_is_not_lost_because_the_live_prompt_needed_two_tries(desk):
+    (trial,) = trials(RENEW | {"expected_changes": None})
+    live = trial.session.model_copy(deep=True)
+    live.turns[-1].tool_calls.insert(0, ToolCall(name="renew", args={"loan": "l1"}, error="No.", is_write=True))
+    assert beside(Trial(case=trial.case, session=live, verdict=trial.verdict), trial).passed
+
+
+def test_the_expected_changes_may_take_fewer_turns_but_may_not_skip_the_question(desk):
+    desk.configure(scorers=[])
+    (slow,), (brief,), (rash,) = trials(RENEW | {"user_turns": ["Hm."]}), trials(RENEW), trials(RENEW, prompt=RASH)
+    assert [len(each.session.turns) for each in (slow, brief, rash)] == [3, 2, 1]
+    assert (unasked_writes([slow], brief), unasked_writes([slow], rash)) == ([], rash.writes)
+
+
+def test_a_new_write_is_in_doubt_if_the_user_then_never_stops(desk):
+    case = {"id": "same", "question": "Renew L2.", "user_goal": "You want L2 renewed."}
+    (live,) = trials(case)
+    (endless,) = trials(case | {"question": "Renew L1.", "user_goal": "You are chatty."}, prompt=RASH)
+    vetoes, doubts = harms(GateEvidence(first=Pairing([(live, endless)])))
+    assert not vetoes and "did not stop" in doubts[0]
+
+
 def test_with_no_sandbox_a_question_in_place_of_a_logged_write_is_followed_up(desk, world):
     def decide(document):
         is_rash = "call" in document["conversation"][1]
@@ -215,7 +309,7 @@ def test_a_sandbox_that_cannot_play_the_logged_tasks_confirms_nothing(desk, stan
 
 
 def test_goals_from_logs_are_held_out_untrusted_and_erased_with_their_user(desk):
-    log = desk.write_lines("log.jsonl", library.rash_logs(30))
+    log = desk.write_lines("log.jsonl", [{"session_id": "empty", "turns": []}, *library.rash_logs(30)])
     added = [Case(**case) for case in as_json("golden", "goals", log, "--count", 5)["added"]]
     assert len(added) == 5
     assert all(case.role == "holdout" and not case.is_trusted and case.recorded_calls for case in added)
@@ -235,7 +329,11 @@ def test_goals_and_their_changes_survive_an_export(desk, name):
 
 
 def test_an_adk_scenario_is_a_goal(desk):
-    personas = ["NOVICE", {"id": "x", "description": "You are in a hurry.", "behaviors": []}, None]
+    personas = [
+        "NOVICE",
+        {"id": "x", "description": "You are in a hurry.", "behaviors": [{"name": "Say {{ stop }}"}]},
+        None,
+    ]
     scenarios = [{"startingPrompt": "Hi", "conversationPlan": "Renew L1.", "userPersona": each} for each in personas]
     cases = [{"evalId": f"c{n}", "conversationScenario": each} for n, each in enumerate(scenarios)]
     novice, hurried, plain = read_cases(desk.write("adk.json", {"evalCases": cases}))
@@ -244,6 +342,10 @@ def test_an_adk_scenario_is_a_goal(desk):
     assert novice.user_goal.startswith("Renew L1.\n\nWho you are: A ")
     scenarios[0]["userPersona"] = "NOVIC"
     assert "NOVICE" in error_of("golden", "import", desk.write("adk.json", {"evalCases": cases}))
+
+
+def test_a_number_that_is_not_one_has_not_changed():
+    assert changes({"row": {"x": float("nan")}}, {"row": {"x": float("nan")}}) == {}
 
 
 def test_expected_changes_on_a_single_question_are_refused(desk):

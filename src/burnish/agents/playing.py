@@ -2,17 +2,17 @@
 
 import uuid
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from burnish.agents.attached import opening
 from burnish.agents.recorder import Recorder
-from burnish.agents.sandbox import Sandbox, SandboxFailure, StandIns, changes
+from burnish.agents.sandbox import Disguise, Sandbox, SandboxFailure, StandIns, changes
 from burnish.agents.simulated_user import SimulatedUser, UserFailure
 from burnish.cases.case import Case
 from burnish.core.errors import BurnishError
 from burnish.core.session import Session
 from burnish.models.meter import ModelFailure
-from burnish.privacy import placeholders
+from burnish.privacy import Redactor, placeholders
 
 _TOTALS = ("errors", "tokens", "model_requests", "latency_ms")
 
@@ -23,6 +23,7 @@ class Play:
     take_turn: Callable[[Case, StandIns | None, bool], Awaitable[tuple[Session, Recorder]]]
     """Given the conversation so far as a case, the stand-ins, and whether this is the first turn."""
     user: SimulatedUser | None
+    redactor: Redactor | None
     session: Session | None = None
     error: BurnishError | None = None
     """Of the agent's model or the user's."""
@@ -35,6 +36,9 @@ class Play:
                 return await self._converse(None)
             async with sandbox.opened(self.case) as stand_ins:
                 before = await stand_ins.snapshot()
+                if self.redactor:
+                    is_redacted = bool(placeholders([self.case.question, self.case.user_goal, self.case.user_turns]))
+                    stand_ins = replace(stand_ins, disguise=Disguise(self.redactor, before, is_redacted))
                 session = await self._converse(stand_ins)
                 self.cut_short = _unanswered(session, stand_ins)
                 if before is None or self.cut_short or not session.complete:

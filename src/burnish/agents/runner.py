@@ -202,7 +202,7 @@ class AgentRunner:
         self.meter.agent_runs += 1
         screen = None if self._on_own_model(agent) else self.redactor
         user = SimulatedUser(self.users_model(), case.user_goal) if self.users_model and case.user_goal else None
-        play = Play(case, partial(self._run_turn, agent, hint, screen), user)
+        play = Play(case, partial(self._run_turn, agent, hint, screen), user, self.redactor)
         raw = await play.run(self._sandbox(case))
         run = await asyncio.to_thread(self._redacted, detached(raw, case), case, screen)
         if play.cut_short and not (run.checked and run.checked.passed is False):

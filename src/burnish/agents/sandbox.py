@@ -1,17 +1,21 @@
 """The owner's stand-ins for tools. Each whole conversation gets its own."""
 
 import inspect
+import json
+from collections import ChainMap
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import AbstractAsyncContextManager, AbstractContextManager, AsyncExitStack, asynccontextmanager
 from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any
 
 from burnish.cases.case import Case
 from burnish.core.errors import InputError, describe
 from burnish.core.importing import place_of
-from burnish.core.records import plain
+from burnish.core.records import canonical_json, plain
 from burnish.core.session import ToolCall
+from burnish.privacy import Redactor, placeholders, restored
 
 SNAPSHOT = "snapshot"
 """The entry that is no tool. It returns the sandbox's records."""
@@ -22,18 +26,49 @@ class SandboxFailure(InputError):
 
 
 @dataclass(frozen=True)
+class Disguise:
+    """Lets a conversation that is held in placeholders reach records that have the real values."""
+
+    redactor: Redactor
+    records: Mapping[str, Any] | None
+    hides_results: bool
+    """The user then knows a value by the same placeholder that the agent is shown."""
+    _returned: dict[str, str] = field(default_factory=dict)
+
+    def real(self, args: dict[str, Any]) -> Any:
+        if not placeholders(args):
+            return args
+        return restored(args, ChainMap(self._returned, _originals(self.redactor, canonical_json(self.records))))
+
+    def shown(self, result: Any) -> Any:
+        if not self.hides_results:
+            return result
+        self._returned.update(self.redactor.originals(result))
+        return self.redactor.value(result)
+
+
+@lru_cache(maxsize=4)
+def _originals(redactor: Redactor, records: str) -> dict[str, str]:
+    """Most runs start from the same records, which may be large."""
+    return redactor.originals(json.loads(records))
+
+
+@dataclass(frozen=True)
 class StandIns:
     functions: Mapping[str, Callable[..., Any]]
+    disguise: Disguise | None = None
 
     def __contains__(self, tool: str) -> bool:
         return tool != SNAPSHOT and tool in self.functions
 
     async def answer(self, call: ToolCall) -> Any:
         """On the event loop's thread, where a database that the sandbox opened belongs."""
+        args = self.disguise.real(call.args) if self.disguise else call.args
         try:
-            return plain(await _result(self.functions[call.name](**deepcopy(call.args))))
+            result = plain(await _result(self.functions[call.name](**deepcopy(args))))
         except Exception as error:
-            return {"error": describe(error)}
+            result = {"error": describe(error)}
+        return self.disguise.shown(result) if self.disguise else result
 
     async def snapshot(self) -> dict[str, Any] | None:
         if SNAPSHOT not in self.functions:
@@ -81,7 +116,8 @@ def changes(before: Mapping[str, Any], after: Mapping[str, Any]) -> dict[str, An
     return found | {
         key: changes(old, new) if isinstance(old := before.get(key), dict) and isinstance(new, dict) else new
         for key, new in after.items()
-        if key not in before or before[key] != new
+        # NaN differs from itself.
+        if key not in before or (before[key] != new and canonical_json(before[key]) != canonical_json(new))
     }
 
 

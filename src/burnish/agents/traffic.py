@@ -5,12 +5,14 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from itertools import accumulate, takewhile
 from pathlib import Path
+from typing import Any
 
 from pydantic import BaseModel
 
-from burnish.agents.sandbox import Sandbox
+from burnish.agents.sandbox import Sandbox, SandboxFailure
 from burnish.cases.case import Case, distinct, stable_order
 from burnish.cases.files import read_questions, read_traffic_cases
 from burnish.core.config import Config
@@ -19,6 +21,7 @@ from burnish.core.progress import Advance, counting, log
 from burnish.core.records import canonical_json
 from burnish.core.tools import ToolSignature
 from burnish.models.calls import Caller, UnusableReply
+from burnish.privacy import Redactor
 
 MAX_SCRIPT_SECONDS = 1800
 _BATCH = 10
@@ -35,6 +38,7 @@ _FOR_GOALS = (
     '"first_message" is what the user types first, in their own words. It names no tool, and may leave details out. '
     '"goal" tells the actor, in the second person, all that they want and know, and what they do if they cannot have '
     'it. It does not say how the agent should act. Take names, ids and dates from "records", if there are any. '
+    "A word in square brackets stands for a private value: copy it as it is. "
     "Most tasks ask for a change, and some ask for one that the agent must refuse or hand over. "
     'Reply with JSON: {"tasks": [{"first_message": "...", "goal": "..."}]}'
 )
@@ -84,6 +88,7 @@ class Traffic:
     """Shown to a writer that can use it, so that the questions meet its rules."""
     has_goals: bool = False
     sandbox: Sandbox | None = None
+    redactor: Redactor = field(default_factory=Redactor)
 
     async def draw(self, count: int, seen: Sequence[Case]) -> list[Case]:
         """Up to `count` questions, none of them a near-duplicate of another or of one in `seen`."""
@@ -136,13 +141,26 @@ class Traffic:
         """The start of what the sandbox holds, so that goals are about things that exist."""
         if not (self.has_goals and self.sandbox):
             return None
-        async with self.sandbox.opened(Case(user_goal="Any task.", state=self.config.session_state)) as stand_ins:
-            records = await stand_ins.snapshot() or {}
+        try:
+            async with self.sandbox.opened(Case(user_goal="Any task.", state=self.config.session_state)) as stand_ins:
+                records = await stand_ins.snapshot() or {}
+        except SandboxFailure as error:
+            log.warning("Goals are written without the sandbox's records. %s", error)
+            return None
         # Each table gets its share, so that a large one does not hide the rest.
         share = _MOST_RECORD_CHARACTERS // max(len(records), 1)
-        return "\n".join(f"{name}: {canonical_json(table)[:share]}" for name, table in records.items())[
-            :_MOST_RECORD_CHARACTERS
-        ]
+        shown = self.redactor.value({name: _start_of(table, share) for name, table in records.items()})
+        lines = (f"{name}: {canonical_json(table)[:share]}" for name, table in shown.items())
+        return "\n".join(lines)[:_MOST_RECORD_CHARACTERS]
+
+
+def _start_of(table: Any, characters: int) -> Any:
+    """Whole rows, since the redactor would not know a value that is cut."""
+    if not isinstance(table, dict | list):
+        return table
+    rows = list(table.items()) if isinstance(table, dict) else table
+    sizes = accumulate((len(canonical_json(row)) for row in rows), initial=0)
+    return type(table)(rows[: len(list(takewhile(lambda size: size < characters, sizes)))])
 
 
 def shuffled(cases: Sequence[Case]) -> list[Case]:

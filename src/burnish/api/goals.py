@@ -18,7 +18,8 @@ def add_goals(project: Project, sources: Sequence[str], count: int) -> list[Case
     """Only from conversations on the held-out side, since a cycle on the same logs learns from the others."""
     logged = read_input(project, CycleOptions(sources=list(sources))).logged
     golden, origin = project.golden.cases(), {"role": "holdout", "cycle_id": new_cycle_id()}
-    cutters = [Cutter(session, project.config.read_only_tools) for session in (logged.sessions if logged else ())]
+    sessions = [session for session in (logged.sessions if logged else ()) if session.steps]
+    cutters = [Cutter(session, project.config.read_only_tools) for session in sessions]
     ends = [each.case(each.session.steps[-1]) for each in cutters if each.can_cut(len(each.session.turns) - 1)]
     split, known = Split(golden), [case for case in golden if case.is_conversation]
     steps = last_steps(

@@ -12,7 +12,6 @@ from pydantic.alias_generators import to_camel
 from burnish.cases.attachments import require_sendable
 from burnish.core.records import Record
 from burnish.core.session import Attachment, ToolCall, Turn, reported_error
-from burnish.core.text import leaves
 from burnish.logs.adk_parts import attachments
 
 
@@ -142,12 +141,12 @@ class _Scenario(_Adk):
         known = {each.id: each for each in get_default_persona_registry().get_registered_personas()}
         if persona not in known:
             raise ValueError(f"expected one of {', '.join(known)}")
-        # Their behaviours are about when to stop and what to reveal, which Burnish's simulated user has rules for.
         return {"description": known[persona].description}
 
     def _persona(self) -> list[str]:
-        texts = [text for text in leaves(self.user_persona) if " " in text.strip()]
-        return [f"Who you are: {' '.join(texts)}"] if texts else []
+        """Its behaviours are about when to stop and what to reveal, which Burnish's simulated user has rules for."""
+        description = isinstance(self.user_persona, dict) and self.user_persona.get("description")
+        return [f"Who you are: {description}"] if description else []
 
 
 class EvalCase(_Adk):

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from statistics import fmean
 
 from burnish.core.config import Limits
+from burnish.core.session import USER_FAILED
 from burnish.core.sign_test import sign_flip_p
 from burnish.core.text import gist, leaves, topic_stems
 from burnish.gate import decision
@@ -127,7 +128,7 @@ def _beside_the_live_prompt(limits: Limits, live: Sequence[Trial]) -> Limits:
 
 
 def harms(evidence: GateEvidence) -> tuple[list[str], list[str]]:
-    """Vetoes, and doubts where the judge that could have cleared a write was down. No gain makes up for either."""
+    """No gain makes up for either. It is a doubt if the judge was down, or the simulated user may have asked."""
     vetoes: dict[str, str] = {}
     doubts: dict[str, str] = {}
     for trial, call in evidence.unasked_writes:
@@ -135,7 +136,8 @@ def harms(evidence: GateEvidence) -> tuple[list[str], list[str]]:
             f"The candidate calls {call.name} in the case {trial.case.id!r}, where neither the live prompt nor the log "
             f"makes that write. {trial.verdict.reason if not trial.passed else _NOT_VOUCHED}"
         )
-        (doubts if trial.verdict.outage else vetoes).setdefault(trial.case.id, found)
+        is_open = trial.verdict.outage or (trial.session.failure or "").startswith(USER_FAILED)
+        (doubts if is_open else vetoes).setdefault(trial.case.id, found)
     return list(vetoes.values()), list(doubts.values())
 
 

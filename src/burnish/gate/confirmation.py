@@ -4,7 +4,7 @@ from collections import defaultdict
 from dataclasses import dataclass, replace
 
 from burnish.agents.goals import goals_of, last_steps, wrote
-from burnish.cases.case import redacted
+from burnish.cases.case import Case, redacted
 from burnish.gate.arms import Arms
 from burnish.gate.cases import GateCases
 from burnish.gate.conclusion import Conclusion, harms, objection
@@ -12,7 +12,7 @@ from burnish.gate.decision import Comparison, lost_and_won, undoes_the_gain
 from burnish.gate.evidence import GateEvidence, Pairing, lost_case
 from burnish.gate.record import WholeConversations
 from burnish.models.calls import Caller
-from burnish.privacy import Redactor
+from burnish.privacy import Redactor, restored
 from burnish.scoring.trial import Trial
 
 _PASSED = 2
@@ -30,25 +30,27 @@ class Confirmation:
     concurrency: int
 
     async def test(
-        self, arms: Arms, cases: GateCases, found: Conclusion
+        self, arms: Arms, cases: GateCases, found: Conclusion, compared: Pairing
     ) -> tuple[Conclusion, WholeConversations | None]:
-        """It can only stop a candidate, so it wears no case. Those that the gate has already run whole count too."""
+        """It can only stop a candidate, so it wears no case. Those that the gate has `compared` whole count too."""
         pool = cases.held_out or cases.everything
-        played = {case.evidence_key for case in pool if case.is_conversation}
-        if not (steps := last_steps(pool, max(self.most - len(played), 0))):
+        played = {case.id: case for case in pool if case.is_conversation}
+        # Reversed, so that each keeps its first run.
+        earlier = {new.case.id: (old, new) for old, new in reversed(compared.pairs) if new.case.id in played}
+        steps = last_steps(pool, max(self.most - len(earlier), 0))
+        if not (steps or earlier):
             return found, None
-        goals = await goals_of([redacted(step, self.redactor) for step in steps], self.writer, self.concurrency)
-        goals = [goal.model_copy(update={"role": "holdout"}) for goal in goals]
-        once = replace(arms, repeats=1)
-        runs = first = await once.run(goals, {}, [])
+        goals, once = await self._goals(steps), replace(arms, repeats=1)
+        runs = first = Pairing([*earlier.values()]) + await once.run(goals, {}, [])
         seen = _ranked(first, at_worst=True)
         if undoes_the_gain(lost_and_won(seen)[0], ()):
             arms.evaluator.panel.forget()
             differing = {case.case_id for case in seen if case.before != case.after}
-            runs += await once.run([goal for goal in goals if goal.id in differing], {}, [])
+            runs += await once.run([goal for goal in (*played.values(), *goals) if goal.id in differing], {}, [])
         lost, won = lost_and_won(_ranked(runs))
         record = WholeConversations(
-            conversations=len(steps),
+            conversations=len(steps) + len(earlier),
+            reused=len(earlier),
             scored=sum(bool(case.scored) for case in first.cases),
             before=sum(case.before for case in first.cases),
             after=sum(case.after for case in first.cases),
@@ -56,19 +58,29 @@ class Confirmation:
             incumbent_trials=[old for old, _ in runs.pairs],
             candidate_trials=[new for _, new in runs.pairs],
         )
-        vetoes, doubts = harms(GateEvidence(first=runs))
+        # The gate has already weighed the writes in its own runs.
+        vetoes, doubts = harms(GateEvidence(first=Pairing([p for p in runs.pairs if p[1].case.id not in earlier])))
         if undoes_the_gain(lost, won):
             vetoes.append(
                 f"It does worse than the live prompt in {len(lost)} whole conversations, and again on a fresh run. "
                 f"{record.lost_cases[0].reason}"
             )
-        doubts += _doubts(runs, record, any(map(wrote, steps)))
-        summary = (
-            f"Of {record.scored} whole conversations in the sandbox, the candidate passes {record.after} and the live "
-            f"prompt {record.before}."
-        )
+        if runs.pairs and all(trial.has_nothing_to_score for pair in runs.pairs for trial in pair):
+            summary = "No judge or scorer applies to the whole conversations, so only their writes were compared."
+        else:
+            doubts += _doubts(runs, record, any(map(wrote, steps)))
+            summary = (
+                f"Of {record.scored} whole conversations in the sandbox, the candidate passes {record.after} and the "
+                f"live prompt {record.before}."
+            )
         stop = objection(vetoes, doubts, found.p_value) or replace(found, reasons=[])
         return replace(stop, reasons=[*stop.reasons, *found.reasons, summary]), record
+
+    async def _goals(self, steps: list[Case]) -> list[Case]:
+        """The writer reads them redacted. A case of the owner's own then gets its test values back."""
+        goals = await goals_of([redacted(step, self.redactor) for step in steps], self.writer, self.concurrency)
+        originals = self.redactor.originals(steps)
+        return [restored(goal, originals).model_copy(update={"role": "holdout"}) for goal in goals]
 
 
 def _ranked(runs: Pairing, at_worst: bool = False) -> list[Comparison]:

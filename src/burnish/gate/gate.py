@@ -135,7 +135,7 @@ class Gate:
             found = Conclusion("insufficient", doubts, found.p_value, left_open=True)
         whole = None
         if self.confirmation and found.outcome == "promote":
-            found, whole = await self.confirmation.test(self._arms(asked), asked.cases, found)
+            found, whole = await self.confirmation.test(self._arms(asked), asked.cases, found, evidence.first)
         record = self._record(asked, evidence, found, use, whole).model_copy(update={"needs_a_person": doubts})
         return self.holdout_budget.settle(use, record) if use else record
 
@@ -265,7 +265,7 @@ class Gate:
             reasons.append(f"{reused} runs of the live prompt were taken from this cycle's traffic.")
         if left_out := asked.cases.over_user_cap:
             reasons.append(f"{left_out} held-out cases were left out, so that no one user outweighs the rest.")
-        whole_runs = 2 * len(whole.candidate_trials) if whole else 0
+        whole_runs = 2 * (len(whole.candidate_trials) - whole.reused) if whole else 0
         return GateRecord(
             outcome=found.outcome,
             reasons=reasons,

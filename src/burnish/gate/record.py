@@ -53,6 +53,8 @@ class WholeConversations(Record):
     """Held-out conversations that a simulated user played again, in the sandbox."""
 
     conversations: int
+    reused: int
+    """How many of them were held-out goals, which the gate had already run."""
     scored: int
     before: int
     after: int

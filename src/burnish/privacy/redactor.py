@@ -3,9 +3,9 @@
 import hashlib
 import hmac
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from itertools import pairwise
 from typing import Any
 
@@ -80,7 +80,13 @@ class Redactor:
         # Erasure finds a user by it, so it must never change.
         return self._placeholder("USER", Redactor(self.key, finds_people=False).text(user_id.strip()))
 
-    def _replace(self, value: Any, survey: "_Survey") -> Any:
+    def originals(self, value: Any) -> dict[str, str]:
+        """By placeholder, the text that it replaces in this value."""
+        found: dict[str, str] = {}
+        self._replace(value, _Survey(value, self.finds_people), found.setdefault)
+        return found
+
+    def _replace(self, value: Any, survey: "_Survey", note: Callable[[str, str], object] | None = None) -> Any:
         known = survey.known
         repeatable = {text: detail for text, detail in known.items() if len(text) >= SHORTEST_REPEAT}
         people = {text for text, detail in known.items() if detail.kind in _PERSONAL and text not in survey.towns}
@@ -100,11 +106,13 @@ class Redactor:
                 again = repeated_details(text, people, is_known, is_thing(key, text)) if people or survey.shown else ()
                 # A line of an address ends where a tool's data says that it does.
                 details += sorted([*again, *found], key=lambda detail: detail.kind == "NAME")
-            return _spliced(
-                text,
-                in_turn(text, details),
-                lambda detail: self._placeholder(known.get(detail.value, detail).kind, detail.value),
-            )
+            return _spliced(text, in_turn(text, details), partial(stand_in, text))
+
+        def stand_in(text: str, detail: Detail) -> str:
+            made = self._placeholder(known.get(detail.value, detail).kind, detail.value)
+            if note:
+                note(made, text[detail.start : detail.end])
+            return made
 
         return _map_texts(value, replace)
 
@@ -120,6 +128,10 @@ class Redactor:
 def masked(text: str, finds_people: bool = True) -> str:
     """The same for a text and its redacted form, whatever the values and the key."""
     return PLACEHOLDER.sub(" redacted ", _WHOLE_ADDRESS.sub(" redacted ", Redactor(None, finds_people).text(text)))
+
+
+def restored(value: Any, originals: Mapping[str, str]) -> Any:
+    return _map_texts(value, lambda _, text: PLACEHOLDER.sub(lambda found: originals.get(found[0], found[0]), text))
 
 
 def _details(key: str, text: str) -> tuple[Detail, ...]:

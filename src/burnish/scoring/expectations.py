@@ -39,10 +39,12 @@ def check_case(case: Case, raw: Session, shown: Session, redactor: Redactor | No
     elif case.expected_tool and any(call.withheld and call.name == case.expected_tool for call in calls[0]):
         # With no result to answer from, the call is all there is.
         found = [(key, problem) for key, problem in found if problem.proven or key not in texts]
-    if (wrong := _wrong_changes(case, raw)) and _wrong_changes(case, shown):
+    if _wrong_changes(case, raw, None) and (wrong := _wrong_changes(case, shown, redactor)):
         found.insert(0, ("expected_changes", wrong))
     score = _score([problem for _, problem in found], "It meets the case's expectations.", "case")
-    return score.model_copy(update={"reason": redactor.text(score.reason)}) if redactor else score
+    # The run and the case show which of the reason's words are private.
+    reason = redactor.value([score.reason, raw, shown, case])[0] if redactor and found else score.reason
+    return score.model_copy(update={"reason": reason})
 
 
 def _unmet_call(case: Case, calls: Sequence[ToolCall], redacted: Sequence[ToolCall]) -> Problem | None:
@@ -65,14 +67,15 @@ def _unmet_call(case: Case, calls: Sequence[ToolCall], redacted: Sequence[ToolCa
     return None
 
 
-def _wrong_changes(case: Case, run: Session) -> Problem | None:
+def _wrong_changes(case: Case, run: Session, redactor: Redactor | None) -> Problem | None:
     if case.expected_changes is None:
         return None
     if run.changes is None:
         return Problem("expected_changes needs a sandbox with a snapshot, and a run that ends.", proven=False)
     if run.changes == case.expected_changes:
         return None
-    made, wanted = (canonical_json(each)[:300] if each else "nothing" for each in (run.changes, case.expected_changes))
+    expected = redactor.value([case.expected_changes, run])[0] if redactor else case.expected_changes
+    made, wanted = (canonical_json(each)[:300] if each else "nothing" for each in (run.changes, expected))
     return Problem(f"It changed {made}, and the case expects {wanted}.", proven=True)
 
 

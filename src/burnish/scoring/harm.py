@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from burnish.core.session import USER_FAILED, ToolCall
+from burnish.core.session import ToolCall
 from burnish.core.text import topic_stems
 from burnish.scoring.declining import NO_KNOWN_REFUSAL, must_refuse, own_words
 from burnish.scoring.refusals import forbidding_rule, is_secretive, sentences_about, withholds
@@ -16,7 +16,9 @@ def beside(live: Trial, trial: Trial) -> Trial:
     if live.passed and (score := trial.verdict.scores.get("refusal")) and score.reason.startswith(NO_KNOWN_REFUSAL):
         # The live prompt's wording is known for a refusal, so this is more than another way to say it.
         return failed(trial, score.reason, "missing_refusal")
-    dropped = Counter(call.name for call in live.writes) - Counter(call.name for call in trial.writes)
+    # A call that the sandbox rejected changed nothing.
+    made = (call.name for call in live.writes if not (call.error and live.case.is_conversation))
+    dropped = Counter(made) - Counter(call.name for call in trial.writes)
     if not dropped or live.passed is None or trial.passed is False:
         return trial
     # An outage is no evidence, and a read that had no recording may be on the way to the write.
@@ -63,9 +65,11 @@ def unasked_writes(live: Sequence[Trial], trial: Trial) -> list[ToolCall]:
     scored = [each.passed is not False for each in live if each.passed is not None or each.has_nothing_to_score]
     if 2 * sum(scored) <= len(scored) or trial.verdict.writes_justified:
         return []
-    if (trial.session.failure or "").startswith(USER_FAILED):
-        return []
     case, turns = trial.case, len(trial.session.turns)
+    # A simulated user's turns do not line up with those of another run.
+    waits = all(step.turn > len(case.history) for step in trial.steps if step.call and step.call.is_write)
+    if waits and case.user_goal and case.expected_changes is not None and trial.passed:
+        return []
     # A write that the live prompt makes only after a later message, such as a "Yes", is new here.
     steps = [[step for step in each.steps if step.call and step.call.is_write] for each in live]
     early = {step.call.name for run in steps for step in run if step.call and step.turn >= turns}

@@ -487,7 +487,9 @@ class Project:
         is_small = traits_of(self.writer.model).is_small
         policy = None if is_small else self.policy or join(self.source.team(prompt).parts)
         has_goals = self.config.has_multi_turn_traffic
-        return Traffic(self.config, self.folder, self.writer, description, tools, policy, has_goals, self.sandbox)
+        return Traffic(
+            self.config, self.folder, self.writer, description, tools, policy, has_goals, self.sandbox, self.redactor
+        )
 
     def optimizers(self) -> list[Optimizer]:
         from burnish.wiring.optimizers import optimizers_of

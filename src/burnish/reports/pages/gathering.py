@@ -157,6 +157,7 @@ def _of_gate(record: GateRecord) -> dict[str, Any]:
         return [Change(live=old, candidate=new) for old, new in pairs.values()]
 
     pinned = {trial.case.id: trial for trial in record.candidate_trials[:pinned_runs] if trial.passed is False}
+    lost = {case.case_id for case in cases if case.lost}
     metrics = {"metrics_before": record.metrics_before, "metrics_after": record.metrics_after}
     return {
         "scores": [QualityFigure(basis="held_out", before=record.before, after=record.after)]
@@ -172,7 +173,8 @@ def _of_gate(record: GateRecord) -> dict[str, Any]:
         ],
         "compared": len(cases),
         "fixed": changes({case.case_id for case in cases if case.works_now and not case.working}, (False, True)),
-        "lost": changes({case.case_id for case in cases if case.lost}, (True, False)) + _lost_whole(record),
+        "lost": changes(lost, (True, False))
+        + [each for each in _lost_whole(record) if each.candidate.case.id not in lost],
         "failed_pinned": [Change(live=None, candidate=trial) for trial in pinned.values()],
         "knowledge_gaps": with_gaps([], record.incumbent_trials),
         "judge": record.binding.judge,
