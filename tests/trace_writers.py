@@ -24,7 +24,7 @@ def traces_of(conversation, shown=json.dumps):
     said, clock = [{"role": "system", "content": conversation.instruction}], count(1_800_000_000)
     for number, exchange in enumerate(conversation.exchanges):
         trace_id = sha256(f"{conversation.id} {number}".encode()).hexdigest()[:32]
-        root, began, steps = trace_id[:16], next(clock), []
+        root, began, steps = f"{trace_id[:12]}ffff", next(clock), []
         said.append({"role": "user", "content": exchange.user})
         for reply in exchange.replies:
             calls = [
