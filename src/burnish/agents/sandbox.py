@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import AbstractAsyncContextManager, AbstractContextManager, AsyncExitStack, asynccontextmanager
 from copy import deepcopy
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any
 
 from burnish.cases.case import Case
@@ -38,7 +38,11 @@ class Disguise:
     def real(self, args: dict[str, Any]) -> Any:
         if not placeholders(args):
             return args
-        return restored(args, ChainMap(self._returned, _originals(self.redactor, canonical_json(self.records))))
+        return restored(args, ChainMap(self._returned, self._in_the_records))
+
+    @cached_property
+    def _in_the_records(self) -> dict[str, str]:
+        return _originals(self.redactor, canonical_json(self.records))
 
     def shown(self, result: Any) -> Any:
         if not self.hides_results:

@@ -100,14 +100,20 @@ class Slot:
         served = [session for session, value in zip(sessions, self.values, strict=True) if value == self.values[0]]
         times = [session.started_at for session in served if session.started_at]
         unit = timedelta(hours=1 if TIME.fullmatch(self.values[0]) else 25)
-        is_shared = len({session.user_id or at for at, session in enumerate(served)}) >= FEWEST_USERS
-        return bool(times) and max(times) - min(times) > unit and is_shared and not any(self.private_kinds)
+        return (
+            bool(times) and max(times) - min(times) > unit and has_enough_users(served) and not any(self.private_kinds)
+        )
 
     def names_and_dates(self, number: int) -> set[str]:
         """In one prompt's value, if the slot has had too many for them to be wording."""
         is_plain = len(set(self.values)) > 2 and len(self.values[number]) <= 2 * _SHORT
         tokens = _TOKEN.findall(self.values[number]) if is_plain else []
         return {token for token in tokens if MOMENT.fullmatch(token) or _NAME_OR_ID.fullmatch(token)}
+
+
+def has_enough_users(sessions: Sequence[Session]) -> bool:
+    """A session with no user id counts as a user."""
+    return len({session.user_id or at for at, session in enumerate(sessions)}) >= FEWEST_USERS
 
 
 def _alternates(values: Sequence[str]) -> bool:

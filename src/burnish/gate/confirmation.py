@@ -35,8 +35,7 @@ class Confirmation:
         """It can only stop a candidate, so it wears no case. Those that the gate has `compared` whole count too."""
         pool = cases.held_out or cases.everything
         played = {case.id: case for case in pool if case.is_conversation}
-        # Reversed, so that each keeps its first run.
-        earlier = {new.case.id: (old, new) for old, new in reversed(compared.pairs) if new.case.id in played}
+        earlier = {case_id: pair for case_id, pair in compared.first_runs.items() if case_id in played}
         steps = last_steps(pool, max(self.most - len(earlier), 0))
         if not (steps or earlier):
             return found, None
@@ -59,7 +58,8 @@ class Confirmation:
             candidate_trials=[new for _, new in runs.pairs],
         )
         # The gate has already weighed the writes in its own runs.
-        vetoes, doubts = harms(GateEvidence(first=Pairing([p for p in runs.pairs if p[1].case.id not in earlier])))
+        drawn = Pairing([(old, new) for old, new in runs.pairs if new.case.id not in earlier])
+        vetoes, doubts = harms(GateEvidence(first=drawn))
         if undoes_the_gain(lost, won):
             vetoes.append(
                 f"It does worse than the live prompt in {len(lost)} whole conversations, and again on a fresh run. "

@@ -29,6 +29,11 @@ class Pairing:
         return Pairing([*self.pairs, *other.pairs], self.reused + other.reused) if other.pairs else self
 
     @cached_property
+    def first_runs(self) -> dict[str, tuple[Trial, Trial]]:
+        """By the case's id."""
+        return {after.case.id: (before, after) for before, after in reversed(self.pairs)}
+
+    @cached_property
     def all_cases(self) -> list[Comparison]:
         results: dict[tuple[str, str], list[tuple[bool | None, bool | None]]] = defaultdict(list)
         for before, after in self.pairs:

@@ -39,7 +39,7 @@ def check_case(case: Case, raw: Session, shown: Session, redactor: Redactor | No
     elif case.expected_tool and any(call.withheld and call.name == case.expected_tool for call in calls[0]):
         # With no result to answer from, the call is all there is.
         found = [(key, problem) for key, problem in found if problem.proven or key not in texts]
-    if _wrong_changes(case, raw, None) and (wrong := _wrong_changes(case, shown, redactor)):
+    if raw.changes != case.expected_changes and (wrong := _wrong_changes(case, shown, redactor)):
         found.insert(0, ("expected_changes", wrong))
     score = _score([problem for _, problem in found], "It meets the case's expectations.", "case")
     # The run and the case show which of the reason's words are private.

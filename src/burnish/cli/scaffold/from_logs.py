@@ -18,7 +18,7 @@ from burnish.core.records import now
 from burnish.core.session import CONTROL_TOOLS, Session
 from burnish.core.tools import ToolSignature
 from burnish.cycle.logged_prompt import first_prompt_of, in_use, logged_prompt
-from burnish.cycle.prompt_slots import FEWEST_USERS, MOMENT, TIME
+from burnish.cycle.prompt_slots import MOMENT, TIME, has_enough_users
 from burnish.logs.conversations import started
 from burnish.logs.sources import of_project, read_sessions
 from burnish.logs.values import column_name
@@ -109,7 +109,7 @@ def _recover_prompt(draft: Draft, sessions: list[Session]) -> list[Session]:
         which = "the newest in real use" if sessions[-1].started_at else "the commonest, since the logs have no times"
         draft.notes.append(f"{others} have another prompt or version. This one is {which}. --prompt FILE overrides it.")
     if kinds := ", ".join(sorted({detail.kind.lower() for detail in private_values(found.text).values()})):
-        if len({session.user_id or at for at, session in enumerate(found.sessions)}) < FEWEST_USERS:
+        if not has_enough_users(found.sessions):
             raise InputError(
                 f"The logged prompt has a personal detail ({kinds}), and served too few users to show that it is not "
                 f"a user's. Give more logs. Or: {_NAME_THE_FILE}"

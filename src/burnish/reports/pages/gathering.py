@@ -187,10 +187,8 @@ def _of_gate(record: GateRecord) -> dict[str, Any]:
 def _lost_whole(record: GateRecord) -> list[Change]:
     if not (whole := record.whole):
         return []
-    # Reversed, so that a conversation's first run is the one that stays.
-    runs = reversed([*zip(whole.incumbent_trials, whole.candidate_trials, strict=True)])
-    first = {new.case.id: Change(live=old, candidate=new) for old, new in runs}
-    return [first[case.id] for case in whole.lost_cases]
+    first = Pairing([*zip(whole.incumbent_trials, whole.candidate_trials, strict=True)]).first_runs
+    return [Change(live=old, candidate=new) for old, new in (first[case.id] for case in whole.lost_cases)]
 
 
 def _gain(cases: Sequence[Comparison]) -> int:
