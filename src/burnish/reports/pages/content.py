@@ -8,6 +8,7 @@ from pydantic import Field
 from burnish.core.records import Record, StoredV2, is_empty, now
 from burnish.core.session import Session
 from burnish.core.spending import Spending
+from burnish.cycle.problems import Problem
 from burnish.cycle.records import CycleOutcome
 from burnish.gate.record import MoveRecord
 from burnish.scoring.calibration import Correction
@@ -76,6 +77,7 @@ class RunContent(StoredV2):
     failed_pinned: list[Change] = Field(default_factory=list)
     failed: list[Judged] = Field(default_factory=list)
     unscored: list[Judged] = Field(default_factory=list)
+    problems: list[Problem] = Field(default_factory=list, exclude_if=is_empty)
     clusters: list[Cluster] = Field(default_factory=list)
     knowledge_gaps: list[str] = Field(default_factory=list)
     metrics_basis: Basis = "traffic"

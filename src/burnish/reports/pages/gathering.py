@@ -53,6 +53,7 @@ def of_cycle(project: Project, journal: Journal, result: CycleResult) -> RunCont
         candidate_version=result.candidate_version,
         **_prompts(project, project.registry.load(result.version_before).text, search.finalist if search else None),
         tried=[Tried(change=each.change, note=each.note) for each in search.attempts] if search else [],
+        problems=result.problems,
         clusters=result.clusters,
         spent=Spending(result.model_calls, result.agent_runs, result.usd),
     )

@@ -16,6 +16,7 @@ from burnish.reports.layout import cost_of_1000
 from burnish.reports.pages.diff import blocks
 
 _LONGEST_TEXT = 4000
+_STYLE_SHEETS = ("page.css", "decision.css", "conversation.css", "history.css", "review.css")
 
 
 def render(template: str, **values: Any) -> bytes:
@@ -24,8 +25,8 @@ def render(template: str, **values: Any) -> bytes:
 
 def policy(interactive: bool = False) -> str:
     """The Content-Security-Policy. Only the review page has a script, for its keys, and forms."""
-    allowed = f"script-src {_hash('review.js')}; form-action 'self'" if interactive else "form-action 'none'"
-    return f"default-src 'none'; style-src {_hash('page.css')}; img-src data:; base-uri 'none'; {allowed}"
+    allowed = f"script-src {_hash(_asset('review.js'))}; form-action 'self'" if interactive else "form-action 'none'"
+    return f"default-src 'none'; style-src {_hash(_style())}; img-src data:; base-uri 'none'; {allowed}"
 
 
 @cache
@@ -38,7 +39,7 @@ def _environment() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.globals.update(asset=_asset, policy=policy, diff_blocks=blocks)
+    environment.globals.update(asset=_asset, style=_style, policy=policy, diff_blocks=blocks)
     environment.filters.update(
         percent=_percent, along=_along, count=_count, usd=_usd, when=_when, clip=_clip, data=_data, measure=_measure
     )
@@ -51,8 +52,12 @@ def _asset(name: str) -> Markup:
     return Markup((files("burnish.reports.pages") / "templates" / name).read_text(encoding="utf-8"))
 
 
-def _hash(name: str) -> str:
-    return f"'sha256-{base64.b64encode(hashlib.sha256(_asset(name).encode()).digest()).decode()}'"
+def _style() -> Markup:
+    return Markup().join(map(_asset, _STYLE_SHEETS))
+
+
+def _hash(text: str) -> str:
+    return f"'sha256-{base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()}'"
 
 
 def _visible(value: Any) -> Any:
