@@ -43,7 +43,7 @@ def test_no_mark_is_misspelt_or_astray():
 
 def test_every_command_is_in_the_manual_and_every_command_in_a_block_exists():
     root = typer.main.get_command(app)
-    assert [name for name in root.commands if not re.search(rf"`{name}[ `]", PAGES["commands.md"])] == []
+    assert [name for name in root.commands if not re.search(rf"`{name}[ `]", PAGES["reference.md"])] == []
     blocks = [block for text in PAGES.values() for block in re.findall(r"(?ms)^```(?:sh|bash|yaml)\n(.*?)^```", text)]
     lines = [line for block in blocks for line in re.findall(r"(?m)(?:^\s*|run:? )burnish ([^#|>&\n]+)", block)]
     assert len(lines) > 20
@@ -84,7 +84,7 @@ def test_the_ci_job_gates_a_pull_request_on_a_fresh_checkout(
     git("switch", "main")
     git("merge", "--no-ff", "--no-edit", "change")
 
-    job = yaml.safe_load(re.search(r"(?s)```yaml\n(.*?)```", PAGES["ci.md"])[1])["jobs"]["gate"]
+    job = yaml.safe_load(re.search(r"(?s)```yaml\n(.*?)```", PAGES["gate.md"])[1])["jobs"]["gate"]
     checkout, *_, gate, upload = job["steps"]
     runner = tmp_path_factory.mktemp("runner")
     git("clone", "--depth", checkout["with"]["fetch-depth"], desk.folder.as_uri(), runner / "checkout")

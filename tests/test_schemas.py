@@ -28,7 +28,7 @@ def test_the_committed_schema_is_current_and_describes_every_key(kind):
 
 
 def test_the_manual_has_every_key_of_the_config():
-    manual = (ROOT / "docs/config.md").read_text(encoding="utf-8")
+    manual = (ROOT / "docs/reference.md").read_text(encoding="utf-8")
     assert [key for key in Config.model_fields if f"`{key}`" not in manual] == []
 
 
