@@ -48,10 +48,13 @@ def paths(command, path=()):
         yield from paths(child, (*path, name))
 
 
-def test_no_help_loads_a_model_or_cloud_library():
+def test_no_help_loads_a_slow_library():
     helps = [[*path, "--help"] for path in paths(get_command(app))]
     assert ["prompt", "show", "--help"] in helps
-    assert loads(helps, [*MODELS_AND_CLOUD, "numpy", "typer"]) == {"typer": "--help"}
+    slow = [*MODELS_AND_CLOUD, "numpy", "burnish.core.records", "asyncio", "regex"]
+    assert loads(helps, [*slow, "typer"]) == {"typer": "--help"}
+    # Typer itself loads pydantic to show some commands' defaults.
+    assert loads([["--help"]], ["pydantic_core", "importlib.metadata"]) == {}
 
 
 def test_nor_does_a_command_that_only_reads_records(desk):

@@ -5,7 +5,7 @@ import random
 
 from population import CONFIG, HARD, LIVE, SOLID, SOLID_SHARE, Change, MemoryStore, World
 
-from burnish.core.config import MOVE_MARGIN
+from burnish.core.defaults import MOVE_MARGIN
 from burnish.gate.cases import GateCases
 from burnish.gate.gate import Gate
 from burnish.gate.holdout_budget import HoldoutBudget

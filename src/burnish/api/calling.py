@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
 
 from burnish.core.concurrency import wait_for as wait_for
-from burnish.core.config import MOVE_MARGIN
+from burnish.core.defaults import MOVE_MARGIN
 from burnish.core.errors import InputError
 
 if TYPE_CHECKING:

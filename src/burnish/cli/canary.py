@@ -1,6 +1,5 @@
 """`canary`, `pause` and `resume`."""
 
-import asyncio
 from typing import Annotated
 
 import typer
@@ -24,6 +23,8 @@ def canary(
     signals: Signals = None,
 ) -> None:
     """Judge the canary's new sessions, and promote it, roll it back or wait."""
+    import asyncio
+
     from burnish.release.logs import look_at_logs
     from burnish.release.watch import CanaryWatch
 

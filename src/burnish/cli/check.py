@@ -1,6 +1,5 @@
 """`burnish check`."""
 
-import asyncio
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -46,6 +45,8 @@ def live(
     junit_path: JunitPath = None,
 ) -> None:
     """Run the live prompt on each contract. Only read-only tools run."""
+    import asyncio
+
     from burnish.gate.live_check import LiveCheck, absent_forbidden_tools
     from burnish.models.calls import Caller
     from burnish.scoring.contracts.contract import contracts_of, not_replaced, read_contracts
@@ -123,6 +124,8 @@ def judge(
     junit_path: JunitPath = None,
 ) -> None:
     """Grade stored answers against their contracts' judge_rubric, and nothing else."""
+    import asyncio
+
     from burnish.scoring.contracts.trace_grading import judge_traces
     from burnish.scoring.contracts.traces import Selection
 

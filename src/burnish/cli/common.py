@@ -15,16 +15,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, TextIO
 
 import typer
-from dotenv import load_dotenv
-from pydantic_core import to_jsonable_python
 from rich.console import Console
 from rich.text import Text
 
 from burnish.core.errors import BurnishError, InputError
 from burnish.core.files import read_text
-from burnish.core.importing import place_of
 from burnish.core.progress import log, stderr
-from burnish.core.text import printable
 from burnish.telemetry.process import MAX_HOLD_SECONDS, MAX_PORT, for_command
 
 if TYPE_CHECKING:
@@ -75,6 +71,8 @@ class Call:
 
     def summarize(self, data: Any, text: str) -> None:
         """As `show`. On a terminal, a diff is in colour and the closing lines stand out."""
+        from burnish.core.text import printable
+
         if self.as_json or not self.stdout.isatty():
             self.show(data, text)
             return
@@ -84,6 +82,10 @@ class Call:
         Console(file=self.stdout, soft_wrap=True).print(styled)
 
     def show(self, data: Any, text: str) -> None:
+        from pydantic_core import to_jsonable_python
+
+        from burnish.core.text import printable
+
         if self.as_json:
             self.write(json.dumps(to_jsonable_python(data)) + "\n")
         else:
@@ -108,18 +110,22 @@ def command(function: Callable[..., None]) -> Callable[..., None]:
             # Whatever the user's agent prints must stay out of our output.
             with _progress_on_stderr(), contextlib.redirect_stdout(sys.stderr):
                 if env:
+                    from dotenv import load_dotenv
+
                     load_dotenv(stream=StringIO(read_text(Path(env))), override=True)
                 with for_command(options.pop("metrics_port"), options.pop("metrics_hold")):
                     function(call, **options)
         except BrokenPipeError:
             raise
         except SystemExit as error:
+            from burnish.core.importing import place_of
+
             # Never ours. It may come from a callback that the agent's code left on the event loop.
-            stderr.print(printable(f"Error: The agent's code called sys.exit({error.code!r}){place_of(error)}."))
+            _tell(f"Error: The agent's code called sys.exit({error.code!r}){place_of(error)}.")
             raise typer.Exit(InputError.exit_code) from None
         except (BurnishError, OSError) as error:
             failure = error if isinstance(error, BurnishError) else InputError(_os_message(error))
-            stderr.print(printable(f"Error: {failure}"))
+            _tell(f"Error: {failure}")
             raise typer.Exit(failure.exit_code) from None
 
     keyword = inspect.Parameter.KEYWORD_ONLY
@@ -137,13 +143,19 @@ def command(function: Callable[..., None]) -> Callable[..., None]:
     return run
 
 
+def _tell(text: str) -> None:
+    from burnish.core.text import printable
+
+    stderr.print(printable(text))
+
+
 def _os_message(error: OSError) -> str:
     return f"{error.filename}: {error.strerror}." if error.filename else str(error)
 
 
 class _StderrHandler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        stderr.print(printable(record.getMessage()))
+        _tell(record.getMessage())
 
 
 @contextlib.contextmanager

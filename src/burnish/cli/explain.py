@@ -7,7 +7,7 @@ import typer
 from burnish.cli.common import Call
 from burnish.cli.next_steps import after_explain
 from burnish.cli.sessions import Signals, Sources
-from burnish.core.config import MAX_TRAFFIC
+from burnish.core.defaults import MAX_TRAFFIC
 
 
 def explain(

@@ -5,11 +5,9 @@ from typing import Annotated
 
 import typer
 
-from burnish.api.locking import only_cycle
 from burnish.cli.common import Call, command
 from burnish.cli.sessions import Sources
 from burnish.core.errors import InputError
-from burnish.core.records import parse
 
 app = typer.Typer(no_args_is_help=True, help="Show and change the golden set.")
 
@@ -42,6 +40,7 @@ def add(
 ) -> None:
     """Add a case."""
     from burnish.cases.case import Case, redacted
+    from burnish.core.records import parse
 
     fields = {"role": role, "category": category, "contains": contains, "expected_tool": expected_tool}
     case = parse(Case, {"question": question, **fields}, "The case")
@@ -63,6 +62,7 @@ def import_cases(
     """Add the cases of an ADK eval set, a cases file or a CSV file."""
     from burnish.cases.case import Case
     from burnish.cases.files import read_placed_cases
+    from burnish.core.records import parse
 
     cases = [case for _, case in read_placed_cases(file, call.project.config.app_name)]
     if not cases:
@@ -151,6 +151,7 @@ def reset(call: Call) -> None:
 
 def _erase(call: Call, user: str) -> None:
     from burnish.api.erasure import erase_user
+    from burnish.api.locking import only_cycle
 
     with only_cycle(call.project):
         done = erase_user(call.project, user)

@@ -10,9 +10,8 @@ from burnish.cli.common import Call
 from burnish.cli.next_steps import after_cycle, after_gate
 from burnish.cli.scaffold.examples import CONFIG, copy_example
 from burnish.cli.sessions import Signals
-from burnish.core.config import MAX_TRAFFIC, MOVE_MARGIN, OVERRIDES
+from burnish.core.defaults import MAX_TRAFFIC, MOVE_MARGIN
 from burnish.core.progress import log
-from burnish.core.store import make_untracked_folder
 
 if TYPE_CHECKING:
     from burnish.cycle.records import CycleOptions, CycleResult
@@ -27,6 +26,8 @@ Margin = Annotated[
 
 def demo(call: Call, folder: Annotated[Path, typer.Argument(metavar="[DIR]")] = Path("burnish-demo")) -> None:
     """Copy the policy example and run one cycle on the local model."""
+    from burnish.core.config import OVERRIDES
+    from burnish.core.store import make_untracked_folder
     from burnish.cycle.records import CycleOptions
 
     # A shell that is set up for a deployment must not point the demo at its store.

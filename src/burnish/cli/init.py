@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
-from dotenv import load_dotenv
 
 from burnish.cli.common import Call
 from burnish.cli.next_steps import after_init
@@ -18,7 +17,6 @@ from burnish.cli.sessions import Signals
 from burnish.core.errors import InputError
 from burnish.core.files import read_text
 from burnish.core.progress import log
-from burnish.core.text import printable
 
 if TYPE_CHECKING:
     from burnish.agents.callbacks import Consent
@@ -57,6 +55,8 @@ def init(
     no_input: Annotated[bool, typer.Option("--no-input", help="Ask nothing, even on a terminal.")] = False,
 ) -> None:
     """Write a config for the ADK or Pydantic AI agent in a folder, or from logs. Otherwise, copy an example."""
+    from dotenv import load_dotenv
+
     folder = folder or (call.named_config.parent if call.named_config else Path())
     about_an_agent = any([source, agent, read_only, safe_callbacks, skip_callbacks, prompt, app_name])
     if example and about_an_agent:
@@ -168,6 +168,7 @@ def _choose(found: list[Found], asks: bool) -> Found:
 
 def _ask_about_tools(tools: list["ToolSignature"]) -> list[str]:
     """No answer means no. A tool's name is no evidence of what it does."""
+    from burnish.core.text import printable
     from burnish.reports.layout import excerpt
 
     return [
@@ -180,6 +181,7 @@ def _ask_about_tools(tools: list["ToolSignature"]) -> list[str]:
 def _declared(safe: list[str], skipped: list[str], asks: bool, callbacks: "Callbacks") -> "Consent":
     """With nobody to ask, one that no option names stays undeclared: running it and leaving it out can both mislead."""
     from burnish.agents.callbacks import Consent
+    from burnish.core.text import printable
 
     everything = [callback for each in callbacks.values() for callback in each]
     if unknown := [name for name in (*safe, *skipped) if not any(name in each.names for each in everything)]:

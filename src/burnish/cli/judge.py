@@ -1,6 +1,5 @@
 """`burnish judge`."""
 
-import asyncio
 from pathlib import Path
 from typing import Annotated
 
@@ -24,6 +23,8 @@ def calibrate(
     rubric: Rubric = None,
 ) -> None:
     """Measure the judge's agreement with people's labels."""
+    import asyncio
+
     from burnish.api.judging import choose_panel, read_labelled
     from burnish.reports.quality import calibration_text
     from burnish.scoring import calibration

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from burnish.cli.common import Call
-from burnish.core.config import MOVE_MARGIN
+from burnish.core.defaults import MOVE_MARGIN
 
 if TYPE_CHECKING:
     from burnish.api.gate import GateResult

@@ -1,6 +1,5 @@
 """`burnish review`."""
 
-import asyncio
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -12,7 +11,6 @@ from burnish.cli.judge import JudgeModel, Rubric
 from burnish.cli.sessions import AppName, Limit, TimePeriod
 from burnish.core.errors import InputError
 from burnish.core.progress import log
-from burnish.logs.sources import of_project, read_sessions, select
 
 if TYPE_CHECKING:
     from burnish.reports.review.worklist import Judged
@@ -32,7 +30,10 @@ def review(
     port: Annotated[int | None, typer.Option(min=1024, max=65535, help="By default, a free one.")] = None,
 ) -> None:
     """Label sessions, and approve or reject a waiting prompt, in your browser."""
+    import asyncio
+
     from burnish.api.judging import choose_panel, redacted
+    from burnish.logs.sources import of_project, read_sessions, select
     from burnish.privacy import Redactor
     from burnish.reports.review.guard import RequestGuard
     from burnish.reports.review.server import listen, serve_until_interrupted

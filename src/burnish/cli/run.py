@@ -1,7 +1,5 @@
 """`burnish run`."""
 
-import asyncio
-import uuid
 from contextlib import nullcontext
 from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated
@@ -32,6 +30,8 @@ def run(
 
     The runs are traced. With PROJECT_ID and DATASET_ID set, an ADK agent's sessions are logged to BigQuery.
     """
+    import asyncio
+
     from burnish.agents.adk.agent import AdkAgent
     from burnish.agents.agent import Production
     from burnish.cases.case import Case
@@ -70,6 +70,8 @@ def run(
 
 def _by_version(registry: "Registry", cases: list["Case"]) -> dict[int, list["Case"]]:
     """As in production, a canary takes its share of the sessions."""
+    import uuid
+
     from burnish.core.records import now
     from burnish.core.sampling import falls_within
     from burnish.release.plan import plan_of

@@ -1,14 +1,16 @@
 """`burnish sessions`, and the options of every command that reads logs."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from burnish.cli.common import Call
 from burnish.core.progress import log
-from burnish.core.session import Session
-from burnish.logs.sources import DEFAULT_TABLE_LIMIT, DEFAULT_TABLE_PERIOD, read_sessions, select
+
+if TYPE_CHECKING:
+    from burnish.core.session import Session
+from burnish.core.defaults import DEFAULT_TABLE_LIMIT, DEFAULT_TABLE_PERIOD
 
 _LINES_AT_ONCE = 500
 
@@ -39,6 +41,8 @@ def sessions(
     signals: Signals = None,
 ) -> None:
     """Read logs and print their sessions."""
+    from burnish.logs.sources import read_sessions, select
+
     reading = read_sessions(sources, app_name, time_period, limit, signals)
     show_sessions(call, found := select(reading.sessions, app_name, time_period, limit))
     for lack, count in (
@@ -49,7 +53,7 @@ def sessions(
             log.info("%d of %d sessions have %s.", count, len(found), lack)
 
 
-def show_sessions(call: Call, found: list[Session]) -> None:
+def show_sessions(call: Call, found: list["Session"]) -> None:
     if call.as_json:
         for start in range(0, len(found), _LINES_AT_ONCE):
             # In ASCII, logged text cannot break a line or drive a terminal.

@@ -6,17 +6,17 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, PositiveInt, StringConstraints, field_validator, model_validator
 
+from burnish.core.defaults import MAX_TRAFFIC
 from burnish.core.errors import InputError
 from burnish.core.files import read_json
 from burnish.core.progress import log
 from burnish.core.records import Authored, parse, without_schema
 
-MAX_TRAFFIC = 2000
 # It is stored only when it is changed, so that an older Burnish can still read the history.
 _MARGIN = 0.05
 LEAST_SHARE = 0.01
 _SIGNAL_HOURS = 12
-MOVE_MARGIN, LEAST_MARGIN, MOST_MARGIN = 0.05, 0.01, 0.5
+LEAST_MARGIN, MOST_MARGIN = 0.01, 0.5
 # One config serves a laptop and a deployment, whose environment says where its state is.
 OVERRIDES = {
     "store": "BURNISH_STORE",

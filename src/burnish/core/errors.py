@@ -1,7 +1,5 @@
 """Errors that a user can act on. Each carries the command line's exit code."""
 
-from burnish.core.installing import install_command
-
 
 class BurnishError(Exception):
     exit_code = 2
@@ -54,6 +52,8 @@ class OutOfTime(Exception):
 
 
 def missing_extra(feature: str, extra: str) -> InputError:
+    from burnish.core.installing import install_command
+
     return InputError(f"{feature} needs the '{extra}' extra. Run: {install_command(extra)}")
 
 

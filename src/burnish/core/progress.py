@@ -7,7 +7,6 @@ from time import monotonic
 from typing import Protocol, TypeVar
 
 from rich.console import Console
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
 
 log = logging.getLogger("burnish")
 stderr = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
@@ -54,6 +53,8 @@ def _duration(seconds: float) -> str:
 
 @contextmanager
 def counting(label: str, total: int) -> Iterator[Advance]:
+    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
+
     pace = _Pace(total)
     # A program that calls Burnish and has not asked for its log gets no bar either.
     if stderr.is_terminal and log.isEnabledFor(logging.INFO):

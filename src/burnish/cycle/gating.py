@@ -7,7 +7,8 @@ from functools import cached_property
 from burnish.agents.evaluation import Evaluator
 from burnish.cases.selection import select_across_categories
 from burnish.core.candidate import has_marker, join
-from burnish.core.config import LEAST_MARGIN, MOST_MARGIN, MOVE_MARGIN
+from burnish.core.config import LEAST_MARGIN, MOST_MARGIN
+from burnish.core.defaults import MOVE_MARGIN
 from burnish.core.errors import InputError
 from burnish.core.passages import sentence_passages
 from burnish.core.progress import log

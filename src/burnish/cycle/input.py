@@ -9,7 +9,7 @@ from burnish.agents.traffic import shuffled
 from burnish.cases.case import Case, redacted
 from burnish.cases.files import read_questions
 from burnish.core.candidate import without_descriptions
-from burnish.core.config import MAX_TRAFFIC
+from burnish.core.defaults import MAX_TRAFFIC
 from burnish.core.errors import InputError
 from burnish.core.progress import log, track
 from burnish.core.session import Session

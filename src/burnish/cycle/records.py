@@ -7,7 +7,7 @@ from pydantic import Field
 
 from burnish.cases.case import Case
 from burnish.cases.guards import ENOUGH_HELD_OUT
-from burnish.core.config import MOVE_MARGIN
+from burnish.core.defaults import MOVE_MARGIN
 from burnish.core.records import Record, Stored, StoredV2, is_empty, now
 from burnish.core.session import Session
 from burnish.cycle.problems import Problem

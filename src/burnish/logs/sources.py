@@ -9,6 +9,7 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from types import ModuleType
 
+from burnish.core.defaults import DEFAULT_TABLE_LIMIT, DEFAULT_TABLE_PERIOD
 from burnish.core.errors import InputError, missing_extra
 from burnish.core.progress import log, track
 from burnish.core.records import now
@@ -18,8 +19,6 @@ from burnish.logs.formats import KNOWN_FORMATS, Logs
 from burnish.logs.signals import with_signals_from
 from burnish.logs.values import hex_id
 
-DEFAULT_TABLE_PERIOD = "7d"
-DEFAULT_TABLE_LIMIT = 1000
 _TABLE, _TEMPO = "bq://", "tempo+"
 _LOG_FILE = re.compile(r"(?i)[^.].*\.(jsonl?|ndjson|csv|tsv|parquet)(\.gz)?")
 _PROBLEMS_SHOWN = 10

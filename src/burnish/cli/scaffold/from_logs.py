@@ -12,7 +12,8 @@ from burnish.agents.tool_schemas import LoggedTools, logged_tools
 from burnish.cli.scaffold.adoption import relative, write_config
 from burnish.cli.scaffold.logged_model import model_id_of, needs_of
 from burnish.core.candidate import without_descriptions
-from burnish.core.config import MAX_TRAFFIC, Config
+from burnish.core.config import Config
+from burnish.core.defaults import MAX_TRAFFIC
 from burnish.core.errors import InputError
 from burnish.core.records import now
 from burnish.core.session import CONTROL_TOOLS, Session

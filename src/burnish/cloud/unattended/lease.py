@@ -8,7 +8,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from burnish.core.config import MAX_TRAFFIC
+from burnish.core.defaults import MAX_TRAFFIC
 from burnish.core.errors import ConflictError, ServiceError
 from burnish.core.records import Authored, Stored, now
 from burnish.core.store import Store, load_if_whole, update
