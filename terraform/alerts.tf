@@ -101,6 +101,7 @@ locals {
     }
     # From Scheduler's own log and the audit log, since a tick that is killed or refused logs nothing itself. A condition
     # on absence would wait at most 23.5 hours, and only after a first success, so it cannot suit every schedule.
+    # This alert notifies once for a pause, and cannot see a stop that Google does not log there, such as a disabled API.
     ticks_stopped = {
       title    = "ticks have stopped"
       severity = "ERROR"

@@ -4,7 +4,7 @@ output "env" {
 }
 
 output "environment" {
-  description = "The same settings as a map, for the deployed agent's own resource. It leaves the agent's GOOGLE_CLOUD_LOCATION alone."
+  description = "The same settings as a map, for the deployed agent's own resource. It leaves the agent's GOOGLE_CLOUD_LOCATION alone, and carries model_location as BURNISH_MODEL_LOCATION."
   value       = local.agent_environment
 
   # An agent that starts with these can already read its prompt and log.

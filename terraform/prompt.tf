@@ -6,6 +6,7 @@ locals {
 
 # The provider has no prompt resource. `burnish prompt sync` seeds an empty store with the agent's prompt, and creates
 # the Vertex AI prompt with its first version if there is none. Running it again changes nothing.
+# It uses the operator's application default credentials, not the provider's. It gets `environment`, but not `secrets`.
 resource "terraform_data" "prompt" {
   # No local path is among these, so that a plan on another machine is empty.
   triggers_replace = {

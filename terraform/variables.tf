@@ -378,7 +378,7 @@ variable "max_bytes_billed" {
 }
 
 variable "max_judge_instances" {
-  description = "How many batches of sessions are judged at once. The judge always gets at least two instances."
+  description = "How many batches of sessions are judged at once, each with up to the config's `concurrency` calls. The judge always gets at least two instances."
   type        = number
   default     = 4
   nullable    = false
@@ -418,7 +418,7 @@ variable "vpc_connector" {
 }
 
 variable "vpc_egress" {
-  description = "What goes through vpc_connector: PRIVATE_RANGES_ONLY or ALL_TRAFFIC."
+  description = "What goes through vpc_connector: PRIVATE_RANGES_ONLY or ALL_TRAFFIC. With ALL_TRAFFIC, the network must reach Google's APIs."
   type        = string
   default     = "PRIVATE_RANGES_ONLY"
   nullable    = false

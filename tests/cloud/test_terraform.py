@@ -415,8 +415,8 @@ def test_the_placeholder_says_to_deploy(clone, by_default, tmp_path):
 
 
 def test_every_variable_and_output_is_documented():
-    page = (ROOT / "docs/terraform.md").read_text()
+    page = (ROOT / "docs/cloud-reference.md").read_text()
     source = (ROOT / "terraform/variables.tf").read_text() + (ROOT / "terraform/outputs.tf").read_text()
     names = re.findall(r'^(?:variable|output) "(\w+)"', source, re.MULTILINE)
     assert names
-    assert [name for name in names if f"| `{name}` |" not in page] == []
+    assert [name for name in names if not re.search(rf"(?m)^\|.*`{name}`", page)] == []

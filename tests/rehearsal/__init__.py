@@ -1,4 +1,4 @@
-"""The whole cloud chain on one machine. See docs/rehearsal.md."""
+"""The whole cloud chain on one machine. See docs/architecture.md."""
 
 import pytest
 

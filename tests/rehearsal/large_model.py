@@ -1,4 +1,9 @@
-"""A cycle for the desk example with the model at OPENAI_BASE_URL. Only `make rehearse-large` collects this file."""
+"""A cycle for the desk example with the model at OPENAI_BASE_URL. Only `make rehearse-large` collects this file.
+
+DEMO_MODEL_ID, such as openai/NAME, plays the desk in 40 conversations of two turns. It is also the judge, the teacher
+and the writer. The guests' feedback is made up. Their messages come from eight templates, so held-out ones resemble
+the rest.
+"""
 
 import json
 import os

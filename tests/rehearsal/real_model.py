@@ -1,4 +1,9 @@
-"""The plain scenario with the policy example and the real local model. Only `make rehearse-real` collects this file."""
+"""The plain scenario with the policy example and the real local model. Only `make rehearse-real` collects this file.
+
+It asks 60 questions of the example's pool, runs a cycle, approves its canary, and asks 24 more. The store, the tables
+and the logs are copied to REHEARSAL_REPORT, or else to reports/rehearsal_<time>/. DEMO_MODEL_ID names another local
+model, HF_HOME or BURNISH_MODEL_CACHE says where it is kept, and BURNISH_CALL_CACHE keeps its replies for the next run.
+"""
 
 import json
 import os

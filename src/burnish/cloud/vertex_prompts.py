@@ -2,6 +2,9 @@
 
 The store's history says what should be there. Each move of the live pointer gets a Vertex version with a name of its
 own, so a retry can tell whether an earlier try got through.
+
+Two gaps remain. A write that takes longer than its claim to appear can be made twice. And if a publish dies before it
+makes its version, and a person then restores the previous text, the retry overwrites that text.
 """
 
 import re
