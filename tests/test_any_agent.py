@@ -1,4 +1,4 @@
-"""The code of docs/any-agent.md, with the real frameworks, against a model on loopback."""
+"""The code of docs/agents.md, with the real frameworks, against a model on loopback."""
 
 import json
 import re
@@ -20,7 +20,7 @@ from burnish.core.errors import InputError
 from burnish.wiring.project import Project
 from conftest import as_json, burnish, error_of
 
-PAGE = (Path(__file__).parents[1] / "docs/any-agent.md").read_text(encoding="utf-8")
+PAGE = (Path(__file__).parents[1] / "docs/agents.md").read_text(encoding="utf-8").split("## Any other framework")[1]
 GLUE = dict(zip(["langgraph", "agents", "loop"], re.findall(r"(?ms)^```python\n(.*?)^```", PAGE), strict=True))
 CONFIG = json.loads(re.search(r"(?ms)^```json\n(.*?)^```", PAGE)[1])
 RASH, CAREFUL = "You are the shop. Refund all.", "You are the shop. Refund the price."

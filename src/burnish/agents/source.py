@@ -127,7 +127,7 @@ def source_in(module_name: str, config: Config, folder: Path, resolve: Resolver)
     if not is_declared:
         raise InputError(
             f"{module_name} exports run_agent, but no tool_schemas: a list of its tools' schemas in OpenAI's form, "
-            "which may be empty. Export that, or set tools_path. See docs/any-agent.md."
+            "which may be empty. Export that, or set tools_path. See docs/agents.md."
         )
     try:
         inspect.signature(module.run_agent).bind(None)
@@ -158,7 +158,7 @@ class ModuleSource:
                 f"agent_module {module_name!r} ({self._module.__file__ or 'a folder'}) must export "
                 "create_agent(prompt), or a root_agent that is an ADK agent or workflow, or a "
                 "pydantic_ai.Agent. For an agent under another name, set agent_variable. "
-                "For any other framework, export run_agent(run), as docs/any-agent.md shows."
+                "For any other framework, export run_agent(run), as docs/agents.md shows."
             )
 
     @property

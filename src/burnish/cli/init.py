@@ -135,7 +135,7 @@ def _all_agents(modules: list[Module], problems: list[str], folder: Path) -> lis
     raise InputError(
         f"Found no ADK or Pydantic AI agent in {folder.absolute()}. {''.join(f'{each} ' for each in problems[:1])}"
         "Name one with --agent FILE:NAME. For another framework, start with `burnish init --from LOGS`, and see "
-        "docs/any-agent.md. Or start from an example with: burnish init NEW_DIR --example policy"
+        "docs/agents.md. Or start from an example with: burnish init NEW_DIR --example policy"
     )
 
 

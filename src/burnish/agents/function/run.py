@@ -1,4 +1,4 @@
-"""What the owner's `run_agent` is given. docs/any-agent.md is its manual."""
+"""What the owner's `run_agent` is given. docs/agents.md is its manual."""
 
 import asyncio
 import inspect
