@@ -41,7 +41,7 @@ class CodeEdits:
         if self.source.gives_sections_to_the_root:
             raise InputError(
                 f"{module} gives a prompt with sections to its root agent, so in production the tools and "
-                "the sub-agents would not get them. Use burnish.serve, as docs/serving.md shows, or reword a line "
+                "the sub-agents would not get them. Use burnish.serve, as docs/releases.md shows, or reword a line "
                 "that only looks like a marker."
             )
         known = [split(text) for text in filter(None, [incoming, *(each.text for each in self.registry.versions())])]
