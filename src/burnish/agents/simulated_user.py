@@ -1,7 +1,7 @@
 """A model that plays the user of a case with a `user_goal`.
 
 ADK's simulator does not fit. It builds its own model, so no budget counts its calls, and it cannot say that the user
-has left the goal.
+has left the goal. It also joins the messages into one text, where an agent's reply can pass for the user's.
 """
 
 import json
