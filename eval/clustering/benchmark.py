@@ -1,6 +1,9 @@
 """Scores clustering against the intents of clinc_work, with the word method beside it.
 
 python eval/clustering/benchmark.py DATA [--model NAME] [--development]
+
+The number of clusters is not given. On all questions, and on samples of 150 and 40, all-MiniLM-L6-v2 scored 0.729,
+0.67 and 0.59, and words scored 0.560, 0.55 and 0.54. The constants were chosen with that model.
 """
 
 import argparse

@@ -4,6 +4,13 @@
     benchmark.py table
 
 The steps are those that a gate would hold out from the live prompt's conversations on the same goals.
+
+There are 68 of them. By steps, a conversation passes when none of its steps fails. A whole one passes when the judge,
+the scorer and the records all agree. The judge also fails a broken rule that leaves the records right.
+
+Logged steps miss a fault that follows a question which the log lacks, and rank staff-cancels first. That is why the
+gate takes follow-ups. Only refund-fee and asks-why were written afterwards. The judge fails asks-why's extra question
+as a step but accepts it in a whole conversation, which causes all three remaining reversals.
 """
 
 import argparse

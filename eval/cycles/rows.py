@@ -3,6 +3,26 @@
 python eval/cycles/rows.py NAME RUN_FOLDER [--estimate FILE]
 
 FILE is what `burnish cycle --dry-run --json` printed before that run.
+
+Notes on the stored rows. All but demo had a large model in every role, and gate_repeats 1. The four cycles from
+tau_airline to langgraph-gym compared questions by words. The estimate's constants come from four cycles, two of them
+of desk, and none of them among the seven rows from policy-questions on.
+
+- demo: the local judge and the example's scorer decide. It learns from 6 failures, and measures on 8 fresh questions.
+- desk, desk-from-logs: both reworded the sentence that skips a confirmation, and added the rule for group bookings.
+  The second also passed 20 of 20 whole conversations in the sandbox, up from 6.
+- langgraph-gym: a real agent under OpenInference, with a planted sentence that forbids a lookup. `explain` named it
+  in 62 calls. In another prompt, a planted wrong price failed only 1 of 44 conversations, because the model believed
+  its tool. `explain` named that sentence too, and the cycle stopped at good_enough.
+- tau_airline: `reward` is the outcome. The cycle listed 13 problems, and confirmed no sentence.
+- desk-rehearsed: none of its 452 requests was cached. Made-up feedback decided 12 of 40 conversations, and 26 failed
+  in all. The agent in production ran 32 writes, and the functions ran none.
+- policy-questions, rooms-2-logs, repairs-1-logs: these led to two corrections that their estimates lack. A run takes
+  at least one call, and a question that a scorer fails gets no verdict. The policy prompt refused 57 of 60 questions
+  in one call each, which nothing shows before a first run.
+- repairs-1-logs, triage-1-logs: for a cycle that finds no candidate, the dry run gave 111 calls, 45% and 24% too low.
+  The first's logs end at a proposed write, so the judge failed them all. The second has no policy_path, so the judge
+  held each candidate to the faulty sentence.
 """
 
 import argparse

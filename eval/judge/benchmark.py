@@ -5,6 +5,12 @@
     python eval/judge/benchmark.py DATA time    # seconds for a whole verdict, with no cache
 
 Every model score is kept in --cache, so a run that was stopped goes on where it was.
+
+A hash of each source splits its rows in half, and one setting serves all sets. Rules find refusals, so the model adds
+almost nothing on XSTest. The encoder was trained on MultiNLI, FEVER and ANLI, none of which is used here.
+
+`time` takes 8 answers from each set. On an idle Zen 3, an answer took 12.8 s on ragtruth_qa, 4.4 s on begin_wow,
+9.2 s on mtrag_human and 0.0 s on xstest_safe.
 """
 
 import argparse

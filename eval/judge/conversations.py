@@ -3,6 +3,8 @@
     python eval/judge/conversations.py DATA --model NAME [--side tune|test] [--batch N]
 
 A hash of each task puts it on one side, so no trial of a test task is tuned on. Rows go in a file beside this one.
+
+Two tasks in three are on the test side. The agent's prompt is the judge's policy.
 """
 
 import argparse

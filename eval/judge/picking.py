@@ -1,6 +1,8 @@
 """What the order of `burnish review` does to calibration, on public sets that people labelled, with the rules as judge.
 
 python eval/judge/picking.py DATA
+
+Bias is measured against labelling the whole pool: 200 sessions, or all 120 of mtrag_human.
 """
 
 import asyncio

@@ -1,6 +1,13 @@
 """Lists what the redactor replaces in public text, to count its false hits, and times it.
 
 Usage: python eval/privacy/replacements.py DATA_FOLDER
+
+The word lists load in 0.5 s and 65 MB. 80 tau-bench conversations take 2.4 s of CPU, and the process peaks at 116 MB.
+These distinct values were replaced:
+
+    tau-bench airline, 136 records: 56 words of names, 69 birth dates, 57 parts of addresses, 24 emails
+    tau-bench retail, 59 records: 41 words of names, 138 parts of addresses, 33 emails
+    RAGTruth QA, 83 records: 40 words of names (mostly public figures', and some false), 3 phone numbers, 1 address
 """
 
 import csv

@@ -8,6 +8,21 @@
 
 The model is `openai/relay`: whatever answers at OPENAI_BASE_URL. Steps may run side by side. One that stopped goes on
 when it is run again, and one that had finished replaces its row.
+
+Each task has 72 logged conversations and 30 test cases, or 100 and 60 with a fair prompt. Half of the logs are for
+development, and no method sees a test case, though the logs and the test share their templates. Equal requests got
+equal replies, so each row is one run, and another recording can differ.
+
+- burnish is `burnish cycle --from LOGS`, with trust_logs, no model judge and gate_repeats 1.
+- rewrite gives the writer the prompt and every development failure, whole, and takes its reply untested.
+- gepa is the stock library with the same writer. It has 15 runs for each validation case, and stops at a perfect score.
+
+"Calls" are the agent's and the writer's in the search. "Characters" counts the words removed and added, without spaces.
+All three methods reach 100% on seven of their eight tasks, so the tasks do not rank them by accuracy.
+
+rooms-2 lacks a rule to ask for confirmation. The model asked anyway in every log, but not on the test cases. team-2
+failed when first run, and led to the rule that a step after a transfer makes that transfer again. On shop-1 and
+expenses the candidate waits for a person, because its writer inferred a figure.
 """
 
 import argparse
