@@ -15,7 +15,7 @@ from pathlib import Path
 import burnish
 from burnish.core.records import digest
 from burnish.core.store import FolderStore, create
-from burnish.privacy.redactor import _Key
+from burnish.privacy.key import _Key
 from burnish.scoring.calibration import agreement
 
 SETS = {"airline": "tau_airline/gpt-4o-airline.json", "retail": "tau_retail_agentrx/trajectories.json"}
