@@ -17,6 +17,7 @@ from burnish.optimize.audit import Suspect
 from burnish.optimize.experiment import Experiment
 from burnish.optimize.lab import Lab
 from burnish.wiring.project import Project
+from burnish.wiring.stage_parts import editor_of
 from conftest import as_json
 from judging import grade, graded_steps
 from scripted import ARTICLES, FLAW, FLAWED, GOOD, IDENTITY, NUDGE, REFUSAL, RULE, Scripted, questions, say
@@ -68,7 +69,7 @@ def diagnose(desk, prompt, fails=None, suspects=None, reply=None):
     desk.configure(model_id="scripted", concurrency=1)
     project = Project.open(Path("config.json"))
     tools = asyncio.run(project.ready(prompt))
-    experiment = Experiment(Lab(project.evaluator(tools), project.editor(prompt, tools)), 3, suspects)
+    experiment = Experiment(Lab(project.evaluator(tools), editor_of(project, prompt, tools)), 3, suspects)
     return asyncio.run(experiment.diagnose([Case(question=each) for each in questions(12)]))
 
 

@@ -7,7 +7,8 @@ from test_estimate import TRAFFIC, keep_mined, unchecked
 
 from burnish.cases.case import Case
 from burnish.core.errors import BudgetError
-from burnish.cycle.estimate import Estimator
+from burnish.cycle.gate_budget import GateBudget
+from burnish.cycle.rates import Rates
 from burnish.gate.cases import GateCases
 from burnish.wiring.project import Project
 from conftest import as_json, error_of
@@ -34,8 +35,8 @@ def fixed(count, **checks):
     return [Case(question=f"fixed {n}", role="dev", cycle_id="c", **checks) for n in range(count)]
 
 
-def fit(estimator, cases):
-    size = estimator.fitted(cases)
+def fit(gates, cases):
+    size = gates.fitted(cases)
     return cases.newest(size.conversations, size.per_category)
 
 
@@ -43,10 +44,10 @@ def fit(estimator, cases):
 def test_the_default_budget_pays_for_a_search_and_every_repeat_of_a_full_golden_set(desk, steps, categories):
     project = priced(desk)
     project.meter.usd = 1
-    estimator = Estimator(project, PROMPT)
+    gates = GateBudget(Rates(project, PROMPT))
     cases = GateCases([], mined(300 // steps, steps, categories), fixed(60, expected_tool="search_kb"))
-    estimator.require_enough_to_search(cases)
-    assert estimator.gate(fit(estimator, cases)).usd <= 24
+    gates.require_enough_to_search(cases)
+    assert gates.gate(fit(gates, cases)).usd <= 24
 
 
 def test_a_fitted_gate_can_have_every_repeat_or_the_cycle_is_refused(desk):
@@ -54,23 +55,23 @@ def test_a_fitted_gate_can_have_every_repeat_or_the_cycle_is_refused(desk):
     for _ in range(20):
         calls, usd = draw.randint(500, 5000), draw.uniform(5, 30)
         project = priced(desk, budget={"max_model_calls": calls, "max_usd": usd}, gate_repeats=draw.randint(1, 4))
-        meter, estimator, categories = project.meter, Estimator(project, PROMPT), draw.randint(1, 20)
+        meter, gates, categories = project.meter, GateBudget(Rates(project, PROMPT)), draw.randint(1, 20)
         meter.model_calls, meter.usd = draw.randint(0, 300), draw.uniform(0, 3)
         blocking = [Case(question=f"secret {n}", role="holdout", must_refuse=True) for n in range(draw.randint(0, 5))]
         guards = [Case(question=f"guard {n}", category=f"c{n // 3}") for n in range(3 * draw.randint(0, categories))]
         held_out = [*blocking, *mined(draw.randint(5, 90), draw.randint(1, 3), categories)]
         cases = GateCases([], held_out, fixed(draw.randint(0, 30)), guards=guards)
         try:
-            estimator.require_enough_to_search(cases)
+            gates.require_enough_to_search(cases)
         except BudgetError:
             endings.add("refused")
             continue
         # The search takes all that it may.
-        reserve = estimator.reserve(cases)
+        reserve = gates.reserve(cases)
         assert meter.model_calls + reserve.model_calls < calls and meter.usd + reserve.usd < usd
         meter.model_calls, meter.usd = calls - reserve.model_calls, usd - reserve.usd - 1e-9
-        fitted = fit(estimator, cases)
-        cost = estimator.gate(fitted)
+        fitted = fit(gates, cases)
+        cost = gates.gate(fitted)
 
         assert meter.model_calls + cost.model_calls <= calls and meter.usd + cost.usd <= usd
         assert {case.category for case in fitted.held_out} == {case.category for case in held_out}
@@ -89,13 +90,13 @@ def test_a_gate_that_runs_out_promotes_nothing_and_is_not_run_again_on_that_budg
     keep_mined(desk, unchecked(20))
     desk.configure(optimizer="edits", budget={"max_model_calls": 160}, measure_count=1)
     desk.write("traffic.txt", "\n".join(questions(16)))
-    estimate = Estimator.gate
+    estimate = GateBudget.gate
 
     def too_low(*arguments, **options):
         cost = estimate(*arguments, **options)
         return cost.model_copy(update={"model_calls": cost.model_calls // 3})
 
-    monkeypatch.setattr(Estimator, "gate", too_low)
+    monkeypatch.setattr(GateBudget, "gate", too_low)
     before = desk.state()
     assert "ran out" in error_of(*TRAFFIC, code=3)
     assert (desk.folder / ".burnish/gates/wear.json").exists() and desk.state() == before

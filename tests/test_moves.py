@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 
 import burnish as api
 import scripted
-from burnish.cycle.estimate import Estimator
+from burnish.cycle.gate_budget import GateBudget
+from burnish.cycle.rates import Rates
 from burnish.gate.cases import GateCases
 from burnish.gate.decision import ALPHA, Comparison
 from burnish.gate.margin import changes, more_cases_needed, p_within
@@ -220,7 +221,7 @@ def test_the_estimate_of_a_move_prices_the_candidates_runs_on_the_new_model(desk
     desk.configure(model_id=OLD, judge_model_id="rules", gate_repeats=3)
     project = Project.open(desk.folder / "config.json")
     chosen = GateCases.of(project.golden.cases())
-    stays, moves, free = (Estimator(project, GOOD, model).gate(chosen) for model in (None, NEW, "local/any"))
+    stays, moves, free = (GateBudget(Rates(project, GOOD, model)).gate(chosen) for model in (None, NEW, "local/any"))
 
     assert stays.agent_runs == moves.agent_runs == 8 * 2 * 3
     assert free.usd == pytest.approx(stays.usd / 2)

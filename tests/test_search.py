@@ -20,6 +20,7 @@ from burnish.optimize.brief import Brief
 from burnish.optimize.gepa import Gepa
 from burnish.optimize.search import search
 from burnish.wiring.project import Project
+from burnish.wiring.stage_parts import editor_of, teacher_of
 from conftest import as_json
 from scripted import ARTICLES, FLAWED, GOOD, IDENTITY, REPAIRED, cases, questions
 
@@ -43,13 +44,13 @@ THINGS = [f"{colour} {thing}" for colour in ("red", "blue", "green", "grey", "pi
 
 def arena_of(project, brief, guards):
     evaluator = project.evaluator(brief.tools)
-    return Arena(brief, [Case(**case) for case in guards], evaluator, project.teacher(evaluator, brief.prompt))
+    return Arena(brief, [Case(**case) for case in guards], evaluator, teacher_of(project, evaluator, brief.prompt))
 
 
 def opened(desk, prompt, guards, **settings):
     desk.configure(**{"concurrency": 1} | settings)
     project = Project.open(desk.folder / "config.json")
-    brief = Brief(project.editor(prompt, asyncio.run(project.ready(prompt))), [], 3)
+    brief = Brief(editor_of(project, prompt, asyncio.run(project.ready(prompt))), [], 3)
     arena = arena_of(project, brief, guards)
     asyncio.run(arena.open())
     return project, brief, arena
@@ -66,7 +67,7 @@ def test_a_candidate_that_cannot_win_is_not_run_on_the_rest(desk):
 def test_a_prompt_that_was_rolled_back_is_not_run_again(desk):
     project, brief, _ = opened(desk, FLAWED, [])
     evaluator = project.evaluator(brief.tools)
-    arena = Arena(brief, [], evaluator, project.teacher(evaluator, FLAWED), was_rejected=GOOD.__eq__)
+    arena = Arena(brief, [], evaluator, teacher_of(project, evaluator, FLAWED), was_rejected=GOOD.__eq__)
     attempt = asyncio.run(arena.challenge(GOOD, "again"))
     assert (attempt.ran, attempt.note) == (False, "It was rolled back or rejected before.")
 
@@ -106,7 +107,7 @@ def test_a_clear_lead_stands_when_the_budget_ends_the_race(desk, calls_left, fin
 
 def test_each_choice_of_a_read_only_tool_is_known_without_a_model_call(desk, world):
     project, brief, _ = opened(desk, FLAWED, [])
-    teacher = project.teacher(project.evaluator(brief.tools), FLAWED)
+    teacher = teacher_of(project, project.evaluator(brief.tools), FLAWED)
     asyncio.run(teacher.survey())
     assert teacher.results.best("When is it replaced?", []).args == {"topic": "laptop"}
     assert (world.requests, world.writes) == ([], [])

@@ -10,10 +10,12 @@ from hypothesis import strategies as st
 from burnish.cases.case import Case
 from burnish.core.candidate import MAIN, join, marker, split
 from burnish.core.text import sentences
-from burnish.cycle.estimate import Estimator
+from burnish.cycle.estimate import estimate
+from burnish.cycle.rates import Rates
 from burnish.cycle.records import CycleOptions
 from burnish.optimize.changes import HAND_OVER
 from burnish.wiring.project import Project
+from burnish.wiring.stage_parts import teacher_of
 from conftest import as_json, burnish, error_of
 from scripted import ARTICLES, FLAW, GOOD, NUDGE, REFUSAL, cases, questions
 from teams import ACCESS, DEVICES, FRONT, ROUTES, TOPICS, looks, refuses
@@ -143,7 +145,7 @@ def test_the_teacher_gives_each_agent_its_own_instruction_less_the_suspects(team
     team("transfers(KEEPS, refuses(DEVICES), lambda context: 'Computed.')")
     project = Project.open(Path("config.json"))
     prompt = project.registry.live().text
-    teacher = project.teacher(project.evaluator(asyncio.run(project.ready(prompt))), prompt, [FLAW])
+    teacher = teacher_of(project, project.evaluator(asyncio.run(project.ready(prompt))), prompt, [FLAW])
     lessons = asyncio.run(teacher.teach([Case(question=f"What about the {topic}?") for topic in ("printer", "vpn")]))
 
     assert [lesson.outcome for lesson in lessons] == ["taught", "unverified"]
@@ -282,8 +284,8 @@ def test_a_custom_agent_runs_its_steps_with_their_sections(team):
 def test_the_estimate_counts_the_requests_that_hand_over(team, agent):
     team(agent)
     project = Project.open(Path("config.json"))
-    estimate = Estimator(project, project.registry.live().text).cycle(CycleOptions(eval_only=True), 1)
-    assert estimate.total.model_calls == as_json("run", "What about the printer?")["model_requests"]
+    expected = estimate(Rates(project, project.registry.live().text), CycleOptions(eval_only=True), 1)
+    assert expected.total.model_calls == as_json("run", "What about the printer?")["model_requests"]
 
 
 @pytest.mark.parametrize("mode", ["single_turn", "task"])

@@ -11,6 +11,7 @@ from burnish.gate import holdout_budget as wear_module
 from burnish.gate.cases import GateCases
 from burnish.gate.holdout_budget import ALLOWANCE, HoldoutBudget
 from burnish.wiring.project import Project
+from burnish.wiring.stage_parts import gate_of, teacher_of
 from conftest import burnish
 from scripted import FLAWED, GOOD, cases
 
@@ -128,7 +129,7 @@ def test_two_deliveries_of_one_gate_share_a_use_and_a_result(desk):
 
     async def deliver_twice():
         evaluator = project.evaluator(await project.ready(FLAWED))
-        gate = project.gate(evaluator, project.teacher(evaluator, FLAWED))
+        gate = gate_of(project, evaluator, teacher_of(project, evaluator, FLAWED))
         chosen = GateCases.of(project.golden.cases())
         return await asyncio.gather(gate.decide(FLAWED, EQUAL, chosen), gate.decide(FLAWED, EQUAL, chosen))
 

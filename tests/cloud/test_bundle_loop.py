@@ -46,7 +46,7 @@ for name in sys.argv[1:]:
     store = open_store(f"../../../stores/{name}", folder)
     project = Project(load_config(folder / "config.json"), folder, store=store, deployed=True)
     tools = asyncio.run(project.ready(project.registry.live().text))
-    project.prepare_helpers(eval_only=False)
+    prepare_helpers(project, eval_only=False)
     found = {
         "tools": len(tools), "scorers": len(project.scorers), "policy": bool(project.policy),
         "sandbox": bool(project.sandbox), "labels": len(project.panel.labelled),

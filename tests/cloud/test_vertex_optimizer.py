@@ -22,7 +22,9 @@ from burnish.optimize.arena import Arena
 from burnish.optimize.brief import Brief
 from burnish.optimize.search import search
 from burnish.template import variables
+from burnish.wiring.optimizers import optimizers_of
 from burnish.wiring.project import Project
+from burnish.wiring.stage_parts import editor_of, teacher_of
 from cloud.fake_vertex import fake_vertex, point_client_at
 from conftest import as_json
 from scripted import ARTICLES, FLAW, FLAWED, GOOD, IDENTITY, REPAIRED, questions
@@ -55,11 +57,11 @@ async def run_search(desk, meter=None):
     project = Project.open(desk.folder / "config.json")
     tools = await project.ready(FLAWED)
     evaluator = project.evaluator(tools)
-    teacher = project.teacher(evaluator, FLAWED, [FLAW])
+    teacher = teacher_of(project, evaluator, FLAWED, [FLAW])
     asked = [*questions(3, ("printer", "laptop", "badge")), "Where do I park?"]
     lessons = await teacher.teach([Case(question=each, role="dev") for each in asked])
-    brief = Brief(project.editor(FLAWED, tools), lessons, 2)
-    (optimizer,) = project.optimizers()
+    brief = Brief(editor_of(project, FLAWED, tools), lessons, 2)
+    (optimizer,) = optimizers_of(project)
     optimizer = replace(optimizer, meter=meter or Meter())
     return await search([optimizer], brief, Arena(brief, [], evaluator, teacher))
 

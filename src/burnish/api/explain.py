@@ -17,6 +17,7 @@ from burnish.cycle.records import CycleOptions
 from burnish.release.history import stored_history
 from burnish.scoring.kept import KEPT_VERDICTS, score_once
 from burnish.wiring.project import Project
+from burnish.wiring.stage_parts import editor_of, prepare_helpers
 
 
 def run_explain(
@@ -53,7 +54,7 @@ async def _explain(project: Project, options: CycleOptions) -> Explanation:
     if given.tools:
         journal.write("tools", given.tools)
     tools = await project.ready(live.text)
-    project.prepare_helpers(eval_only=True)
+    prepare_helpers(project, eval_only=True)
     panel = project.evaluator(tools).panel
     panel.require_scorable(sessions)
     log.info("Scoring %d sessions. The judge is %s.", len(sessions), panel.name)
@@ -65,7 +66,7 @@ async def _explain(project: Project, options: CycleOptions) -> Explanation:
         log.warning("An experiment can confirm little here. %s", reason)
     judged = list(zip(sessions, verdicts, strict=True))
     mined = await asyncio.to_thread(mined_from, project, judged, journal.cycle_id)
-    diagnosing = Diagnosing(project, project.editor(live.text, tools), judged, only_explains=True)
+    diagnosing = Diagnosing(project, editor_of(project, live.text, tools), judged, only_explains=True)
     diagnosis = await diagnosing.diagnose(mined, [failure.case for failure in mined.failures])
     return Explanation(
         version=live.version,

@@ -70,7 +70,7 @@ def cycle(
 
 
 def _show_estimate(call: Call, options: "CycleOptions") -> None:
-    from burnish.api.driver import estimate_cycle
+    from burnish.api.starting import estimate_cycle
     from burnish.reports.estimate import estimate_text
 
     estimate = estimate_cycle(call.project, options)

@@ -37,6 +37,7 @@ def run(
     from burnish.cases.case import Case
     from burnish.cloud.event_log import checked_logging
     from burnish.models.calls import prepare
+    from burnish.wiring.stage_parts import traffic_of
 
     question = question and question.strip()
     if (question and traffic_count) or not (question or traffic_count or agent_id):
@@ -54,7 +55,7 @@ def run(
         async with checked_logging() if isinstance(agent, AdkAgent) else nullcontext(()) as plugins:
             if traffic_count:
                 # Each turn of a conversation would be logged as a session of its own.
-                traffic = replace(project.traffic(live.text, await runner.tools(agent)), has_goals=False)
+                traffic = replace(traffic_of(project, live.text, await runner.tools(agent)), has_goals=False)
                 cases = await traffic.draw(traffic_count, project.golden.cases())
             else:
                 cases = [Case(question=question or (contract.prompt if contract else ""))]

@@ -1,1 +1,1 @@
-"""A cycle: its stages, their records, and the driver for one machine."""
+"""A cycle's stages, their records, and the checks and estimates that come before them."""

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from burnish.agents.source import FunctionSource
 from burnish.cases.case import Case
 from burnish.core.session import Session
-from burnish.cycle.estimate import Estimator
+from burnish.cycle.estimate import estimate
+from burnish.cycle.rates import Rates
 from burnish.cycle.records import Start
 from burnish.models.greeting import greet
 from burnish.models.names import LOCAL_PREFIX
@@ -27,8 +28,8 @@ def require_worth_starting(
     if not start.options.eval_only:
         project.require_releasable()
     prompt = project.registry.get(start.version).text
-    estimate = Estimator(project, prompt, start.options.model, logged).cycle(start.options, size, questions)
-    estimate.require_affordable(is_under_way)
+    rates = Rates(project, prompt, start.options.model, logged)
+    estimate(rates, start.options, size, questions).require_affordable(is_under_way)
 
 
 async def require_answering_models(project: Project, start: Start) -> None:

@@ -25,6 +25,7 @@ from burnish.scoring.trial import Trial
 from burnish.scoring.verdict import Verdict
 from burnish.wiring.optimizers import analyst_of
 from burnish.wiring.project import Project
+from burnish.wiring.stage_parts import auditor_of
 
 # A cycle needs no proof of a smaller lead. The arena tries it, and the gate decides.
 _FEWEST_FAILURES_TO_TEST = 3
@@ -117,7 +118,7 @@ class Diagnosing:
         return found
 
     async def _audit(self, mined: Mined, cases: Sequence[Case], logged: Sequence[Trial]) -> list[Suspect] | None:
-        auditor = self.project.auditor(self.tools)
+        auditor = auditor_of(self.project, self.tools)
         if not auditor and self.only_explains and (analyst := analyst_of(self.project)):
             auditor = Auditor(analyst.writer, self.tools, self.project.policy)
         if not auditor:

@@ -24,6 +24,7 @@ from burnish.release.promotion import Promotion
 from burnish.scoring.standard import dropped_sentences
 from burnish.scoring.trial import Trial
 from burnish.wiring.project import Project
+from burnish.wiring.stage_parts import auditor_of, gate_of, teacher_of
 
 _RUNS_FOR_AN_AUDIT = 12
 
@@ -65,7 +66,7 @@ class Gating:
 
     @cached_property
     def teacher(self) -> Teacher:
-        teacher = self.project.teacher(self.evaluator, self.incumbent, self.suspects)
+        teacher = teacher_of(self.project, self.evaluator, self.incumbent, self.suspects)
         teacher.remember(self.lessons)
         return teacher
 
@@ -101,7 +102,7 @@ class Gating:
 
     @property
     def _gate(self) -> Gate:
-        gate = replace(self.project.gate(self.evaluator, self.teacher), changed_model=self.changed_model)
+        gate = replace(gate_of(self.project, self.evaluator, self.teacher), changed_model=self.changed_model)
         if not self.model:
             return gate
         old, new = (BilledRunner(**vars(each.runner)) for each in (self.evaluator, self.candidate_evaluator))
@@ -141,7 +142,7 @@ class Gating:
         """No cycle has audited the prompt. A rule that the tools contradict must not count against its own repair."""
         old, new = (join(self.project.source.team(each).parts) for each in (incumbent, candidate))
         dropped, struck = dropped_sentences(old, new), []
-        if dropped and (auditor := self.project.auditor(self.evaluator.panel.tools)):
+        if dropped and (auditor := auditor_of(self.project, self.evaluator.panel.tools)):
             sample = select_across_categories(cases.everything, _RUNS_FOR_AN_AUDIT)
             runs = await self.evaluator.runner.run(incumbent, sample, "Checking the prompt against the tools")
             sentences = [passage.text for passage in sentence_passages(old)]

@@ -9,6 +9,7 @@ from burnish.core.progress import log
 from burnish.cycle.records import Questions
 from burnish.optimize.teacher import Lesson
 from burnish.wiring.project import Project
+from burnish.wiring.stage_parts import teacher_of
 
 
 async def stale_cases(project: Project, prompt: str, cases: Sequence[Case]) -> list[Case]:
@@ -22,7 +23,7 @@ async def refresh(project: Project, prompt: str, cases: Sequence[Case]) -> Quest
         return Questions(cases=[])
     log.info("Teaching %d stale cases again.", len(stale))
     # A teacher of its own, because some are held out and what a teacher has seen reaches the optimizer.
-    lessons = await project.teacher(project.evaluator(await project.ready(prompt)), prompt).teach(stale)
+    lessons = await teacher_of(project, project.evaluator(await project.ready(prompt)), prompt).teach(stale)
     return Questions(cases=[redacted(updated(lesson), project.redactor) for lesson in lessons])
 
 

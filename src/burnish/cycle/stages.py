@@ -1,13 +1,12 @@
-"""The stages from judged sessions to a release.
+"""The stages from scored sessions to a release, in order. `api/driver.py` shows the whole loop around them.
 
-Each one reads the records of those before it from the journal, so any process can run the next. Once those records
-have settled the outcome, the later stages do nothing.
+Each stage reads earlier records from the journal and writes its own, so any process can run the next stage. Once the
+records have settled the outcome (see `CycleState`), the remaining stages before the release do nothing.
 """
 
 import asyncio
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 from burnish.agents.evaluation import Evaluator
 from burnish.cases.case import Case
@@ -19,15 +18,15 @@ from burnish.core.candidate import MAIN, split, title
 from burnish.core.progress import log
 from burnish.core.tools import ToolSignature
 from burnish.cycle.diagnosing import Diagnosing, mined_from
-from burnish.cycle.estimate import Estimator
-from burnish.cycle.findings import clusters, with_gaps
+from burnish.cycle.gate_budget import GateBudget
 from burnish.cycle.gating import Gating
 from burnish.cycle.journal import RECONFIGURED, Journal
 from burnish.cycle.moving import for_the_new_model, try_the_new_model
 from burnish.cycle.precedent import GATE_SIZE, MODELS
-from burnish.cycle.problems import problems_of
+from burnish.cycle.rates import Rates
 from burnish.cycle.records import CycleResult, GateSize, Questions, Trials
 from burnish.cycle.refresh import refresh, updated
+from burnish.cycle.result import held_out_figures, result_of
 from burnish.cycle.state import CycleState, Ending
 from burnish.gate.cases import GateCases
 from burnish.gate.record import GateRecord
@@ -39,11 +38,11 @@ from burnish.optimize.repair import prune
 from burnish.optimize.search import Search, search
 from burnish.optimize.teacher import Lessons
 from burnish.release.promotion import Promotion
-from burnish.scoring.report import QualityReport
 from burnish.scoring.trial import Trial
-from burnish.wiring.optimizers import analyst_of
+from burnish.wiring.optimizers import analyst_of, optimizers_of
 from burnish.wiring.project import Project
 from burnish.wiring.scorers import whole
+from burnish.wiring.stage_parts import editor_of
 
 
 class Stages:
@@ -56,100 +55,8 @@ class Stages:
         self._gating: Gating | None = None
 
     async def mine(self) -> None:
+        """Cuts cases from the sessions, and splits them into a development side and a held-out side."""
         await self._journal.once("golden", Mined, self._mine)
-
-    async def teach(self) -> None:
-        if not self._start.options.eval_only:
-            await self._journal.once("refresh", Questions, self._refresh)
-        if not self._state.ending_before_the_teacher():
-            self._journal.write(MODELS, self._estimator.models)
-            if self._state.mined.failures and not self._journal.has("diagnosis"):
-                self._estimator.require_enough_to_search(self._gate_cases())
-            await self._journal.once("diagnosis", Diagnosis, self._diagnose)
-            await self._journal.once("teacher", Lessons, self._teach)
-
-    async def optimize(self) -> None:
-        if not self._state.ending_before_the_optimizer():
-            await self._journal.once("optimizer", Search, self._optimize)
-
-    async def gate(self) -> None:
-        if not self._state.ending_before_the_gate():
-            await self._journal.once("gate", GateRecord, self._gate)
-
-    def release(self) -> CycleResult:
-        """The only stage that changes the live prompt or the golden set. It is safe to run again."""
-        if ending := self._state.ending_before_the_teacher():
-            self._project.golden.update(self._state.refreshed, self._journal.author)
-            return self._result(ending)
-        if ending := self._state.ending_before_the_gate():
-            return self._keep_the_incumbent(ending)
-        record = self._journal.require("gate", GateRecord)
-        if record.outcome != "promote":
-            return self._keep_the_incumbent((record.outcome, record.reasons))
-        if not self._state.finalist:
-            as_it_is = f"The live prompt needs no change for {self._start.options.model}."
-            return self._keep_the_incumbent(("good_enough", [as_it_is, *record.reasons]))
-        waits = [*self._journal.require("optimizer", Search).needs_a_person, *record.needs_a_person]
-        if not (promotion := self._journal.read("release", Promotion)):
-            promotion = self._new_gating(()).promote(
-                self._state.finalist,
-                record,
-                self._gate_cases(),
-                self._journal.author,
-                needs_a_person=bool(waits),
-            )
-            self._journal.write("release", promotion)
-        if promotion.version is None:
-            return self._keep_the_incumbent(("blocked", promotion.reasons))
-        self._keep_mined_cases()
-        log.info("Version %d passed the gate. %s", promotion.version, record.reasons[0])
-        reasons = [*record.reasons, *waits, *promotion.reasons, *self._sections_changed()]
-        return self._result(
-            (promotion.outcome, reasons),
-            version_after=promotion.version if promotion.outcome == "promoted" else self._start.version,
-            candidate_version=promotion.version,
-            diff=self._project.registry.get(promotion.version).diff,
-            **_held_out_figures(record),
-        )
-
-    def _sections_changed(self) -> list[str]:
-        before, after = split(self._incumbent), split(self._state.finalist)
-        if parts := [title(key) for key in after if key != MAIN and after[key] != before.get(key)]:
-            return [f"It changes the {' and the '.join(parts)}. In production that takes burnish.serve's plugin."]
-        return []
-
-    def _keep_the_incumbent(self, ending: Ending) -> CycleResult:
-        self._keep_mined_cases()
-        if (record := self._journal.read("gate", GateRecord)) and self._state.finalist:
-            self._journal.attach("candidate.txt", self._state.finalist)
-        return self._result(ending, **(_held_out_figures(record) if record and record.move else {}))
-
-    @property
-    def _golden(self) -> list[Case]:
-        return revise(self._project.golden.cases(), self._state.refreshed)
-
-    async def tools(self) -> list[ToolSignature]:
-        if self._tools is None:
-            self._tools = await self._project.ready(self._incumbent)
-        return self._tools
-
-    async def gating(self) -> Gating:
-        """With the cycle's standard and teacher, which the diagnosis fixes."""
-        self._gating = self._gating or self._new_gating(await self.tools())
-        return self._gating
-
-    def _new_gating(self, tools: Sequence[ToolSignature]) -> Gating:
-        diagnosis = self._state.diagnosis
-        evaluator = self._project.evaluator(tools).striking(diagnosis.struck)
-        suspects = [*diagnosis.struck, *diagnosis.blamed]
-        move = self._start.options.model, self._start.options.margin
-        return Gating(self._project, evaluator, self._incumbent, suspects, self._state.lessons, *move)
-
-    async def _new_model(self) -> Evaluator | None:
-        """None unless the cycle is for a move to another model."""
-        if not self._start.options.model:
-            return None
-        return self._new_gating(await self.tools()).candidate_evaluator
 
     async def _mine(self) -> Mined:
         asked = self._journal.read("traffic", Questions)
@@ -160,23 +67,19 @@ class Stages:
         tried = await self._journal.once("move", Trials, lambda: try_the_new_model(evaluator, self._incumbent, mined))
         return for_the_new_model(mined, tried)
 
+    async def teach(self) -> None:
+        """Refreshes stale cases, finds the causes of the failures by experiment, and runs the teacher on them."""
+        if not self._start.options.eval_only:
+            await self._journal.once("refresh", Questions, self._refresh)
+        if not self._state.ending_before_the_teacher():
+            self._journal.write(MODELS, self._budget.rates.models)
+            if self._state.mined.failures and not self._journal.has("diagnosis"):
+                self._budget.require_enough_to_search(self._gate_cases())
+            await self._journal.once("diagnosis", Diagnosis, self._diagnose)
+            await self._journal.once("teacher", Lessons, self._teach)
+
     async def _refresh(self) -> Questions:
         return await refresh(self._project, self._incumbent, revise(self._golden, self._state.mined.rerated))
-
-    @property
-    def _failures(self) -> list[Case]:
-        return revise([failure.case for failure in self._state.mined.failures], self._state.refreshed)
-
-    @property
-    def _has_an_analyst(self) -> bool:
-        return self._config.optimizer == "auto" and analyst_of(self._project) is not None
-
-    async def _diagnosing(self) -> Diagnosing:
-        new_model = await self._new_model()
-        editor = self._project.editor(self._incumbent, await self.tools(), new_model.runner if new_model else None)
-        editor = replace(editor, edits_descriptions=self._project.can_serve_descriptions())
-        is_own_traffic = bool(new_model) or self._journal.has("traffic")
-        return Diagnosing(self._project, editor, self._state.learnt_from, is_own_traffic, new_model=new_model)
 
     async def _diagnose(self) -> Diagnosis:
         mined = self._state.mined
@@ -208,6 +111,11 @@ class Stages:
         log.info("  The teacher passes %d; %d are knowledge gaps.", verified, gaps)
         return record
 
+    async def optimize(self) -> None:
+        """Searches for a better prompt on the development cases. The best one is the finalist."""
+        if not self._state.ending_before_the_optimizer():
+            await self._journal.once("optimizer", Search, self._optimize)
+
     async def _optimize(self) -> Search:
         log.info("Optimizing.")
         project, config, gating = self._project, self._config, await self.gating()
@@ -221,10 +129,10 @@ class Stages:
             *(Case(question=each.prompt) for each in project.contracts),
         ]
         arena = Arena(brief, guards, gating.candidate_evaluator, gating.teacher, project.registry.rejected)
-        gate = self._estimator.reserve(self._gate_cases())
+        gate = self._budget.reserve(self._gate_cases())
         # A finalist is worth nothing if no budget is left to test it.
         with project.meter.holding_back(gate.model_calls, gate.usd, when=lambda: arena.leader != brief.prompt):
-            found = await search(project.optimizers(), brief, arena, prune)
+            found = await search(optimizers_of(project), brief, arena, prune)
             owners = whole(project.registry.last_written().text, editor.team.in_code)
             changed = await uncalled_for(brief, arena, owners) if found.finalist else []
         waits = [
@@ -233,31 +141,70 @@ class Stages:
         ]
         return found.model_copy(update={"needs_a_person": [*found.needs_a_person, *waits]})
 
+    async def gate(self) -> None:
+        """Tests the finalist against the live prompt on the held-out cases."""
+        if not self._state.ending_before_the_gate():
+            await self._journal.once("gate", GateRecord, self._gate)
+
     async def _gate(self) -> GateRecord:
         if not self._journal.has(GATE_SIZE):
-            self._journal.write(GATE_SIZE, self._estimator.fitted(self._gate_cases()))
+            self._journal.write(GATE_SIZE, self._budget.fitted(self._gate_cases()))
         cases = self._gate_cases()
         log.info("Gate: %d held-out cases and %d pinned.", len(cases.held_out), len(cases.pinned))
         return await (await self.gating()).decide(self._state.finalist or self._incumbent, cases, self._own_runs())
 
     def _own_runs(self) -> list[Trial]:
-        """Those that can stand in for the gate's. A move times and prices both models afresh."""
+        """This cycle's runs of the live prompt, which the gate may reuse. A move runs both models afresh."""
         asked = self._journal.read("traffic", Questions)
         if not asked or self._start.options.model or self._journal.has(RECONFIGURED):
             return []
         runs = zip(asked.cases, self._state.judged, strict=True)
         return [Trial(case=case, session=session, verdict=verdict) for case, (session, verdict) in runs]
 
-    def _gate_cases(self) -> GateCases:
-        earlier = revise(self._project.golden.latest().guards, self._state.refreshed)
-        guards = newest_guards(earlier, self._state.mined.guards)
-        cases = GateCases.of(merge(self._golden, self._state.mined.cases), self._journal.cycle_id, guards)
-        size = self._journal.read(GATE_SIZE, GateSize)
-        return cases.newest(size.conversations, size.per_category) if size else cases
+    def release(self) -> CycleResult:
+        """Promotes a finalist that passed, and adds the mined cases to the golden set. It is safe to run again."""
+        if ending := self._state.ending_before_the_teacher():
+            self._project.golden.update(self._state.refreshed, self._journal.author)
+            return result_of(self._project, self._state, ending)
+        if ending := self._state.ending_before_the_gate():
+            return self._keep_the_incumbent(ending)
+        record = self._journal.require("gate", GateRecord)
+        if record.outcome != "promote":
+            return self._keep_the_incumbent((record.outcome, record.reasons))
+        if not self._state.finalist:
+            as_it_is = f"The live prompt needs no change for {self._start.options.model}."
+            return self._keep_the_incumbent(("good_enough", [as_it_is, *record.reasons]))
+        waits = [*self._journal.require("optimizer", Search).needs_a_person, *record.needs_a_person]
+        if not (promotion := self._journal.read("release", Promotion)):
+            promotion = self._new_gating(()).promote(
+                self._state.finalist,
+                record,
+                self._gate_cases(),
+                self._journal.author,
+                needs_a_person=bool(waits),
+            )
+            self._journal.write("release", promotion)
+        if promotion.version is None:
+            return self._keep_the_incumbent(("blocked", promotion.reasons))
+        self._keep_mined_cases()
+        log.info("Version %d passed the gate. %s", promotion.version, record.reasons[0])
+        reasons = [*record.reasons, *waits, *promotion.reasons, *self._sections_changed()]
+        return result_of(
+            self._project,
+            self._state,
+            (promotion.outcome, reasons),
+            version_after=promotion.version if promotion.outcome == "promoted" else self._start.version,
+            candidate_version=promotion.version,
+            diff=self._project.registry.get(promotion.version).diff,
+            **held_out_figures(record),
+        )
 
-    @property
-    def _estimator(self) -> Estimator:
-        return Estimator(self._project, self._incumbent, self._start.options.model, self._state.sessions)
+    def _keep_the_incumbent(self, ending: Ending) -> CycleResult:
+        self._keep_mined_cases()
+        if (record := self._journal.read("gate", GateRecord)) and self._state.finalist:
+            self._journal.attach("candidate.txt", self._state.finalist)
+        found = held_out_figures(record) if record and record.move else {}
+        return result_of(self._project, self._state, ending, **found)
 
     def _keep_mined_cases(self) -> None:
         golden, author = self._project.golden, self._journal.author
@@ -267,42 +214,64 @@ class Stages:
         if len(golden.cases()) > self._config.max_golden_cases:
             golden.prune(self._config.max_golden_cases, self._project.embedder)
 
-    def _result(self, ending: Ending, **found: Any) -> CycleResult:
-        gate = self._journal.read("gate", GateRecord)
-        trials = gate.incumbent_trials if gate else []
-        search = self._journal.read("optimizer", Search)
-        lessons = [lesson.in_light_of(search.answered if search else ()) for lesson in self._state.lessons]
-        gaps = [lesson.case.question for lesson in lessons if lesson.outcome == "gap"]
-        return CycleResult(
-            cycle_id=self._journal.cycle_id,
-            outcome=ending[0],
-            reasons=ending[1],
-            version_before=self._start.version,
-            sessions=len(self._state.sessions),
-            knowledge_gaps=with_gaps(gaps, trials),
-            clusters=clusters(self._state.judged, lessons, gate, self._project.embedder),
-            problems=problems_of(self._state.diagnosis, self._state.learnt_from),
-            move=gate.move if gate else None,
-            lost_cases=gate.lost_cases if gate else [],
-            agent_runs=self._project.meter.agent_runs,
-            model_calls=self._project.meter.model_calls,
-            usd=self._project.meter.usd,
-            report_dir=self._journal.location,
-            **{"version_after": self._start.version} | figures("before", self._state.quality) | found,
-        )
+    def _sections_changed(self) -> list[str]:
+        before, after = split(self._incumbent), split(self._state.finalist)
+        if parts := [title(key) for key in after if key != MAIN and after[key] != before.get(key)]:
+            return [f"It changes the {' and the '.join(parts)}. In production that takes burnish.serve's plugin."]
+        return []
 
+    # The rest is shared by several stages.
 
-def _held_out_figures(record: GateRecord) -> dict[str, Any]:
-    return {
-        "quality_basis": "held_out",
-        "quality_before": record.before.value,
-        "interval_before": record.before.interval,
-        "metrics_before": record.metrics_before,
-        "quality_after": record.after.value,
-        "interval_after": record.after.interval,
-        "metrics_after": record.metrics_after,
-    }
+    async def gating(self) -> Gating:
+        """Uses the cycle's standard and teacher, so call it only after the diagnosis."""
+        self._gating = self._gating or self._new_gating(await self._ready_tools())
+        return self._gating
 
+    def _new_gating(self, tools: Sequence[ToolSignature]) -> Gating:
+        diagnosis = self._state.diagnosis
+        evaluator = self._project.evaluator(tools).striking(diagnosis.struck)
+        suspects = [*diagnosis.struck, *diagnosis.blamed]
+        move = self._start.options.model, self._start.options.margin
+        return Gating(self._project, evaluator, self._incumbent, suspects, self._state.lessons, *move)
 
-def figures(side: str, report: QualityReport) -> dict[str, Any]:
-    return {f"quality_{side}": report.quality, f"interval_{side}": report.interval, f"metrics_{side}": report.metrics}
+    async def _diagnosing(self) -> Diagnosing:
+        new_model = await self._new_model()
+        runner = new_model.runner if new_model else None
+        editor = editor_of(self._project, self._incumbent, await self._ready_tools(), runner)
+        editor = replace(editor, edits_descriptions=self._project.can_serve_descriptions())
+        is_own_traffic = bool(new_model) or self._journal.has("traffic")
+        return Diagnosing(self._project, editor, self._state.learnt_from, is_own_traffic, new_model=new_model)
+
+    async def _new_model(self) -> Evaluator | None:
+        """The evaluator on the new model, in a cycle that moves to another model."""
+        if not self._start.options.model:
+            return None
+        return self._new_gating(await self._ready_tools()).candidate_evaluator
+
+    async def _ready_tools(self) -> list[ToolSignature]:
+        if self._tools is None:
+            self._tools = await self._project.ready(self._incumbent)
+        return self._tools
+
+    def _gate_cases(self) -> GateCases:
+        earlier = revise(self._project.golden.latest().guards, self._state.refreshed)
+        guards = newest_guards(earlier, self._state.mined.guards)
+        cases = GateCases.of(merge(self._golden, self._state.mined.cases), self._journal.cycle_id, guards)
+        size = self._journal.read(GATE_SIZE, GateSize)
+        return cases.newest(size.conversations, size.per_category) if size else cases
+
+    @property
+    def _golden(self) -> list[Case]:
+        return revise(self._project.golden.cases(), self._state.refreshed)
+
+    @property
+    def _failures(self) -> list[Case]:
+        return revise([failure.case for failure in self._state.mined.failures], self._state.refreshed)
+
+    @property
+    def _has_an_analyst(self) -> bool:
+        return self._config.optimizer == "auto" and analyst_of(self._project) is not None
+
+    @property
+    def _budget(self) -> GateBudget:
+        return GateBudget(Rates(self._project, self._incumbent, self._start.options.model, self._state.sessions))

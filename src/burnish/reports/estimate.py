@@ -1,6 +1,7 @@
 """A cycle's estimate as plain text."""
 
-from burnish.cycle.estimate import Cost, Estimate
+from burnish.cycle.estimate import Estimate
+from burnish.cycle.rates import Cost
 from burnish.reports.layout import table
 
 

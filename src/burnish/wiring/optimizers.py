@@ -1,7 +1,5 @@
 """From a config to its optimizers."""
 
-from typing import TYPE_CHECKING
-
 from burnish.core.errors import missing_extra
 from burnish.local.edits import SmallModelEdits
 from burnish.models.traits import traits_of
@@ -10,12 +8,10 @@ from burnish.optimize.edits import Edits
 from burnish.optimize.repair import Repair
 from burnish.optimize.rewrite import Rewrite
 from burnish.optimize.search import Optimizer
-
-if TYPE_CHECKING:
-    from burnish.wiring.project import Project
+from burnish.wiring.project import Project
 
 
-def optimizers_of(project: "Project") -> list[Optimizer]:
+def optimizers_of(project: Project) -> list[Optimizer]:
     match project.config.optimizer:
         case "edits":
             return [Edits(), SmallModelEdits()]
@@ -37,7 +33,7 @@ def optimizers_of(project: "Project") -> list[Optimizer]:
             return [Edits(), *([SmallModelEdits()] if is_small else []), *writers]
 
 
-def analyst_of(project: "Project") -> Analyst | None:
+def analyst_of(project: Project) -> Analyst | None:
     """None with a small model, which makes a prompt worse when it writes."""
     writer = project.writer
     return None if traits_of(writer.model).is_small else Analyst(writer, project.policy, project.config.judge_rubric)

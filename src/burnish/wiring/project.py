@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import getpass
 import os
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cache, cached_property, partial
 from pathlib import Path
@@ -24,7 +24,6 @@ from burnish.core.candidate import (
     Candidate,
     describes_tools,
     has_marker,
-    join,
     near_markers,
     split,
     without_descriptions,
@@ -37,12 +36,8 @@ from burnish.core.progress import log
 from burnish.core.records import digest
 from burnish.core.store import Store, load_if_whole
 from burnish.core.tools import ToolSignature, unread_description
-from burnish.gate.holdout_budget import HoldoutBudget
 from burnish.models.location import keep_to_the_region
 from burnish.models.meter import Meter
-from burnish.models.traits import traits_of
-from burnish.optimize.changes import Editor, Wording
-from burnish.optimize.teacher import Teacher
 from burnish.privacy import Redactor
 from burnish.release import in_code
 from burnish.release.history import stored_history
@@ -61,13 +56,9 @@ if TYPE_CHECKING:
 
     from burnish.agents.runner import AgentRunner
     from burnish.agents.source import AgentSource
-    from burnish.agents.traffic import Traffic
     from burnish.cloud.vertex_prompts import VertexPrompt
-    from burnish.gate.gate import Gate
     from burnish.gate.veto import ContractVeto
     from burnish.models.calls import Caller
-    from burnish.optimize.audit import Auditor
-    from burnish.optimize.search import Optimizer
     from burnish.release.code_edits import CodeEdits
     from burnish.scoring.functions import OwnersFunction
     from burnish.scoring.outcomes import OutcomeSignal
@@ -431,55 +422,6 @@ class Project:
             log.info("Not in read_only_tools, so taken for writes and never run: %s", ", ".join(withheld))
         return tools
 
-    def prepare_helpers(self, eval_only: bool) -> None:
-        """Finds what is wrong with the judge, the teacher's model or the optimizer, before anything is spent."""
-        from burnish.local.entailment import load_encoder
-        from burnish.models.names import LOCAL_PREFIX
-
-        _ = self.embedder, self.config.user_model_id and self.caller(self.config.user_model_id)
-        if self.panel.name.startswith(LOCAL_PREFIX):
-            load_encoder()
-        if not eval_only:
-            self.optimizers()
-            _ = self.writer, self.veto
-
-    def editor(self, prompt: str, tools: Sequence[ToolSignature], runner: AgentRunner | None = None) -> Editor:
-        """Its nudges are worded for the model that will read them."""
-        from burnish.local.directives import WORDING
-
-        is_small = (runner or self.runner).traits(prompt).is_small
-        return Editor(self.source.team(prompt), tools, WORDING if is_small else Wording())
-
-    def teacher(self, evaluator: Evaluator, prompt: str, suspects: Collection[str] = ()) -> Teacher:
-        from burnish.models.calls import prepare
-
-        runner = self.runner_for(self.config.teacher_model_id or self.config.model_id)
-        if runner.model:
-            prepare(self.model(runner.model))
-        return Teacher(replace(evaluator, runner=runner), self.editor(prompt, evaluator.panel.tools, runner), suspects)
-
-    def auditor(self, tools: Sequence[ToolSignature]) -> Auditor | None:
-        """Only a judge that reads whole conversations can read a prompt."""
-        from burnish.optimize.audit import Auditor
-
-        caller = self.judges_model()
-        return Auditor(caller, tools, self.policy) if caller and not traits_of(caller.model).is_small else None
-
-    def gate(self, evaluator: Evaluator, teacher: Teacher) -> Gate:
-        from burnish.gate.confirmation import Confirmation
-        from burnish.gate.gate import Gate
-
-        config, can_write = self.config, any(not tool.may_run for tool in evaluator.panel.tools)
-        budget = HoldoutBudget(self.store)
-        # With no code, new logs can bring new tools, and a stored decision would then be about another agent.
-        agent = self._agent_code() if config.agent_module else digest([self._agent_code(), evaluator.panel.tools])
-        gate = Gate(evaluator, teacher, config.limits, config.gate_repeats, budget, self.veto, agent, can_write)
-        if not self.sandbox:
-            return gate
-        confirmation = Confirmation(self.writer, self.redactor, config.whole_conversations, config.concurrency)
-        agent = digest([agent, self.sandbox.code, config.user_model_id, config.whole_conversations])
-        return replace(gate, agent_code=agent, confirmation=confirmation)
-
     @property
     def agent_digest(self) -> str:
         """Of what decides the agent's runs, apart from its prompt."""
@@ -488,9 +430,9 @@ class Project:
         )
         callbacks = [self.config.safe_callbacks, self.config.skip_callbacks]
         sandbox = [self.sandbox.code] if self.sandbox else []
-        return digest([self._agent_code(), settings, *(callbacks if any(callbacks) else []), *sandbox])
+        return digest([self.agent_code(), settings, *(callbacks if any(callbacks) else []), *sandbox])
 
-    def _agent_code(self) -> str:
+    def agent_code(self) -> str:
         """A digest of the Python files beside the agent's module, and of its tools_path."""
         tools = self._tool_schemas() if self.config.tools_path else []
         if not (name := self.config.agent_module):
@@ -500,23 +442,6 @@ class Project:
         )
         files = sorted([*module.parent.glob("*.py"), *module.glob("*.py")])
         return digest([*(path.read_bytes() for path in files), *tools])
-
-    def traffic(self, prompt: str, tools: list[ToolSignature]) -> Traffic:
-        from burnish.agents.traffic import Traffic
-
-        first = next(filter(str.strip, self.source.team(prompt).parts.values()), "")
-        description = self.runner.build(prompt).description or first.strip().partition("\n")[0]
-        is_small = traits_of(self.writer.model).is_small
-        policy = None if is_small else self.policy or join(self.source.team(prompt).parts)
-        has_goals = self.config.has_multi_turn_traffic
-        return Traffic(
-            self.config, self.folder, self.writer, description, tools, policy, has_goals, self.sandbox, self.redactor
-        )
-
-    def optimizers(self) -> list[Optimizer]:
-        from burnish.wiring.optimizers import optimizers_of
-
-        return optimizers_of(self)
 
 
 def current_user() -> str:
