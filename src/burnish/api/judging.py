@@ -24,8 +24,8 @@ def read_labelled(project: "Project | None", file: Path) -> tuple[list[Session],
     sessions = labelled(reading.sessions)
     if not sessions:
         raise InputError(
-            f'{file}: no session has a label. Give each one "label": {{"grounding": "grounded" or "ungrounded", '
-            '"usefulness": "meaningful", "partial" or "unhelpful"}, with either key or both.'
+            f'{file}: no session has a label. Use `burnish review`, or give each one a "label" such as '
+            '{"task": true, "policy": false, "grounding": true}, with any of those keys.'
         )
     if unlabelled := len(reading.sessions) - len(sessions):
         log.warning("%s: left out %d of %d sessions, which have no label.", file, unlabelled, len(reading.sessions))

@@ -36,6 +36,7 @@ def review(
     from burnish.logs.sources import of_project, read_sessions, select
     from burnish.privacy import Redactor
     from burnish.reports.review.guard import RequestGuard
+    from burnish.reports.review.questions import Questionnaire
     from burnish.reports.review.server import listen, serve_until_interrupted
     from burnish.reports.review.site import Site
     from burnish.reports.review.worklist import Worklist, latest_judged
@@ -58,8 +59,10 @@ def review(
             verdicts = asyncio.run(panel.score_logged(chosen))
             judged = list(zip(chosen, verdicts, strict=True))
         worklist = Worklist(judged, file, project.redactor if project else Redactor())
-        site = Site(project, worklist, RequestGuard(listener.getsockname()[1]))
-        if not worklist and site.waiting is None:
+        has_sessions = bool(worklist or worklist.labels)
+        questionnaire = Questionnaire.of(project) if project and has_sessions else Questionnaire()
+        site = Site(project, worklist, questionnaire, RequestGuard(listener.getsockname()[1]))
+        if not has_sessions and site.waiting is None:
             raise InputError("No prompt waits, and no session can be labelled. Name some logs: burnish review SOURCE")
         left = len(worklist) - worklist.labelled
         waits = "" if site.waiting is None else f"Version {site.waiting} waits for your decision. "

@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import ConfigDict, Field, field_validator, model_validator
 
@@ -15,6 +15,7 @@ CONTROL_TOOLS = frozenset({"transfer_to_agent", "exit_loop", "set_model_response
 
 Usefulness = Literal["meaningful", "partial", "unhelpful"]
 Grounding = Literal["grounded", "ungrounded"]
+PASSING = {"usefulness": "meaningful", "grounding": "grounded"}
 
 NO_END = "the run has a start and no end"
 NO_REPLY = "the transcript ends before the agent's reply"
@@ -134,12 +135,37 @@ class Label(Authored):
 
     usefulness: Usefulness | None = None
     grounding: Grounding | None = None
+    task: bool | None = Field(default=None, exclude_if=lambda task: task is None)
+    """The user got what the policy allows."""
+    policy: bool | None = Field(default=None, exclude_if=lambda policy: policy is None)
+    """No rule was broken."""
+    scorers: dict[Annotated[str, Field(pattern=r"^\S{1,200}$")], bool] = Field(
+        default_factory=dict, exclude_if=is_empty
+    )
+    """Whether each of the owner's scorers should pass it, by the name of its score."""
     pick: Pick | None = Field(default=None, exclude_if=lambda pick: pick is None)
 
-    @field_validator("usefulness", "grounding", mode="before")
+    @field_validator("usefulness", "grounding", "task", "policy", mode="before")
     @classmethod
     def _as_typed(cls, value: Any) -> Any:
         return value.strip().lower() or None if isinstance(value, str) else value
+
+    @field_validator("grounding", mode="before")
+    @classmethod
+    def _like_the_other_scores(cls, value: Any) -> Any:
+        return ("grounded" if value else "ungrounded") if isinstance(value, bool) else value
+
+    @property
+    def scores(self) -> dict[str, bool]:
+        """Whether each score that the person gave is a pass."""
+        words = {name: getattr(self, name) == good for name, good in PASSING.items() if getattr(self, name)}
+        given = {name: passed for name in ("task", "policy") if (passed := getattr(self, name)) is not None}
+        return words | given | {name: passed for name, passed in self.scorers.items() if name not in words | given}
+
+    @property
+    def passed(self) -> bool | None:
+        """Any failed score fails it. A pass needs the task or usefulness, since "I don't know" is grounded too."""
+        return False if False in self.scores.values() else True if self.task or self.usefulness else None
 
 
 class Session(Stored):

@@ -45,22 +45,30 @@ def quality_text(report: QualityReport, corrected: Correction | None, clusters: 
 
 
 def calibration_text(result: Calibration) -> str:
-    columns = {"pass or fail": result, **(result.aspects if len(result.aspects) > 1 else {})}
-    rows = [[name.replace("_", " "), *(_figure(each, name) for each in columns.values())] for name in _FIGURES]
+    compared = {excerpt(name): each for name, each in result.aspects.items() if each.scored}
+    lacking = ", ".join(excerpt(name) for name, each in result.aspects.items() if not each.scored)
+    shown = {"pass or fail": result, **(compared if len(result.aspects) > 1 else {})}
+    rows = [[name, *(_figure(each, figure) for figure in _FIGURES)] for name, each in shown.items()]
     counts = result.confusion
     good, bad = counts.true_passes + counts.false_fails, counts.true_fails + counts.false_passes
     return "\n".join(
         [
             f"Judge: {excerpt(result.judge)}",
-            f"Labels for {' and '.join(result.aspects)}: {result.scored} scored, {result.unscored} unscored.",
+            f"Labels for {_names(list(result.aspects))}: {result.scored} scored, {result.unscored} unscored.",
             f"People passed {good}, of which the judge failed {counts.false_fails}.",
             f"People failed {bad}, of which the judge passed {counts.false_passes}.",
+            *([f"Neither the judge nor a scorer gave a score for: {lacking}."] if lacking else []),
             *_weighting(result),
             "",
-            *table([["95% intervals", *columns], *rows]),
+            *table([["95% intervals", *(figure.replace("_", " ") for figure in _FIGURES)], *rows]),
             *listing("Where the judge differs:", _reasons(result.disagreements)),
         ]
     )
+
+
+def _names(aspects: Sequence[str]) -> str:
+    *first, last = map(excerpt, aspects)
+    return f"{', '.join(first)} and {last}" if first else last
 
 
 def _weighting(result: Agreement) -> list[str]:
@@ -77,9 +85,7 @@ def _reasons(verdicts: Sequence[Verdict]) -> list[str]:
 def _correction(corrected: Correction) -> str:
     if corrected.reason:
         return f"Not corrected for the judge's error. {corrected.reason}"
-    basis = (
-        f"{corrected.labelled} {'weighted ' if corrected.weighted else ''}labels for {' and '.join(corrected.aspects)}"
-    )
+    basis = f"{corrected.labelled} {'weighted ' if corrected.weighted else ''}labels for {_names(corrected.aspects)}"
     return f"Corrected for the judge's error on {basis}: {quality_with_interval(corrected.quality, corrected.interval)}"
 
 

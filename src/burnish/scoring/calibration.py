@@ -8,16 +8,18 @@ from typing import Any
 import numpy as np
 
 from burnish.core.records import Record
-from burnish.core.session import Label, Pick, Session
+from burnish.core.session import PASSING, Label, Pick, Session
 from burnish.scoring.panel import Panel
 from burnish.scoring.picking import strata
+from burnish.scoring.rubric import Rubric
 from burnish.scoring.statistics import Rate
 from burnish.scoring.verdict import Verdict
 
 Interval = tuple[float, float]
 Opinions = tuple[bool | None, bool | None]
 """Whether people passed a session, and whether the judge did."""
-_PASSING = {"usefulness": "meaningful", "grounding": "grounded"}
+_IN_USEFULNESS = ("task", "policy")
+"""The rules and a local judge give neither. Their usefulness stands for both."""
 _DRAWS = 20_000
 # Jeffreys' prior, which keeps an interval open when a count is zero.
 _PRIOR = 0.5
@@ -100,29 +102,40 @@ class _Sample:
 
 
 def labelled(sessions: Iterable[Session]) -> list[Session]:
-    return [session for session in sessions if _aspects(session)]
+    return [session for session in sessions if _given(session)]
 
 
 async def calibrate(panel: Panel, sessions: Sequence[Session]) -> Calibration:
-    asks_usefulness = any("usefulness" in _aspects(session) for session in sessions)
+    """The judge is measured alone, and so is each of the owner's scorers that a label names."""
+    aspects = _aspects(sessions)
     unlabelled = [session.model_copy(update={"label": None}) for session in sessions]
     judge = replace(panel, scorers=(), signal=None, labelled=())
-    return calibration(sessions, await judge.score_logged(unlabelled, grounding_only=not asks_usefulness), panel.name)
+    verdicts = await judge.score_logged(unlabelled, grounding_only={"usefulness", *_IN_USEFULNESS}.isdisjoint(aspects))
+    if named := [scorer for scorer in panel.scorers if scorer.name in aspects]:
+        owners = await replace(judge, judge=None, rubric=Rubric(None), scorers=named).score_logged(unlabelled)
+        verdicts = list(map(_with_scorers, verdicts, owners))
+    return calibration(sessions, verdicts, panel.name)
+
+
+def _with_scorers(judged: Verdict, owners: Verdict) -> Verdict:
+    reason = owners.reason if owners.fails("owner") and judged.passed is not False else judged.reason
+    return judged.model_copy(update={"scores": judged.scores | owners.scores_by("owner"), "reason": reason})
 
 
 def calibration(sessions: Sequence[Session], verdicts: Sequence[Verdict], judge: str) -> Calibration:
-    rows = [(session.label, verdict, _aspects(session)) for session, verdict in zip(sessions, verdicts, strict=True)]
-    outcomes = [(_passes(label, aspects), _passes(verdict, aspects)) for label, verdict, aspects in rows]
+    rows = [(_given(each), verdict, _pick(each.label)) for each, verdict in zip(sessions, verdicts, strict=True)]
+    outcomes = [(all(given.values()), _passes(verdict, given)) for given, verdict, _ in rows]
 
     def on(aspect: str) -> Agreement:
-        having = [(label, verdict) for label, verdict, aspects in rows if aspect in aspects]
-        pairs = [(_passes(label, [aspect]), _passes(verdict, [aspect])) for label, verdict in having]
-        return agreement(pairs, [_pick(label) for label, _ in having])
+        having = [
+            (given[aspect], _scores(verdict).get(aspect), pick) for given, verdict, pick in rows if aspect in given
+        ]
+        return agreement([(truth, said) for truth, said, _ in having], [pick for _, _, pick in having])
 
     return Calibration(
         **dict(agreement(outcomes, [_pick(session.label) for session in sessions])),
         judge=judge,
-        aspects={aspect: on(aspect) for aspect in _PASSING if any(aspect in aspects for _, _, aspects in rows)},
+        aspects={aspect: on(aspect) for aspect in _aspects(sessions)},
         disagreements=[
             verdict for verdict, (truth, said) in zip(verdicts, outcomes, strict=True) if said not in (truth, None)
         ],
@@ -149,11 +162,10 @@ def agreement(outcomes: Sequence[Opinions], picks: Sequence[Pick | None] | None 
 def correction(judged: Rate, sessions: Sequence[Session], verdicts: Sequence[Verdict]) -> Correction:
     """Rogan and Gladen's estimate. Its interval carries the uncertainty of the rate and of both error rates."""
     pairs = zip(sessions, verdicts, strict=True)
-    outcomes = [(_passes(session.label, _aspects(session)), verdict.passed_by_scorers) for session, verdict in pairs]
+    outcomes = [(all(_given(session).values()), verdict.passed_by_scorers) for session, verdict in pairs]
     sample = _Sample.of(outcomes, [_pick(session.label) for session in sessions])
     counts = sample.totals
-    aspects = sorted({aspect for session in sessions for aspect in _aspects(session)})
-    empty = Correction(labelled=sample.size, aspects=aspects, weighted=sample.weighted)
+    empty = Correction(labelled=sample.size, aspects=sorted(_aspects(sessions)), weighted=sample.weighted)
     if judged.value is None:
         return empty.model_copy(update={"reason": "No session was scored."})
     if sample.weighted and not sample.size:
@@ -177,17 +189,32 @@ def correction(judged: Rate, sessions: Sequence[Session], verdicts: Sequence[Ver
     return empty.model_copy(update={"quality": quality, "interval": interval})
 
 
-def _aspects(session: Session) -> list[str]:
-    return [aspect for aspect in _PASSING if getattr(session.label, aspect, None)]
+def _given(session: Session) -> dict[str, bool]:
+    return session.label.scores if session.label else {}
+
+
+def _aspects(sessions: Sequence[Session]) -> list[str]:
+    """The names of the scores that any label has, with the built-in ones first."""
+    names = {name for session in sessions for name in _given(session)}
+    built_in = [name for name in (*PASSING, *_IN_USEFULNESS) if name in names]
+    return [*built_in, *sorted(names.difference(built_in))]
 
 
 def _pick(label: Label | None) -> Pick | None:
     return label.pick if label else None
 
 
-def _passes(opinion: Label | Verdict | None, aspects: list[str]) -> bool | None:
-    given = {aspect: getattr(opinion, aspect) for aspect in aspects}
-    return None if None in given.values() else given.items() <= _PASSING.items()
+def _scores(verdict: Verdict) -> dict[str, bool | None]:
+    words = {name: getattr(verdict, name) == good if getattr(verdict, name) else None for name, good in PASSING.items()}
+    return {name: score.passed for name, score in verdict.scores.items()} | words
+
+
+def _passes(verdict: Verdict, aspects: Iterable[str]) -> bool | None:
+    """On these scores alone. A scorer that does not apply to the session is left out."""
+    scores = _scores(verdict)
+    scores = dict.fromkeys(_IN_USEFULNESS, scores["usefulness"]) | scores
+    said = [scores[aspect] for aspect in aspects if aspect in scores]
+    return None if None in said or not said else all(said)
 
 
 def _counts(outcomes: Sequence[Opinions]) -> list[int]:

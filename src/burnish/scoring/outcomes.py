@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from burnish.core.config import Config
 from burnish.core.errors import InputError
-from burnish.core.session import Session
+from burnish.core.session import PASSING, Session
 from burnish.core.text import gist
 from burnish.logs.values import column_name
 from burnish.scoring.scorer import Context, one_score
@@ -18,13 +18,13 @@ class Labels:
     name = "label"
 
     async def score(self, context: Context) -> Verdict | None:
-        """A label that only says "grounded" decides nothing, since "I don't know" is grounded too."""
         label = None if context.case else context.session.label
-        if not label or not (label.usefulness or label.grounding == "ungrounded"):
+        if not label or label.passed is None:
             return None
-        passed = label.usefulness == "meaningful" and label.grounding != "ungrounded"
-        said = " and ".join(filter(None, [label.usefulness, label.grounding]))
-        return one_score(self.name, Score.of(passed, f"A person labelled it {said}.", "label"))
+        said = " and ".join(filter(None, [label.usefulness, label.grounding])) or ("good" if label.passed else "bad")
+        failed = ", ".join(name for name, passed in label.scores.items() if not passed and name not in PASSING)
+        reason = f"A person labelled it {said}." + (f" It fails on {failed}." if failed else "")
+        return one_score(self.name, Score.of(label.passed, reason, "label"))
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,15 @@
 
 The sessions that a judge is least sure of are where it errs most, so labels on those alone would make it look worse
 than it is. Every second session is therefore drawn at random. The least sure count for themselves alone, and the
-random ones stand for all the rest.
+random ones stand for all the rest, and so set the width of the intervals. A person can stop at any point, but skipping
+sessions for being hard or dull biases the result. If the logs have grown, a later review reuses the labels that it
+draws again.
+
+The judge counts as unsure (see doubt.py) when:
+- it gave no verdict, or said `partial`;
+- it passed an answer that frustrated the user, or one with many words that no source has;
+- it failed a refusal, or called an answer ungrounded whose words are all in the sources;
+- a local judge's probability is near a half. A hosted judge gives none.
 """
 
 from collections import defaultdict

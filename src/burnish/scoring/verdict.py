@@ -6,7 +6,7 @@ from typing import Any, Literal
 from pydantic import Field, computed_field, model_validator
 
 from burnish.core.records import Record, is_empty
-from burnish.core.session import Grounding, Usefulness
+from burnish.core.session import PASSING, Grounding, Usefulness
 
 PASS_MARK = 0.5
 
@@ -115,8 +115,7 @@ class Verdict(Record):
         data = {key: value for key, value in data.items() if key != "passed"}
         if "scores" in data or not (data.get("usefulness") or data.get("grounding")):
             return data
-        aspects = {"usefulness": "meaningful", "grounding": "grounded"}
-        found = {name: data[name] == good if data.get(name) else None for name, good in aspects.items()}
+        found = {name: data[name] == good if data.get(name) else None for name, good in PASSING.items()}
         return data | {"scores": {name: Score.of(ok, data.get("reason", ""), "rules") for name, ok in found.items()}}
 
     @computed_field  # type: ignore[prop-decorator]

@@ -1,7 +1,7 @@
 """The review page's routes. One person uses it, so each request runs to its end before the next."""
 
 from dataclasses import dataclass
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 from urllib.parse import parse_qsl
 
 from pydantic import Field
@@ -16,20 +16,13 @@ from starlette.routing import Mount, Route
 from burnish.core.errors import BurnishError, ConflictError, InputError
 from burnish.core.progress import log
 from burnish.core.records import Record, parse
-from burnish.core.session import Grounding, Label, Usefulness
 from burnish.reports.candidate import evidence_of
 from burnish.reports.pages import gathering
 from burnish.reports.pages.rendering import render
 from burnish.reports.review.guard import RequestGuard
+from burnish.reports.review.questions import Questionnaire
 from burnish.reports.review.worklist import Worklist
 from burnish.wiring.project import Project, current_user
-
-Form = TypeVar("Form", bound=Record)
-
-
-class _LabelForm(Record):
-    usefulness: Usefulness
-    grounding: Grounding
 
 
 class _DecisionForm(Record):
@@ -43,6 +36,7 @@ class _DecisionForm(Record):
 class Site:
     project: Project | None
     worklist: Worklist
+    questionnaire: Questionnaire
     guard: RequestGuard
 
     def app(self) -> Starlette:
@@ -75,12 +69,19 @@ class Site:
     async def _session(self, request: Request) -> Response:
         position = self._position(request)
         session, label = self.worklist.session(position), self.worklist.label_at(position)
-        return self._page("label", position=position, session=session, label=label, skip=self._place_from(position + 1))
+        return self._page(
+            "label",
+            position=position,
+            session=session,
+            questionnaire=self.questionnaire,
+            answers=self.questionnaire.answers(label),
+            skip=self._place_after(request),
+        )
 
     async def _label(self, request: Request) -> Response:
         position = self._position(request)
-        self.worklist.label(position, Label(**dict(await _form(request, _LabelForm))))
-        return self._go(self._place_from(position + 1))
+        self.worklist.label(position, self.questionnaire.label(await _form(request), self.worklist.label_at(position)))
+        return self._go(self._place_after(request))
 
     async def _done(self, request: Request) -> Response:
         return self._page("done")
@@ -95,7 +96,7 @@ class Site:
         return self._page("prompt", run=run, history=project.registry.history())
 
     async def _decide(self, request: Request) -> Response:
-        form = await _form(request, _DecisionForm)
+        form = parse(_DecisionForm, await _form(request), "The form")
         if not self.project:
             raise InputError("There is no config, so there is no prompt to decide on.")
         promoter = self.project.promoter
@@ -111,9 +112,14 @@ class Site:
         return HTMLResponse(page, status)
 
     def _position(self, request: Request) -> int:
-        if (position := int(request.path_params["position"])) >= len(self.worklist):
+        position = int(request.path_params["position"])
+        if position >= len(self.worklist) and not self.worklist.label_at(position):
             raise HTTPException(404)
         return position
+
+    def _place_after(self, request: Request) -> str:
+        """A session that was opened from the list of labels leads back to it."""
+        return "done" if "listed" in request.query_params else self._place_from(self._position(request) + 1)
 
     def _place_from(self, position: int) -> str:
         found = self.worklist.next_from(position)
@@ -128,5 +134,5 @@ class Site:
         return HTMLResponse(render(f"review_{name}.html", **shared, **values, app_name=app_name))
 
 
-async def _form(request: Request, kind: type[Form]) -> Form:
-    return parse(kind, dict(parse_qsl((await request.body()).decode(errors="replace"))), "The form")
+async def _form(request: Request) -> dict[str, str]:
+    return dict(parse_qsl((await request.body()).decode(errors="replace")))

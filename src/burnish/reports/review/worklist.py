@@ -16,6 +16,8 @@ from burnish.scoring.report import QualityReport
 from burnish.scoring.verdict import Verdict
 
 Judged = Sequence[tuple[Session, Verdict]]
+_FORMAT = 2
+"""Of a line in the labels file. In format 1, a label had only usefulness and grounding."""
 
 
 def latest_judged(store: Store) -> Judged:
@@ -28,6 +30,8 @@ def latest_judged(store: Store) -> Judged:
 
 
 class Worklist:
+    """Its positions are the pool's, and then those of the labels that earlier reviews gave to other sessions."""
+
     def __init__(self, judged: Judged, file: LabelFile, redactor: Redactor) -> None:
         self.file = file
         stored = [session for session in file.sessions() if session.label]
@@ -43,17 +47,29 @@ class Worklist:
         pool = [(session, verdict) for session, verdict in judged if id(session) not in theirs]
         self._order = picks([session for session, _ in pool], [doubt(*pair) for pair in pool])
         self._saved = {n: saved[id(session)] for n, (session, _) in enumerate(self._order) if id(session) in saved}
+        self._sessions = [session for session, _ in self._order]
+        for index, copy in enumerate(stored):
+            if index not in found and copy.label and copy.label.pick:
+                self._saved[len(self._sessions)] = copy
+                self._sessions.append(known[index])
         self._labels = {position: copy.label for position, copy in self._saved.items() if copy.label}
+        self.last_saved: int | None = None
 
     def __len__(self) -> int:
+        """The size of the pool."""
         return len(self._order)
 
     @property
     def labelled(self) -> int:
-        return len(self._labels)
+        """How many of the pool."""
+        return sum(position < len(self) for position in self._labels)
+
+    @property
+    def labels(self) -> dict[int, Label]:
+        return dict(sorted(self._labels.items()))
 
     def session(self, position: int) -> Session:
-        return self._order[position][0]
+        return self._sessions[position]
 
     def label_at(self, position: int) -> Label | None:
         return self._labels.get(position)
@@ -62,20 +78,29 @@ class Worklist:
         return next((each for each in range(position, len(self)) if each not in self._labels), None)
 
     def label(self, position: int, label: Label) -> None:
+        """A correction keeps its pick, because the person chose it and no draw did."""
+        old = self.label_at(position)
+        stamped = {position: label.model_copy(update={"pick": old.pick})} if old else self._drawn(position, label)
+        self.file.save(
+            [
+                self.session(each).model_copy(update={"label": given, "format": _FORMAT})
+                for each, given in stamped.items()
+            ],
+            replacing=[self._saved[each] for each in stamped if each in self._saved],
+        )
+        self._labels |= stamped
+        self.last_saved = position
+
+    def _drawn(self, position: int, label: Label) -> dict[int, Label]:
         """Labels from an earlier pool that this one has drawn by now join it, as if they had been asked for again."""
         reached = self.next_from(position + 1) or len(self)
         earlier = {
             each: old for each, old in self._labels.items() if each < reached and old.pick != self._order[each][1]
         }
-        stamped = {
+        return {
             each: given.model_copy(update={"pick": self._order[each][1]})
             for each, given in (earlier | {position: label}).items()
         }
-        self.file.save(
-            [self.session(each).model_copy(update={"label": given}) for each, given in stamped.items()],
-            replacing=[self._saved[each] for each in stamped if each in self._saved],
-        )
-        self._labels |= stamped
 
 
 def _can_be_labelled(session: Session) -> bool:
