@@ -73,7 +73,7 @@ class Warehouse:
         return self._count(sql.count_unprocessed(self._sessions, self._verdicts), [])
 
     def pick(self, limit: int, live_version: int, lookback_hours: float | None = None, by_hand: bool = False) -> Pick:
-        """Unprocessed, settled sessions: first those with the outcome signal, then of the live version, then by hash.
+        """Picks unprocessed, settled sessions, preferring those with the outcome signal, then the live version's.
 
         `by_hand` also takes unsettled sessions whose last turn has ended, and tops up with processed ones.
         """
@@ -81,7 +81,10 @@ class Warehouse:
         return self._pick(sql.pick_sample(self._sessions, self._verdicts), values, limit, lookback_hours)
 
     def fetch(self, pick: Pick) -> list[Session]:
-        """In the pick's order. One that cannot be read has no turns. Record it too, or it stays unprocessed."""
+        """Reads the picked sessions, in order.
+
+        An unreadable session comes back with no turns. It needs a verdict too, or it would be picked again.
+        """
         return self._fetcher.sessions(pick.sessions)
 
     def count_served_by(self, version: int) -> Count:
@@ -95,9 +98,9 @@ class Warehouse:
     def list_served(
         self, versions: Sequence[int], since: datetime, until: datetime, most_each: int, needs_signal: bool = False
     ) -> list[Session]:
-        """For a canary: settled sessions begun in [since, until) that one of these versions served throughout.
+        """Lists the settled sessions that began in [since, until) and were served by one of `versions` throughout.
 
-        A stable hash chooses and orders them. They hold only ids, version, start and signals.
+        A stable hash chooses and orders them. Each holds only its ids, version, start and signals.
         """
         named = {f"version_{number}": str(version) for number, version in enumerate(dict.fromkeys(versions))}
         values = parameters(most=most_each, until=until, needs_signal=needs_signal, **named)
@@ -123,15 +126,15 @@ class Warehouse:
         return listed
 
     def count_listed(self, version: int) -> Served:
-        """All the sessions that the last list drew this version's from. It takes no query."""
+        """The totals that the last `list_served` found for this version, before its limit. Runs no query."""
         return self._served.get(str(version), Served(0, 0))
 
     def read(self, listed: Sequence[Session]) -> list[Session]:
-        """Each call pays for every day that its sessions touch, however few they are."""
+        """Reads listed sessions whole. BigQuery bills every day that they touch, so read many in one call."""
         return self._fetcher.sessions([self._listed[_ids(session)] for session in listed], "canary")
 
     def record_verdicts(self, cycle_id: str, judged: Mapping[str, tuple[Session, Verdict]]) -> None:
-        """Marks sessions as processed, by key. A row changes only with its outcome signal. No text is stored."""
+        """Marks sessions as processed, storing no text. A row is replaced only if its outcome signal has changed."""
         rows = [
             verdict.model_dump()
             | session.model_dump(include={*IDS, "prompt_version"})
@@ -140,7 +143,7 @@ class Warehouse:
         ]
         recorded_at = now()
         first_at = min((session.started_at or self._since() for session, _ in judged.values()), default=recorded_at)
-        # A wider bound could find a row that the count no longer sees, and leave its session unprocessed for ever.
+        # Scanning further back could match an old row that the count cannot see, so its session would stay unprocessed.
         values = parameters(cycle_id=cycle_id, recorded_at=recorded_at, scan_from=first_at - MARGIN)
         for start in range(0, len(rows), _VERDICTS_PER_STATEMENT):
             batch = rows_parameter("verdicts", sql.VERDICT_COLUMNS, rows[start : start + _VERDICTS_PER_STATEMENT])
@@ -177,7 +180,11 @@ class Warehouse:
         )
 
     def _narrowed(self, query: Callable[[datetime], Query], lookback_hours: float | None = None) -> datetime:
-        """Back as far as one fetch reaches. Only late feedback is worth looking further for."""
+        """The earliest start that the byte cap allows for `query`.
+
+        Without an outcome signal, it is also limited to the days that one fetch can read. With one, older days count
+        too, because feedback can arrive late.
+        """
 
         def fits(start: datetime) -> bool:
             is_wanted = bool(self._outcome) or self._fetcher.fits(start.date(), now().date())
@@ -198,7 +205,10 @@ class Warehouse:
         return Count(max(counts, default=0), usd, self._volume(list(days.values())))
 
     def _drawable(self, days: list[dict[str, Any]]) -> int:
-        """A cycle refuses a sample in which no session has the outcome signal, and with no judge it scores no other."""
+        """Counts the sessions that a cycle could use.
+
+        If an outcome signal is set, a cycle needs some sessions that have it. Without a judge it can score only those.
+        """
         wanted, signalled = (sum(int(day[name]) for day in days) for name in ("wanted", "wanted_signalled"))
         return wanted if not self._outcome or (self._has_judge and signalled) else signalled
 
@@ -210,10 +220,10 @@ class Warehouse:
         return Volume(sessions_per_day=total / (span / DAY), signalled_share=signalled / total)
 
     def _pick(self, text: str, values: list[Parameter], limit: int, lookback_hours: float | None = None) -> Pick:
-        """The best sessions that one fetch can read."""
+        """Picks the best-ranked sessions within a span of days that one fetch can read."""
 
         def query(start: datetime) -> Query:
-            # So many that the best day alone can fill the sample.
+            # Ask for enough rows that a single day could fill the sample.
             most = max(limit, min(2 * limit * ((now() - start).days + 2), _MOST_PICKED_ROWS))
             return self._query("Sampling", text, [*values, *parameters(most=most)], start)
 
@@ -224,7 +234,7 @@ class Warehouse:
             for first, last in widest_spans((day for _, each in ranked for day in each.days), self._fetcher.fits)
         ]
         best = max(choices, key=lambda choice: _worth([tier for tier, _ in choice]), default=[])
-        # A pick is stored, and has no id by which erasure could find a user's part.
+        # Signals are redacted because a pick is stored without user ids, so erasure could not find them later.
         redactor = Redactor(outcome_signal=self._outcome.name if self._outcome else None)
         picked = (each for _, each in best or ranked[:limit])
         return Pick(sessions=[each.model_copy(update={"signals": redactor.signals(each.signals)}) for each in picked])

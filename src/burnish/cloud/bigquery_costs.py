@@ -9,7 +9,7 @@ from burnish.core.store import Store
 
 USD_PER_TIB = 6.25
 CANARY_OVERDRAFT_USD = 5.0
-"""A canary has users on it, so it may spend this much on a day whose budget has gone."""
+"""What a canary's queries may spend after the day's budget has run out, because real users are on the canary."""
 _STEP, _OVERDRAFT = "bigquery", "bigquery_overdraft"
 
 

@@ -27,7 +27,7 @@ _QUERY_SECONDS = 240
 _USABLE_SHARE_OF_CAP = 0.9
 
 Purpose = Literal["cycle", "canary", "record"]
-"""The daily budget stops a cycle's query, lets a canary's overdraw, and never stops the record of work that is done."""
+"""Decides what a spent daily budget does: it stops "cycle" queries, lets "canary" overdraw, and ignores "record"."""
 
 
 class Query(NamedTuple):
@@ -37,7 +37,7 @@ class Query(NamedTuple):
 
 
 def quoted(table: str) -> str:
-    """A table's name is the one thing that cannot be a parameter."""
+    """Checks and quotes a table's name, which SQL cannot take as a parameter."""
     if not _TABLE_NAME.fullmatch(table):
         raise InputError(f"{table!r} is not a BigQuery table. Expected PROJECT.DATASET.TABLE.")
     return f"`{table}`"
@@ -53,7 +53,7 @@ def parameters(**values: bool | int | str | datetime | list[str]) -> list[Parame
 
 
 def row_parameters(columns: Mapping[str, str], row: Mapping[str, Any]) -> list[bigquery.ScalarQueryParameter]:
-    """`columns` gives the types, which a null value does not."""
+    """One parameter for each column. The types come from `columns`, because a null value has none."""
     return [bigquery.ScalarQueryParameter(name, kind, row[name]) for name, kind in columns.items()]
 
 
@@ -84,7 +84,7 @@ class Jobs:
         estimate, overdrawn = self._max_bytes_billed, False
         if self._budget and purpose != "record" and not self._budget.covers(estimate):
             estimate = self._estimate(query)
-            # BigQuery refuses a larger one for nothing, and the cap is then the cause to name.
+            # BigQuery refuses a query over the byte cap at no cost, and that error names the real cause.
             if estimate <= self._max_bytes_billed:
                 overdrawn = self._budget.allow(query.what, estimate, may_overdraw=purpose == "canary")
         config = bigquery.QueryJobConfig(
@@ -108,13 +108,13 @@ class Jobs:
                     self._budget.charge(billed, overdrawn)
 
     def fits(self, query: Query, events: str) -> bool:
-        """While the whole table of `events` is well under the cap, there is nothing to narrow."""
+        """Whether the query would stay under the byte cap. Skips the dry run if the whole `events` table is small."""
         usable, table = _USABLE_SHARE_OF_CAP * self._max_bytes_billed, self._table(events)
         is_small = table.table_type == "TABLE" and (table.num_bytes or 0) <= usable / 2
         return is_small or self._estimate(query) <= usable
 
     def _estimate(self, query: Query) -> int:
-        """A dry run is free."""
+        """The bytes that the query would read, from a free dry run."""
         config = bigquery.QueryJobConfig(query_parameters=list(query.values), dry_run=True, use_query_cache=False)
         with self._explaining(query.what):
             job = self._client.query(query.sql, config, retry=self._retry, timeout=_REQUEST_SECONDS)

@@ -26,7 +26,7 @@ _USAGE = """TO_JSON_STRING(STRUCT(
       attributes.usage_metadata.thoughts_token_count AS thoughts_token_count,
       attributes.usage_metadata.tool_use_prompt_token_count AS tool_use_prompt_token_count))"""
 _NO_PARTS = "CAST(NULL AS STRING)"
-# Of a request's messages, only an instruction and the last two count: they may be code and its output.
+# Keeps only a request's system instruction and its last two messages, which may be code and its output.
 _PAYLOAD = """TO_JSON_STRING(STRUCT(
       content.system_prompt AS system_prompt,
       content.response AS response,
@@ -52,7 +52,7 @@ def with_every_column(events: str, columns: Collection[str]) -> str:
 
 
 def pick_active(events: str) -> str:
-    """The sessions in which a user spoke last, or only those with the trace."""
+    """Selects the sessions with the newest user messages. A non-empty @trace_id keeps only that trace's session."""
     return f"""{sessions_in_window(events)}
 SELECT {PICKED}
 FROM candidates
@@ -90,7 +90,10 @@ def _logged(events: str, kinds: str, payload: str, parts: str, has_history: str)
 
 
 def rows_of_sessions(events: str, columns: Collection[str]) -> str:
-    """The picked sessions' rows, once each, with only what `logs.adk_rows` reads. A giant session gives one."""
+    """Selects the picked sessions' rows, without duplicates and with only the fields that `logs.adk_rows` reads.
+
+    A session over the size limits gives a single row, marked `is_giant`.
+    """
     events, whole = with_every_column(events, columns), "TO_JSON_STRING(content)"
     payload, has_history = _PAYLOAD, _HAS_HISTORY
     if "span_id" not in columns:

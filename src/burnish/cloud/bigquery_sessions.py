@@ -1,4 +1,4 @@
-"""From the sessions that a query picked to their Session records."""
+"""Reads the rows of picked sessions from BigQuery, and builds Session records from them."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -27,19 +27,19 @@ IDS = ("session_id", "user_id", "app_name")
 MAX_SESSION_ROWS = 5000
 MAX_SESSION_CHARACTERS = 4_000_000
 MARGIN = timedelta(hours=24)
-"""How far before the window a query looks, to leave out the sessions that began there."""
+"""How far before the window a query also scans, so that it can leave out sessions that began earlier."""
 
-# A pick sees only some kinds of row. A turn that was killed can log others after the last of them.
+# A pick sees only some kinds of row, and a killed turn can log other kinds later. So a fetch reads this much further.
 _TAIL = timedelta(hours=1)
 
 _Values = dict[str, Any]
 
 
 class Picked(Record):
-    """It holds no id, since an id can be personal."""
+    """A session that a query chose. It is named by hashes only, since an id can be personal."""
 
     session_key: str
-    """What stands for the session in the verdicts table."""
+    """The session's key in the verdicts table."""
     ids_key: str
     started_at: datetime
     read_until: datetime
@@ -64,7 +64,7 @@ class Pick(Stored):
 
 
 def window(app_name: str, since: datetime, settled_before: datetime, margin: timedelta = MARGIN) -> list[Parameter]:
-    """What every query that counts or picks sessions takes. An empty `app_name` means every app."""
+    """The parameters of every query that counts or picks sessions. An empty `app_name` means every app."""
     return parameters(app_name=app_name, since=since, scan_from=since - margin, settled_before=settled_before)
 
 
@@ -74,7 +74,7 @@ class Fetcher:
     table: str
 
     def sessions(self, picked: Sequence[Picked], purpose: Purpose = "cycle") -> list[Session]:
-        """One for each pick, in order. One that cannot be read has no turns, and a `failure` that says why."""
+        """One session for each pick, in order. An unreadable one has no turns, and its `failure` says why."""
         return [
             session.model_copy(update={"signals": session.signals | pick.signals})
             for pick, runs in zip(picked, self.runs(picked, purpose), strict=True)
@@ -82,7 +82,7 @@ class Fetcher:
         ]
 
     def runs(self, picked: Sequence[Picked], purpose: Purpose = "cycle") -> list[list[Session]]:
-        """Takes one query, unless the cap allows only some of the days at a time."""
+        """Each pick's runs. Uses one query, or several if the byte cap allows only some of the days at a time."""
         rows: dict[str, list[_Values]] = defaultdict(list)
         for first, last in reversed(pieces((day for pick in picked for day in pick.days), self.fits)):
             for row in sorted(

@@ -12,7 +12,7 @@ from burnish.scoring.outcomes import OutcomeSignal
 
 _VALUE_TYPES = ("STRING", "BOOLEAN", "BOOL", "INTEGER", "INT64", "FLOAT", "FLOAT64", "NUMERIC", "BIGNUMERIC")
 _TIME_TYPES = ("TIMESTAMP", "DATETIME")
-# A column's name is written into the SQL.
+# Only plain column names are read, because they are written into the SQL.
 _PLAIN_NAME = re.compile(r"[\w -]+")
 _NUMBER = r"^[-+]?([0-9]{1,30}\.?[0-9]{0,30}|\.[0-9]{1,30})(e[-+]?[0-9]{1,2})?$"
 _STRAY_SHARE = 0.1
@@ -109,7 +109,7 @@ by_session AS (
   FROM latest
   GROUP BY signalled_id
 ),
--- A row could be about either of two sessions that share its id, so it is about neither.
+-- If two sessions share an id, a signal could belong to either, so neither gets it.
 namesakes AS (SELECT *, COUNT(*) OVER (PARTITION BY session_id) AS with_this_id FROM candidates),
 signalled AS (
   SELECT namesakes.*, signals, outcome

@@ -14,7 +14,7 @@ from burnish.logs.conversations import started, with_context
 
 
 def newest_sessions(table: str, app_name: str | None, since: datetime, limit: int) -> list[Session]:
-    """Oldest first, settled or not."""
+    """The newest `limit` sessions, settled or not, oldest first."""
     (jobs, events), read_at = _open(table), now()
     values = [*window(app_name or "", since, read_at), *parameters(most=limit)]
     picked = [
@@ -24,7 +24,7 @@ def newest_sessions(table: str, app_name: str | None, since: datetime, limit: in
 
 
 def newest_runs(table: str, since: datetime, limit: int, trace_id: str | None) -> list[Session]:
-    """The runs of the sessions that were last active, each after the turns that came before it."""
+    """The runs of the most recently active sessions. Each run includes its session's earlier turns as context."""
     (jobs, events), read_at = _open(table), now()
     values = [
         *window("", since - MARGIN, read_at),

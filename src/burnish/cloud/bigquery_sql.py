@@ -37,10 +37,10 @@ CYCLE_COLUMNS = {
     "report": "STRING",
 }
 
-# A verdict's row carries the key that sampling gave its session, so the two always match, nulls and all.
+# A verdict's row stores this same key, so it matches its session even when an id is null.
 KEY = "TO_HEX(SHA256(TO_JSON_STRING(STRUCT(session_id AS s, user_id AS u, app_name AS a))))"
 IDS_KEY = "TO_HEX(SHA256(TO_JSON_STRING(STRUCT({session_id} AS s, user_id AS u))))"
-"""Finds a session's rows, of which some name no app."""
+"""Like KEY, but without the app, which some of a session's rows do not name."""
 LOGGED_APP = "COALESCE(JSON_VALUE(attributes, '$.session_metadata.app_name'), JSON_VALUE(attributes, '$.adk.app_name'))"
 # A row that names no app goes with the other rows of its session and user.
 APP = "COALESCE(logged_app, MIN(logged_app) OVER (PARTITION BY session_id, user_id))"
@@ -106,7 +106,7 @@ candidates AS (
 
 
 def _with_verdicts(sessions: str, verdicts: str) -> str:
-    """A verdict is younger than its session, so the same bound serves both tables."""
+    """Defines `flagged`, which adds `processed`. A verdict is newer than its session, so @scan_from bounds both."""
     return f"""{sessions},
 judged AS (
   SELECT session_key AS judged_key, outcome AS judged_outcome
@@ -122,7 +122,7 @@ flagged AS (
 
 
 def _count_by_day(table: str, wanted: str) -> str:
-    """The rows of the margin are paid for, so its sessions count towards the volume."""
+    """Counts sessions by day. Those in the margin are billed anyway, so they count towards the totals."""
     wanted = f"started_at >= @wanted_since AND {wanted}"
     return f"""
 SELECT MIN(started_at) AS first_at, COUNT(*) AS total, COUNT(outcome) AS signalled,
@@ -133,7 +133,7 @@ GROUP BY DATE(started_at)"""
 
 
 def count_unprocessed(sessions: str, verdicts: str) -> str:
-    """Here and below, `sessions` defines `signalled`."""
+    """Here and below, `sessions` is a WITH clause that defines the table `signalled`."""
     return _with_verdicts(sessions, verdicts) + _count_by_day("flagged", "NOT processed")
 
 
@@ -162,7 +162,7 @@ LIMIT @most"""
 
 
 def list_served(sessions: str, versions: int) -> str:
-    """A LIMIT for each version, since numbering millions of rows in one window can exhaust a worker."""
+    """Uses one LIMIT for each version, because ROW_NUMBER over millions of rows can exhaust a worker's memory."""
     sessions += f""",
 served AS (
   SELECT * FROM signalled WHERE {_SETTLED} AND started_at < @until AND last_version = first_version
@@ -204,7 +204,7 @@ WHEN NOT MATCHED THEN
 
 
 def record_cycle(cycles: str) -> str:
-    """The table gains a row a cycle, so it needs no partitions."""
+    """Needs no time bound, because the table gains only one row per cycle."""
     return f"""
 MERGE {cycles} AS known
 USING (SELECT {", ".join(f"@{name} AS {name}" for name in CYCLE_COLUMNS)}) AS given

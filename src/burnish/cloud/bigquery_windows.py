@@ -15,7 +15,7 @@ def midnight(day: date) -> datetime:
 
 
 def narrowed(since: datetime, until: datetime, fits: Callable[[datetime], bool]) -> datetime:
-    """The earliest start that fits: `since` or a later midnight. If none does, the last."""
+    """The earliest start that fits: `since` or a later midnight. Returns the last midnight if none fits."""
     starts = [since, *(midnight(since.date() + DAY * n) for n in range(1, (until.date() - since.date()).days + 1))]
     if len(starts) == 1 or fits(since):
         return since
@@ -23,7 +23,7 @@ def narrowed(since: datetime, until: datetime, fits: Callable[[datetime], bool])
 
 
 def widest_spans(days: Iterable[date], fits: Fits) -> list[tuple[date, date]]:
-    """Newest first, the runs of these days that fit and lie in no longer one. A day that does not fit stands alone."""
+    """The longest spans of these days that fit, newest first. They may overlap. A day that cannot fit stands alone."""
     ordered = sorted(set(days), reverse=True)
     if len(ordered) < 2 or fits(ordered[-1], ordered[0]):
         return [(ordered[-1], ordered[0])] if ordered else []
@@ -38,7 +38,7 @@ def widest_spans(days: Iterable[date], fits: Fits) -> list[tuple[date, date]]:
 
 
 def pieces(days: Iterable[date], fits: Fits) -> list[tuple[date, date]]:
-    """Spans that hold each of these days once."""
+    """Cuts these days into spans that fit and do not overlap."""
     cut: list[tuple[date, date]] = []
     wanted = set(days)
     for first, last in widest_spans(wanted, fits):

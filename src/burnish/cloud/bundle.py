@@ -31,7 +31,7 @@ _SHIPPED = ("terraform/wiring.json",)
 
 
 class _Manifest(Stored):
-    """What an earlier run wrote, which is all that a later one may delete."""
+    """The files that an earlier run wrote. A later run may delete only these."""
 
     files: list[str]
 
@@ -42,7 +42,7 @@ class Bundle:
     executables: frozenset[str]
     pins: dict[str, str]
     left_out: dict[str, str]
-    """The reason, by the name in the agent's folder."""
+    """Why each file was left out, by its name in the agent's folder."""
 
     @property
     def size(self) -> int:
@@ -61,7 +61,7 @@ class Bundle:
 
     def write(self, folder: Path) -> None:
         require_replaceable(folder)
-        # In this order, a run that stops anywhere leaves only files that the manifest lists.
+        # Deleting first and writing the manifest next means that an interrupted run leaves only files that it lists.
         for old in list(folder.iterdir()) if folder.exists() else []:
             if old.is_dir() and not old.is_symlink():
                 shutil.rmtree(old)
@@ -106,7 +106,7 @@ def build(config_path: Path, python_version: str, demo_models: Iterable[str] = (
 
 
 def require_replaceable(folder: Path) -> None:
-    """Only a missing or empty folder, or an earlier bundle to which nothing was added."""
+    """Raises unless the folder is missing, empty, or an earlier bundle with nothing added to it."""
     if not folder.exists() or (folder.is_dir() and not any(folder.iterdir())):
         return
     if not (folder / MANIFEST).is_file():
@@ -120,12 +120,12 @@ def require_replaceable(folder: Path) -> None:
 
 
 def _redacted_labels(path: Path, redactor: Redactor) -> bytes:
-    """The file may be a raw log in which a few sessions have labels."""
+    """Keeps only the labelled sessions, redacted, because the file may be a whole raw log."""
     return "".join(f"{redactor.session(session).model_dump_json()}\n" for session in read_labels(path)).encode()
 
 
 def _burnish_files() -> dict[str, Path]:
-    """The same from a clone and from a wheel, whose examples stay behind."""
+    """Burnish's own files, which are the same from a clone and from a wheel. The examples are left out."""
     package = Path(__file__).parents[1]
     names = [path.relative_to(package) for path in package.rglob("*") if path.is_file()]
     return {

@@ -1,4 +1,4 @@
-"""What a file's content says against shipping it: that it holds a key, or what users said."""
+"""Checks a file's content for reasons not to ship it: keys, or what users said."""
 
 import bz2
 import gzip
@@ -54,7 +54,7 @@ _WHO = {"userid", "customerid", "customer", "customername", "username"}
 _WHEN = {"timestamp", "ts", "time", "datetime"}
 _ASKED = {"user", "question", "prompt", "query", "input", "message", "usermessage"}
 _ANSWERED = {"answer", "response", "reply", "assistant", "completion", "output", "bot"}
-# With one of these, a lone message is a note on an order.
+# In a file with one of these fields, a "message" field is a note on an order, not part of a chat.
 _OF_AN_ORDER = {"orderid", "order", "ordernumber", "sku", "total", "amount", "price", "quantity", "invoiceid"}
 # A file is a log, or made from one, if it has a field from each set of one row.
 _LOGS = (
@@ -106,7 +106,7 @@ class Objection:
 
 
 def objection(path: Path, name: str, may_be_a_log: bool = True, limit: int = MAX_BYTES) -> Objection | None:
-    """The strongest in the first `limit` bytes. An archive is judged by what it holds."""
+    """The strongest objection to the file's first `limit` bytes. An archive is judged by the files in it."""
     found = []
     is_source = path.suffix in SOURCE_SUFFIXES
     try:
@@ -127,13 +127,16 @@ def objection(path: Path, name: str, may_be_a_log: bool = True, limit: int = MAX
 
 
 def _unpacked(name: str, file: IO[bytes], room: list[int], depth: int = 0) -> Iterator[tuple[str, bytes]]:
-    """`room` holds the bytes that are left to read, so that a small archive cannot take for ever."""
+    """Yields the name and bytes of a file, or of each file in an archive.
+
+    `room[0]` counts the bytes that may still be read, so that a small archive cannot expand without limit.
+    """
     data = file.read(room[0] + 1)
     is_whole = len(data) <= room[0]
     unpack = next((unpack for mark, unpack in _UNPACKERS.items() if data.startswith(mark)), None)
     if data.startswith(_OTHER_ARCHIVES) or depth > _MAX_NESTING:
         raise ValueError
-    # Only a file on disk can be read in any order at no cost.
+    # Seeking in a nested archive is slow, so that is read from memory.
     packed = io.BytesIO(data) if depth else file
     packed.seek(0)
     if unpack:
@@ -148,7 +151,7 @@ def _unpacked(name: str, file: IO[bytes], room: list[int], depth: int = 0) -> It
                 yield from _unpacked(f"{name}/{member.name}", tar.extractfile(member) or file, room, depth + 1)
     else:
         room[0] -= len(data)
-        # Half a line may read otherwise than the whole.
+        # Drop a cut-off last line, which could match a pattern that the whole line does not.
         yield name, data if is_whole else data[: data.rfind(b"\n") + 1] or data
         if depth and not is_whole:
             raise ValueError
@@ -164,10 +167,10 @@ def _as_a_log(name: str, text: str) -> Objection | None:
         return Objection("looks like a log, or an export of one")
     is_named = bool(_NAMED_AS_A_LOG.search(name))
     asked, answered = (pattern.findall(text) for pattern in _LINES)
-    # A glossary has a line for each word too, but only one, and nobody speaks in it.
+    # A glossary also has "User:" and "Agent:" lines, but only one of each, and they do not read like speech.
     is_dialogue = asked and answered and (is_named or len(asked) > 1 or _SPOKEN.search(asked[0]))
     if is_dialogue or all(role.search(text) for role in _ROLES):
-        # A prompt's examples look the same.
+        # Examples in a prompt look the same, so this is certain only if the file is named like a log.
         return Objection("holds conversations", Weight.SURE if is_named else Weight.DOUBT)
     if name.endswith(".ipynb"):
         return Objection("is a notebook, whose outputs may hold logs", Weight.DOUBT)
@@ -184,7 +187,7 @@ def _fields(text: str) -> set[str]:
         # A database or a Parquet file spells out its columns.
         squeezed = text.replace("_", "").lower()
         found = {name for name in _KNOWN_FIELDS if name in squeezed}
-        # Its data has everyday words too, so only an id counts.
+        # Its data holds everyday words too, so the names count only if one of them is a conversation's or a trace's id.
         return found if found & {*_CONVERSATION_IDS, "spanid", "traceid"} else set()
     titles = [title for line in text.split("\n", 3)[:3] for title in re.split(r"[,;\t|]", line[:2000])]
     keys = [key for pair in _FIELD.findall(text) for key in pair]

@@ -42,7 +42,7 @@ class _IgnoreFile:
     spec: GitIgnoreSpec
 
     def excludes(self, path: Path) -> bool | None:
-        """None when no line speaks of the path."""
+        """None if no line matches the path."""
         name = path.relative_to(self.folder).as_posix()
         return self.spec.check_file(f"{name}/" if path.is_dir() else name).include
 
@@ -99,7 +99,7 @@ def agent_files(
     walked = {path.relative_to(folder).as_posix(): reason for path, reason in entries}
     found = {name: folder / name for name, reason in walked.items() if not reason} | named
     links = [name for name, path in found.items() if name not in named and path.is_symlink()]
-    # The walk has checked these lines.
+    # `_walk` has already rejected any invalid pattern in this file.
     wanted = [line[1:].strip() for line in _lines(folder / ".gcloudignore") if line.startswith("!")]
     screen = Screen(folder, found, set(named), links, wanted, config, config_path.resolve().name)
     walked |= dict.fromkeys(named)
@@ -113,7 +113,8 @@ def agent_files(
         linked = [_through_link(name, folder, files) for name in links if not walked[name]]
         return {name: path for group in (*linked, files) for name, path in group.items()}
 
-    # A file's start shows most logs, which must not count. Only what fits is then searched whole.
+    # The first pass reads only each file's start, which finds most logs, so that they do not count towards the size
+    # limit. Whole files are searched only once the rest is known to fit.
     _require_small([*beside, *kept_after_reading(GLANCE).values()])
     return kept_after_reading(MAX_BYTES), {name: reason for name, reason in walked.items() if reason}
 
@@ -129,7 +130,7 @@ def _require_small(files: Iterable[Path]) -> None:
 
 
 def _walk(folder: Path, rules: list[_IgnoreFile], store: Path) -> Iterator[tuple[Path, str | None]]:
-    """Regular files and links, and what is passed over, with the reason. Links are not followed."""
+    """Yields each file, link and skipped folder, with the reason if it is left out. Links are not followed."""
     rules = [*rules, *(_ignore_file(kind, folder, _lines(folder / kind)) for kind in _IGNORE_FILES)]
     for path in sorted(folder.iterdir()):
         reason = _ignored(path, rules) or (_generated(path, store) if path.is_dir() else None)
@@ -140,7 +141,7 @@ def _walk(folder: Path, rules: list[_IgnoreFile], store: Path) -> Iterator[tuple
 
 
 def _ignored(path: Path, rules: list[_IgnoreFile]) -> str | None:
-    """Within one kind of file the deepest has the last word, as in git. No kind undoes what another excludes."""
+    """Why the ignore files exclude a path. Of one kind, the deepest file wins, as in git. No kind undoes another."""
     verdicts = {rule.kind: verdict for rule in rules if (verdict := rule.excludes(path)) is not None}
     if verdicts.get(_ALWAYS):
         return "is hidden, or is of use only to build tools"

@@ -1,4 +1,4 @@
-"""Whether the functions could import the owner's modules, going by their import statements. None is run."""
+"""Checks that the functions could import the owner's modules. It reads import statements, and runs nothing."""
 
 import ast
 import warnings
@@ -38,7 +38,7 @@ class Imports:
             )
 
     def _follow(self, parts: list[str], roots: list[PurePosixPath], what: str) -> bool:
-        """False unless the module is one of the owner's. Each package on the way to it is imported too."""
+        """Checks one of the owner's modules, its parent packages and their imports. False if it is not the owner's."""
         for root in roots:
             stems = [root.joinpath(*parts[: count + 1]) for count in range(len(parts))]
             names = [name for stem in stems for name in (f"{stem}.py", f"{stem}/__init__.py")]
@@ -73,7 +73,7 @@ class Imports:
                 )
 
     def _packages_with(self, parts: list[str]) -> set[str]:
-        """The installed ones. Of those that share a namespace such as `google`, the ones that hold most of the path."""
+        """The installed packages that provide a module. In a shared namespace such as `google`, the closest ones."""
         names = set(self._installed.get(parts[0], []))
         for count in range(2, len(parts) + 1) if len(names) > 1 else ():
             stem = "/".join(parts[:count])
@@ -90,7 +90,7 @@ def _record(package: str) -> str:
 
 
 def _imported(path: Path) -> Iterator[tuple[int, int, list[str]]]:
-    """The line, the leading dots and the dotted name. An import under `if`, `try` or `def` may never be needed."""
+    """Yields each top-level import's line, leading dots and name. One under `if`, `try` or `def` may never run."""
     try:
         with warnings.catch_warnings(action="ignore"):
             statements = ast.parse(path.read_bytes()).body

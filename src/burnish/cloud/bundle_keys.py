@@ -37,7 +37,7 @@ _NAMED_FOR_KEYS = re.compile(
     r"(?:.*api.?key.*|(?:.*[-_. ])?(?:key|token|secret|password|cred|credential)s?(?:[-_ ]?\d+)?(?:\.\w+)*)"
 )
 _NAMED_FOR_A_DIGEST = re.compile(r"(?i)version|revision|commit|build|sha\d|md5|sum|hash|refs/|(?<![a-z])(?:uu)?id\b")
-# One of these is on the line of every key, unless the key is long. Each begins with a literal, which is fast to find.
+# A short key's line contains one of these. Each begins with a literal, which is fast to find.
 _HINTS = [
     re.compile(hint)
     for hint in rb"key token secret pass pwd credential authorization bearer basic curl sig ://[^\s/]{1,400}@".split()
@@ -60,7 +60,7 @@ def _starts(name: str, text: str, is_source: bool) -> Iterator[int]:
         yield from (offset + each.start() for each in _SETTING.finditer(line) if _is_secret(each, is_source))
     if is_source:
         return
-    # A key may have no name but its file's, or be all that a file holds.
+    # A key may be labelled only by its file's name, or be the file's whole content.
     is_named = bool(_NAMED_FOR_KEYS.fullmatch(name.rpartition("/")[2]))
     is_one_word = len(text) < 1000 and len(text.split()) == 1
     if is_named and is_one_word and not re.match(r"\s*[\[{]", text) and not _STAND_IN.search(text):
@@ -70,12 +70,12 @@ def _starts(name: str, text: str, is_source: bool) -> Iterator[int]:
 
 
 def _suspect_lines(text: str) -> Iterator[tuple[int, str]]:
-    """Each with its offset. The patterns for keys are too slow to run on every line of a data file."""
+    """Yields the lines that may hold a key, with their offsets. The full patterns are too slow for every line."""
     data = text.encode("ascii", "replace")
     lowered = data.lower()
     hits = [hit.start() for hint in _HINTS for hit in hint.finditer(lowered)]
     words = (word.span() for word in _LONG_WORD.finditer(data.translate(_WORD_BYTES)))
-    # Numbers, digests and UUIDs fill tables, and are keys only if they are called so.
+    # Tables are full of numbers, digests and UUIDs, so those count only on a line with a hint.
     hits += [start for start, end in words if data[start:end].strip(b"0123456789abcdef-")]
     end = 0
     for hit in sorted(hits):
@@ -113,7 +113,7 @@ def _is_random(value: str) -> bool:
 
 
 def _is_jumbled(value: str) -> bool:
-    """A name that is made of words has fewer capitals, or more separators."""
+    """Whether it looks random. A name made of words has fewer capitals, or more separators."""
     capitals, small = sum(map(str.isupper, value)), sum(map(str.islower, value))
     is_mixed = 3 * min(capitals, small) > max(capitals, small)
     return is_mixed and 8 * len(re.findall("[-_]", value)) < len(value) and not _STAND_IN.search(value)

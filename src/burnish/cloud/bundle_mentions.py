@@ -22,7 +22,7 @@ class Mentions:
     """A path is kept as a pattern, with * for each part that is known only when the code runs."""
 
     def __init__(self, texts: dict[str, str], folders: set[str]) -> None:
-        """`folders` are the names of all the folders in the agent's."""
+        """`folders` has the name of every folder under the agent's, at any depth."""
         self._folders = folders
         self._literal: dict[str, set[frozenset[str]]] = {}
         self._wild: set[tuple[frozenset[str], str]] = set()
@@ -35,7 +35,7 @@ class Mentions:
                 self._add(path, use, writes)
 
     def reach(self, name: str) -> bool:
-        """By the file's name, by a folder that holds it, or by a pattern."""
+        """Whether the code names this file, a folder that holds it, or a pattern that fits it."""
         parts = name.split("/")
         ways = [way for leaf in parts for way in self._literal.get(leaf, ())]
         return any(way <= {*parts} for way in ways) or any(_fits(parts, *each) for each in self._wild)
@@ -51,12 +51,12 @@ class Mentions:
 
     def _add(self, path: str, use: str, writes: bool) -> None:
         pattern = re.sub(r"(?<![^/])(?=\.\w)", "*", _UNKNOWN.sub("*", path.replace("\\", "/")))
-        # A part such as f"{count}s" says nothing.
+        # Drop parts such as f"{count}s", which have too little fixed text to identify a file.
         parts = [part for part in pattern.split("/") if re.search(r"[\w.-]{2}\w" if "*" in part else r"\w", part)]
         if not parts or len(parts[-1]) > _LONGEST:
             self.lists_any_folder |= use == "list"
             return
-        # Folders that are not the agent's lie above it.
+        # An unknown folder name is taken to lie above the agent's folder, and is ignored.
         way, leaf = frozenset(self._folders.intersection(parts[:-1])), parts[-1]
         if use == "append":
             self._appended.add((way, leaf))
@@ -72,7 +72,7 @@ def _fits(parts: list[str], way: frozenset[str], leaf: str) -> bool:
 
 
 def _paths(name: str, text: str) -> Iterator[tuple[str, str]]:
-    """Each with its use: list, append, or none that is known."""
+    """Yields each path in a file with its use: "list", "append", or "" if that is unknown."""
     if name.endswith(".py"):
         try:
             with warnings.catch_warnings(action="ignore"):
@@ -91,7 +91,7 @@ def _paths_in_python(tree: ast.Module) -> Iterator[tuple[str, str]]:
     stores = Counter(node.id for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store))
     stores.update(node.arg for node in nodes if isinstance(node, ast.arg))
     values: dict[str, ast.expr] = {}
-    # Docstrings, keys, and the parts of a longer path.
+    # Nodes that are not paths by themselves: docstrings, subscript keys, and the parts of a longer path.
     passed: set[ast.AST] = set()
 
     def spelled(node: ast.AST, depth: int = 0) -> str:
@@ -108,7 +108,7 @@ def _paths_in_python(tree: ast.Module) -> Iterator[tuple[str, str]]:
                 values |= {variable: node.value} if node.value and stores[variable] == 1 else {}
             case ast.Expr(value=ast.Constant() as constant) | ast.Subscript(slice=ast.Constant() as constant):
                 passed.add(constant)
-    # Whatever else this module does with a variable, another may import it.
+    # A variable's value also counts as a whole path, because another module may import it.
     whole = set(values.values())
     for node in nodes:
         if isinstance(node, ast.Call) and (called := _called(node)):
@@ -128,7 +128,7 @@ def _paths_in_python(tree: ast.Module) -> Iterator[tuple[str, str]]:
 
 
 def _pieces(node: ast.AST, values: dict[str, ast.expr]) -> tuple[str, list[ast.expr]]:
-    """What an expression joins into a path, and with what."""
+    """The separator and the pieces that an expression joins into a path."""
     match node:
         case ast.Name(id=variable) if variable in values:
             return "", [values[variable]]

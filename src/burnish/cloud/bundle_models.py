@@ -12,7 +12,7 @@ from burnish.models.names import LOCAL_PREFIX, canonical_name
 from burnish.wiring.project import Project
 
 _ROLES = ("model_id", "teacher_model_id", "judge_model_id", "user_model_id", "embedding_model_id")
-# The rule of `models.resolve`, which would load ADK. ADK calls a bare claude-… or gpt-… with its maker's client.
+# Mirrors `models.resolve`, which would import ADK. ADK calls a bare claude-… or gpt-… with its maker's client.
 _NEEDS = {
     LOCAL_PREFIX: "burnish[local]",
     r"(?!projects/).*/": "burnish[litellm]",
@@ -22,7 +22,7 @@ _NEEDS = {
 
 
 def named_models(config: Config, demo_models: Iterable[str] = ()) -> list[tuple[str, str]]:
-    """Each after the place that names it. `demo_models` are values of DEMO_MODEL_ID besides this environment's."""
+    """Pairs of a setting and the model that it names. `demo_models` are further values of DEMO_MODEL_ID."""
     named = [(key, getattr(config, key)) for key in _ROLES]
     if config.agent_module:
         named += [("DEMO_MODEL_ID", each) for each in (os.environ.get("DEMO_MODEL_ID"), *demo_models)]
@@ -35,7 +35,7 @@ def requirement_for(model: str) -> str:
 
 
 def require_hosted_models(config_path: Path, demo_models: Iterable[str] = ()) -> None:
-    """A role with no model of its own takes the agent's, so the one in the agent's code counts too."""
+    """Rejects local models. The model in the agent's code counts too, because a role with no model uses that one."""
     config = load_config(config_path)
     for place, model in named_models(config, demo_models):
         _require_hosted(model, place, f"{place} in {config_path}" if place in _ROLES else place)

@@ -31,7 +31,7 @@ _ONLY_BY_NAME = (
 
 
 def wanted_requirements(config: Config, folder: Path, demo_models: Iterable[str] = ()) -> list[Requirement]:
-    """The agent's own, and what its models need."""
+    """The agent's own requirements, and those of its models."""
     needed = {requirement_for(model) for _, model in named_models(config, demo_models)}
     return [*map(Requirement, sorted(needed)), *agent_requirements(folder)]
 
@@ -53,7 +53,7 @@ def pinned_requirements(wanted: list[Requirement], python_version: str) -> dict[
     """Each package that the functions install, with its version."""
     others = [each for each in wanted if not _is_burnish(each)]
     wanted = [*_burnish_requirements(_extras(wanted), python_version), *others]
-    # The first on the path is the one that is imported.
+    # Reversed, so that the first one on sys.path wins, as it does in an import.
     found = reversed([each for each in metadata.distributions() if each.name])
     installed: dict[str, metadata.Distribution] = {canonicalize_name(each.name): each for each in found}
     constraints = [f"{name}=={each.version.partition('+')[0]}" for name, each in installed.items() if name != _BURNISH]

@@ -49,12 +49,12 @@ class Screen:
             # With no agent, the settings in the folder are another program's.
             and (self._has_agent or path.suffix in SOURCE_SUFFIXES)
         }
-        # Its other words are no paths, though a log is often named after the app, and a table after its signal.
+        # Only the config's session_state can name files. Its app_name and outcome_signal often match a log's name.
         texts[config_name] = json.dumps(config.session_state if self._has_agent else {})
         self._mentions = Mentions(texts, {part for name in files for part in name.split("/")[:-1]} | {*links})
 
     def reason_against(self, name: str, path: Path, limit: int) -> str | None:
-        """Why a file stays behind. If the agent may fail without it, the owner has to choose."""
+        """Why a file is left out, or None if it ships. Raises if the agent may need it, so that the owner chooses."""
         is_named, is_vouched = name in self._named, name in self._vouched
         is_needed = is_named or path.suffix == ".py"
         if not is_named and _SECRET_NAME.fullmatch(path.name):
@@ -75,7 +75,7 @@ class Screen:
                 log.warning("%s ships because .gcloudignore says so, though it %s.", printable(name), found.reason)
             return None
         names = self._names_of(name)
-        # A notebook beside the agent's data is no part of it.
+        # A notebook counts only if the code names it, not if it merely lies in a folder that the code reads.
         is_reached = any(map(self._mentions.name if path.suffix == ".ipynb" else self._mentions.reach, names))
         if found.weight == Weight.TABLE:
             may_be_opened = is_reached or self._mentions.name(path.stem) or self._mentions.lists_any_folder
@@ -96,7 +96,7 @@ class Screen:
         return is_reached or self._mentions.name(Path(name).stem) or self._wanted.match_file(name)
 
     def _names_of(self, name: str) -> list[str]:
-        """Its own, and those that it has through links."""
+        """The file's own name, and the names that it has through links."""
         path = self._folder / name
         links = {link: target for link, target in self.targets.items() if path.is_relative_to(target)}
         return [name, *((link / path.relative_to(target)).as_posix() for link, target in links.items())]
@@ -105,6 +105,6 @@ class Screen:
 def _may_name_files(name: str, path: Path) -> bool:
     if path.suffix in SOURCE_SUFFIXES:
         return path.stat().st_size <= _LARGEST_SOURCE
-    # What a log says names nothing.
+    # Paths in a file that looks like a log are ignored.
     is_settings = path.suffix in _SETTINGS_SUFFIXES and path.stat().st_size <= 4 * GLANCE
     return is_settings and not objection(path, name, limit=GLANCE)

@@ -129,7 +129,7 @@ class _Rollout:
                     continue
                 operation.result()
                 log.info("  %s is deployed", name)
-                # Without its receipt, the function is only built once more.
+                # If the receipt cannot be written, the next deploy merely builds this function again.
                 with contextlib.suppress(GoogleAPICallError):
                     built = self.client.get_function(name=paths[name], timeout=_REQUEST_SECONDS)
                     self._receipt(built).upload_from_string(b"", if_generation_match=0)
@@ -140,8 +140,10 @@ class _Rollout:
         return self.client.update_function(request, timeout=_REQUEST_SECONDS)
 
     def _receipt(self, function: functions_v2.Function) -> Blob:
-        """Says that this bundle was built, until anything changes the function. The function itself cannot say so: it
-        reports Google's copy of its source, even if the build failed."""
+        """The object that records that this bundle was built for the function as it is now.
+
+        The function itself cannot show that: it reports Google's copy of its source even if the build failed.
+        """
         copy = function.build_config.source.storage_source
         state = [function.name, str(function.update_time), function.service_config.revision, copy.generation]
         return self.bucket.blob(f"built/{digest([self.source.object_, *state])}")

@@ -38,7 +38,7 @@ def unchecked(reason: str, fix: str = TRY_AGAIN) -> Problem:
 def run_check(
     check: Check, explain: Callable[[Exception], Problem] = lambda error: unchecked(describe(error))
 ) -> list[Finding]:
-    """Whatever goes wrong in one check becomes its last finding, and leaves the other checks to run."""
+    """Runs one check. An exception becomes its last finding, so that the other checks still run."""
     problems: list[Problem] = []
     try:
         for problem in check.problems():

@@ -30,9 +30,9 @@ class Grant(NamedTuple):
     member: str
     role: str
     prefix: str | None = None
-    """Objects to which a condition may limit the role."""
+    """The prefix of the objects to which an IAM condition may limit the role."""
     condition: str | None = None
-    """One that is as good as none."""
+    """An IAM condition that is always true, so a binding with it counts as unconditional."""
 
 
 def account_email(settings: Settings, account: str) -> str:

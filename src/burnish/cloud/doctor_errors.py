@@ -10,7 +10,7 @@ from burnish.cloud.settings import Settings
 from burnish.core.errors import describe
 
 LOG_IN = "gcloud auth application-default login"
-# By what a refusal mentions.
+# The role to suggest, by the permission that the error names.
 _READER_ROLES = {
     "getIamPolicy": "roles/iam.securityReviewer",
     "storage.objects.get": "roles/storage.objectViewer",

@@ -16,7 +16,7 @@ _HOSTS = {"global": "aiplatform", "us": "aiplatform.us.rep", "eu": "aiplatform.e
 def served(
     session: AuthorizedSession, settings: Settings, function: functions_v2.Function, model: str
 ) -> Iterator[Problem]:
-    """It has the tokens of one word counted, which is free."""
+    """Asks the model to count the tokens of one word, which is free."""
     environment = dict(function.service_config.environment_variables)
     secrets = {secret.key: secret.key for secret in function.service_config.secret_environment_variables}
     if not uses_vertex(environment | secrets):

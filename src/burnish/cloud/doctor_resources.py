@@ -106,7 +106,7 @@ class _Deployment:
         return self._audit(resource, bindings, removal)
 
     def _get(self, url: str, parameters: dict[str, str] | None = None) -> Any:
-        """For the three reads whose client libraries Burnish needs for nothing else."""
+        """A plain REST read, for the APIs whose client libraries Burnish does not otherwise need."""
         response = self._session.get(url, params=parameters, timeout=_ONCE["timeout"])
         if not response.ok:
             raise from_http_response(response)
@@ -182,7 +182,7 @@ class _Deployment:
         yield from self._audit_through(client, path, f"subscription {base}", "pubsub subscriptions")
 
     def _backlog(self, base: str) -> Iterator[Problem]:
-        """From Cloud Monitoring, because a pull would count as a delivery."""
+        """Counts dead letters through Cloud Monitoring, because pulling them would count as a delivery."""
         name = self._settings.name(base)
         query = {
             "filter": 'metric.type="pubsub.googleapis.com/subscription/num_undelivered_messages" '
@@ -223,12 +223,12 @@ class _Deployment:
             try:
                 yield from part()
             except (Forbidden, NotFound) as error:
-                # The function exists, so what is missing or hidden here must not pass for its absence.
+                # The function exists, so this error must not be reported as a missing function.
                 fix = explain_error(self._settings, error).fix if isinstance(error, Forbidden) else _DEPLOY
                 yield unchecked(describe(error), fix)
 
     def _invokers(self, base: str, service: str) -> Iterator[Problem]:
-        """A function is guarded by its Cloud Run service."""
+        """Checks who may call a function. The policy of its Cloud Run service decides that."""
         if not service:
             yield Problem("It has no Cloud Run service.", _DEPLOY)
             return
@@ -244,7 +244,7 @@ class _Deployment:
         )
 
     def _source(self, function: functions_v2.Function) -> Iterator[Problem]:
-        """Google reports its own copy of the source, under its own name, so only the content tells what it is."""
+        """Checks that a bundle is deployed. Google renames its copy of the source, so this looks inside the archive."""
         source = function.build_config.source.storage_source
         blob = self._storage.bucket(source.bucket).blob(source.object_, generation=source.generation or None)
         with blob.open("rb", chunk_size=2**18, **_ONCE) as file, zipfile.ZipFile(file) as archive:

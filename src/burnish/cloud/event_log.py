@@ -20,7 +20,7 @@ _PLUGIN_LOGGER = "google_adk.google.adk.plugins.bigquery_agent_analytics_plugin"
 
 
 def logging_plugins() -> list["BasePlugin"]:
-    """For an App: the plugin if PROJECT_ID and DATASET_ID are both set, else nothing. It connects on first use."""
+    """The plugins for an App: ADK's BigQuery plugin if PROJECT_ID and DATASET_ID are set. It connects on first use."""
     try:
         return [_plugin(settings)] if (settings := _settings()) else []
     except InputError:
@@ -32,7 +32,7 @@ def logging_plugins() -> list["BasePlugin"]:
 
 @asynccontextmanager
 async def checked_logging() -> AsyncIterator[list["BasePlugin"]]:
-    """The same for a run that ends. The plugin hides its failures from the agent; this raises them."""
+    """Like `logging_plugins`, for one run. Raises the failures that the plugin would hide from the agent."""
     if not (settings := _settings()):
         yield []
         return
@@ -54,7 +54,7 @@ async def checked_logging() -> AsyncIterator[list["BasePlugin"]]:
 
 
 def _settings() -> Settings | None:
-    """PROJECT_ID alone only chooses where Gemini runs."""
+    """None unless DATASET_ID is set too, because PROJECT_ID alone only chooses where Gemini runs."""
     return Settings.from_environment() if os.environ.get("PROJECT_ID") and os.environ.get("DATASET_ID") else None
 
 
@@ -71,7 +71,7 @@ def _plugin(settings: Settings, **options: Any) -> "BigQueryAgentAnalyticsPlugin
 
 
 def _require_bigquery(settings: Settings) -> None:
-    """The plugin makes a missing table, but tries an unreachable service for ten minutes in silence."""
+    """Fails fast if BigQuery cannot be reached, which the plugin would retry for ten minutes in silence."""
     from burnish.cloud.bigquery_jobs import Jobs
 
     jobs = Jobs(settings.project_id, settings.dataset_location, settings.max_bytes_billed)
@@ -79,7 +79,7 @@ def _require_bigquery(settings: Settings) -> None:
 
 
 class _LastError(logging.Handler):
-    """The plugin gives the cause of a failure only to its log."""
+    """Keeps the last error that the plugin logged, because it reports the cause of a failure nowhere else."""
 
     def __init__(self) -> None:
         super().__init__(logging.ERROR)

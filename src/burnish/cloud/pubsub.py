@@ -17,7 +17,7 @@ CycleId = Annotated[str, StringConstraints(pattern=r"^[0-9A-Za-z_-]{1,64}$")]
 
 class Message(Stored):
     cycle_id: CycleId
-    """Or a canary's id, in a message that asks for a look at it."""
+    """In a message that asks for a look at a canary, this is the canary's id."""
     batch: int | None = Field(default=None, ge=0)
     version: int | None = None
 

@@ -30,7 +30,7 @@ class Settings(Record):
     step_seconds: float = Field(default=600, alias="BURNISH_STEP_SECONDS", ge=0)
     """After this long, a step starts no new work, saves its progress and asks to be called again."""
     claim_seconds: float = Field(default=540, alias="BURNISH_CLAIM_SECONDS", gt=0)
-    """How long a message's work stays with the function that took it. It is that function's timeout."""
+    """How long a function's claim on a message's work lasts. It equals that function's timeout."""
 
     @classmethod
     def from_environment(cls) -> "Settings":

@@ -17,7 +17,7 @@ class VertexRefusal(ServiceError):
 
 
 def connect(project: str, location: str, timeout_seconds: float) -> Any:
-    """It retries nothing unless a request asks it to: a write that is sent twice happens twice."""
+    """A client that retries only when a request asks it to, because a write that is sent twice happens twice."""
     try:
         import agentplatform  # type: ignore[import-untyped, unused-ignore]
     except ImportError as error:
@@ -28,7 +28,7 @@ def connect(project: str, location: str, timeout_seconds: float) -> Any:
 
 @contextmanager
 def calling_vertex(what: str) -> Iterator[None]:
-    """This client has errors of its own, lets its transport's through, and reports a failed operation as ValueError."""
+    """Like `calling`, for the Vertex AI client, which also raises APIError, transport errors and ValueError."""
     try:
         from google.genai.errors import APIError
 

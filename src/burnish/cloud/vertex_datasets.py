@@ -55,7 +55,7 @@ def _holder(metadata: dict[str, Any]) -> dict[str, Any]:
 
 
 def _field(value: dict[str, Any], name: str) -> dict[str, Any]:
-    """`metadata` is free-form JSON, and Google's clients write it in either case."""
+    """Reads a field in camelCase or snake_case, because Google's clients write `metadata` in either."""
     return value.get(name) or value.get(to_snake(name)) or {}
 
 
@@ -111,7 +111,7 @@ class Datasets:
             query["pageToken"] = page["nextPageToken"]
 
     def _read(self, path: str) -> dict[str, Any]:
-        """Through the client's transport, because its typed readers lose what a faithful write needs.
+        """Reads raw JSON through the client's transport, because its typed readers lose data that a write must keep.
 
         They drop unknown settings, rename a variable `userName` to `user_name`, and list versions without their names.
         """

@@ -23,7 +23,7 @@ TIMEOUT_SECONDS: float = 480
 _MAX_EXAMPLES = 20
 _EXAMPLE_CHARACTERS = 2000
 _TOOLS_HEADING = "Your tools:"
-# The service takes a prompt and examples, and nothing else. So advice rides in the prompt, and is cut from the reply.
+# The service takes only a prompt and examples, so advice is appended to the prompt and cut from the reply.
 _NOTES = """\
 <optimizer_notes>
 These notes are for whoever revises the instructions above. Leave them out of the new instructions.
@@ -62,7 +62,7 @@ class VertexOptimizer:
             await self.fallback.optimize(brief, arena)
 
     async def _run_rounds(self, brief: Brief, arena: Arena) -> str | None:
-        """Why the fallback is needed, if it is."""
+        """Runs the rounds. Returns why the fallback is needed, or None."""
         earlier: list[Attempt] = []
         for number in range(1, brief.rounds + 1):
             examples = _examples(arena.symptoms)
@@ -140,7 +140,7 @@ def _line(tool: ToolSignature) -> str:
 
 
 def _without_braces(text: str) -> str:
-    """In a prompt they would make a variable."""
+    """Replaces braces, which a prompt would read as a variable."""
     return text.replace("{", "<").replace("}", ">")
 
 
@@ -178,5 +178,5 @@ def _target(symptom: Symptom) -> str | None:
 
 
 def _response(calls: Sequence[str], answer: str) -> str:
-    """The service sees no tools, so without the calls a target would look like a fact to learn by heart."""
+    """Puts the tool calls before the answer, or the service would take the answer for a fact to copy."""
     return "\n".join([*(f"[Calls {call}]" for call in calls), answer])[:_EXAMPLE_CHARACTERS]

@@ -24,7 +24,7 @@ from burnish.release.history import Entry
 from burnish.release.registry import PromptVersion, Registry
 
 CLAIM_SECONDS: float = 120
-"""Longer than the client waits for a write (90 s after a request of up to 20 s), so none under way is made again."""
+"""How long a write is claimed. It outlasts the client's wait (20 s, then 90 s), so no running write is repeated."""
 _STATE = "prompts/vertex.json"
 _MAX_WRITES = 4
 
@@ -113,7 +113,7 @@ class VertexPrompt:
 
     def _survey(self, registry: Registry, incoming: str | None) -> _Survey:
         """Raises ConflictError if the prompt holds text that Burnish cannot have left there."""
-        # In this order, whatever a concurrent publisher has put in the head is in the history too.
+        # The history is read after the head, so it includes whatever a concurrent publisher has put in the head.
         stored, state = self._state()
         head = self._head(state)
         moves = registry.history().moves
@@ -127,7 +127,7 @@ class VertexPrompt:
         is_kept = state.replaceable == digest(head.text)
         if not (is_kept or self._is_expected(head, registry, moves[max(published - 1, 0) :], incoming)):
             if self._head(state) != head:
-                # It was read before a concurrent publisher's write, and the versions after.
+                # A concurrent publisher wrote between the two reads, so start again.
                 return self._survey(registry, incoming)
             raise ConflictError(
                 f"Vertex AI prompt {head.id} has an edit that is not live in Burnish. Make it live with "
@@ -137,12 +137,12 @@ class VertexPrompt:
 
     @staticmethod
     def _is_expected(head: Head, registry: Registry, since_published: list[Entry], incoming: str | None) -> bool:
-        """An older version's text is an edit too: someone restored it on purpose."""
+        """Whether Burnish can have written the head. An older version's text counts as an edit: someone restored it."""
         versions = (registry.readable(move.version) for move in since_published)
         return head.text == incoming or any(version and head.text == version.text for version in versions)
 
     def _write(self, survey: _Survey, text: str) -> None:
-        """A failure leaves the claim in place, because the request may have got through."""
+        """Claims the write and makes it. A failure keeps the claim, because the request may have got through."""
         claim = survey.state.model_copy(update={"claimed_at": now()}).to_bytes()
         if not self._store.swap(_STATE, survey.stored, claim):
             return
@@ -157,7 +157,7 @@ class VertexPrompt:
 
     def _update(self, checked: Head, text: str, version_name: str) -> bool:
         """False if the prompt has changed since it was checked."""
-        # Should the service ignore etags, only the time between this read and the next request is unguarded.
+        # Read again just before writing, to keep the race short in case the service ignores etags.
         head = self._datasets.get(checked.id)
         if head is None or head.text != checked.text:
             return False
@@ -173,7 +173,7 @@ class VertexPrompt:
         return Publication(location=self._location, prompt_id=prompt_id, moves=len(survey.moves))
 
     def _state(self) -> tuple[bytes | None, Publication]:
-        """What is recorded about another location or another prompt says nothing about this one."""
+        """The stored bytes and the state. The state is fresh if what is stored is for another location or prompt."""
         stored = self._store.read(_STATE)
         if not (state := decode_if_whole(self._store, _STATE, stored, Publication)):
             keep_copy(self._store, _STATE, stored)
@@ -197,7 +197,7 @@ class VertexPrompt:
         )
 
     def _find_by_name(self) -> str | None:
-        """An earlier try may have created the prompt, and died before it recorded the id."""
+        """Finds the prompt by its name, in case an earlier try created it and died before recording its id."""
         ids = self._datasets.ids_named(self._display_name)
         if len(ids) > 1:
             raise ConflictError(

@@ -20,7 +20,7 @@ class Volume(Stored):
 
 class Count(NamedTuple):
     sessions: int
-    """Those that a sample could take."""
+    """The sessions that a sample could take."""
     usd: float = 0.0
     """What the count cost."""
     volume: Volume | None = None

@@ -32,9 +32,9 @@ class Wiring(Stored):
     apis: list[str]
     service_agents: list[str]
     always: str
-    """The IAM condition on their roles."""
+    """The IAM condition, always true, on the service agents' roles."""
     project_roles: dict[str, list[str]]
-    """For each need. A name that does not start with `roles/` is one of the deployment's custom roles."""
+    """The roles for each of a function's `needs`. A name without `roles/` is one of the deployment's custom roles."""
     functions: dict[str, WiredFunction]
 
     @property

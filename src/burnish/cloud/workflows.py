@@ -12,7 +12,7 @@ _TIMEOUT_SECONDS = 60
 
 
 def start_workflow(settings: Settings, cycle_id: str) -> str:
-    """The execution's name. The API has no idempotency key, so each call starts another."""
+    """Starts an execution and returns its name. The API has no idempotency key, so each call starts another."""
     workflow = f"{settings.location}/workflows/{settings.name(_WORKFLOW)}"
     execution = Execution(argument=json.dumps({"cycle_id": cycle_id}))
     with calling(f"Starting {workflow}"), ExecutionsClient() as client:

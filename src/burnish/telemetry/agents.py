@@ -1,4 +1,4 @@
-"""Gives ADK and Pydantic AI a tracer. Outside Burnish there is no Meter, so their spans are also what is counted."""
+"""Gives ADK and Pydantic AI a tracer. In an agent's own process there is no Meter, so their spans are counted too."""
 
 import os
 
@@ -10,12 +10,12 @@ from burnish.telemetry.export import Export
 from burnish.telemetry.sampling import guard
 
 _CONTENT = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"
-# An MCP client or a model's SDK adds its own span for the same call.
+# Only these scopes are counted, because an MCP client or a model's SDK adds a second span for the same call.
 _FRAMEWORKS = ("gcp.vertex.agent", "pydantic-ai")
 
 
 def trace_agents(export: Export | None, count_spans: bool) -> None:
-    """A provider that is already set keeps its own exporters."""
+    """Sets a tracer provider if there is none. One that is already set keeps its own exporters."""
     provider = trace.get_tracer_provider()
     if isinstance(provider, trace.ProxyTracerProvider):
         provider = TracerProvider(resource=export.resource if export else None, shutdown_on_exit=False)
@@ -26,7 +26,7 @@ def trace_agents(export: Export | None, count_spans: bool) -> None:
         guard(provider, record_all=count_spans)
     if count_spans and hasattr(provider, "add_span_processor"):
         provider.add_span_processor(_Counting())
-    # Without it ADK's spans hold no question or answer, and no contract could be checked on them.
+    # Without this setting ADK's spans hold no question or answer, so no contract could be checked on them.
     if export and "ADK_CAPTURE_MESSAGE_CONTENT_IN_SPANS" not in os.environ:
         os.environ.setdefault(_CONTENT, "SPAN_ONLY")
 

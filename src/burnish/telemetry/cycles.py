@@ -13,14 +13,14 @@ _RESULT_FIELDS = {"outcome", "version_before", "version_after", "quality_before"
 
 
 def trace_ids(cycle_id: str) -> tuple[int, int]:
-    """Of the trace, and of its root span."""
+    """The ids of a cycle's trace and of its root span."""
     hashed = hashlib.sha256(cycle_id.encode()).digest()
     return int.from_bytes(hashed[:16]), int.from_bytes(hashed[16:24])
 
 
 @contextmanager
 def stage(cycle_id: str | None, name: str, **attributes: events.Value) -> Iterator[None]:
-    """The span is never OpenTelemetry's current one, so no library can put a prompt in the cycle's trace."""
+    """Traces a stage. The span is never made current, so no library can put a prompt in the cycle's trace."""
     if not (cycle_id and OUTPUTS.export):
         yield
         return
@@ -32,7 +32,7 @@ def stage(cycle_id: str | None, name: str, **attributes: events.Value) -> Iterat
         status = "paused"
         raise
     except BaseException as error:
-        # Its message may quote a session.
+        # Only the type is reported, because the message may quote a session.
         status = type(error).__name__
         raise
     finally:
@@ -46,7 +46,7 @@ def recorded(cycle_id: str, name: str, record: Any) -> None:
     """Reports a record that the journal has just created. That happens once, however often a stage is retried."""
     match name:
         case "start" if OUTPUTS.export:
-            # A span is sent only when it ends. Ending the root now gives one to a cycle that crashes, too.
+            # A span is sent only when it ends. The root ends at once, so that a cycle that crashes still has one.
             attributes = _prefixed({"cycle_id": cycle_id, "version_before": record.version})
             OUTPUTS.export.root_span(*trace_ids(cycle_id), "cycle", attributes).end()
         case "quality":

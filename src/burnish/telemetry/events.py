@@ -43,7 +43,7 @@ def model_request(model: str, input_tokens: int = 0, output_tokens: int = 0, fai
 
 
 def tool_call(name: str | None) -> None:
-    """None for a tool that the agent does not have: a model can put anything in a name that it invents."""
+    """Counts a tool call. Pass None for a tool that the agent lacks, because an invented name can hold any text."""
     tool = _bounded("tool", name or OTHER)
     if metrics := OUTPUTS.metrics:
         metrics.tool_calls.labels(tool).inc()

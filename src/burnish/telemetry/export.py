@@ -31,7 +31,7 @@ class Export:
     def __init__(self, signals: Collection[str], service: str) -> None:
         self.resource = Resource.create({SERVICE_NAME: service}).merge(OTELResourceDetector().detect())
         self.spans = BatchSpanProcessor(OTLPSpanExporter()) if "TRACES" in signals else SpanProcessor()
-        # Never the global provider: ADK would log evaluation runs to it.
+        # This is not made the global provider, because ADK would then log evaluation runs to it.
         self._logs = LoggerProvider(self.resource, shutdown_on_exit=False)
         if "LOGS" in signals:
             self._logs.add_log_record_processor(BatchLogRecordProcessor(OTLPLogExporter()))
@@ -69,7 +69,7 @@ class Export:
         )
 
     def flush(self) -> None:
-        """The SDK's own flush ignores its timeout, and retries a collector that is down."""
+        """Flushes in threads with a deadline, because the SDK ignores its timeout when a collector is down."""
         threads = [threading.Thread(target=each.force_flush, daemon=True) for each in (self.spans, self._logs)]
         deadline = time.monotonic() + self._patience
         for thread in threads:
@@ -81,14 +81,14 @@ class Export:
         self._losses.seen = False
 
     def _own_tracer(self, ids: IdGenerator | None = None) -> trace.Tracer:
-        """Cycles are few, so none is sampled away."""
+        """A tracer that samples every span, since cycles are few."""
         provider = TracerProvider(ALWAYS_ON, self.resource, shutdown_on_exit=False, id_generator=ids)
         provider.add_span_processor(self.spans)
         return provider.get_tracer(_SCOPE)
 
 
 class _Losses(logging.Handler):
-    """An exporter reports a batch that it gave up on only in its log."""
+    """Notices dropped batches, which an exporter reports only in its log."""
 
     seen = False
 

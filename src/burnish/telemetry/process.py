@@ -31,7 +31,7 @@ def for_command(port: int | None, hold: int | None) -> Iterator[None]:
 
 @contextmanager
 def for_function() -> Iterator[None]:
-    """A function cannot be scraped, and gets no CPU once it has replied."""
+    """Prints events as JSON and flushes before the reply. A function cannot be scraped, and gets no CPU afterwards."""
     _start(_SERVICE, count_spans=False)
     OUTPUTS.json_lines = True
     try:
@@ -53,7 +53,7 @@ def observe(service: str) -> None:
 
 
 def _serve_metrics(port: int | None, hold: int | None) -> int:
-    """Returns how long to hold them open."""
+    """Starts the metrics server if a port is set. Returns how many seconds to keep it up after the work ends."""
     port = port or _setting("BURNISH_METRICS_PORT", MAX_PORT)
     if not port:
         if hold:
@@ -108,7 +108,7 @@ def _finish(hold: int) -> None:
         OUTPUTS.export.flush()
     if metrics := OUTPUTS.metrics:
         if hold:
-            # The work is done, so its exit code stands.
+            # The work is done, so Ctrl-C here must not change the exit code.
             with suppress(KeyboardInterrupt):
                 log.info("Holding /metrics open for %d seconds. Ctrl-C ends the wait.", hold)
                 time.sleep(hold)

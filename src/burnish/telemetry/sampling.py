@@ -8,7 +8,7 @@ from opentelemetry import context, trace
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.sampling import Decision, Sampler, SamplingResult
 
-# Not sampled, so a service that a tool calls records nothing either, if its sampler follows the parent.
+# The parent of evaluation runs. It is not sampled, so a tool's service that follows its parent records nothing either.
 _EVALUATION = trace.SpanContext(trace_id=1, span_id=1, is_remote=False, trace_flags=trace.TraceFlags(0))
 
 
@@ -32,7 +32,7 @@ def guard(provider: TracerProvider, record_all: bool = False) -> None:
 
 
 class _Guarded(Sampler):
-    """Samplers such as always_on and traceidratio ignore the parent."""
+    """Drops evaluation spans, which samplers such as always_on and traceidratio would keep despite their parent."""
 
     def __init__(self, chosen: Sampler, record_all: bool) -> None:
         self._chosen, self._record_all = chosen, record_all

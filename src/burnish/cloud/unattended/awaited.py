@@ -16,7 +16,7 @@ class Awaited(Stored):
     cycle_id: str
     version: int
     was_candidate: bool
-    """The cycle ended before the version was decided."""
+    """Whether the cycle ended with the version still in a canary, or waiting for approval."""
     due_since: datetime | None = None
 
 
@@ -41,13 +41,13 @@ def awaited_measure(deployment: Deployment) -> Awaited | None:
 
 
 def signal_wait(deployment: Deployment) -> timedelta:
-    """Bad signals tend to come first, so signals alone measure a version only on sessions that are this old."""
+    """How long to wait before measuring a version by signals alone, because bad signals tend to arrive first."""
     config = deployment.config
     return timedelta(hours=config.canary.signal_wait_hours if config.scores_by_signals else 0)
 
 
 def unrecorded_ending(deployment: Deployment) -> tuple[str, CandidateEnding] | None:
-    """A cycle's id, and what a canary or a person has made of its candidate since."""
+    """The last cycle's id and its candidate's outcome, if that has been decided and is not yet recorded."""
     awaited, decision = _read(deployment.store)
     if not awaited or not decision or not awaited.was_candidate or deployment.journal(awaited.cycle_id).has(ENDING):
         return None

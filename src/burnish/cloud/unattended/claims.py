@@ -13,19 +13,19 @@ _MOST_DEATHS = 2
 
 
 class BusyError(BurnishError):
-    """The message has to come again, because the instance that holds its work may yet die."""
+    """Another instance holds the work. The message must be delivered again, in case that instance dies."""
 
 
 class _Claim(Stored):
     holder: str
     expires_at: datetime
     holders: int = 0
-    """Since it was last given back. A function that is killed gives nothing back, and can report nothing."""
+    """How many took the claim since it was last released. A killed function releases nothing, so this counts kills."""
 
 
 @contextmanager
 def claimed(store: Store, key: str, seconds: float, leaves_a_record: bool = True) -> Iterator[None]:
-    """The claim lapses after `seconds`, so the work must stop by then."""
+    """Holds the claim during the block, or raises BusyError. It lapses after `seconds`, so the work must end sooner."""
     seen = store.read(key)
     if not (theirs := decode_if_whole(store, key, seen, _Claim)):
         keep_copy(store, key, seen)
@@ -44,6 +44,6 @@ def claimed(store: Store, key: str, seconds: float, leaves_a_record: bool = True
         yield
         succeeded = True
     finally:
-        # The next delivery finds the work's record before it asks for the claim.
+        # Finished work needs no release, because the next delivery finds its record before it asks for the claim.
         if not (succeeded and leaves_a_record):
             store.swap(key, ours.to_bytes(), ours.model_copy(update={"expires_at": now(), "holders": 0}).to_bytes())

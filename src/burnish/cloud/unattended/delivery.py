@@ -1,4 +1,4 @@
-"""What becomes of a step's error: it is noted, and a message that cannot succeed ends its cycle with the cause."""
+"""Handles a step's errors. Each is recorded, and a message that cannot succeed ends its cycle with the cause."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -16,7 +16,7 @@ _BEFORE_THE_WORKFLOW = ("evaluate-quality", "judge-batch", "extract-failures")
 
 @contextmanager
 def noting_errors(deployment: Deployment, step: str, cycle_id: str | None = None) -> Iterator[None]:
-    """For the tick and the workflow's steps, whose callers decide whether to try again."""
+    """Records an error and raises it again. For the tick and the workflow's steps, whose callers decide on retries."""
     try:
         yield
     except Exception as error:
@@ -59,5 +59,5 @@ def deliver(
 
 
 def _fail_the_workflow(deployment: Deployment, message: Message) -> None:
-    """Its first step finds the refusal."""
+    """Starts the workflow, whose first step finds the refusal and fails, which raises the alert."""
     deployment.publish("failures-extracted", Message(cycle_id=message.cycle_id))

@@ -62,7 +62,7 @@ class Deployment:
     def project(
         self, ledger: Ledger, step: str, seconds: float = inf, budget: Budget | None = None
     ) -> Iterator["Project"]:
-        """The agent, with its model calls counted in `ledger` and saved for the next call of `step`."""
+        """Opens the project. Its model calls are counted in `ledger`, and saved for a rerun of `step` to reuse."""
         from burnish.cycle.checkpoint import UnattendedMeter
         from burnish.reports.pages.writing import redraw_after_change
         from burnish.wiring.project import Project

@@ -1,4 +1,4 @@
-"""From an HTTP request to a handler, and from its result or error to the status that decides a retry."""
+"""Routes an HTTP request to its step's handler, and turns the result or error into the status that decides a retry."""
 
 import json
 import logging
@@ -65,12 +65,12 @@ class Entry:
             if isinstance(error, BusyError):
                 log.info("%s", error)
             else:
-                # No dead letter and no failed execution would show that the loop has stopped.
+                # A failed tick alerts here, because it leaves no dead letter or failed execution to alert on.
                 log_error(error, alerts=step == "watch-volume")
             return _json({"error": cause_of(error)}, status)
 
     def _run(self, step: str, trigger: str, handler_name: str, request: Request) -> Response:
-        # Only now, so that a light step starts fast.
+        # The handler is imported only now, so that a light step starts fast.
         handler = pkgutil.resolve_name(f"{__package__}.{handler_name}")
         if trigger == "topic":
             message = decode_push(_body(request))

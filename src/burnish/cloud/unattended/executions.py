@@ -50,7 +50,7 @@ class Refusal(Stored):
 
     reason: str
     needs_usd: float = 0
-    """For a query that the rest of the day's budget would not pay for."""
+    """The cost of the query that the day's budget refused, if that was the reason."""
 
 
 def refusal_name(lease: Lease) -> str:
@@ -62,7 +62,7 @@ class _Arguments(Request):
 
 
 def start_cycle(deployment: Deployment, message: Message) -> None:
-    """A repeat that comes before the first execution has joined starts another, which then finds the lease taken."""
+    """Starts the workflow. A repeated message may start a second execution, which finds the lease taken and ends."""
     from burnish.cloud.workflows import start_workflow
 
     lease = deployment.leases.running(message.cycle_id)
@@ -112,13 +112,13 @@ def abandon_cycle(deployment: Deployment, call: StepCall) -> Reply:
         try:
             deployment.warehouse.record_cycle(row)
         except (DeniedError, InputError) as error:
-            # Often the very fault that stopped the cycle. The lease is free all the same.
+            # This is often the same fault that stopped the cycle. The lease has been freed already.
             log.error("%s", error)
     return Reply(state="done", cycle_id=call.cycle_id)
 
 
 def skipped(deployment: Deployment, cycle_id: str | None) -> Reply:
-    """For an execution that does not hold the lease."""
+    """The reply to an execution that does not hold the lease."""
     lease = deployment.leases.current()
     if lease and lease.is_held:
         cycle_id, reason = lease.cycle_id, f"Another execution or command is running cycle {lease.cycle_id}."

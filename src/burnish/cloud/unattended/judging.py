@@ -1,7 +1,7 @@
-"""From logged sessions to extracted failures, one message at a time.
+"""The steps before the workflow: sample logged sessions, judge them in batches, and extract the failures.
 
-A handler passes its message on even when its record exists already, because the instance that wrote the record may
-have died before it published.
+A handler passes its message on even when its record exists already, because the instance that wrote the record may have
+died before it published.
 """
 
 import asyncio
@@ -35,7 +35,7 @@ class Verdicts(StoredV2):
 
 
 class _SessionKeys(Stored):
-    """Redaction changes a session's ids, so the hash by which BigQuery knows it is kept beside it."""
+    """Each session's key in BigQuery. It is stored because redaction changes the ids from which it is made."""
 
     keys: dict[str, str]
 
@@ -97,7 +97,10 @@ async def score_in_time(project: Project, sessions: Sequence[Session], claim_sec
 
 
 def mark_processed(deployment: Deployment, journal: Journal) -> None:
-    """Only at a cycle's end, so that a failed one's sessions are drawn again. So are those that met an outage."""
+    """Records the verdicts in BigQuery, so that their sessions are not sampled again.
+
+    It runs at a cycle's end, so a failed cycle's sessions stay available. So do those that an outage left unscored.
+    """
     keys = journal.require(_SESSION_KEYS, _SessionKeys).keys
     sessions = journal.require("sessions", Sessions).sessions
     verdicts = journal.require("quality", QualityReport).verdicts
@@ -124,7 +127,7 @@ def _sample(deployment: Deployment, journal: Journal, lease: Lease) -> Sessions:
     with deployment.project(journal.ledger, "sessions") as project:
         options = CycleOptions(eval_only=request.eval_only, traffic_count=count, sources=[source])
         start = journal.write(START, Start(version=project.registry.live().version, options=options))
-        # A pick is billed, so a fetch that fails does not repeat it.
+        # The pick is stored because it is billed. A retry after a failed fetch reuses it.
         pick = journal.read("pick", Pick) or journal.write(
             "pick", deployment.warehouse.pick(count, start.version, request.lookback_hours, lease.started_by == "hand")
         )

@@ -16,7 +16,7 @@ from burnish.cycle.journal import new_cycle_id
 
 MAX_ATTEMPTS = 3
 TERM = timedelta(hours=3)
-"""Longer than a step with its retries, since only a step's start renews it."""
+"""How long a lease lasts. It is renewed only when a step starts, so it must outlast a step and its retries."""
 _COMMAND_TERM = timedelta(minutes=15)
 _KEY = "schedule/lease.json"
 
@@ -43,7 +43,7 @@ class Lease(Stored):
     execution: str | None = None
     """The workflow execution that drives the cycle. None until one has joined."""
     excused: bool = False
-    """It stopped on a day whose budget ran out, so resuming it takes no attempt."""
+    """Whether the cycle stopped on a day whose budget ran out. Resuming it then uses up no attempt."""
     excuses: int = 0
 
     @property
@@ -104,14 +104,14 @@ class Leases:
             self._change(lambda found: seen.model_copy(update={"excused": True}) if found == seen else None)
 
     def hold(self, cycle_id: str, execution: str | None) -> Lease | None:
-        """Joins a cycle that no execution drives yet, or renews this one's hold. None if it is another's."""
+        """Joins a cycle that no execution drives yet, or renews the lease. None if another execution holds it."""
 
         def held(lease: Lease | None) -> Lease | None:
             if not lease or not lease.runs(cycle_id):
                 return None
             if lease.execution not in (None, execution) or (execution and lease.started_by == "command"):
                 return None
-            # GCS allows one write a second to an object, so a recent renewal stands.
+            # GCS allows one write a second to an object, so a lease that was just renewed is not written again.
             if lease.execution == execution and lease.expires_at - now() > lease.term * 0.9:
                 return lease
             return _extended(lease.model_copy(update={"execution": execution}))

@@ -21,7 +21,7 @@ from burnish.scoring.report import quality_report
 
 
 def measure(deployment: Deployment, message: Message) -> None:
-    """A message with a version is about that version's canary."""
+    """Does whichever of the three is due. Only a message that names a version asks for a look at the canary."""
     try:
         if message.version is not None:
             try:
@@ -38,7 +38,7 @@ def measure(deployment: Deployment, message: Message) -> None:
 
 
 def _record_ending(deployment: Deployment) -> None:
-    """The record comes last, so whatever a crash leaves undone is done again."""
+    """Reports how the last candidate ended. The journal is written last, so that a crash makes this run again."""
     if not (unrecorded := unrecorded_ending(deployment)):
         return
     cycle_id, ending = unrecorded

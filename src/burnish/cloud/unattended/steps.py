@@ -109,5 +109,5 @@ def _publish_pages(deployment: Deployment, journal: Journal, result: CycleResult
 
 
 def _headlines(result: CycleResult) -> list[str]:
-    """A reason's later sentences and a category's name can quote a session, and user text stays in the bucket."""
+    """Each reason's first sentence, less category names. The rest can quote a user, so it stays in the bucket."""
     return [re.sub(r"""category (['"]).*?\1""", "category …", sentences(reason)[0]) for reason in result.reasons]

@@ -23,9 +23,9 @@ class _TooFew(Stored):
 
 
 def watch_volume(deployment: Deployment) -> str:
-    """Returns what it did, or why it did nothing. The cheap reasons come before any query."""
+    """Starts any work that is due, and says what it did or why it did nothing. Free checks come before queries."""
     leases, state = deployment.leases, deployment.release_state()
-    # Whatever else waits, a candidate that has traffic is watched.
+    # A running canary is checked on every tick, even while cycles are paused or over budget.
     if state and state.canary:
         deployment.publish("measure-due", Message(cycle_id=state.canary.id, version=state.canary.version))
     elif unrecorded := unrecorded_ending(deployment):
@@ -76,7 +76,7 @@ def _start_due_work(deployment: Deployment, lease: Lease | None) -> str:
 
 
 def _too_few(deployment: Deployment, kind: str, needed: int, count: Callable[[], Count]) -> _TooFew | None:
-    """The more that a vain count costs, the longer its result stands."""
+    """Counts sessions, and returns None if there are enough. The more a count costs, the longer "too few" is reused."""
     key = f"schedule/too_few_{kind}.json"
     last = load_if_whole(deployment.store, key, _TooFew)
     if last and last.sessions < needed and now() < last.count_again_at:
@@ -94,7 +94,7 @@ def _too_few(deployment: Deployment, kind: str, needed: int, count: Callable[[],
 
 
 def _has_been_delivered(deployment: Deployment, lease: Lease) -> bool:
-    """A delivery leaves a claim. If its work fails, Pub/Sub delivers the same message again."""
+    """Whether a function has claimed any of the cycle's work. From then on, Pub/Sub retries the message itself."""
     return bool(deployment.store.names(f"{deployment.journal(lease.cycle_id).folder}/claims"))
 
 
@@ -106,7 +106,10 @@ def _announce(deployment: Deployment, lease: Lease | None) -> str:
 
 
 def _start_measuring(deployment: Deployment) -> bool:
-    """Whether a new cycle should wait, since it would take this one's place. It does not wait for ever."""
+    """Asks for the last release to be measured, once that is due. Returns whether a new cycle should wait for it.
+
+    A new cycle would replace the awaited measurement, so it waits, but for no longer than TERM past the due time.
+    """
     if not (awaited := awaited_measure(deployment)):
         return False
     due_since = awaited.due_since or now()

@@ -10,7 +10,7 @@ from burnish.core.records import Stored, now
 from burnish.core.store import Store, load_if_whole, update
 
 _FOLDER = "troubles"
-# With Pub/Sub's backoff these span several minutes.
+# With Pub/Sub's backoff, this many tries span several minutes.
 _TRIES_OF_AN_OUTAGE = 5
 _STEPS_BETWEEN_CYCLES = ("watch-volume", "measure")
 _NEWS_FOR = timedelta(days=1)
@@ -22,9 +22,9 @@ class Trouble(Stored):
     at: datetime
     cycle_id: str | None = None
     run: int = 0
-    """Which of the cycle's starts it came in."""
+    """The lease's `run` when it happened."""
     times: int = 1
-    """In a row."""
+    """How many times in a row the step has failed."""
     is_lasting: bool = True
 
     @classmethod
@@ -34,25 +34,25 @@ class Trouble(Stored):
 
     @property
     def is_final(self) -> bool:
-        """Trying again at once would be vain."""
+        """Whether to stop retrying: the error is not an outage, or the outage has gone on too long."""
         return self.is_lasting or self.times >= _TRIES_OF_AN_OUTAGE
 
 
 def cause_of(error: Exception) -> str:
-    """The words of an unforeseen error could quote a session that has not been redacted."""
+    """An error's message if Burnish wrote it, or else only its type. Other messages could quote unredacted text."""
     unforeseen = f"It failed with {type(error).__name__}. The function's log has the rest."
     return str(error) if isinstance(error, BurnishError) else unforeseen
 
 
 def log_error(error: Exception, alerts: bool) -> None:
-    """An unforeseen error's words have a line of their own, which no alert matches."""
+    """Logs an error. An unforeseen one's message goes on a separate line, so that no alert quotes it."""
     if not isinstance(error, BurnishError):
         log.error("%s", describe(error), exc_info=error)
     log.error("%s", cause_of(error), extra={"event": "cycle_failed" if alerts else None})
 
 
 def note(store: Store, trouble: Trouble, batch: int | None = None) -> Trouble:
-    """Returns it with its count. The store may be what is failing, and that must not hide the first error."""
+    """Stores a trouble and returns it with its count. Ignores a failing store, which must not hide the first error."""
 
     def counted(last: Trouble | None) -> Trouble:
         is_repeat = last and (last.cycle_id, last.run) == (trouble.cycle_id, trouble.run)
@@ -75,7 +75,7 @@ def clear_all(store: Store) -> None:
 
 
 def current_troubles(store: Store, lease: Lease | None) -> list[Trouble]:
-    """The newest of an unfinished cycle, and any recent one of the tick or of a measurement."""
+    """The newest trouble of an unfinished cycle, and any recent one of the tick or of a measurement."""
     found = filter(None, (load_if_whole(store, f"{_FOLDER}/{name}", Trouble) for name in _names(store)))
     troubles = sorted(found, key=lambda trouble: trouble.at)
     between = [each for each in troubles if each.step in _STEPS_BETWEEN_CYCLES]

@@ -28,7 +28,7 @@ from burnish.scoring.verdict import Verdict
 from burnish.wiring.project import Project
 
 _MOST_LISTED_SESSIONS = 50_000
-# A judged day's whole quota, since a last look that leaves sessions unread cannot promote.
+# Enough for a whole day's quota of judged sessions, because a last look that leaves any unread cannot promote.
 _MOST_FETCHED_SESSIONS = 3_000
 # Every try is billed, and Pub/Sub would make 25 for each tick.
 _MOST_TRIES, _TRIES_WITHIN = 3, timedelta(hours=6)
@@ -37,10 +37,10 @@ _LAST_LOOK_TRIED_FOR = HOUR
 
 class _Looks(Stored):
     covered_hours: float | None = None
-    """Of logs, when the last look listed them and left none unread."""
+    """The hours of logs covered by the last look that left no session unread."""
     failed_at: list[datetime] = Field(default_factory=list)
     cause: str = "It left no cause, as when its function is killed."
-    """Of the last failure."""
+    """Why the last look failed."""
 
 
 class _Fetched(StoredV2):
@@ -53,7 +53,7 @@ class _Fetched(StoredV2):
 
 
 def check_share(deployment: Deployment) -> None:
-    """A new canary's first look, at once, since the volume that set its share may be unknown or old."""
+    """Looks at a new canary at once, because its share was set from a volume that may be unknown or out of date."""
     try:
         look_at_canary(deployment)
     except (BurnishError, OutOfTime) as error:
@@ -61,11 +61,14 @@ def check_share(deployment: Deployment) -> None:
 
 
 def look_at_canary(deployment: Deployment, canary_id: str | None = None) -> None:
-    """Raises OutOfTime with its progress saved, and BusyError if another look is under way."""
+    """Reads and scores the canary's new sessions, and acts on the result.
+
+    Raises OutOfTime with its progress saved, and BusyError if another look is under way.
+    """
     state, store, settings = deployment.release_state(), deployment.store, deployment.settings
     if not state or not (canary := state.canary) or canary_id not in (None, canary.id):
         return
-    # A ledger of its own, so that what the cycle spent cannot starve it.
+    # The canary has its own ledger, so that the cycle's spending does not use up its budget.
     ledger, key = Ledger(store, f"{folder_of(canary)}/progress"), _fetched_key(canary)
     plan = plan_of(store, canary)
     budget = plan.budget(deployment.config.budget, (now() - canary.since) / HOUR)
@@ -91,7 +94,7 @@ def look_at_canary(deployment: Deployment, canary_id: str | None = None) -> None
 
 @contextmanager
 def _watch_that_ends(project: Project, canary: Contender) -> Iterator[CanaryWatch]:
-    """No cycle starts while a canary runs, so one whose looks fail must still reach a person."""
+    """Hands the canary to a person if its looks still fail after its end. Otherwise it would block every new cycle."""
     watch = CanaryWatch(project.store, project.registry, project.config)
     try:
         yield watch
@@ -131,7 +134,7 @@ class _Reading:
         if len(failed_at) >= _MOST_TRIES:
             again = f"{failed_at[0] + _TRIES_WITHIN:%Y-%m-%d %H:%M} UTC"
             raise ServiceError(f"The canary's look failed {_MOST_TRIES} times, and waits until {again}. {looks.cause}")
-        # Beforehand, since a function that is killed records nothing.
+        # Record a failure in advance, because a function that is killed cannot record one.
         self._keep(failed := _Looks(covered_hours=looks.covered_hours, failed_at=[*failed_at, now()]))
         try:
             fetched = self._read(until)
@@ -145,10 +148,10 @@ class _Reading:
         return fetched
 
     def _read(self, until: datetime) -> _Fetched | None:
-        """None if the traffic calls for a narrower canary, which then takes this one's place."""
+        """Lists and fetches the sessions to score. None if high traffic made a narrower canary replace this one."""
         canary, plan, warehouse, config = self.canary, self.plan, self.deployment.warehouse, self.project.config
         versions = [canary.version, self.project.registry.state().live]
-        # Twice what is taken, so that the list's own limit chooses nothing.
+        # List twice as many as will be taken, so that the list's limit does not affect which are chosen.
         most = (
             2 * CONTROLS_PER_CANARY_SESSION * plan.quota(self._hours(until)) + 1
             if plan.hours
