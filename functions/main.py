@@ -6,11 +6,11 @@ from pathlib import Path
 import functions_framework
 from flask import Request, Response
 
-from burnish.cloud.unattended.entry import Entry
+from burnish.cloud.unattended.entry import Dispatcher
 
 # At the default, collecting takes a fifth of the time that a cold instance spends on its imports.
 gc.set_threshold(50_000)
-entry = Entry(Path(__file__).with_name("project") / "config.json")
+entry = Dispatcher(Path(__file__).with_name("project") / "config.json")
 
 
 @functions_framework.http

@@ -7,10 +7,11 @@ import random
 import pytest
 from test_canary_volume import MANY, clock, counted, rate, warehouse  # noqa: F401
 from test_releases import actions, project, propose, record, session  # noqa: F401
+from test_unattended import SUBSCRIBERS
 
 from burnish.api.erasure import erase_user
-from burnish.cloud.pubsub import Message
-from burnish.cloud.unattended import awaited, delivery, measuring, tick, troubles
+from burnish.cloud.pubsub import TopicMessage
+from burnish.cloud.unattended import awaited, delivery, tick, troubles
 from burnish.cloud.volume import Count
 from burnish.core.config import Budget, CanarySettings
 from burnish.core.errors import DeniedError
@@ -44,7 +45,7 @@ def ticked(warehouse):
     """The causes that `status` shows after one look."""
     deployment = warehouse.deployment()
     canary = deployment.release_state().canary
-    delivery.deliver(deployment, "measure", measuring.measure, Message(cycle_id=canary.id, version=canary.version))
+    delivery.deliver(deployment, *SUBSCRIBERS["measure-due"], TopicMessage(cycle_id=canary.id, version=canary.version))
     return [each.cause for each in troubles.current_troubles(deployment.store, None)]
 
 

@@ -12,7 +12,7 @@ from test_unattended import SUBSCRIBERS, cloud  # noqa: F401
 
 from burnish.cloud.calls import calling
 from burnish.cloud.unattended import delivery, executions, judging, tick
-from burnish.cloud.unattended.entry import STEPS, Entry
+from burnish.cloud.unattended.entry import STEPS, Dispatcher
 from burnish.cloud.unattended.executions import StepCall
 from burnish.cloud.volume import Count
 from burnish.core.errors import BudgetError, DeniedError, InputError, QueryTooCostly, ServiceError
@@ -177,7 +177,7 @@ def test_the_workflow_does_not_wait_long_for_a_message_that_never_arrives(cloud)
 
 def test_a_tick_that_fails_is_shown_until_one_succeeds(cloud, monkeypatch):
     def ticked():
-        return Entry(cloud.config).serve("control", HttpRequest.from_values("/watch-volume")).status_code
+        return Dispatcher(cloud.config).serve("control", HttpRequest.from_values("/watch-volume")).status_code
 
     monkeypatch.setattr(log, "handlers", [])
     monkeypatch.setattr(tick, "watch_volume", failing(DeniedError("403 on the table"), []))
@@ -189,10 +189,10 @@ def test_a_tick_that_fails_is_shown_until_one_succeeds(cloud, monkeypatch):
 def test_a_function_serves_the_steps_that_terraform_sends_it_and_no_other(cloud, monkeypatch):
     wired = json.loads(shipped("terraform/wiring.json").read_text())["functions"]
     assert {name: {step: each["trigger"] for step, each in wired[name]["steps"].items()} for name in wired} == {
-        name: {step: trigger for step, (trigger, _) in steps.items()} for name, steps in STEPS.items()
+        name: {step: route.trigger for step, route in steps.items()} for name, steps in STEPS.items()
     }
     monkeypatch.setattr(log, "handlers", [])
-    refusal = Entry(cloud.config).serve("improve", HttpRequest.from_values("/release"))
+    refusal = Dispatcher(cloud.config).serve("improve", HttpRequest.from_values("/release"))
     assert (refusal.status_code, refusal.json["error"]) == (
         400,
         "No such step. The path is one of: teacher, optimizer.",
@@ -202,7 +202,7 @@ def test_a_function_serves_the_steps_that_terraform_sends_it_and_no_other(cloud,
 def test_the_workflow_is_not_given_the_words_of_an_unforeseen_error(cloud, monkeypatch):
     monkeypatch.setattr(log, "handlers", [])
     monkeypatch.setattr("burnish.cloud.unattended.steps.gate", failing(KeyError("my son has asthma"), []))
-    reply = Entry(cloud.config).serve("gate", HttpRequest.from_values("/gate", json={"execution": "e1"}))
+    reply = Dispatcher(cloud.config).serve("gate", HttpRequest.from_values("/gate", json={"execution": "e1"}))
     assert (reply.status_code, reply.json["error"]) == (
         500,
         "It failed with KeyError. The function's log has the rest.",

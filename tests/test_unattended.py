@@ -16,11 +16,22 @@ from hotel import GERMAN, Clerk, conversations, use_hotel
 from large import fails_refusals, use_large_model
 
 from burnish.api.erasure import erase_user
-from burnish.cloud.bigquery_sessions import Pick, Picked
-from burnish.cloud.pubsub import Message
-from burnish.cloud.unattended import awaited, claims, delivery, executions, judging, lease, measuring, steps, tick
+from burnish.cloud.bigquery_sessions import Picked, SessionPick
+from burnish.cloud.pubsub import TopicMessage
+from burnish.cloud.unattended import (
+    awaited,
+    claims,
+    delivery,
+    entry,
+    executions,
+    judging,
+    lease,
+    measuring,
+    steps,
+    tick,
+)
 from burnish.cloud.unattended.deployment import Deployment
-from burnish.cloud.unattended.entry import Entry
+from burnish.cloud.unattended.entry import Dispatcher
 from burnish.cloud.unattended.executions import StepCall
 from burnish.cloud.volume import Count, Served
 from burnish.core import records
@@ -33,13 +44,17 @@ from burnish.wiring.project import Project
 from conftest import as_json
 from scripted import ARTICLES, FLAW, FLAWED, GOOD, REFUSAL, Scripted, questions
 
+ON_FAILURE = {step: route.on_failure for routes in entry.STEPS.values() for step, route in routes.items()}
 SUBSCRIBERS = {
-    "sessions-logged": ("evaluate-quality", judging.evaluate_quality),
-    "judge-batch": ("judge-batch", judging.judge_batch),
-    "quality-report-ready": ("extract-failures", judging.extract_failures),
-    "failures-extracted": ("start-cycle", executions.start_cycle),
-    "measure-due": ("measure", measuring.measure),
-    "prompt-released": ("yours", lambda *_: None),
+    topic: (step, handler, ON_FAILURE.get(step))
+    for topic, step, handler in [
+        ("sessions-logged", "evaluate-quality", judging.evaluate_quality),
+        ("judge-batch", "judge-batch", judging.judge_batch),
+        ("quality-report-ready", "extract-failures", judging.extract_failures),
+        ("failures-extracted", "start-cycle", executions.start_cycle),
+        ("measure-due", "measure", measuring.measure),
+        ("prompt-released", "yours", lambda *_: None),
+    ]
 }
 STEPS = (executions.open_cycle, steps.teacher, steps.optimizer, steps.gate, steps.release)
 
@@ -75,7 +90,7 @@ class Cloud:
 
     def _pick(self, sessions):
         times = dict.fromkeys(("started_at", "read_until"), records.now())
-        return Pick(sessions=[Picked(session_key=each.session_id, ids_key="", **times) for each in sessions])
+        return SessionPick(sessions=[Picked(session_key=each.session_id, ids_key="", **times) for each in sessions])
 
     def count_unprocessed(self):
         return Count(len(self._unprocessed()))
@@ -188,7 +203,7 @@ def test_the_threshold_and_the_cooldown_decide_when_a_cycle_starts(cloud, judge)
     assert "Outcome: promoted" in (Path(result.report) / "report.txt").read_text()
     assert "Version 2 passed the gate and went live" in (Path(result.report) / "report.html").read_text()
     assert "Version 2 is live" in (Path(result.report).parents[1] / "prompts" / "history.html").read_text()
-    assert ("prompt-released", Message(cycle_id=result.cycle_id, version=2)) in cloud.sent
+    assert ("prompt-released", TopicMessage(cycle_id=result.cycle_id, version=2)) in cloud.sent
 
     cloud.log(50, "2")
     assert "being measured" in cloud.tick()
@@ -289,7 +304,7 @@ def test_a_release_whose_copy_stays_behind_is_concluded_by_its_retry(cloud, monk
 def test_a_tick_that_fails_logs_the_event_that_raises_an_alert(cloud, monkeypatch, capsys):
     monkeypatch.setattr(log, "handlers", [])
     monkeypatch.delenv("PROJECT_ID")
-    assert Entry(cloud.config).serve("control", HttpRequest.from_values("/watch-volume")).status_code == 400
+    assert Dispatcher(cloud.config).serve("control", HttpRequest.from_values("/watch-volume")).status_code == 400
     assert json.loads(capsys.readouterr().out)["event"] == "cycle_failed"
 
 
@@ -317,7 +332,9 @@ def test_old_messages_in_any_order_change_nothing(cloud, until):
     cloud.tick()
     cloud.run_started(until=until)
     before = cloud.files()
-    strays = [(topic, Message(cycle_id=name, batch=7)) for topic in SUBSCRIBERS for name in ("none", cloud.started[0])]
+    strays = [
+        (topic, TopicMessage(cycle_id=name, batch=7)) for topic in SUBSCRIBERS for name in ("none", cloud.started[0])
+    ]
     cloud.queue = cloud.sent + strays
     random.Random(1).shuffle(cloud.queue)
     cloud.deliver()
@@ -614,7 +631,7 @@ def pushed(data):
 )
 def test_a_bad_message_is_logged_without_its_text_and_refused(cloud, monkeypatch, capsys, body, cause):
     monkeypatch.setattr(log, "handlers", [])
-    response = Entry(cloud.config).serve("judge", HttpRequest.from_values("/judge-batch", data=body))
+    response = Dispatcher(cloud.config).serve("judge", HttpRequest.from_values("/judge-batch", data=body))
 
     line = json.loads(capsys.readouterr().out)
     assert (response.status_code, line["severity"]) == (400, "ERROR")

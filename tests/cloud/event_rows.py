@@ -8,7 +8,7 @@ from pathlib import Path
 from google.cloud import bigquery
 
 from burnish.cloud.bigquery import Warehouse
-from burnish.cloud.bigquery_sessions import Pick
+from burnish.cloud.bigquery_sessions import SessionPick
 from burnish.core.records import now, parse
 
 ROOT = Path(__file__).parents[2]
@@ -29,7 +29,7 @@ class Sampling(Warehouse):
         return self.__dict__["keys"][session.session_id, session.user_id, session.app_name]
 
     def _fetched(self, pick):
-        sessions = self.fetch(parse(Pick, pick.to_bytes(), "The pick"))
+        sessions = self.fetch(parse(SessionPick, pick.to_bytes(), "The pick"))
         for each, picked in zip(sessions, pick.sessions, strict=True):
             self.__dict__.setdefault("keys", {})[each.session_id, each.user_id, each.app_name] = picked.session_key
         return sessions

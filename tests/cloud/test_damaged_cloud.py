@@ -8,7 +8,7 @@ from test_unattended import cloud  # noqa: F401
 
 from burnish.cloud.gcs import GcsStore
 from burnish.cloud.unattended.claims import claimed
-from burnish.cloud.unattended.entry import Entry
+from burnish.cloud.unattended.entry import Dispatcher
 from burnish.core.errors import DamagedRecord
 from burnish.core.progress import log
 from burnish.core.store import FolderStore
@@ -25,7 +25,7 @@ def test_a_tick_with_no_history_raises_the_alert_and_starts_nothing(cloud, desk,
     cloud.log(48)
     (desk.folder / ".burnish" / HISTORY).unlink()
     monkeypatch.setattr(log, "handlers", [])
-    assert Entry(cloud.config).serve("control", Request.from_values("/watch-volume")).status_code == 400
+    assert Dispatcher(cloud.config).serve("control", Request.from_values("/watch-volume")).status_code == 400
     alert = json.loads(capsys.readouterr().out)
     assert (alert["event"], HISTORY in alert["message"]) == ("cycle_failed", True)
 

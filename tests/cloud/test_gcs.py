@@ -5,7 +5,7 @@ from google.api_core.exceptions import PreconditionFailed
 from google.cloud.storage import Blob, Bucket
 
 from burnish.cloud.gcs import GcsStore
-from burnish.cloud.unattended.lease import Leases, Request
+from burnish.cloud.unattended.lease import CycleRequest, Leases
 from conftest import as_json, burnish, error_of
 from scripted import FLAWED
 
@@ -71,7 +71,7 @@ def test_the_command_line_works_on_a_bucket(desk, bucket, monkeypatch):
 
 def test_a_command_does_not_start_a_cycle_beside_the_functions(desk, bucket):
     desk.configure(store=bucket)
-    Leases(GcsStore(bucket)).take(None, "tick", Request())
+    Leases(GcsStore(bucket)).take(None, "tick", CycleRequest())
     assert "Another cycle" in error_of("cycle")
 
 

@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 
 from burnish.cases.files import read_cases, read_questions
-from burnish.cloud.doctor import Check, Finding, Problem, run_check, unchecked
+from burnish.cloud.doctor import Check, Defect, Finding, run_check, unchecked
 from burnish.cloud.settings import Settings
 from burnish.core.config import NO_JUDGE, RULES, Config, load_config
 from burnish.core.errors import ConflictError, InputError, describe
@@ -75,12 +75,12 @@ def _edit(path: Path) -> str:
     return f"${{EDITOR:-vi}} {shlex.quote(str(path))}"
 
 
-def _explain(fix: str, error: Exception) -> Problem:
+def _explain(fix: str, error: Exception) -> Defect:
     """A service that fails says nothing about the set-up. A message that names a command knows best."""
     named = re.search(r"`(burnish [^`]+)`|[Rr]un: ((?:pip|gcloud) .+)", describe(error))
     command = named and (named[1] or named[2])
     if isinstance(error, InputError | ConflictError):
-        return Problem(describe(error), command or fix)
+        return Defect(describe(error), command or fix)
     return unchecked(describe(error), command) if command else unchecked(describe(error))
 
 
@@ -99,7 +99,7 @@ class _Local:
             skipped = unchecked("The agent, cases, store and prompt need a valid config.", fix)
             return findings + run_check(Check("project", str(self._folder), lambda: [skipped]))
 
-        def check(name: str, subject: object, problems: Callable[[], Iterable[Problem]], fix: str = fix) -> bool:
+        def check(name: str, subject: object, problems: Callable[[], Iterable[Defect]], fix: str = fix) -> bool:
             findings.extend(run_check(Check(name, str(subject), problems), partial(_explain, fix)))
             return findings[-1].status == "ok"
 
@@ -121,7 +121,7 @@ class _Local:
             check("prompt copy", subject, partial(problems, config) if has_store else partial(list, [blocked]))
         return findings
 
-    def _load(self) -> list[Problem]:
+    def _load(self) -> list[Defect]:
         self.config = load_config(self._path)
         if self.config.contract_path:
             read_contracts(self.config.contract_path)
@@ -135,7 +135,7 @@ class _Local:
         module = self._folder / f"{(config.agent_module or '').removesuffix('.py').replace('.', '/')}.py"
         return _edit(module if module.exists() else self._path)
 
-    def _agent(self, config: Config) -> list[Problem]:
+    def _agent(self, config: Config) -> list[Defect]:
         """It builds the agent and finds its models, but neither calls nor downloads one."""
         project, _ = self._project(config)
         try:
@@ -143,19 +143,19 @@ class _Local:
         except InputError as error:
             requirements = self._folder / "requirements.txt"
             if isinstance(error.__cause__, ModuleNotFoundError) and requirements.exists():
-                return [Problem(str(error), f"pip install -r {shlex.quote(str(requirements))}")]
+                return [Defect(str(error), f"pip install -r {shlex.quote(str(requirements))}")]
             raise
         for name in {config.teacher_model_id, config.judge_model_id, config.user_model_id} - {RULES, NO_JUDGE}:
             if name:
                 project.model(name)
         return []
 
-    def _scorers(self, config: Config) -> list[Problem]:
+    def _scorers(self, config: Config) -> list[Defect]:
         project = self._project(config)[0]
         _ = project.scorers, project.policy
         return []
 
-    def _bundled_models(self, config: Config, has_agent: bool) -> Iterator[Problem]:
+    def _bundled_models(self, config: Config, has_agent: bool) -> Iterator[Defect]:
         """A bundle is built without importing the agent, so it knows nothing of a model that only the code names."""
         from burnish.cloud.bundle_models import named_models, require_hosted_models
         from burnish.cloud.bundle_requirements import lacking_for, wanted_requirements
@@ -166,33 +166,33 @@ class _Local:
         self.models = [canonical_name(name) for name in (*in_code, *(model for _, model in named_models(config)))]
         for name in in_code:
             if lacking := lacking_for(name, wanted):
-                yield Problem(
+                yield Defect(
                     f"The functions could not run {name}. Name their model in model_id, "
                     f"or add {lacking} to the agent's requirements.",
                     _edit(self._path),
                 )
 
-    def _stored(self, config: Config) -> Iterator[Problem]:
+    def _stored(self, config: Config) -> Iterator[Defect]:
         project, store = self._project(
             config.model_copy(update={"eval_cases_path": None, "prompt_storage": "python_file"})
         )
         project.registry.live()
         project.golden.latest()
         if store.written and is_remote(config.store):
-            yield Problem("It holds no live prompt.", _SYNC)
+            yield Defect("It holds no live prompt.", _SYNC)
 
-    def _mirror(self, config: Config) -> Iterable[Problem]:
+    def _mirror(self, config: Config) -> Iterable[Defect]:
         project, _ = self._project(config.model_copy(update={"prompt_storage": "python_file"}))
         project.registry.require_unedited_copies()
         return []
 
-    def _vertex(self, config: Config) -> Iterable[Problem]:
+    def _vertex(self, config: Config) -> Iterable[Defect]:
         project, _ = self._project(config)
         project.vertex_prompt.require_unedited(project.registry, None)
         if project.vertex_prompt.text() != (live := project.registry.live()).text:
-            yield Problem(f"It has not caught up with version {live.version}.", _SYNC)
+            yield Defect(f"It has not caught up with version {live.version}.", _SYNC)
 
 
-def _readable(read: Callable[[Path], object], path: Path) -> list[Problem]:
+def _readable(read: Callable[[Path], object], path: Path) -> list[Defect]:
     read(path)
     return []

@@ -12,7 +12,7 @@ from typing import Any
 from burnish.cloud import bigquery_sql as sql
 from burnish.cloud.bigquery_costs import QueryBudget, usd_of
 from burnish.cloud.bigquery_jobs import Jobs, Parameter, Query, parameters, quoted, row_parameters, rows_parameter
-from burnish.cloud.bigquery_sessions import IDS, MARGIN, Fetcher, Pick, Picked, window
+from burnish.cloud.bigquery_sessions import IDS, MARGIN, Fetcher, Picked, SessionPick, window
 from burnish.cloud.bigquery_signals import NO_SIGNALS, SignalsJoin, signals_join
 from burnish.cloud.bigquery_windows import DAY, narrowed, widest_spans
 from burnish.cloud.settings import Settings
@@ -72,7 +72,9 @@ class Warehouse:
         """Settled sessions that began in the window and are not processed."""
         return self._count(sql.count_unprocessed(self._sessions, self._verdicts), [])
 
-    def pick(self, limit: int, live_version: int, lookback_hours: float | None = None, by_hand: bool = False) -> Pick:
+    def pick(
+        self, limit: int, live_version: int, lookback_hours: float | None = None, by_hand: bool = False
+    ) -> SessionPick:
         """Picks unprocessed, settled sessions, preferring those with the outcome signal, then the live version's.
 
         `by_hand` also takes unsettled sessions whose last turn has ended, and tops up with processed ones.
@@ -80,7 +82,7 @@ class Warehouse:
         values = parameters(version=str(live_version), by_hand=by_hand)
         return self._pick(sql.pick_sample(self._sessions, self._verdicts), values, limit, lookback_hours)
 
-    def fetch(self, pick: Pick) -> list[Session]:
+    def fetch(self, pick: SessionPick) -> list[Session]:
         """Reads the picked sessions, in order.
 
         An unreadable session comes back with no turns. It needs a verdict too, or it would be picked again.
@@ -91,7 +93,7 @@ class Warehouse:
         """Settled sessions in the window, processed or not, whose every turn was served by this version."""
         return self._count(sql.count_served_by(self._sessions), parameters(version=str(version)))
 
-    def pick_served_by(self, version: int, limit: int, until: datetime | None = None) -> Pick:
+    def pick_served_by(self, version: int, limit: int, until: datetime | None = None) -> SessionPick:
         values = parameters(version=str(version), until=until or now())
         return self._pick(sql.pick_served_by(self._sessions), values, limit)
 
@@ -219,7 +221,7 @@ class Warehouse:
         span = max(self._settled_before() - min(day["first_at"] for day in days), _LEAST_COUNTED_SPAN)
         return Volume(sessions_per_day=total / (span / DAY), signalled_share=signalled / total)
 
-    def _pick(self, text: str, values: list[Parameter], limit: int, lookback_hours: float | None = None) -> Pick:
+    def _pick(self, text: str, values: list[Parameter], limit: int, lookback_hours: float | None = None) -> SessionPick:
         """Picks the best-ranked sessions within a span of days that one fetch can read."""
 
         def query(start: datetime) -> Query:
@@ -237,7 +239,9 @@ class Warehouse:
         # Signals are redacted because a pick is stored without user ids, so erasure could not find them later.
         redactor = Redactor(outcome_signal=self._outcome.name if self._outcome else None)
         picked = (each for _, each in best or ranked[:limit])
-        return Pick(sessions=[each.model_copy(update={"signals": redactor.signals(each.signals)}) for each in picked])
+        return SessionPick(
+            sessions=[each.model_copy(update={"signals": redactor.signals(each.signals)}) for each in picked]
+        )
 
     def _since(self, lookback_hours: float | None = None) -> datetime:
         return now() - timedelta(hours=lookback_hours or self._settings.lookback_hours)

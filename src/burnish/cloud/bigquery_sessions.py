@@ -59,7 +59,7 @@ class Picked(Record):
         return [first + DAY * number for number in range((self.read_until.date() - first).days + 1)]
 
 
-class Pick(Stored):
+class SessionPick(Stored):
     sessions: list[Picked]
 
 

@@ -30,7 +30,7 @@ _MAX_WAIT_SECONDS = 1800
 _REQUEST_SECONDS = 60
 
 
-class Deployment(Record):
+class DeployResult(Record):
     source: str
     python_version: str
     deployed: list[str]
@@ -40,7 +40,7 @@ class Deployment(Record):
     """Why each of the agent's other files was not deployed."""
 
 
-def deploy(config_path: Path, settings: Settings) -> Deployment:
+def deploy(config_path: Path, settings: Settings) -> DeployResult:
     if not settings.source_bucket:
         raise InputError("BURNISH_SOURCE_BUCKET is not set. Run `terraform output -raw env > cloud.env` again.")
     with calling("Connecting to Cloud Functions"):
@@ -56,7 +56,7 @@ def deploy(config_path: Path, settings: Settings) -> Deployment:
     lacking = {name: function.name for name, function in functions.items() if not rollout.has_bundle(function)}
     log.info("%d of %d functions lack this bundle. Each build takes several minutes.", len(lacking), len(functions))
     rollout.build(lacking)
-    return Deployment(
+    return DeployResult(
         source=f"gs://{source.bucket}/{source.object_}",
         python_version=python_version,
         deployed=[name for name in functions if name not in rollout.failed],

@@ -10,7 +10,7 @@ APPLY = "terraform apply"
 TRY_AGAIN = "burnish doctor"
 
 
-class Problem(NamedTuple):
+class Defect(NamedTuple):
     detail: str
     fix: str = APPLY
     status: Literal["problem", "unchecked"] = "problem"
@@ -28,18 +28,18 @@ class Finding(Record):
 class Check(NamedTuple):
     name: str
     subject: str
-    problems: Callable[[], Iterable[Problem]]
+    problems: Callable[[], Iterable[Defect]]
 
 
-def unchecked(reason: str, fix: str = TRY_AGAIN) -> Problem:
-    return Problem(reason, fix, "unchecked")
+def unchecked(reason: str, fix: str = TRY_AGAIN) -> Defect:
+    return Defect(reason, fix, "unchecked")
 
 
 def run_check(
-    check: Check, explain: Callable[[Exception], Problem] = lambda error: unchecked(describe(error))
+    check: Check, explain: Callable[[Exception], Defect] = lambda error: unchecked(describe(error))
 ) -> list[Finding]:
     """Runs one check. An exception becomes its last finding, so that the other checks still run."""
-    problems: list[Problem] = []
+    problems: list[Defect] = []
     try:
         for problem in check.problems():
             problems.append(problem)

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from fnmatch import fnmatchcase
 from typing import Any, NamedTuple
 
-from burnish.cloud.doctor import Problem
+from burnish.cloud.doctor import Defect
 from burnish.cloud.settings import Settings
 from burnish.cloud.wiring import Wiring
 
@@ -71,7 +71,7 @@ def _gives(held: str, wanted: str) -> bool:
     return held == wanted or (held == "roles/aiplatform.user" and wanted.startswith("projects/"))
 
 
-def audit(bindings: Iterable[Mapping[str, Any]], grants: list[Grant], removal: str) -> Iterator[Problem]:
+def audit(bindings: Iterable[Mapping[str, Any]], grants: list[Grant], removal: str) -> Iterator[Defect]:
     """`bindings` are as in IAM's JSON. `removal` is the command that removes one, with {} for its options."""
     held = [
         (member, binding["role"], (binding.get("condition") or {}).get("expression"))
@@ -83,7 +83,7 @@ def audit(bindings: Iterable[Mapping[str, Any]], grants: list[Grant], removal: s
     for member, role, _ in held:
         if member in PUBLIC or (member in ours and role in _BASIC_ROLES):
             fault = "It is public" if member in PUBLIC else "More than it needs"
-            yield Problem(f"{fault}: {member} holds {role}.", removal.format(f"--member={member} --role={role}"))
+            yield Defect(f"{fault}: {member} holds {role}.", removal.format(f"--member={member} --role={role}"))
     lacking: dict[tuple[str, str], list[str]] = {}
     for grant in grants:
         conditions = [when for who, role, when in held if _gives(role, grant.role) and fnmatchcase(who, grant.member)]
@@ -93,4 +93,4 @@ def audit(bindings: Iterable[Mapping[str, Any]], grants: list[Grant], removal: s
         ):
             lacking.setdefault((grant.member, grant.role), []).extend([grant.prefix] if grant.prefix else [])
     for (member, role), prefixes in lacking.items():
-        yield Problem(f"{member} lacks {role}{' on ' if prefixes else ''}{', '.join(prefixes)}.")
+        yield Defect(f"{member} lacks {role}{' on ' if prefixes else ''}{', '.join(prefixes)}.")

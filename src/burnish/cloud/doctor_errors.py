@@ -5,7 +5,7 @@ import re
 from google.api_core.exceptions import Forbidden, NotFound
 from google.auth.exceptions import DefaultCredentialsError, RefreshError
 
-from burnish.cloud.doctor import Problem, unchecked
+from burnish.cloud.doctor import Defect, unchecked
 from burnish.cloud.settings import Settings
 from burnish.core.errors import describe
 
@@ -19,11 +19,11 @@ _READER_ROLES = {
 }
 
 
-def explain_error(settings: Settings, error: Exception) -> Problem:
+def explain_error(settings: Settings, error: Exception) -> Defect:
     if isinstance(error, DefaultCredentialsError | RefreshError):
-        return Problem("They are missing or have expired.", LOG_IN)
+        return Defect("They are missing or have expired.", LOG_IN)
     if isinstance(error, NotFound):
-        return Problem("It does not exist.")
+        return Defect("It does not exist.")
     if not isinstance(error, Forbidden):
         return unchecked(describe(error))
     if disabled := re.search(r"/apis/api/(\w+\.googleapis\.com)/overview\?project=([\w-]+)", str(error)):

@@ -6,7 +6,7 @@ from google.api_core.exceptions import from_http_response
 from google.auth.transport.requests import AuthorizedSession
 from google.cloud import functions_v2
 
-from burnish.cloud.doctor import Problem
+from burnish.cloud.doctor import Defect
 from burnish.cloud.settings import Settings
 from burnish.models.location import uses_vertex
 
@@ -15,7 +15,7 @@ _HOSTS = {"global": "aiplatform", "us": "aiplatform.us.rep", "eu": "aiplatform.e
 
 def served(
     session: AuthorizedSession, settings: Settings, function: functions_v2.Function, model: str
-) -> Iterator[Problem]:
+) -> Iterator[Defect]:
     """Asks the model to count the tokens of one word, which is free."""
     environment = dict(function.service_config.environment_variables)
     secrets = {secret.key: secret.key for secret in function.service_config.secret_environment_variables}
@@ -30,7 +30,7 @@ def served(
         timeout=30,
     )
     if response.status_code == 404:
-        yield Problem(
+        yield Defect(
             f"Vertex AI serves no model of this name in {location}, so every cycle would fail. If the name is right, "
             'choose where conversations may be processed: set model_location to "us", "eu" or "global" in '
             "terraform.tfvars. Most single regions serve no current Gemini model."

@@ -15,7 +15,7 @@ _PUBLISH_SECONDS = 60
 CycleId = Annotated[str, StringConstraints(pattern=r"^[0-9A-Za-z_-]{1,64}$")]
 
 
-class Message(Stored):
+class TopicMessage(Stored):
     cycle_id: CycleId
     """In a message that asks for a look at a canary, this is the canary's id."""
     batch: int | None = Field(default=None, ge=0)
@@ -30,11 +30,11 @@ class _Envelope(BaseModel):
     message: _Pushed
 
 
-def decode_push(body: bytes) -> Message:
-    return parse(Message, parse(_Envelope, body, "Malformed push request").message.data, "Malformed message")
+def decode_push(body: bytes) -> TopicMessage:
+    return parse(TopicMessage, parse(_Envelope, body, "Malformed push request").message.data, "Malformed message")
 
 
-def publish(settings: Settings, topic: str, *messages: Message) -> None:
+def publish(settings: Settings, topic: str, *messages: TopicMessage) -> None:
     """Returns once Pub/Sub holds them all."""
     path = PublisherClient.topic_path(settings.project_id, settings.name(topic))
     with calling(f"Publishing to {path}"):

@@ -9,7 +9,7 @@ from burnish.core.files import read_json, shipped
 from burnish.core.records import Record, Stored, parse
 
 
-class Step(Record):
+class WiredStep(Record):
     trigger: Literal["schedule", "topic", "workflow"]
     topic: str | None = None
 
@@ -18,7 +18,7 @@ class WiredFunction(Record):
     model_config = ConfigDict(extra="ignore")
 
     account: str
-    steps: dict[str, Step]
+    steps: dict[str, WiredStep]
     publishes: list[str]
     writes: list[str]
     needs: list[str]
@@ -38,7 +38,7 @@ class Wiring(Stored):
     functions: dict[str, WiredFunction]
 
     @property
-    def steps(self) -> dict[str, Step]:
+    def steps(self) -> dict[str, WiredStep]:
         return {name: step for function in self.functions.values() for name, step in function.steps.items()}
 
     def triggered_by(self, trigger: str) -> list[str]:

@@ -59,6 +59,10 @@ class Journal:
             recorded(self.cycle_id, stage, record)
         return self.require(stage, type(record))
 
+    def read_or_make(self, stage: str, kind: type[StageRecord], make: Callable[[], StageRecord]) -> StageRecord:
+        """Like `once`, for work that is not async."""
+        return self.read(stage, kind) or self.write(stage, make())
+
     async def once(self, stage: str, kind: type[StageRecord], run: Callable[[], Awaitable[StageRecord]]) -> StageRecord:
         return self.read(stage, kind) or self.write(stage, await run())
 

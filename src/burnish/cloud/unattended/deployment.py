@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
-from functools import cached_property
+from functools import cache, cached_property
 from math import inf
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from burnish.cloud.pubsub import Message, publish
+from burnish.cloud.pubsub import TopicMessage, publish
 from burnish.cloud.settings import Settings
 from burnish.cloud.unattended.claims import claimed
 from burnish.cloud.unattended.lease import Leases
@@ -30,6 +30,8 @@ class Deployment:
         self.config = load_config(config_path)
         self.store: Store = open_store(self.config.store, self._folder)
         self.leases = Leases(self.store)
+        self.running_lease = cache(self.leases.running)
+        """A cycle's lease if it is running, as first read in this call. A delivery and its handler both ask."""
 
     @cached_property
     def warehouse(self) -> "Warehouse":
@@ -44,7 +46,7 @@ class Deployment:
     def journal(self, cycle_id: str) -> Journal:
         return Journal(self.store, cycle_id)
 
-    def publish(self, topic: str, *messages: Message) -> None:
+    def publish(self, topic: str, *messages: TopicMessage) -> None:
         publish(self.settings, topic, *messages)
 
     def claim(self, journal: Journal, work: str) -> AbstractContextManager[None]:

@@ -5,12 +5,13 @@ import logging
 import pkgutil
 import sys
 from pathlib import Path
+from typing import Literal, NamedTuple
 
 from flask import Request, Response
 
 from burnish.cloud.pubsub import decode_push
 from burnish.cloud.unattended.claims import BusyError
-from burnish.cloud.unattended.delivery import deliver, noting_errors
+from burnish.cloud.unattended.delivery import OnFailure, deliver, noting_errors
 from burnish.cloud.unattended.deployment import Deployment
 from burnish.cloud.unattended.executions import StepCall
 from burnish.cloud.unattended.troubles import cause_of, log_error
@@ -20,21 +21,35 @@ from burnish.core.records import parse
 from burnish.telemetry.process import for_function
 
 MAX_REQUEST_BYTES = 64 * 2**10
+
+
+class Route(NamedTuple):
+    trigger: Literal["schedule", "topic", "workflow"]
+    handler: str
+    """`module:function`, in this package."""
+    on_failure: OnFailure = "fail_workflow"
+    """Only for a step that a topic triggers."""
+    needs_batch: bool = False
+
+
 STEPS = {
     "control": {
-        "watch-volume": ("schedule", "tick:watch_volume"),
-        "start-cycle": ("topic", "executions:start_cycle"),
-        "open-cycle": ("workflow", "executions:open_cycle"),
-        "abandon-cycle": ("workflow", "executions:abandon_cycle"),
+        "watch-volume": Route("schedule", "tick:watch_volume"),
+        "start-cycle": Route("topic", "executions:start_cycle", on_failure="free_lease"),
+        "open-cycle": Route("workflow", "executions:open_cycle"),
+        "abandon-cycle": Route("workflow", "executions:abandon_cycle"),
     },
     "judge": {
-        "evaluate-quality": ("topic", "judging:evaluate_quality"),
-        "judge-batch": ("topic", "judging:judge_batch"),
-        "extract-failures": ("topic", "judging:extract_failures"),
+        "evaluate-quality": Route("topic", "judging:evaluate_quality"),
+        "judge-batch": Route("topic", "judging:judge_batch", needs_batch=True),
+        "extract-failures": Route("topic", "judging:extract_failures"),
     },
-    "improve": {"teacher": ("workflow", "steps:teacher"), "optimizer": ("workflow", "steps:optimizer")},
-    "gate": {"gate": ("workflow", "steps:gate")},
-    "release": {"release": ("workflow", "steps:release"), "measure": ("topic", "measuring:measure")},
+    "improve": {"teacher": Route("workflow", "steps:teacher"), "optimizer": Route("workflow", "steps:optimizer")},
+    "gate": {"gate": Route("workflow", "steps:gate")},
+    "release": {
+        "release": Route("workflow", "steps:release"),
+        "measure": Route("topic", "measuring:measure", on_failure="wait_for_tick"),
+    },
 }
 """Each function's steps, as in terraform/wiring.json, with their handlers."""
 # Pub/Sub retries all of these until it dead-letters the message. The workflow retries 429 and 5xx.
@@ -48,7 +63,7 @@ _STATUSES = (
 )
 
 
-class Entry:
+class Dispatcher:
     def __init__(self, config_path: Path) -> None:
         self._config_path = config_path
 
@@ -59,7 +74,7 @@ class Entry:
             with for_function():
                 if step not in STEPS[function]:
                     raise InputError(f"No such step. The path is one of: {', '.join(STEPS[function])}.")
-                return self._run(step, *STEPS[function][step], request)
+                return self._run(step, STEPS[function][step], request)
         except Exception as error:
             status = next((status for kind, status in _STATUSES if isinstance(error, kind)), 500)
             if isinstance(error, BusyError):
@@ -69,15 +84,17 @@ class Entry:
                 log_error(error, alerts=step == "watch-volume")
             return _json({"error": cause_of(error)}, status)
 
-    def _run(self, step: str, trigger: str, handler_name: str, request: Request) -> Response:
+    def _run(self, step: str, route: Route, request: Request) -> Response:
         # The handler is imported only now, so that a light step starts fast.
-        handler = pkgutil.resolve_name(f"{__package__}.{handler_name}")
-        if trigger == "topic":
+        handler = pkgutil.resolve_name(f"{__package__}.{route.handler}")
+        if route.trigger == "topic":
             message = decode_push(_body(request))
-            deliver(Deployment(self._config_path), step, handler, message)
+            if route.needs_batch and message.batch is None:
+                raise InputError("Malformed message: it names no batch.")
+            deliver(Deployment(self._config_path), step, handler, route.on_failure, message)
             return Response(status=204)
         deployment = Deployment(self._config_path)
-        if trigger == "schedule":
+        if route.trigger == "schedule":
             with noting_errors(deployment, step):
                 log.info("%s", outcome := handler(deployment))
             return _json({"message": outcome})

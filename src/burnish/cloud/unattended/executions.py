@@ -4,9 +4,9 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from burnish.cloud.pubsub import CycleId, Message
+from burnish.cloud.pubsub import CycleId, TopicMessage
 from burnish.cloud.unattended.deployment import Deployment
-from burnish.cloud.unattended.lease import Lease, Request
+from burnish.cloud.unattended.lease import CycleRequest, Lease
 from burnish.cloud.unattended.troubles import Trouble, note
 from burnish.core.errors import DeniedError, InputError
 from burnish.core.progress import log
@@ -38,7 +38,7 @@ class Summary(Record):
     report: str | None = None
 
 
-class Reply(Record):
+class StepReply(Record):
     state: Literal["working", "waiting", "done", "finished"]
     """`working`: call again now. `waiting`: call again after a pause. `done`: go on. `finished`: return `result`."""
     cycle_id: str | None = None
@@ -57,28 +57,30 @@ def refusal_name(lease: Lease) -> str:
     return f"refusal_{lease.run}"
 
 
-class _Arguments(Request):
+class _Arguments(CycleRequest):
     cycle_id: CycleId | None = None
 
 
-def start_cycle(deployment: Deployment, message: Message) -> None:
+def start_cycle(deployment: Deployment, message: TopicMessage) -> None:
     """Starts the workflow. A repeated message may start a second execution, which finds the lease taken and ends."""
     from burnish.cloud.workflows import start_workflow
 
-    lease = deployment.leases.running(message.cycle_id)
+    lease = deployment.running_lease(message.cycle_id)
     journal = deployment.journal(message.cycle_id)
     if lease and lease.execution is None and (journal.has("golden") or journal.has(refusal_name(lease))):
         log.info("Started %s.", start_workflow(deployment.settings, lease.cycle_id))
 
 
-def open_cycle(deployment: Deployment, call: StepCall) -> Reply:
+def open_cycle(deployment: Deployment, call: StepCall) -> StepReply:
     arguments = parse(_Arguments, {} if call.arguments is None else call.arguments, "The workflow's --data")
     if cycle_id := call.cycle_id or arguments.cycle_id:
         lease = deployment.leases.hold(cycle_id, call.execution)
     elif (state := deployment.release_state()) and state.pending and not arguments.eval_only:
-        return Reply(state="finished", result=Summary(outcome="skipped", reasons=[state.pending]))
-    elif lease := _begin_by_hand(deployment, call.execution, Request(**arguments.model_dump(exclude={"cycle_id"}))):
-        deployment.publish("sessions-logged", Message(cycle_id=lease.cycle_id))
+        return StepReply(state="finished", result=Summary(outcome="skipped", reasons=[state.pending]))
+    elif lease := _begin_by_hand(
+        deployment, call.execution, CycleRequest(**arguments.model_dump(exclude={"cycle_id"}))
+    ):
+        deployment.publish("sessions-logged", TopicMessage(cycle_id=lease.cycle_id))
     if lease is None:
         return skipped(deployment, cycle_id)
     journal = deployment.journal(lease.cycle_id)
@@ -89,10 +91,10 @@ def open_cycle(deployment: Deployment, call: StepCall) -> Reply:
             "evaluate-quality has stored nothing in ten minutes. Its message cannot reach the judge function, or that "
             "cannot write to the store. Read its log, and run: burnish doctor"
         )
-    return Reply(state="done" if journal.has("golden") else "waiting", cycle_id=lease.cycle_id)
+    return StepReply(state="done" if journal.has("golden") else "waiting", cycle_id=lease.cycle_id)
 
 
-def abandon_cycle(deployment: Deployment, call: StepCall) -> Reply:
+def abandon_cycle(deployment: Deployment, call: StepCall) -> StepReply:
     """Frees the lease. The next tick resumes the cycle from its records, if it has attempts left."""
     from burnish.cloud.bigquery import CycleRow
 
@@ -114,10 +116,10 @@ def abandon_cycle(deployment: Deployment, call: StepCall) -> Reply:
         except (DeniedError, InputError) as error:
             # This is often the same fault that stopped the cycle. The lease has been freed already.
             log.error("%s", error)
-    return Reply(state="done", cycle_id=call.cycle_id)
+    return StepReply(state="done", cycle_id=call.cycle_id)
 
 
-def skipped(deployment: Deployment, cycle_id: str | None) -> Reply:
+def skipped(deployment: Deployment, cycle_id: str | None) -> StepReply:
     """The reply to an execution that does not hold the lease."""
     lease = deployment.leases.current()
     if lease and lease.is_held:
@@ -126,10 +128,10 @@ def skipped(deployment: Deployment, cycle_id: str | None) -> Reply:
         reason = f"Cycle {cycle_id} is not running." if cycle_id else "Another cycle ran just now."
     report = deployment.journal(cycle_id).location if cycle_id else None
     result = Summary(outcome="skipped", reasons=[reason], cycle_id=cycle_id, report=report)
-    return Reply(state="finished", cycle_id=cycle_id, result=result)
+    return StepReply(state="finished", cycle_id=cycle_id, result=result)
 
 
-def _begin_by_hand(deployment: Deployment, execution: str, request: Request) -> Lease | None:
+def _begin_by_hand(deployment: Deployment, execution: str, request: CycleRequest) -> Lease | None:
     lease = deployment.leases.current()
     if lease and lease.execution == execution:
         # The workflow did not get our reply, and asks again.

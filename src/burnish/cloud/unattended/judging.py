@@ -7,8 +7,8 @@ died before it published.
 import asyncio
 from collections.abc import Sequence
 
-from burnish.cloud.bigquery_sessions import Pick
-from burnish.cloud.pubsub import Message
+from burnish.cloud.bigquery_sessions import SessionPick
+from burnish.cloud.pubsub import TopicMessage
 from burnish.cloud.unattended.deployment import Deployment
 from burnish.cloud.unattended.lease import Lease
 from burnish.core.errors import ServiceError
@@ -40,7 +40,7 @@ class _SessionKeys(Stored):
     keys: dict[str, str]
 
 
-def evaluate_quality(deployment: Deployment, message: Message) -> None:
+def evaluate_quality(deployment: Deployment, message: TopicMessage) -> None:
     if not (lease := _awaiting_failures(deployment, message)):
         return
     journal = deployment.journal(message.cycle_id)
@@ -49,6 +49,7 @@ def evaluate_quality(deployment: Deployment, message: Message) -> None:
             journal.write("sessions", _sample(deployment, journal, lease))
     sessions = journal.require("sessions", Sessions).sessions
     if not journal.has("quality"):
+        # Checked again, because the estimate, the outcome signal and the logged tools are known only from the sessions.
         with deployment.project(journal.ledger, "sessions") as project:
             require_worth_starting(project, journal.require(START, Start), len(sessions), sessions)
     count = max(1, -(-len(sessions) // BATCH_SESSIONS))
@@ -57,10 +58,10 @@ def evaluate_quality(deployment: Deployment, message: Message) -> None:
         batch = sessions[number * BATCH_SESSIONS : (number + 1) * BATCH_SESSIONS]
         journal.write(f"batches/{number}", Sessions(sessions=batch))
     waiting = sorted(set(range(count)) - judged) or [0]
-    deployment.publish("judge-batch", *(Message(cycle_id=message.cycle_id, batch=number) for number in waiting))
+    deployment.publish("judge-batch", *(TopicMessage(cycle_id=message.cycle_id, batch=number) for number in waiting))
 
 
-def judge_batch(deployment: Deployment, message: Message) -> None:
+def judge_batch(deployment: Deployment, message: TopicMessage) -> None:
     number, journal = message.batch, deployment.journal(message.cycle_id)
     if not _awaiting_failures(deployment, message) or not (batch := journal.read(f"batches/{number}", Sessions)):
         return
@@ -73,16 +74,16 @@ def judge_batch(deployment: Deployment, message: Message) -> None:
     if batches <= _numbers(deployment, journal, "judged"):
         if not journal.has("quality"):
             _report_quality(deployment, journal, sorted(batches))
-        deployment.publish("quality-report-ready", Message(cycle_id=message.cycle_id))
+        deployment.publish("quality-report-ready", TopicMessage(cycle_id=message.cycle_id))
 
 
-def extract_failures(deployment: Deployment, message: Message) -> None:
+def extract_failures(deployment: Deployment, message: TopicMessage) -> None:
     journal = deployment.journal(message.cycle_id)
     if _awaiting_failures(deployment, message) and journal.has("quality"):
         if not journal.has("golden"):
             with deployment.claim(journal, "golden"), deployment.project(journal.ledger, "golden") as project:
                 asyncio.run(Stages(project, journal).mine())
-        deployment.publish("failures-extracted", Message(cycle_id=message.cycle_id))
+        deployment.publish("failures-extracted", TopicMessage(cycle_id=message.cycle_id))
 
 
 async def score_in_time(project: Project, sessions: Sequence[Session], claim_seconds: float) -> list[Verdict]:
@@ -112,9 +113,9 @@ def mark_processed(deployment: Deployment, journal: Journal) -> None:
     deployment.warehouse.record_verdicts(journal.cycle_id, judged)
 
 
-def _awaiting_failures(deployment: Deployment, message: Message) -> Lease | None:
+def _awaiting_failures(deployment: Deployment, message: TopicMessage) -> Lease | None:
     """The cycle's lease, unless the cycle is over or the workflow has what it needs from these functions."""
-    lease = deployment.leases.running(message.cycle_id)
+    lease = deployment.running_lease(message.cycle_id)
     if lease is None or (lease.execution and deployment.journal(message.cycle_id).has("golden")):
         log.info("Cycle %s does not need this message.", message.cycle_id)
         return None
@@ -124,12 +125,15 @@ def _awaiting_failures(deployment: Deployment, message: Message) -> Lease | None
 def _sample(deployment: Deployment, journal: Journal, lease: Lease) -> Sessions:
     request, source = lease.request, f"bq://{deployment.settings.events_table}"
     count = request.traffic_count or deployment.config.traffic_count
+    by_hand = lease.started_by == "hand"
     with deployment.project(journal.ledger, "sessions") as project:
         options = CycleOptions(eval_only=request.eval_only, traffic_count=count, sources=[source])
         start = journal.write(START, Start(version=project.registry.live().version, options=options))
         # The pick is stored because it is billed. A retry after a failed fetch reuses it.
-        pick = journal.read("pick", Pick) or journal.write(
-            "pick", deployment.warehouse.pick(count, start.version, request.lookback_hours, lease.started_by == "hand")
+        pick = journal.read_or_make(
+            "pick",
+            SessionPick,
+            lambda: deployment.warehouse.pick(count, start.version, request.lookback_hours, by_hand),
         )
         if pick.sessions:
             require_worth_starting(project, start, len(pick.sessions))

@@ -23,7 +23,7 @@ _KEY = "schedule/lease.json"
 Starter = Literal["tick", "hand", "command"]
 
 
-class Request(Authored):
+class CycleRequest(Authored):
     """What a person may ask of a cycle with `--data`."""
 
     traffic_count: int | None = Field(default=None, gt=0, le=MAX_TRAFFIC)
@@ -34,7 +34,7 @@ class Request(Authored):
 class Lease(Stored):
     cycle_id: str
     started_by: Starter
-    request: Request
+    request: CycleRequest
     cooldown_from: datetime | None
     """When the tick last started a cycle."""
     expires_at: datetime
@@ -82,7 +82,9 @@ class Leases:
         lease = self.current()
         return lease if lease and lease.runs(cycle_id) else None
 
-    def take(self, seen: Lease | None, by: Starter, request: Request, execution: str | None = None) -> Lease | None:
+    def take(
+        self, seen: Lease | None, by: Starter, request: CycleRequest, execution: str | None = None
+    ) -> Lease | None:
         """A lease for a new cycle. None if `seen` is held, or is no longer the current one."""
         lease = Lease(
             cycle_id=new_cycle_id(),
@@ -129,7 +131,7 @@ class Leases:
     @contextmanager
     def for_command(self) -> Iterator[None]:
         """Keeps the functions from starting a cycle while the command line runs one on the same store."""
-        lease = self.take(self.current(), "command", Request())
+        lease = self.take(self.current(), "command", CycleRequest())
         if lease is None:
             raise ConflictError(f"Another cycle holds {self._store.locate(_KEY)}. See: burnish status")
         stop = threading.Event()

@@ -3,8 +3,8 @@
 import asyncio
 from datetime import datetime
 
-from burnish.cloud.bigquery_sessions import Pick
-from burnish.cloud.pubsub import Message
+from burnish.cloud.bigquery_sessions import SessionPick
+from burnish.cloud.pubsub import TopicMessage
 from burnish.cloud.unattended.awaited import ENDING, awaited_measure, signal_wait, unrecorded_ending
 from burnish.cloud.unattended.claims import BusyError
 from burnish.cloud.unattended.deployment import Deployment
@@ -20,7 +20,7 @@ from burnish.reports.pages.writing import redraw_history
 from burnish.scoring.report import quality_report
 
 
-def measure(deployment: Deployment, message: Message) -> None:
+def measure(deployment: Deployment, message: TopicMessage) -> None:
     """Does whichever of the three is due. Only a message that names a version asks for a look at the canary."""
     try:
         if message.version is not None:
@@ -45,21 +45,21 @@ def _record_ending(deployment: Deployment) -> None:
     journal = deployment.journal(cycle_id)
     deployment.warehouse.record_cycle(cycle_row(deployment, journal, ending))
     if ending.outcome == "promoted":
-        deployment.publish("prompt-released", Message(cycle_id=cycle_id, version=ending.version))
+        deployment.publish("prompt-released", TopicMessage(cycle_id=cycle_id, version=ending.version))
         with deployment.project(journal.ledger, ENDING) as project:
             project.promoter.catch_up()
     journal.write(ENDING, ending)
 
 
 def _measure(deployment: Deployment, journal: Journal, version: int, until: datetime | None) -> None:
-    settings = deployment.settings
+    settings, count = deployment.settings, deployment.config.measure_count
     with (
         deployment.claim(journal, "measure"),
         deployment.project(journal.ledger, "measure", settings.measure_seconds) as project,
     ):
         if not journal.has("live_sessions"):
-            pick = journal.read("live_pick", Pick) or journal.write(
-                "live_pick", deployment.warehouse.pick_served_by(version, deployment.config.measure_count, until)
+            pick = journal.read_or_make(
+                "live_pick", SessionPick, lambda: deployment.warehouse.pick_served_by(version, count, until)
             )
             logged = deployment.warehouse.fetch(pick)
             journal.write("live_sessions", Sessions(sessions=list(map(project.redactor.session, logged))))

@@ -6,10 +6,10 @@ from collections.abc import Callable, Coroutine
 from typing import Any
 
 from burnish.cloud.bigquery import CycleRow
-from burnish.cloud.pubsub import Message
+from burnish.cloud.pubsub import TopicMessage
 from burnish.cloud.unattended.awaited import ENDING, Awaited, CandidateEnding, set_awaited
 from burnish.cloud.unattended.deployment import Deployment
-from burnish.cloud.unattended.executions import Reply, StepCall, Summary, skipped
+from burnish.cloud.unattended.executions import StepCall, StepReply, Summary, skipped
 from burnish.cloud.unattended.judging import mark_processed
 from burnish.cloud.unattended.watching import check_share
 from burnish.core.errors import OutOfTime
@@ -25,19 +25,19 @@ from burnish.reports.terminal import cycle_text
 from burnish.scoring.report import QualityReport
 
 
-def teacher(deployment: Deployment, call: StepCall) -> Reply:
+def teacher(deployment: Deployment, call: StepCall) -> StepReply:
     return _advance(deployment, call, "teacher", Stages.teach)
 
 
-def optimizer(deployment: Deployment, call: StepCall) -> Reply:
+def optimizer(deployment: Deployment, call: StepCall) -> StepReply:
     return _advance(deployment, call, "optimizer", Stages.optimize)
 
 
-def gate(deployment: Deployment, call: StepCall) -> Reply:
+def gate(deployment: Deployment, call: StepCall) -> StepReply:
     return _advance(deployment, call, "gate", Stages.gate)
 
 
-def release(deployment: Deployment, call: StepCall) -> Reply:
+def release(deployment: Deployment, call: StepCall) -> StepReply:
     """Ends the cycle, whatever its outcome. Each of these actions is safe to repeat."""
     if not call.cycle_id:
         return skipped(deployment, None)
@@ -53,7 +53,7 @@ def release(deployment: Deployment, call: StepCall) -> Reply:
             was_candidate = result.outcome != "promoted"
             set_awaited(deployment.store, Awaited(cycle_id=call.cycle_id, version=version, was_candidate=was_candidate))
             if not was_candidate:
-                deployment.publish("prompt-released", Message(cycle_id=call.cycle_id, version=version))
+                deployment.publish("prompt-released", TopicMessage(cycle_id=call.cycle_id, version=version))
         _publish_pages(deployment, journal, result)
         if result.outcome == "canary":
             check_share(deployment)
@@ -66,7 +66,7 @@ def release(deployment: Deployment, call: StepCall) -> Reply:
         reasons=_headlines(result),
         report=journal.location,
     )
-    return Reply(state="finished", cycle_id=call.cycle_id, result=summary)
+    return StepReply(state="finished", cycle_id=call.cycle_id, result=summary)
 
 
 def cycle_row(deployment: Deployment, journal: Journal, ending: CandidateEnding | None = None) -> CycleRow:
@@ -82,18 +82,18 @@ def cycle_row(deployment: Deployment, journal: Journal, ending: CandidateEnding 
 
 def _advance(
     deployment: Deployment, call: StepCall, name: str, stage: Callable[[Stages], Coroutine[Any, Any, None]]
-) -> Reply:
+) -> StepReply:
     if not call.cycle_id or not deployment.leases.hold(call.cycle_id, call.execution):
         return skipped(deployment, call.cycle_id)
     journal = deployment.journal(call.cycle_id)
     if journal.has(name):
-        return Reply(state="done", cycle_id=call.cycle_id)
+        return StepReply(state="done", cycle_id=call.cycle_id)
     try:
         with deployment.project(journal.ledger, name, deployment.settings.step_seconds) as project:
             asyncio.run(stage(Stages(project, journal)))
     except OutOfTime:
-        return Reply(state="working", cycle_id=call.cycle_id)
-    return Reply(state="done", cycle_id=call.cycle_id)
+        return StepReply(state="working", cycle_id=call.cycle_id)
+    return StepReply(state="done", cycle_id=call.cycle_id)
 
 
 def _conclude(deployment: Deployment, journal: Journal) -> CycleResult:

@@ -3,11 +3,11 @@
 from collections.abc import Callable
 from datetime import datetime, timedelta
 
-from burnish.cloud.pubsub import Message
+from burnish.cloud.pubsub import TopicMessage
 from burnish.cloud.unattended.awaited import awaited_measure, set_awaited, signal_wait, unrecorded_ending
 from burnish.cloud.unattended.deployment import Deployment
 from burnish.cloud.unattended.executions import Refusal, refusal_name
-from burnish.cloud.unattended.lease import TERM, Lease, Request
+from burnish.cloud.unattended.lease import TERM, CycleRequest, Lease
 from burnish.cloud.volume import Count, keep_volume
 from burnish.core.errors import BudgetError
 from burnish.core.records import Stored, now
@@ -27,9 +27,9 @@ def watch_volume(deployment: Deployment) -> str:
     leases, state = deployment.leases, deployment.release_state()
     # A running canary is checked on every tick, even while cycles are paused or over budget.
     if state and state.canary:
-        deployment.publish("measure-due", Message(cycle_id=state.canary.id, version=state.canary.version))
+        deployment.publish("measure-due", TopicMessage(cycle_id=state.canary.id, version=state.canary.version))
     elif unrecorded := unrecorded_ending(deployment):
-        deployment.publish("measure-due", Message(cycle_id=unrecorded[0]))
+        deployment.publish("measure-due", TopicMessage(cycle_id=unrecorded[0]))
     lease = leases.current()
     if lease and lease.is_held:
         # The tick that took the lease may have died before it published.
@@ -72,7 +72,7 @@ def _start_due_work(deployment: Deployment, lease: Lease | None) -> str:
         if few.count_again_at > now():
             said += f" The next count is at {few.count_again_at:%Y-%m-%d %H:%M} UTC."
         return said
-    return _announce(deployment, deployment.leases.take(lease, "tick", Request()))
+    return _announce(deployment, deployment.leases.take(lease, "tick", CycleRequest()))
 
 
 def _too_few(deployment: Deployment, kind: str, needed: int, count: Callable[[], Count]) -> _TooFew | None:
@@ -101,7 +101,7 @@ def _has_been_delivered(deployment: Deployment, lease: Lease) -> bool:
 def _announce(deployment: Deployment, lease: Lease | None) -> str:
     if lease is None:
         return "Another cycle started just now."
-    deployment.publish("sessions-logged", Message(cycle_id=lease.cycle_id))
+    deployment.publish("sessions-logged", TopicMessage(cycle_id=lease.cycle_id))
     return f"Started cycle {lease.cycle_id}" + (f", attempt {lease.attempt}." if lease.attempt > 1 else ".")
 
 
@@ -120,5 +120,5 @@ def _start_measuring(deployment: Deployment) -> bool:
         set_awaited(deployment.store, awaited.model_copy(update={"due_since": due_since}))
     overdue = now() - due_since - signal_wait(deployment)
     if timedelta() <= overdue <= TERM:
-        deployment.publish("measure-due", Message(cycle_id=awaited.cycle_id))
+        deployment.publish("measure-due", TopicMessage(cycle_id=awaited.cycle_id))
     return overdue <= TERM
