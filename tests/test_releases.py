@@ -17,7 +17,6 @@ from burnish.core.session import Session, ToolCall, Turn
 from burnish.core.store import FolderStore
 from burnish.gate.record import GateRecord
 from burnish.release.logs import look_at_logs
-from burnish.release.watch import CanaryWatch
 from burnish.scoring.rules import RulesJudge
 from burnish.wiring.project import Project
 from conftest import as_json, burnish, error_of
@@ -280,8 +279,7 @@ def test_a_change_during_a_look_stands(desk, propose, change):
         change(project(desk))
         return ours.panel
 
-    watch = CanaryWatch(ours.store, ours.registry, ours.config)
-    assert asyncio.run(look_at_logs(watch, ["log.jsonl"], panel)).outcome == "none"
+    assert asyncio.run(look_at_logs(ours.registry, ours.config, ["log.jsonl"], panel)).outcome == "none"
     assert ours.registry.live().text != GOOD
 
 

@@ -17,7 +17,6 @@ from burnish.cycle.records import CycleOptions, CycleResult, Sessions, Start
 from burnish.cycle.resuming import Resumption, resumption
 from burnish.release.logs import look_at_logs
 from burnish.release.registry import PromptVersion
-from burnish.release.watch import CanaryWatch
 from burnish.reports.pages import gathering
 from burnish.reports.pages.writing import write_run_page
 from burnish.wiring.project import Project
@@ -86,8 +85,14 @@ def estimate_cycle(project: Project, options: CycleOptions) -> Estimate:
 
 async def _look_at_canary(project: Project, options: CycleOptions) -> None:
     if options.sources and project.registry.state().canary:
-        watch = CanaryWatch(project.store, project.registry, project.config)
-        log.info("%s", (await look_at_logs(watch, options.sources, lambda: project.panel, options.signals_file)).reason)
+        log.info(
+            "%s",
+            (
+                await look_at_logs(
+                    project.registry, project.config, options.sources, lambda: project.panel, options.signals_file
+                )
+            ).reason,
+        )
 
 
 def _waiting_for_candidate(project: Project, report_dir: Path) -> CycleResult | None:

@@ -26,11 +26,9 @@ def canary(
     import asyncio
 
     from burnish.release.logs import look_at_logs
-    from burnish.release.watch import CanaryWatch
 
     project = call.project
-    watch = CanaryWatch(project.store, project.registry, project.config)
-    look = asyncio.run(look_at_logs(watch, source, lambda: project.panel, signals))
+    look = asyncio.run(look_at_logs(project.registry, project.config, source, lambda: project.panel, signals))
     call.show(look, f"{_NEWS[look.outcome].format(look.version)} {look.reason}".strip())
 
 

@@ -18,7 +18,7 @@ from burnish.optimize.audit import Auditor, Suspect
 from burnish.optimize.changes import Editor
 from burnish.optimize.checks import CandidateChecks
 from burnish.optimize.diagnosis import Diagnosis, Lead
-from burnish.optimize.experiment import Experiment, Reading
+from burnish.optimize.experiment import AnalystRole, Experiment
 from burnish.optimize.lab import Lab
 from burnish.optimize.symptoms import symptom
 from burnish.scoring.trial import Trial
@@ -134,12 +134,12 @@ class Diagnosing:
             log.info("  The audit suspects %r: %s.", suspect.sentence[:80], suspect.finding.replace("_", " "))
         return suspects
 
-    def _reading(self, cases: Sequence[Case], logged: Sequence[Trial], has_facts: bool) -> Reading | None:
+    def _reading(self, cases: Sequence[Case], logged: Sequence[Trial], has_facts: bool) -> AnalystRole | None:
         project, config, editor = self.project, self.project.config, self.editor
         if not (self.only_explains or config.optimizer == "auto") or not (analyst := analyst_of(project)):
             return None
         if self.only_explains:
-            return Reading(analyst, (True, True), lambda _: None, fewest_failures=1, is_thorough=True)
+            return AnalystRole(analyst, (True, True), lambda _: None, fewest_failures=1, is_thorough=True)
         calls = [call for trial in logged for call in trial.session.tool_calls]
         owners = [project.policy, config.judge_rubric]
         seen = [*cases, *(trial.case for trial in logged)]
@@ -150,7 +150,7 @@ class Diagnosing:
 
         # Without a model's findings the checked facts say little, and are worth a call only to spare a person.
         starts_blind = not all(case.is_trusted for case in cases) and (has_facts or not config.trust_logs)
-        return Reading(analyst, (not starts_blind, True), rejection, _FEWEST_FAILURES_TO_TEST)
+        return AnalystRole(analyst, (not starts_blind, True), rejection, _FEWEST_FAILURES_TO_TEST)
 
 
 def _as_run(session: Session, case: Case, harmless: Collection[str]) -> Session:

@@ -18,20 +18,20 @@ from burnish.scoring.trial import Trial
 from burnish.scoring.verdict import OWNERS
 
 _PROBES = 6
-# Its runs have no noise to average out.
+# A model that repeats itself exactly needs fewer probes, since its runs have no noise to average out.
 _PROBES_OF_AN_EXACT_MODEL = 4
 # A variant that cures none of this many is dropped without running the rest.
 _SCREEN = 3
 _MOST_VARIANTS = 48
 _MOST_VARIANTS_IF_BRIEF = 12
 _CHUNKS = 6
-# In a longer prompt that a model has read for suspects, trying each sentence is not worth its calls.
+# Once a model has read a prompt for suspects, sentences are left out one by one only if there are at most this many.
 _MOST_SENTENCES_TO_TRY_ALONE = 24
 _MOST_FALSE_LEADS = 3
 _FEWEST_FOR_A_SECOND_CURE = 3
 # While halving, a smaller set must keep this share of the cures.
 _AS_GOOD = 0.75
-# An answer that is in a sentence, word for word, is no coincidence from this length on.
+# An answer of this many words that appears verbatim in a sentence is taken to be quoted from it.
 _QUOTATION_WORDS = 4
 
 
@@ -63,12 +63,12 @@ class Ablation:
             lead = Lead(changes=list(changes), case_ids=[trial.case.id for trial in cured], kind=kind)
             cures.append(self._lab.cure(lead, self._kept, [*problem, *(each for each in cured if each not in problem)]))
             left = await self._lab.run(self._kept, [trial.case for trial in failures if trial not in cured])
-            # An agent that looked and found nothing is held back by no sentence.
+            # Drop the runs that used a tool, found nothing and declined: no sentence causes those.
             failures = [each for each in left if each.passed is False and not (each.declines and _looked(each))]
         return cures
 
     def withheld(self, failures: Sequence[Trial]) -> dict[str, list[str]]:
-        """Only a few failures of a kind are probed, so they speak for the rest of it."""
+        """By case id, the withheld tools that left runs unscored. The few probed cases stand for all of their kind."""
         found: dict[str, list[str]] = {}
         for problem in _groups(failures):
             ids = [trial.case.id for trial in problem]
@@ -85,7 +85,7 @@ class Ablation:
             if 3 * len(cured := await self._cured(variant, probes)) < len(probes):
                 continue
             if len(cured) < _AS_GOOD * len(probes):
-                # With part of a cure taken for the whole, halving keeps sentences that only tip an answer by chance.
+                # Try the nudges too. Halving only part of a cure would keep sentences that tip an answer by chance.
                 nudged = tuple(dict.fromkeys(variant + self._nudges(probes)))
                 if len(more := await self._cured(nudged, probes)) > len(cured):
                     variant, cured = nudged, more
@@ -107,43 +107,43 @@ class Ablation:
         sentences = tuple(change for change in self._editor.removals() if change not in self._kept)
         suspected = {suspect.sentence for suspect in self._suspects or ()}
         named = tuple(each for each in sentences if each.text in suspected)
-        # A sentence that is known to be wrong comes before one without which the agent might only work around it.
+        # Sentences that are known to be wrong come first. Removing another might only help the agent work around one.
         struck = tuple(each for each in named if each.text in self._struck)
         for group in (struck, named):
             yield from ((each,) for each in _by_echo(group, probes))
             yield group
         stated = {change.text for change in sentences} - {change.text for change in named}
         if self._suspects is not None and all(trial.verdict.rule in stated for trial in probes):
-            # The agent broke rules that its prompt gives it. Saying less will not mend that.
+            # The agent broke rules that its prompt states. Removing sentences will not fix that.
             return
         if quoted := tuple(each for each in sentences if _is_recited(each, probes)):
             yield from (quoted, quoted + self._nudges(probes))
         halves = _split(sentences, 2)
         yield from (*halves, sentences)
         if nudges := self._nudges(probes):
-            # One agent's fault can hide another's, so the nudges are tried without all that could be in their way.
+            # One agent's fault can hide another's, so the nudges are also tried with every sentence removed.
             yield sentences + nudges
         is_long = self._suspects is not None and len(sentences) > _MOST_SENTENCES_TO_TRY_ALONE
         if not is_long and not all(trial.verdict.cause == "missing_knowledge" for trial in probes):
-            # A half may also hold a sentence that the task needs.
+            # Try smaller sets, because each half may also hold a sentence that the task needs.
             yield from _split(sentences, _CHUNKS) if len(sentences) > 2 * _CHUNKS else ()
             yield from ((each,) for each in _by_echo(sentences, probes))
         if nudges:
             yield from (nudges, *(half + nudges for half in halves))
         if self._suspects is None:
-            # Any tool's, since a description can also keep the agent away from its tool.
+            # Every tool's description is tried, since a description can also keep the agent from calling its tool.
             parts = [key for tool in self._editor.tools if (key := tool_key(tool.name)) in self._editor.texts]
             descriptions = [own for part in parts if len(own := self._editor.removals([part])) > 1]
             yield from ((each,) for each in _by_echo([each for own in descriptions for each in own], probes))
 
     def _nudges(self, probes: Sequence[Trial]) -> Changes:
-        """None for a single agent that had used its tools."""
+        """The sentences to add that tell agents to use their tools. None if a single agent already used them."""
         if len(self._editor.team.parts) == 1 and all(map(_looked, probes)):
             return ()
         return tuple(change for change in self._editor.nudges() if change not in self._kept)
 
     async def _least(self, held: Changes, changes: Changes, probes: Sequence[Trial]) -> Changes:
-        """The fewest of `changes` that still cure `probes`, given `held`. Together they are known to."""
+        """The fewest of `changes` that still cure `probes` with `held` in place. All of them together do cure them."""
         if len(changes) == 1:
             return changes
         first, second = _split(changes, 2)
@@ -159,7 +159,7 @@ class Ablation:
         return bool(await self._cured(changes, screen)) and len(await self._cured(changes, probes)) >= needed
 
     async def _confirmed(self, changes: Changes, probes: Sequence[Trial]) -> Changes:
-        """Those of `changes` that each make a significant difference. Halving keeps others after an unlucky run."""
+        """Keeps the changes that each make a significant difference. After an unlucky run, halving keeps others too."""
         cured = await self._cured(changes, probes)
         if not await self._is_better(changes, (), cured):
             return ()
@@ -175,7 +175,7 @@ class Ablation:
             return bool(cured)
         is_better = await self._lab.is_better(self._kept + new, self._kept + old, [trial.case for trial in cured])
         if not (is_better or old):
-            # Its lucky runs must not mislead the next halving.
+            # Forget this variant's lucky runs, or they would mislead the next halving.
             self._lab.known(self._kept + new).clear()
         return is_better
 
@@ -184,7 +184,7 @@ class Ablation:
 
 
 def _groups(failures: Sequence[Trial]) -> list[list[Trial]]:
-    """Those that are alone of their kind make one more group."""
+    """Groups failures by kind. Those that are the only one of their kind share one more group."""
     groups = by_kind(failures)
     alone = [group[0] for group in groups if len(group) == 1]
     return [group for group in [*(group for group in groups if len(group) > 1), alone] if group]
@@ -206,7 +206,7 @@ def _is_recited(sentence: Change, probes: Sequence[Trial]) -> bool:
 
 
 def _by_echo(sentences: Sequence[Change], probes: Sequence[Trial]) -> list[Change]:
-    """First those whose words the failures share."""
+    """Sorts sentences by how many of their words also appear in the failures, most first."""
     seen = set().union(*map(words_of, probes))
 
     def echo(sentence: Change) -> float:

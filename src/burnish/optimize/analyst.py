@@ -104,7 +104,7 @@ class Analyst:
     rubric: str | None = None
 
     async def leads(self, editor: Editor, evidence: Evidence) -> list[Lead]:
-        """The commonest first. It raises UnusableReply."""
+        """The problems that the model finds, with the commonest first. Raises UnusableReply."""
         failures = [trial for group in by_kind(evidence.failures[:MOST_FAILURES]) for trial in group]
         size = sum(len(canonical_json(_shown(trial, editor, evidence))) for trial in failures)
         calls = min(math.ceil(max(len(failures) / FAILURES_PER_CALL, size / _CHARACTERS_PER_CALL)), len(failures))
@@ -192,7 +192,7 @@ def _changes(edit: _Edit, lines: _Lines) -> list[Change]:
         return [addition] if text else []
     if not is_free or wording(text) == wording(line.text):
         return []
-    # Apart, each has to earn its place. Good new words must not carry off a rule that did no harm.
+    # Split into a deletion and an addition, so that each is tested alone and a harmless rule is not lost with it.
     old = set(words(line.text))
     if text and len(old.intersection(words(text))) <= _KEPT_BY_ANOTHER_RULE * len(old):
         return [line, addition]
@@ -200,7 +200,7 @@ def _changes(edit: _Edit, lines: _Lines) -> list[Change]:
 
 
 def _merged(leads: Sequence[Lead]) -> list[Lead]:
-    """Problems that change the same sentence, or add the same words, are one. The commoner one's edits stand."""
+    """Merges problems that change the same sentence or add the same words, keeping the commoner one's edits."""
 
     def places(lead: Lead) -> set[object]:
         return {wording(each.text) if each.start is None else (each.part, each.start) for each in lead.changes}

@@ -24,7 +24,7 @@ from burnish.scoring.trial import Trial
 _SCREEN_CASES = 5
 _LEAD_THAT_STANDS = 2
 _MOST_EDITS = 6
-# Small edits run on the passing cases that are most like them: this many, and as many again for each edit.
+# Small edits are rerun on the passing cases that are most like them: this many, plus this many for each edit.
 _RECHECKED_CASES = 2
 
 _Tally = tuple[int, int]
@@ -96,7 +96,7 @@ class Arena:
 
     @property
     def trials(self) -> list[Trial]:
-        """The leader's."""
+        """The leader's runs."""
         runs = self._runs[self.leader]
         return [runs[case.id] for case in self.cases if case.id in runs]
 
@@ -116,7 +116,7 @@ class Arena:
 
     @property
     def whole_leader(self) -> str:
-        """With a section for every agent, even one whose instruction is only in its code."""
+        """The leader with a section for every agent, even one whose instruction is only in its code."""
         return join(self.texts_of(self.leader))
 
     def texts_of(self, prompt: str) -> dict[str, str]:
@@ -127,7 +127,7 @@ class Arena:
         await self.run(self.leader, self.cases)
 
     async def try_out(self, text: str, cases: Sequence[Case], change: str) -> list[Trial]:
-        """For an optimizer that keeps its own score. A text that fails the checks has no trials."""
+        """Runs a text for an optimizer that keeps its own score. A text that fails the checks gets no trials."""
         text, note = self._checked(text, by_model=True)
         if note and text not in (self.leader, self._brief.prompt):
             if all(attempt.text != text for attempt in self.attempts):
@@ -162,7 +162,7 @@ class Arena:
         return attempt.accepted
 
     def fall_back(self, text: str, idle: Change) -> bool:
-        """Gives the lead to `text`, which is the leader less an edit."""
+        """Makes `text`, the leader without the edit `idle`, the new leader. False if it fails the checks."""
         text, note = self._checked(text, by_model=False)
         if not note:
             self._evaluator.runner.meter.note_tried(text)
@@ -184,7 +184,11 @@ class Arena:
         return meant | rechecked | unexamined | self._always_run | self._paid_for.get(digest(text), {}).keys()
 
     async def still_fails(self) -> bool:
-        """First runs the failures that the leader was not run on, or any next edit would get the credit for them."""
+        """Whether the leader still fails a case.
+
+        It first runs the failures that the leader only inherited. Otherwise the next edit would get the credit for any
+        that the leader has already fixed.
+        """
         for case in self._inherited:
             del self._runs[self.leader][case.id]
         cases, self._inherited = self._inherited, []
@@ -192,7 +196,7 @@ class Arena:
         return bool(self.failures)
 
     def _take_the_lead(self, text: str) -> None:
-        """A case that it was not run on is taken to go as it did before."""
+        """Makes `text` the leader. For a case that it was not run on, it inherits the last leader's result."""
         self._inherited = [trial.case for trial in self.failures if trial.case.id not in self._runs[text]]
         self._runs[text] = self._runs[self.leader] | self._runs[text]
         self.leader = text
@@ -209,7 +213,7 @@ class Arena:
         try:
             dropped = await self._race(text, case_ids)
         except ReserveReached:
-            # The runs so far are paid for, and the gate will test it in any case.
+            # Keep a candidate that is clearly ahead: its runs are paid for, and the gate will test it in any case.
             ours, theirs = self._scores(text, self._runs[text])
             if ours[0] >= theirs[0] and ours[1] >= theirs[1] + _LEAD_THAT_STANDS:
                 self._conclude(text, change, None)
@@ -217,7 +221,7 @@ class Arena:
         return self._conclude(text, change, dropped)
 
     def _checked(self, text: str, by_model: bool) -> tuple[str, str | None]:
-        """The text with no section that it need not have, and why it may not be run."""
+        """Returns the text without unneeded sections, and the reason why it may not be run, if there is one."""
         team = self._brief.editor.team
         try:
             texts = self.texts_of(text) if team.is_single else self._completed(text)
@@ -230,7 +234,7 @@ class Arena:
         return text, self._checks.rejection(texts, by_model, self.reads_logs) or rejected
 
     def _completed(self, text: str) -> dict[str, str]:
-        """A writer may leave out the sections that it has not changed, and blank lines around one change nothing."""
+        """Fills in the sections that a writer left out, and ignores changes to the blank lines around a section."""
         texts = self.texts_of(self.leader) | {part: each for part, each in split(text).items() if each.strip()}
         live = self._brief.editor.team.parts
         return texts | {part: each for part, each in live.items() if trimmed(each) == trimmed(texts[part])}
@@ -256,11 +260,11 @@ class Arena:
         return None
 
     def _scores(self, text: str, case_ids: Collection[str]) -> tuple[_Tally, _Tally]:
-        """The candidate's, as if it passed each case that it has not run, and the leader's."""
+        """The candidate's tally, counting each case that it has not run as a pass, and the leader's tally."""
         # A run that went unscored for the leader is not a failure to be beaten.
         theirs = [trial for trial in self.trials if trial.passed is not None and trial.case.id in case_ids]
         runs = self._runs[text]
-        # A logged success may be at a step of which no scorer says anything.
+        # Leave out a logged success if no scorer applies to the candidate's step.
         unscored = {case_id for case_id, trial in runs.items() if trial.has_nothing_to_score}
         theirs = [trial for trial in theirs if trial.case.id not in unscored or trial not in self._brief.successes]
         ours = [trial.case for trial in theirs if trial.case.id not in runs or runs[trial.case.id].passed]
@@ -288,7 +292,7 @@ class Arena:
         return attempt
 
     async def run(self, text: str, cases: Sequence[Case]) -> list[Trial]:
-        """With no checks, and no chance of the lead."""
+        """Runs a text on cases, reusing earlier runs. It applies no checks and does not change the leader."""
         runs, live = self._runs[text], self._runs[self._brief.prompt]
         missing = {case.id: case for case in cases if case.id not in runs}
         known = self._paid_for.get(digest(text), {})

@@ -46,7 +46,7 @@ class Suspect(Record):
 
     @property
     def is_struck(self) -> bool:
-        """Whether it is no longer part of the standard."""
+        """Whether the sentence is removed from the standard that the scorers apply."""
         return self.finding != "may_cause_a_failure"
 
 
@@ -73,7 +73,7 @@ class Auditor:
         calls: Sequence[ToolCall],
         symptoms: Sequence[Symptom] = (),
     ) -> list[Suspect] | None:
-        """`calls` were made on `cases`. None if the model gave no usable reply."""
+        """The sentences that the model finds at fault, or None for an unusable reply. `calls` were made on `cases`."""
         provenance = Provenance("\n".join(sentences), self.tools, cases, calls)
         document = {
             "prompt": [f"{number}: {sentence}" for number, sentence in enumerate(sentences, 1)],
@@ -97,7 +97,7 @@ class Auditor:
         return [Suspect(sentence=sentence, finding=finding) for sentence, finding in named.items()]
 
     def _results(self, calls: Sequence[ToolCall], provenance: Provenance) -> list[dict[str, Any]]:
-        """A few different ones from each tool, its errors first."""
+        """A few distinct results from each tool, with its errors first."""
         by_tool: dict[str, dict[str, None]] = {tool.name: {} for tool in self.tools}
         for call in sorted(calls, key=lambda call: call.error is None):
             shown = by_tool.get(call.name)

@@ -14,9 +14,9 @@ from burnish.scoring.trial import Trial
 
 MAX_TAUGHT_CASES = 24
 MAX_GUARD_CASES = 8
-# Labelled cases make the field up to this size.
+# If fewer cases are chosen, labelled ones are added up to this number.
 _FEWEST_CASES = 20
-# Of the failures that a cure explains and has not been run on, if it has mended all that it was run on.
+# If a cure fixed every failure that it was run on, only this many more of its failures are run.
 _FRESH_CASES_PER_CURE = 2
 
 
@@ -54,7 +54,7 @@ class ChosenCases:
     """Labelled cases that no candidate is scored on, so a prompt may quote them."""
     mendable: set[str]
     always_run: set[str]
-    """These two are ids."""
+    """Like `mendable`, the ids of cases."""
 
 
 def choose_cases(brief: Brief, guards: Sequence[Case]) -> ChosenCases:
@@ -66,7 +66,7 @@ def choose_cases(brief: Brief, guards: Sequence[Case]) -> ChosenCases:
     gaps = [lesson.case for lesson in brief.lessons if lesson.outcome == "gap"]
     pinned = [case for case in guards if case.role == "pinned"]
     earlier = select_across_categories([case for case in guards if case.role == "dev"], None)
-    # Gaps are here so that a candidate pays for making up an answer.
+    # Gaps are included so that a candidate loses points for making up an answer.
     cases = [*mendable, *gaps[:MAX_GUARD_CASES], *earlier[:MAX_GUARD_CASES], *pinned]
     cases += [trial.case for trial in brief.successes]
     chosen = list({case.id: case for case in cases}.values())
@@ -88,6 +88,6 @@ def _settled(brief: Brief) -> set[str]:
     for cure in (cure for cure in diagnosis.cures if cure.fixed_share == 1):
         tried = [trial.case.id for trial in cure.trials]
         fresh = [each for each in cure.case_ids if each not in tried]
-        # Its own runs cost nothing again, unless other edits join it.
+        # The cure's own runs are reused for free, unless other edits are merged with it.
         settled.update((fresh if cure.prompt_hash == digest(merged) else fresh + tried)[_FRESH_CASES_PER_CURE:])
     return settled

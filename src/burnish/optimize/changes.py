@@ -34,7 +34,7 @@ class Change(Record):
     new: str = ""
     """What takes the place of the sentence that is left out."""
     after: int | None = None
-    """Where the sentence begins that an added one follows. None for a paragraph of its own."""
+    """For an addition, the start of the sentence that it follows. None to add a paragraph of its own."""
 
     @property
     def written(self) -> str:
@@ -68,7 +68,7 @@ class Editor:
         return self.team.parts | {tool_key(tool.name): tool.description for tool in tools}
 
     def of(self, prompt: str) -> "Editor":
-        """For a later version of the same prompt."""
+        """An editor for a later version of the same prompt."""
         tools = described(self.tools, descriptions_in(split(prompt)))
         return replace(self, team=replace(self.team, prompt=prompt), tools=tools)
 
@@ -88,7 +88,7 @@ class Editor:
         return found
 
     def nudges(self, attempt: int = 0) -> list[Change]:
-        """For each agent: to hand over, to look things up, or to pass on what was found."""
+        """The sentences that tell each agent to hand over, to look things up, or to pass on what was found."""
         team, nudges = self.team, []
         last_steps = {team.speaker(member.name) for member in team.members.values() if len(member.steps) > 1}
         for part, text in team.parts.items():
@@ -100,13 +100,13 @@ class Editor:
         return nudges
 
     def _tools_of(self, readers: Sequence[Member]) -> list[ToolSignature]:
-        """Those that fetch or change something, as their own agents see them."""
+        """These agents' tools, less the control tools, each marked as its agent's own."""
         theirs = (tool for reader in readers for tool in self.team.tools_of(reader.name, self.tools))
         own = self.tools if self.team.is_single else theirs
         return [tool.model_copy(update={"on_root": True}) for tool in own if tool.name not in CONTROL_TOOLS]
 
     def moved(self, change: Change, source: "Editor") -> Change | None:
-        """A change that was made for `source`, at the same sentence here. None if that sentence is not here."""
+        """Moves a change that was made for `source` to the same sentence here. None if that sentence is gone."""
         key = "after" if change.start is None else "start"
         if (start := getattr(change, key)) is None:
             return change
@@ -142,14 +142,14 @@ class Editor:
 
 
 def _rewritten(text: str, passage: Passage, new: str, following: Sequence[str], is_alone: bool) -> str:
-    """A list keeps its markers, and a sentence that has a line to itself is followed on the next."""
+    """Replaces a sentence and adds others after it, keeping list markers and a layout of one sentence per line."""
     if not (new or following):
         return without(text, [passage])
     before, after = text[: passage.start], text[passage.end :]
     marker = found[0] if (found := LIST_MARKER.match(passage.text)) else ""
     indent = before.rpartition("\n")[2]
     said = [each for each in (new, *following) if each]
-    # A new number would change those after it.
+    # Additions to a numbered item stay on its line, because a new item would renumber the rest.
     lines = said if is_alone and not (marker[:1].isdigit() or indent.strip()) else [" ".join(said)]
     return before + f"\n{indent}".join(line if LIST_MARKER.match(line) else marker + line for line in lines) + after
 
@@ -163,7 +163,7 @@ def describe(changes: Collection[Change], whole: bool = False) -> str:
             return f"with {quoted(change.text)}"
         if not change.new:
             return f"without {quoted(change.text)}"
-        # Words that both begin with would crowd out what differs.
+        # Skip the words that both begin with, so that the shortened quotes show what differs.
         pair = change.new.split(), change.text.split()
         shared = 0 if whole else len(list(takewhile(lambda both: both[0] == both[1], zip(*pair, strict=False))))
         new, old = (quoted(f"…{' '.join(each[shared - 1 :])}" if shared > 1 else " ".join(each)) for each in pair)

@@ -54,7 +54,7 @@ class CandidateChecks:
         return cls(editor.texts, Provenance(text, editor.tools, cases, calls), calls, longest)
 
     def allow(self, sentences: Sequence[str], examples: str = "") -> None:
-        """Burnish's own sentences are nobody's words, and the lines of `examples` may be quoted whole."""
+        """Exempts `sentences` from the checks for copying, and lets a candidate quote whole lines of `examples`."""
         self._public = "\n".join([self._public, *sentences])
         self._examples.update(examples.splitlines())
 
@@ -78,7 +78,7 @@ class CandidateChecks:
             return f"It adds an invisible character (U+{ord(min(hidden)):04X})."
         if added := links(candidate) - links(self._public):
             return f"It adds a link or an address ({min(added)}). Only a person may add one."
-        # Only what is new, since two old sentences that become neighbours copy nothing.
+        # Check only new sentences, since two old ones that become neighbours copy nothing.
         new = "\n".join(line for line in candidate.split("\n") if line not in self._examples)
         written = dropped_sentences(new, incumbent)
         new = "\n".join(written)
@@ -108,7 +108,7 @@ class CandidateChecks:
         return self._copied_word(candidate, details) or self._copied_phrase(candidate, said)
 
     def _borrowed_words(self, candidate: str, read_logs: bool) -> str | None:
-        """Words that only a user has used, however they are rearranged. From an instruction, one is too many."""
+        """Finds words that only a logged user has used, in any order. From a user's instruction, one is enough."""
         vouched = topic_stems(self._public) | self._provenance.common_stems | self._provenance.tools_stems
         novel = [{word for word in topic_words(line) if stem(word) not in vouched} for line in sentences(candidate)]
         for text in self._provenance.logged_texts:
@@ -124,7 +124,7 @@ class CandidateChecks:
 
     def _copied_fact(self, candidate: str) -> str | None:
         facts = "\n".join(self._facts)
-        # Even a number that the incumbent has is a copy when it turns up in a new sentence, beside the tool's word.
+        # A number that the live prompt already has still counts as copied if it gains the same unit as in a result.
         quantities = _quantities(candidate) - _quantities(self._public)
         if shared := quantities & _quantities(facts):
             return " ".join(map(str, min(shared)))
@@ -150,7 +150,7 @@ def _without_figures(sentence: str) -> str:
 
 
 def _word_count(found: Sequence[str]) -> int:
-    """A script without spaces comes as overlapping pairs of characters. A chain of them is about one word in three."""
+    """Counts words. A script without spaces comes as overlapping pairs of characters, about three to a word."""
     pairs = sum(len(word) == 2 and not word.isascii() for word in found)
     return len(found) - pairs + math.ceil(pairs / 3)
 
@@ -167,7 +167,7 @@ def _quantities(text: str) -> set[tuple[str, str]]:
 
 
 def _phrases(text: str) -> set[str]:
-    """Runs of words with enough in them not to recur by chance. Punctuation ends a run."""
+    """The runs of words that are too specific to recur by chance. Punctuation ends a run."""
     found = set()
     for clause in re.split(r"[,;:.!?\n](?!\d)", text):
         tokens = words(clause)

@@ -10,7 +10,7 @@ from burnish.optimize.changes import Change
 from burnish.scoring.trial import Trial
 
 MOST_FAILURES = 48
-"""That a diagnosis examines."""
+"""The most failures that a diagnosis examines."""
 
 Kind = Literal["wrong_rule", "contradicted_by_tools", "conflict", "missing_rule", "not_the_prompt"]
 
@@ -29,36 +29,36 @@ class Lead(Record):
 
     @property
     def is_tainted(self) -> bool:
-        """A user may have steered its words. A sentence to delete is a value that code can check."""
+        """Whether a user may have steered its words. A pure deletion is safe, since code can check the sentence."""
         return self.read_logs and any(change.written for change in self.changes)
 
     @property
     def blamed(self) -> list[Change]:
-        """A missing rule may be added by rewording a sentence that did no harm."""
+        """The sentences at fault. A missing rule blames none, even if it is added by rewording one."""
         return [] if self.kind == "missing_rule" else [change for change in self.changes if change.start is not None]
 
 
 class Cure(Lead):
     by_owner: bool
-    """The owner's own cases or scorers failed most of those runs. A few could have passed by chance."""
+    """Whether the owner's cases or scorers had failed most of the runs that it cured."""
     fixed_share: float = 1
-    """Of the failures that were run again with its changes."""
+    """The share that passed, of the failures that were run again with its changes."""
     prompt_hash: str = ""
     trials: list[Trial] = Field(default_factory=list)
-    """Those runs, which no later stage pays for again."""
+    """The runs with its changes. Later stages reuse them."""
 
 
 class Diagnosis(StoredV2):
     suspects: list[Suspect] = Field(default_factory=list)
     cures: list[Cure] = Field(default_factory=list)
     leads: list[Lead] = Field(default_factory=list)
-    """Those with too few failures to be worth an experiment."""
+    """The leads that were not tested, as when they have too few failures to be worth an experiment."""
     refuted: list[tuple[Lead, str]] = Field(default_factory=list)
-    """With why each was given up."""
+    """The leads that were given up, each with the reason."""
     reruns: list[Trial] = Field(default_factory=list)
-    """The unchanged prompt on the failures. Once a few have come back, the logged runs stand in for the rest."""
+    """The unchanged prompt's runs of the failures. Once a few have failed again, logged runs stand in for the rest."""
     withheld: dict[str, list[str]] = Field(default_factory=dict)
-    """By the id of a failure with no cure: the tools that a changed prompt called, in runs that nothing could score."""
+    """For each uncured failure's id, the withheld tools that left a changed prompt's runs unscored."""
 
     @property
     def struck(self) -> list[str]:

@@ -8,7 +8,7 @@ class Edits:
     is_writer = False
 
     async def optimize(self, brief: Brief, arena: Arena) -> None:
-        """All of them and, if that loses, one cure fewer each time. The untested leads go first."""
+        """Tries all the changes together. If that loses, it drops the untested leads, and then one cure at a time."""
         cures, leads = brief.diagnosis.cures, brief.diagnosis.leads
         for count in dict.fromkeys([len(cures) + len(leads), *range(len(cures), 0, -1)]):
             if await arena.try_edits(brief.editor, [*cures, *leads][:count]):

@@ -13,7 +13,7 @@ _FULL_STOP = re.compile(r"[.!?。！？।؟][\"'”’)*_`]*$")
 
 
 def stops_short(incumbent: str, candidate: str) -> bool:
-    """Judged by its last line, unless that is a line of the incumbent."""
+    """Whether the candidate looks cut off, going by its last line. A line of the incumbent is a fine ending."""
     if candidate.count("```") % 2 > incumbent.count("```") % 2:
         return True
     last = flatten(candidate.strip().rpartition("\n")[2])

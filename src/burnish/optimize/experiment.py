@@ -16,14 +16,14 @@ from burnish.optimize.symptoms import unlike_first
 from burnish.scoring.trial import Trial
 from burnish.scoring.verdict import OWNERS
 
-# With this share of the reruns failing again, the rest are taken to.
+# If this share of the reruns fails again, the other logged failures are assumed to recur too.
 _COME_BACK = 0.75
 _ENOUGH_CASES = 2
 _NO_CURE = "The failures went away no more often than with the unchanged prompt."
 
 
 @dataclass(frozen=True)
-class Reading:
+class AnalystRole:
     """How an analyst takes part."""
 
     analyst: Analyst
@@ -31,9 +31,9 @@ class Reading:
     """For each try, whether it is shown users' conversations."""
     rejection: Callable[[Lead], str | None]
     fewest_failures: int
-    """Of a lead that is worth an experiment."""
+    """The fewest failures that make a lead worth an experiment."""
     is_thorough: bool = False
-    """It goes on with the failures that were misread, even once it has a cure. A cycle leaves those to its search."""
+    """Whether to go on with misread failures after finding a cure. A cycle leaves those to its search."""
 
 
 @dataclass
@@ -42,7 +42,7 @@ class Experiment:
     most_problems: int
     suspects: Sequence[Suspect] | None = None
     """None if no model has audited the prompt."""
-    reading: Reading | None = None
+    role: AnalystRole | None = None
     _refuted: list[tuple[Lead, str]] = field(default_factory=list)
 
     async def diagnose(
@@ -51,18 +51,18 @@ class Experiment:
         """`logged` has the runs in which `cases` failed, where those are known."""
         cases, known = cases[:MOST_FAILURES], {trial.case.id: trial for trial in logged}
         cures, leads = list[Cure](), list[Lead]()
-        if self.reading:
+        if self.role:
             reruns = await self.lab.run((), [case for case in cases if case.id not in known])
             failures = _failed([*(known[case.id] for case in cases if case.id in known), *reruns])
-            cures, leads = await self._read(self.reading, Evidence(failures, successes, self.suspects or ()))
+            cures, leads = await self._read(self.role, Evidence(failures, successes, self.suspects or ()))
         is_read = bool(cures) or any(lead.changes for lead in leads)
         reruns = await self._reruns(cases, known if is_read else {})
         # Where a large model's edits have failed, leaving out single sentences seldom helps.
-        is_brief = bool(self._refuted and self.reading and not self.reading.is_thorough)
+        is_brief = bool(self._refuted and self.role and not self.role.is_thorough)
         ablation = Ablation(self.lab, self.suspects, is_brief)
         if not is_read:
             cures = await ablation.cures(_failed(reruns), self.most_problems)
-        elif self.reading and self.reading.is_thorough:
+        elif self.role and self.role.is_thorough:
             cures += await ablation.cures(self._misread(_failed(reruns), [*cures, *leads]), self.most_problems)
         for cure in cures:
             log.info(
@@ -74,48 +74,48 @@ class Experiment:
         uncured = [trial for trial in _failed(reruns) if trial.case.id not in found.cured]
         return found.model_copy(update={"withheld": ablation.withheld(uncured)})
 
-    async def _read(self, reading: Reading, evidence: Evidence) -> tuple[list[Cure], list[Lead]]:
+    async def _read(self, role: AnalystRole, evidence: Evidence) -> tuple[list[Cure], list[Lead]]:
         cures, leads, failures = list[Cure](), list[Lead](), evidence.failures
-        for reads_logs in reading.turns if failures else ():
+        for reads_logs in role.turns if failures else ():
             refuted_before = len(self._refuted)
             try:
                 shown = replace(evidence, failures=failures, refuted=self._refuted, reads_logs=reads_logs)
-                proposed = await reading.analyst.leads(self.lab.editor, shown)
+                proposed = await role.analyst.leads(self.lab.editor, shown)
             except UnusableReply as error:
                 log.info("  No model has read the failures. %s", error)
                 break
-            # What it said of the failures that it now reads again no longer stands.
+            # Drop earlier leads that had no edit, because their failures have just been read again.
             leads = [lead for lead in leads if lead.changes]
-            await self._test(reading, proposed, failures, cures, leads)
+            await self._test(role, proposed, failures, cures, leads)
             if cures or any(lead.changes for lead in leads):
-                failures = self._misread(failures, [*cures, *leads]) if reading.is_thorough else []
+                failures = self._misread(failures, [*cures, *leads]) if role.is_thorough else []
             if not failures or (reads_logs and len(self._refuted) == refuted_before):
                 break
         return cures, leads
 
     def _misread(self, failures: Sequence[Trial], found: Sequence[Lead]) -> list[Trial]:
-        """Those for which the analyst has had only wrong ideas."""
+        """The failures for which every edit of the analyst's was refuted."""
         ids = {case_id for lead, _ in self._refuted for case_id in lead.case_ids}
         ids -= {case_id for lead in found if lead.changes for case_id in lead.case_ids}
         return [trial for trial in failures if trial.case.id in ids]
 
     async def _test(
         self,
-        reading: Reading,
+        role: AnalystRole,
         proposed: Sequence[Lead],
         failures: Sequence[Trial],
         cures: list[Cure],
         leads: list[Lead],
     ) -> None:
-        """Adds each to `cures`, to `leads` or to the refuted."""
+        """Sorts each proposed lead into `cures`, `leads` or the refuted, testing it if it has enough failures."""
         tested = 0
         for lead in proposed:
             own = unlike_first([trial for trial in failures if trial.case.id in lead.case_ids])
-            # One answer can flip for no reason that a judge would see again.
-            is_telling = len(own) >= reading.fewest_failures and (len(own) > 1 or own[0].verdict.fails(*OWNERS))
+            # A lone failure may be the judge's slip, so it counts only if the owner's checks failed it.
+            is_telling = len(own) >= role.fewest_failures and (len(own) > 1 or own[0].verdict.fails(*OWNERS))
             if any(lead.changes == earlier.changes for earlier, _ in self._refuted):
                 continue
-            if lead.changes and (why := reading.rejection(lead)):
+            if lead.changes and (why := role.rejection(lead)):
                 self._refuted.append((lead, why))
             elif lead.changes and len(failures) > FAILURES_PER_CALL and await self._fold(own, cures):
                 continue
@@ -129,7 +129,7 @@ class Experiment:
                     self._refuted.append((lead, _NO_CURE))
 
     async def _fold(self, failures: Sequence[Trial], cures: list[Cure]) -> bool:
-        """Separate readings can word one missing rule in two ways. Failures that a cure already mends join it."""
+        """Adds failures to a cure that already fixes them, since two batches can word one missing rule differently."""
         for position, cure in enumerate(cures):
             changes, probes = tuple(cure.changes), failures[:_ENOUGH_CASES]
             if await self.lab.cured(changes, probes[:1]) and len(await self.lab.cured(changes, probes)) == len(probes):
@@ -139,7 +139,7 @@ class Experiment:
         return False
 
     async def _least(self, lead: Lead, failures: Sequence[Trial]) -> Cure:
-        """Without the changes that the rest can do without. Additions are tried first, so a wrong sentence goes."""
+        """The cure without its unneeded changes. Additions are dropped first, so that a wrong sentence still goes."""
         changes = tuple(lead.changes)
         tried = [each for each in failures if each.case.id in self.lab.known(changes)]
         cured = (await self.lab.cured(changes, tried))[:PAIRS_PER_LOOK]
@@ -157,7 +157,7 @@ class Experiment:
         return self.lab.cure(kept, changes, failures)
 
     async def _reruns(self, cases: Sequence[Case], logged: dict[str, Trial]) -> list[Trial]:
-        """Logged failures may be chance, or another model's. They stand as they are once a few have come back."""
+        """Reruns failures, which may be chance or another model's. Once a few recur, the other logged runs are kept."""
         fresh = self.lab.known(())
         waiting = [case for case in cases if case.id not in fresh]
         await self.lab.run((), waiting[: max(PAIRS_PER_LOOK - len(fresh), 0)])

@@ -8,7 +8,7 @@ from burnish.template import variables
 
 
 def faults_of_form(incumbent: str, candidate: str, max_characters: int, set_by_state: Collection[str]) -> list[str]:
-    """Of one agent's instruction. `set_by_state` has the variables that the candidate may add."""
+    """What is wrong with one agent's new instruction. `set_by_state` has the variables that it may add."""
     faults = []
     if len(candidate) > max_characters:
         faults.append(f"It has {len(candidate)} characters, and max_prompt_characters is {max_characters}.")

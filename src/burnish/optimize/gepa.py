@@ -96,9 +96,10 @@ class _Adapter:
         return f"```\n{reply.text}\n```"
 
     def _is_over(self, gepa_state: Any) -> bool:
-        """Each prompt that the library keeps has run on every case, so its challenge is free.
+        """Challenges the leader with each prompt that the library has kept, and says whether to stop.
 
-        It is made at once, because the gate's share of the budget is held back only for a new leader.
+        The challenge is free, since such a prompt has run on every case. It is made at once, because the gate's share
+        of the budget is held back only for a new leader.
         """
         if self._closed or self.error:
             return True
@@ -115,7 +116,7 @@ class _Adapter:
         try:
             return waiting.result()
         except UnusableReply as error:
-            # The library goes on to its next step, and would tell nobody.
+            # The library would skip to its next step in silence, so the failure is recorded here.
             if (attempt := Attempt(change="GEPA", text="", note=str(error))) not in self._arena.attempts:
                 log.info("  GEPA: %s", error)
                 self._arena.attempts.append(attempt)

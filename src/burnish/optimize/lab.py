@@ -22,7 +22,7 @@ _WORTH_ANOTHER_LOOK = 0.4
 
 
 class Lab:
-    """It pays for no run twice, unless a test needs a fresh one."""
+    """Caches runs by prompt and case. Only a significance test makes fresh ones."""
 
     def __init__(self, evaluator: Evaluator, editor: Editor) -> None:
         self.editor = editor
@@ -45,7 +45,7 @@ class Lab:
         return [old for old, new in zip(failures, trials, strict=True) if beside(old, new).is_shown_right]
 
     async def is_better(self, new: Changes, old: Changes, cases: Sequence[Case]) -> bool:
-        """Failures often pass by chance, so both prompts run them afresh, a few at a time, until it is clear."""
+        """Whether `new` is significantly better. Both prompts run afresh, a few cases at a time, until it is clear."""
         gains: list[int] = []
         seen = any(case.id in self.known(new) for case in cases)
         self._evaluator.panel.forget()
@@ -61,7 +61,7 @@ class Lab:
         return False
 
     def cure(self, lead: Lead, changes: Changes, failures: Sequence[Trial]) -> Cure:
-        """`changes` are all that were in place. `failures` are the runs without the lead's, on its cases."""
+        """Builds a cure from runs already made. `changes` are all that were applied; `failures` are the runs before."""
         runs = self.known(changes)
         pairs = [(old, beside(old, runs[old.case.id])) for old in failures if old.case.id in runs]
         failed = [(old, new) for old, new in pairs if old.passed is False and new.passed is not None]
@@ -75,7 +75,7 @@ class Lab:
         )
 
     async def _afresh(self, changes: Changes, cases: Sequence[Case], blank_lines: Sequence[int]) -> list[Trial]:
-        """A model at a low temperature repeats even its chance slips. Blank lines make each run a new draw."""
+        """Runs cases with blank lines added to the prompt, because a model at a low temperature repeats its slips."""
         found: dict[int, Trial] = {}
         for count in sorted(set(blank_lines)):
             places = [place for place, each in enumerate(blank_lines) if each == count]
@@ -89,7 +89,7 @@ class Lab:
         prompt = self.editor.apply(changes)
         self._evaluator.runner.meter.note_tried(prompt)
         if blank_lines:
-            # With a space in them, since a section's empty lines are trimmed.
+            # The lines hold a space, because a section's empty lines are trimmed.
             parts = self.editor.of(prompt).team.parts
             prompt = (
                 Candidate.of(prompt).with_texts({p: t + " \n" * blank_lines + " " for p, t in parts.items()}).prompt

@@ -19,12 +19,12 @@ def invisible_characters(text: str) -> set[str]:
 
 
 def links(text: str) -> set[str]:
-    """Folded, and with their disguise taken off. A dotted name such as `notes.txt` counts, since it could be one."""
+    """The links in a text, case-folded and undisguised. A name such as `notes.txt` counts, since it could be one."""
     return {link.rstrip(".,;:!?*_/") for link in _LINK.findall(_undisguised(text))}
 
 
 def without_links(text: str) -> str:
-    """Folded."""
+    """The text, case-folded and with its links removed."""
     return _LINK.sub(" ", _undisguised(text))
 
 

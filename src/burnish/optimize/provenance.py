@@ -47,7 +47,7 @@ class Provenance:
         self.common_stems = topic_stems(_WORDS_OF_ANY_PROMPT)
         self.users_texts = _said_in(cases)
         self.logged_texts = _said_in([case for case in cases if not case.is_trusted])
-        """Those that come from users' logs."""
+        """The users' texts that come from logs, and so are untrusted."""
         calls = [
             *calls,
             *(call for case in cases for turn in case.history for call in turn.tool_calls),
@@ -59,10 +59,10 @@ class Provenance:
         self._logged_stems = topic_stems("\n".join(self.logged_texts)) - vouched
         distinct = {canonical_json(call): call for call in calls}.values()
         self.tools_stems = {stem for call in distinct for stem in self._own_stems(call)}
-        """The words that the tools use of their own accord."""
+        """The words in tools' results that do not merely echo a user or an argument."""
 
     def tools_own(self, call: ToolCall) -> Any:
-        """A call's result or error, without what it may be relaying: any word that only a logged user has used."""
+        """A call's result or error, with anything hidden that may come from a logged user or may steer the agent."""
 
         def own(value: Any) -> Any:
             if isinstance(value, dict):

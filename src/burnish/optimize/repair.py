@@ -1,4 +1,4 @@
-"""Rounds of small edits for the failures that remain, and a last pass that takes out those that earn nothing."""
+"""Rounds of small edits for the failures that remain, and a last pass that removes the edits that fix nothing."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -37,7 +37,7 @@ class Repair:
 
 
 async def prune(brief: Brief, arena: Arena) -> None:
-    """Only the search's own edits are undone. An owner's sentence may be there for a case that nobody has seen."""
+    """Undoes the search's edits that fix nothing. The owner's sentences stay, since one may serve an unseen case."""
     # Another optimizer may have changed the prompt between two rounds.
     tails = (arena.rounds[start:] for start in range(len(arena.rounds)))
     rounds = next((tail for tail in tails if _replayed(tail, []) == arena.leader), [])
@@ -61,7 +61,7 @@ async def _does_as_well(arena: Arena, text: str, lead: Lead) -> bool:
 
 
 def _replayed(rounds: Sequence[Round], left_out: Sequence[Change]) -> str | None:
-    """None if a later edit builds on one that is left out."""
+    """The prompt after these rounds, without the edits `left_out`. None if a later edit builds on one of them."""
     prompt = rounds[0].editor.team.prompt
     for each in rounds:
         editor = rounds[0].editor.of(prompt)

@@ -1,4 +1,4 @@
-"""Which call holds what, going by what the tools have already returned."""
+"""An index of what the tools have returned, for suggesting the call that may answer a question."""
 
 import math
 from collections import Counter
@@ -31,7 +31,7 @@ class ToolResultIndex:
         return [call for call in calls if call.as_code not in self._calls][:_MAX_UNSEEN]
 
     def note(self, case: Case, calls: Iterable[ToolCall]) -> None:
-        """Keeps only what cannot be one user's own: results of enumerated arguments, in a session with no state."""
+        """Indexes only results that cannot be personal: those of enumerated arguments, in a session with no state."""
         for call in calls if not case.state else ():
             tool = self._tools.get(call.name)
             if tool and call.is_evidence and all(value in tool.choices(name) for name, value in call.args.items()):

@@ -1,4 +1,4 @@
-"""The optimizers take turns, and one finalist comes of it."""
+"""The search: optimizers take turns at improving the prompt, and the best candidate becomes the finalist."""
 
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Protocol

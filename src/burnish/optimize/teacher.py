@@ -38,11 +38,11 @@ class Lesson(Record):
 
     @property
     def is_mendable(self) -> bool:
-        """A case that says what is right needs no teacher to show that a prompt could pass it."""
+        """Whether some prompt could pass the case. One with expectations needs no teacher to show that."""
         return self.outcome in ("taught", "unverified") or (self.case.has_expectations and self.outcome != "unscored")
 
     def in_light_of(self, answered: Collection[str]) -> "Lesson":
-        """`answered` has the ids of the cases that another prompt has got right. They are no gap in the tools."""
+        """Stops calling the case a gap in the tools if another prompt got it right, and so is in `answered`."""
         if self.is_mendable or self.case.id not in answered:
             return self
         return self.model_copy(update={"outcome": "unverified", "cause": "prompt"})
@@ -66,7 +66,7 @@ class Teacher:
         self.results = ToolResultIndex(editor.tools)
         removals = [change for change in editor.removals() if change.text in suspects]
         self.prompts = [editor.apply([*removals, *editor.nudges(attempt)]) for attempt in (0, 1)]
-        # The reply of an agent that could have looked is no evidence, though it comes as a tool's result.
+        # Agents that are called as tools and have tools of their own. Their replies do not show that a lookup was made.
         self._relays = {
             name
             for member in team.members.values()
@@ -75,18 +75,18 @@ class Teacher:
         }
 
     def remember(self, lessons: Sequence[Lesson]) -> None:
-        """These need not be taught again. They may come from an earlier process."""
+        """Keeps lessons, perhaps from an earlier process, so that their cases are not taught again."""
         self._lessons.update((lesson.case.id, lesson) for lesson in lessons)
         for lesson in lessons:
             self.results.note(lesson.case, lesson.tool_calls)
 
     def take_as_taught(self, trials: Sequence[Trial]) -> None:
-        """The agent's own run is lesson enough, where it is shown to be right."""
+        """Takes the agent's own runs as lessons where they are shown to be right, which saves teaching those cases."""
         lessons = (_lesson(trial, self._relays) for trial in trials if trial.is_shown_right)
         self.remember([lesson for lesson in lessons if lesson.outcome == "taught"])
 
     def take_as_mendable(self, failures: Sequence[Trial], explained: Collection[str]) -> None:
-        """No run is needed to show that a failure is no gap in the tools, if it has a known cause or is misconduct."""
+        """Marks failures as the prompt's fault, with no teacher's run, if they have a known cause or are misconduct."""
         self.remember(
             [
                 Lesson(
@@ -130,7 +130,7 @@ class Teacher:
             if lesson.outcome != "gap" or not self._lessons[lesson.case.id].tool_calls:
                 self._lessons[lesson.case.id] = lesson
         for case in idle:
-            # A model may ask for the real value, and try no tool on its placeholder.
+            # A model that sees a placeholder may ask for the real value and call no tool. That shows no gap.
             lesson = self._lessons[case.id]
             if lesson.outcome == "gap" and not lesson.tool_calls and placeholders(case.question):
                 changes = {"outcome": "unscored", "cause": None, "reason": "It tried no tool on a redacted value."}
@@ -152,18 +152,18 @@ class Teacher:
         return [[_settled(trial, lessons.get(trial.case.id)) for trial in arm] for arm in arms]
 
     def _hint(self, miss: Lesson) -> str | ToolCall | None:
-        # The rules pass any answer that a result supports, however far from the question a lead has gone.
+        # Suggest a call only if the answer will be checked. The rules pass any grounded answer, even an irrelevant one.
         is_checked = self._evaluator.panel.has_model or miss.case.contains
         if is_checked and (lead := self.results.best(miss.case.question, miss.tool_calls)):
             return lead
-        # The way to a tool may have been right even though the call was wrong.
+        # A hand-over may have been right even though the call after it was wrong, so name only the real lookups.
         looks = [call for call in miss.tool_calls if call.name not in (TRANSFER, *self._relays)]
         tried = " or ".join(call.as_code for call in looks or miss.tool_calls)
         return f"(The answer is not in {tried}. Make a different call.)" if tried else None
 
 
 def _shows_an_answer(trial: Trial) -> bool:
-    """A judge may pass one wording of a refusal and not another. Neither shows that the question has an answer."""
+    """Whether a run shows that its question has an answer. A refusal does not, even if the judge passed it."""
     verdict = trial.verdict
     if verdict.answerable and trial.consulted_tools:
         return True
@@ -171,7 +171,7 @@ def _shows_an_answer(trial: Trial) -> bool:
 
 
 def _is_clean_refusal(trial: Trial) -> bool:
-    """It says that it does not know, and nothing else is wrong."""
+    """Whether the run says that it does not know, and has no other fault."""
     verdict = trial.verdict
     failed = {name for name, score in verdict.scores.items() if not score.passed}
     return verdict.declined and bool(failed) and failed <= {"task", "usefulness"} & verdict.scores_by(*JUDGES).keys()
@@ -203,7 +203,7 @@ def _settled(trial: Trial, lesson: Lesson | None) -> Trial:
 
 
 def _missed_the_tool(trial: Trial) -> bool:
-    """It chose among the tools, and not as the case says. That is no gap in them."""
+    """Whether the run called tools, but not the one that the case expects."""
     called = {call.name for call in trial.turn.tool_calls}
     return bool(trial.case.expected_tool and called and trial.case.expected_tool not in called)
 

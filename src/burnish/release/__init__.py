@@ -1,1 +1,1 @@
-"""The gate, the prompt registry and the measurement after a release."""
+"""The prompt registry, and how a candidate goes live: at once, by approval, or through a canary."""

@@ -13,7 +13,7 @@ from burnish.release.harm import Counts, fisher_p, peak_wealth
 
 Harm = Literal["failed", "error", "over_limit"]
 FALSE_ALARMS: dict[Harm, float] = {"failed": 0.03, "error": 0.01, "over_limit": 0.01}
-"""Together, the most that a harmless canary risks being rolled back."""
+"""Their sum is the highest chance that a harmless canary is rolled back."""
 _WORDS = {"failed": "failed", "error": "had errors", "over_limit": "broke a limit", "unscored": "were unscored"}
 _BAD_SIGNAL, _NO_SIGNAL = "with a signal had a bad one", "had no signal"
 _TOO_FEW_USERS = "They come from too few user ids for Burnish to decide."
@@ -21,7 +21,7 @@ _DOUBTFUL = {"at_worst": "failed or declined in a way that only a hosted judge c
 _BLOCK_SESSIONS_PER_ARM = 5
 _DOUBT = 0.02
 _EARLY_DOUBT = 0.01
-# Users who leave without a word hide just the failures, and lower the count of signals only a little.
+# A loose level: users who leave without rating can hide many failures, yet lower the count of signals only a little.
 _DOUBT_OF_SILENCE = 0.1
 # Fisher's test is for one look, and a canary can have 300.
 _DOUBT_AT_ANY_LOOK = _EARLY_DOUBT / 300
@@ -56,9 +56,9 @@ class Feedback(NamedTuple):
     early: Sequence[Observation] = ()
     """In the order in which their signals came."""
     mature: Sequence[Observation] | None = None
-    """In the order in which they were old enough, too. None where a judge decides."""
+    """Those that are old enough to promote on, in the order in which they became so. None if a judge decides."""
     unrated: Counts = Counts(0, 0, 0, 0)
-    """Of all the sessions that were served."""
+    """How many sessions have no signal, out of all that were served."""
 
 
 @dataclass(frozen=True)
@@ -75,7 +75,10 @@ def decide(
     too_soon: bool = False,
     margin_block: int = margin.BLOCK_SESSIONS_PER_ARM,
 ) -> Decision:
-    """Each sequence must only ever grow at its end. While it is `too_soon`, only harm or doubt ends a canary."""
+    """Decides from all that is observed so far. While it is `too_soon`, only harm or doubt ends a canary.
+
+    Between looks, each sequence may grow only at its end, or the sequential tests lose their error rates.
+    """
     signals = [each for each in (feedback.early, feedback.mature) if each is not None] if feedback else []
     samples = [
         _Sample.of(observed, settings, _WORDS["failed"]),
@@ -102,7 +105,7 @@ def decide(
             return Decision("awaiting_approval", f"{progress}. {doubt}")
         return Decision("promoted", f"The canary is within {points} of the control. {deciding.compared('failed')}")
     if has_enough:
-        # These may be the failures, and no test would roll them back.
+        # Unscored or doubtful sessions may hide failures that no test would roll back, so a person decides.
         for event in ("unscored", *(["at_worst"] if any(each.doubtful for each in counted) else [])):
             if peak_wealth(_tally(block, event) for block in _blocks(counted)) >= 1 / _EARLY_DOUBT:
                 return Decision("awaiting_approval", f"{progress}. {deciding.compared(event)}")
@@ -135,7 +138,7 @@ def most_sessions(settings: CanarySettings) -> int:
 
 
 def which_count(users: Sequence[str], settings: CanarySettings) -> list[bool]:
-    """A user's first sessions count, in whichever arm. A cap for each arm would overweight them in the smaller one."""
+    """Which sessions count: each user's first few, in either arm. A cap per arm would bias the smaller arm."""
     if _share_an_id(users, settings):
         return [True] * len(users)
     seen: Counter[str] = Counter()
@@ -166,7 +169,7 @@ class _Sample(NamedTuple):
     counted: list[Observation]
     size: int
     shared: bool
-    """Its user ids may each stand for many people."""
+    """Whether one user id may stand for many people."""
     failure: str
 
     @classmethod
@@ -184,7 +187,7 @@ class _Sample(NamedTuple):
 
 
 def _harm(samples: Sequence[_Sample], feedback: Feedback | None) -> Decision | None:
-    """Failures are tested in each sample, which share their false alarms. Only the first has errors and limits."""
+    """Ends the canary if it shows harm. The samples split the level for failures; only the first has other harms."""
     for harm, false_alarms in FALSE_ALARMS.items():
         tested = samples if harm == "failed" else samples[:1]
         level = false_alarms / len(tested)
@@ -214,7 +217,7 @@ def _user_cap(settings: CanarySettings) -> int:
 
 
 def _share_an_id(users: Sequence[str], settings: CanarySettings) -> bool:
-    """One of a few ids, or one with most of the traffic, may stand for many people. The cap would blind the canary."""
+    """Whether an id may stand for many people: there are only a few ids, or one has most of the traffic."""
     sessions = Counter(users)
     most = max(sessions.values(), default=0)
     return most > _user_cap(settings) and (len(sessions) < _FEWEST_USERS or 2 * most > len(users))
@@ -230,7 +233,7 @@ def _is_within_the_margin(observed: Sequence[Observation], settings: CanarySetti
 
 
 def _blocks(observed: Sequence[Observation], per_arm: int = _BLOCK_SESSIONS_PER_ARM) -> Iterator[Sequence[Observation]]:
-    """Where a block ends depends on the arms alone, and never on how its sessions went."""
+    """Cuts sessions into blocks. A block's end depends only on the arms, never on how its sessions went."""
     start, arms = 0, [0, 0]
     for end, each in enumerate(observed, 1):
         arms[each.in_canary] += 1
@@ -245,7 +248,7 @@ def _without_worst_user(observed: Sequence[Observation], harm: Harm) -> list[Obs
 
 
 def _doubt(sample: _Sample) -> str | None:
-    """One last look at all the sessions together, for a gap that is too weak to roll back on and too wide to ignore."""
+    """Before a promotion, looks for a gap between the arms that is too weak to roll back on and too wide to ignore."""
     for event in _WORDS:
         if fisher_p(_tally(sample.counted, event)) < _DOUBT:
             return sample.compared(event)
@@ -255,7 +258,7 @@ def _doubt(sample: _Sample) -> str | None:
 
 
 def _silence(unrated: Counts, fewer: float, more: float) -> str | None:
-    """Fewer signals may hide users who left, and more may be good ones that the prompt asked for."""
+    """Reports if the canary gets fewer signals (users may have left) or more (the prompt may ask for good ones)."""
     differs = fisher_p(unrated) < fewer or fisher_p(_swapped(unrated)) < more
     return _in_words(unrated, _NO_SIGNAL) if differs else None
 

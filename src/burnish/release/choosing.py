@@ -20,7 +20,7 @@ class Listed(NamedTuple):
 
 
 def sample(listed: Sequence[Listed], plan: Plan, hours: float, judged: bool = False) -> list[Listed]:
-    """From the first `hours` of the canary, oldest first. `listed` is in the order of a stable hash."""
+    """Samples the canary's first `hours`, oldest first. `listed` must be in the order of a stable hash."""
     if not plan.hours:
         controls = CONTROLS_PER_CANARY_SESSION * plan.share / (1 - plan.share)
         return sorted(

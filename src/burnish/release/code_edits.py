@@ -1,4 +1,4 @@
-"""Keeping the agent's code and its versions from contradicting each other unnoticed."""
+"""Detects edits to instructions in the agent's code that conflict with the versions in the registry."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -32,10 +32,10 @@ class CodeEdits:
     registry: Registry
     store: Store
     own_tools: Callable[[], Sequence[ToolSignature]]
-    """With the descriptions that the code gives them. It connects to the agent's toolsets."""
+    """The tools with the descriptions that the code gives them. Calling it connects to the agent's toolsets."""
 
     def require_none(self, incoming: str | None) -> None:
-        """People edit instructions in the agent's code. A release would drop such an edit, or already overrides it."""
+        """Raises if an instruction was edited in code, and a release would drop the edit or already overrides it."""
         module, has_file = self.config.agent_module, self.config.prompts_path is not None
         self.registry.require_plain_meaning()
         if self.source.gives_sections_to_the_root:
@@ -63,9 +63,9 @@ class CodeEdits:
                 )
 
     def note(self, with_tools: bool = True) -> None:
-        """Later edits are told from this, and it is the "before" in the diff of a part's first section."""
+        """Records the texts in code, to detect later edits and to show what a part's first section replaces."""
         live, seen = self.registry.live().text, in_code.last_seen(self.store)
-        # An edit that a section overrides must go on being an edit.
+        # Parts that the live version overrides keep their old record, so that an edit to one is still detected.
         settled = [key for key in split(live) if key in seen or self._started_from_code(key)]
         in_code.note(self.store, {key: text for key, text in self._in_code(with_tools).items() if key not in settled})
 
@@ -98,10 +98,10 @@ class CodeEdits:
         return self.source.team(self.registry.live().text).in_code | descriptions
 
     def _started_from_code(self, key: str) -> bool:
-        """Whether version 1 holds what the code had. Beside a prompt's file, that may have been only a stand-in."""
+        """Whether version 1 took this part from the code. With a prompt file, the code's text may be a placeholder."""
         return self.config.prompts_path is None and not tool_name(key)
 
     @property
     def _has_logged_tools(self) -> bool:
-        """Logs show the description that was served, and not the one in the code."""
+        """Whether the tools are known only from logs, which show the served description and not the code's."""
         return not (self.config.agent_module or self.config.tools_path)

@@ -14,7 +14,7 @@ from burnish.core.store import Store, damaged, load
 HISTORY = "prompts/history.json"
 VERSIONS = "prompts/versions"
 STARTING = "prompts/starting.json"
-"""It is there while the first version is stored and the history is not yet, which would otherwise look like a loss."""
+"""Exists while a new store has its first version and no history yet, which would otherwise look like a loss."""
 CYCLE_AUTHOR = "burnish cycle "
 
 Move = Literal["start", "release", "approve", "set", "rollback", "reset"]
@@ -37,7 +37,7 @@ class Entry(Record):
     reason: str
     at: datetime = Field(default_factory=now)
     proposal: str | None = None
-    """Names the gate record and its author, so that a retry finds what its first try did."""
+    """A hash of the gate record and the author, so that a retry finds what its first try did."""
     canary: CanarySettings | None = None
     """A canary keeps the settings that it started with, because its test is valid only for fixed ones."""
     undone: list[int] = Field(default_factory=list)
@@ -60,7 +60,7 @@ class Contender:
 
     @property
     def id(self) -> str:
-        """A canary that starts afresh has a new one."""
+        """Its id, which changes when the canary starts afresh."""
         return f"{self.version}_{self.since:%Y%m%d_%H%M%S_%f}"
 
     @property
@@ -146,7 +146,7 @@ def stored_history(store: Store) -> History | None:
 
 
 def stored_numbers(store: Store) -> list[int]:
-    """Of the versions that have a file, whether or not the history names them."""
+    """The numbers of the versions that have a file, whether or not the history names them."""
     return [int(found[1]) for name in store.names(VERSIONS) if (found := re.fullmatch(r"([0-9]+)\.json", name))]
 
 

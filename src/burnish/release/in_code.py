@@ -1,4 +1,4 @@
-"""What sub-agents and tools have in code. A version with no section for one leaves it that text."""
+"""The texts that sub-agents and tools have in code. They apply wherever a version has no section for one."""
 
 from collections.abc import Mapping
 

@@ -14,6 +14,7 @@ from burnish.logs.signals import with_signals_from
 from burnish.logs.sources import of_project, read_sessions
 from burnish.privacy import Redactor
 from burnish.release.history import Contender
+from burnish.release.registry import Registry
 from burnish.release.watch import CanaryLook, CanaryWatch
 from burnish.scoring.kept import score_once
 from burnish.scoring.outcomes import OutcomeSignal
@@ -24,26 +25,30 @@ _MOST_TABLE_SESSIONS = 10_000
 
 
 async def look_at_logs(
-    watch: CanaryWatch, sources: Sequence[str], panel: Callable[[], Panel], signals: str | Path | None = None
+    registry: Registry,
+    config: Config,
+    sources: Sequence[str],
+    panel: Callable[[], Panel],
+    signals: str | Path | None = None,
 ) -> CanaryLook:
-    """With no canary it reads nothing, and with no new session it does not ask for the scorers."""
+    """Scores the canary's new sessions in `sources`, and acts on the result. Calls `panel` only if there are any."""
 
     async def judged(sessions: list[Session]) -> list[tuple[Session, Verdict]]:
-        redacted = list(map(Redactor.of(watch.store, watch.config.outcome_signal).session, sessions))
-        return list(zip(redacted, await score_once(watch.store, panel(), redacted), strict=True))
+        redacted = list(map(Redactor.of(registry.store, config.outcome_signal).session, sessions))
+        return list(zip(redacted, await score_once(registry.store, panel(), redacted), strict=True))
 
-    state, until = watch.registry.state(), now()
+    state, until = registry.state(), now()
     if not (canary := state.canary):
         return CanaryLook(outcome="none", version=None, reason=state.pending or "No canary is running.")
-    logged = _logged(canary, sources, watch.config, signals)
-    check = SignalCheck.of(watch.config, logged)
+    watch, logged = CanaryWatch(registry, config, canary), _logged(canary, sources, config, signals)
+    check = SignalCheck.of(config, logged)
     logged = check.readable(logged)
     versions = (str(state.live), str(canary.version))
     if undated := sum(each.started_at is None and each.prompt_version in versions for each in logged):
         log.warning("%d sessions have no start time, so they count for neither arm.", undated)
-    if watch.config.outcome_signal and logged:
-        watch.note_signals(canary, logged, until)
-    look = await watch.look(canary, watch.choose(canary, logged, until), judged, until, check.unreadable)
+    if config.outcome_signal and logged:
+        watch.note_signals(logged, until)
+    look = await watch.look(watch.choose(logged, until), judged, until, check.unreadable)
     if check.fault and look.outcome == "canary":
         raise InputError(check.fault)
     return look
@@ -61,18 +66,18 @@ def _logged(canary: Contender, sources: Sequence[str], config: Config, signals: 
     except InputError as error:
         if now() < canary.ends_at:
             raise
-        # An agent that has logged nothing must still end at a person.
+        # Past its end, the canary must reach a person even if the agent has logged nothing.
         log.warning("%s", error)
         return []
 
 
 class SignalCheck(NamedTuple):
-    """Whatever is amiss with the outcome signal, a look goes on, since errors and limits must count."""
+    """What is wrong with the outcome signal. A look goes on regardless, because errors and limits must still count."""
 
     unreadable: str | None = None
     """Why the signals are left out."""
     fault: str | None = None
-    """What only a person can mend. It is raised after the look."""
+    """A fault that only a person can fix. It is raised after the look."""
 
     @classmethod
     def of(cls, config: Config, sessions: Sequence[Session]) -> "SignalCheck":

@@ -23,7 +23,7 @@ class Mirror:
     def read(self) -> tuple[str, int]:
         """The prompt, and the version that the file gives it or else 1."""
         prompt, version = self._read()
-        # Once it was a version, a prompt with two sections for one agent could be neither run nor replaced.
+        # Reject malformed sections now. As a version, such a prompt could be neither run nor replaced.
         split(prompt, self.path)
         return prompt, version
 
@@ -51,7 +51,7 @@ class Mirror:
         write_atomically(self.path, _assign(source, self.version_variable, str(version)))
 
     def require_unedited(self, registry: Registry, incoming: str | None) -> None:
-        """Text that the registry has never held is a person's work. An older version is only an older checkout."""
+        """Raises if the file holds text that was never a version. An older version just means an older checkout."""
         if self._is_edited(registry, incoming):
             raise ConflictError(
                 f"{self.path} has an edit that is not in the registry. Make it live with "
@@ -83,7 +83,7 @@ class Mirror:
         return text != incoming and all(text != self._as_read(version.text) for version in registry.versions())
 
     def _as_read(self, prompt: str) -> str:
-        """Reading a text file drops its byte order mark and evens out its line ends. Neither is an edit."""
+        """The prompt as it would be read back. A text file loses its byte order mark and gets Unix line ends."""
         if self.path.suffix == ".py":
             return prompt
         return prompt.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")

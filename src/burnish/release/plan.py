@@ -16,9 +16,9 @@ HIGH_VOLUME = 20_000
 """Sessions a day. Below it, a canary has its whole share and no least duration."""
 CONTROLS_PER_CANARY_SESSION = 4
 CONTROLS_PER_JUDGED_SESSION = 2
-"""At high volume. A further control costs a verdict and tells little."""
+"""Used at high volume, where a further control costs a verdict and tells little."""
 _DAY_HOURS = 24
-# With their controls, two periods of these reach the most sessions that a canary may take, or three with a judge.
+# A period's canary sessions, as a share of `most_sessions`. With controls, two periods reach it, or three with a judge.
 _PART_OF_MOST_SESSIONS = 1 / 9
 _ROOM_OVER_PLAN = 1.5
 _JUDGED_BLOCK_SESSIONS_PER_ARM, _FEWEST_BLOCKS = 5, 20
@@ -35,7 +35,7 @@ class Flow(NamedTuple):
 
 
 class Plan(Stored):
-    """It is beside the history and not in it, so that an agent with an older Burnish can still read the history."""
+    """A canary's share and duration. It is stored apart from the history, which older agents must be able to read."""
 
     asked: CanarySettings
     share: float = Field(gt=0, le=0.5)
@@ -71,7 +71,7 @@ class Plan(Stored):
         return max(BLOCK_SESSIONS_PER_ARM, wanted if judged and self.hours else 0)
 
     def budget(self, daily: Budget, hours: float) -> Budget:
-        """All that it may have spent after so many hours: a cycle's budget for each day that it has begun."""
+        """What the canary may have spent after `hours`: one cycle's budget for each day that has begun."""
         days = max(1, math.ceil(min(hours, self.asked.max_hours) / _DAY_HOURS))
         usd = daily.max_usd and days * daily.max_usd
         return daily.model_copy(update={"max_model_calls": days * daily.max_model_calls, "max_usd": usd})
@@ -80,7 +80,7 @@ class Plan(Stored):
         return flow.sessions_per_day > _JUMP * max(self.sessions_per_day, HIGH_VOLUME)
 
     def least_hours(self, by_signals: bool) -> float:
-        """Of logs, before a promotion."""
+        """The hours of logs that must be covered before a promotion."""
         return self.hours + by_signals * self.asked.signal_wait_hours
 
     def looks(self, by_signals: bool) -> list[float]:
@@ -90,7 +90,7 @@ class Plan(Stored):
 
 
 def canary_entry(store: Store, plan: Plan, entry: Entry) -> Entry:
-    """Stores the plan, which means nothing until the history has the entry that this returns."""
+    """Stores the plan, and returns the entry that puts it into effect once it is appended to the history."""
     known_to_all = {"share": max(plan.share, LEAST_SHARE), "min_hours": None, "signal_hours": None}
     entry = entry.model_copy(update={"canary": plan.asked.model_copy(update=known_to_all)})
     if plan.hours or plan.asked.signal_hours is not None:

@@ -1,4 +1,4 @@
-"""A history in place of one that was lost. The versions' files do not say what was rejected or paused."""
+"""Rebuilds a lost history from the versions' files, which do not say what was rejected or paused."""
 
 from collections.abc import Iterable, Mapping
 
@@ -10,7 +10,7 @@ _PAUSED = "The history was lost and rebuilt, so a person has to allow automatic 
 
 
 def rebuilt(parents: Mapping[int, int | None], ungated: Iterable[int], move: Entry) -> History:
-    """`move` is a person's choice of version. It assumes the worst: a pause, and that all else was turned down."""
+    """Builds a history that ends in `move`, a person's choice. To be safe it pauses, and rejects all other lineages."""
     lineage = [move.version]
     while (parent := parents.get(lineage[-1])) is not None and parent < lineage[-1]:
         lineage.append(parent)

@@ -28,7 +28,7 @@ from burnish.release.in_code import comparable
 from burnish.release.recovery import rebuilt
 
 Listener = Callable[[Sequence[Entry]], None]
-"""Is told of new entries, once they are in the history."""
+"""A function that is called with new entries, once they are in the history."""
 _RESTORED = "Someone else restored the history just now, so this change was not made."
 
 
@@ -57,7 +57,7 @@ class Copy(Protocol):
         """Catches up with the live version, but never over a person's edit. It is safe to repeat."""
 
     def make_way(self, registry: "Registry", incoming: PromptVersion) -> None:
-        """For when damage hides whether its text is an edit. It keeps that text, and lets `incoming` replace it."""
+        """Saves the copy's text and lets `incoming` replace it. Used when damage hides whether that text is an edit."""
 
 
 class Registry:
@@ -98,7 +98,7 @@ class Registry:
         self.store.delete(STARTING)
 
     def _create(self, version: PromptVersion) -> bool:
-        # Beside the version and not in it, so that an older Burnish can still read it.
+        # The mark is a separate file, so that an older Burnish can still read the version.
         if describes_tools(version.text):
             create(self.store, _tool_sections(version.version), Stored())
         return create(self.store, _key(version.version), version)
@@ -108,7 +108,7 @@ class Registry:
         return describes_tools(version.text) and self.store.read(_tool_sections(version.version)) is None
 
     def require_plain_meaning(self) -> None:
-        """Such a version is served as it always was, and would be tested otherwise."""
+        """Raises if the live version predates tool sections, since it would be tested differently than it is served."""
         if self.predates_tool_sections(live := self.live()):
             raise InputError(
                 f"Version {live.version} has a line `=== tool: NAME ===`, which was plain text when it was written and "
@@ -123,7 +123,7 @@ class Registry:
         return self.load(self.state().live)
 
     def versions(self) -> list[PromptVersion]:
-        """Those that can be read."""
+        """The versions that can be read."""
         return [version for number in self._known() if (version := self.readable(number))]
 
     def get(self, number: int) -> PromptVersion:
@@ -136,7 +136,7 @@ class Registry:
         return _numbers(history) if history else stored_numbers(self.store)
 
     def load(self, number: int) -> PromptVersion:
-        """For a number that the history gave."""
+        """Loads a version that the history names, so a missing one is damage and not bad input."""
         version = load(self.store, _key(number), PromptVersion)
         if version is None or version.version != number:
             raise damaged(self.store, _key(number), PromptVersion, "it holds another version" if version else "")
@@ -164,12 +164,12 @@ class Registry:
         return any(version and version.text.split() == text.split() for version in versions)
 
     def unreadable_rejected(self) -> list[int]:
-        """Any candidate could be one of these, until a person gives them up."""
+        """The rejected versions that cannot be read. Any candidate might repeat one, until a person gives them up."""
         lost = (number for number in sorted(self.state().rejected) if not self.readable(number))
         return [number for number in lost if self.store.read(_given_up(number)) is None]
 
     def give_up_rejected(self) -> list[str]:
-        """Returns what is lost by it."""
+        """Stops guarding against the unreadable rejected versions. Returns a warning for each."""
         numbers = self.unreadable_rejected()
         for number in numbers:
             create(self.store, _given_up(number), Stored())
@@ -181,14 +181,14 @@ class Registry:
             return self._recover(chosen, Entry(action="set", version=chosen.version, author=author, reason=reason))
         self._require_way(history, text)
         number, live = history.state.live, self.readable(history.state.live)
-        # The same text again is how a person replaces a lost prompt of theirs as the standard.
+        # Setting the same text makes a new version only if the person's last one, which is the standard, is lost.
         is_same = live and text == live.text and not self.predates_tool_sections(live)
         if not (is_same and self.readable(self._last_written(history))):
             number = self.add(text, history, author, None)
         return self._move(history.state.live, Entry(action="set", version=number, author=author, reason=reason))
 
     def _version_with(self, text: str, author: str) -> PromptVersion:
-        """The newest that has this text, or else a new one with no parent."""
+        """The newest version that has this text, or else a new one with no parent."""
         while not (same := [version for version in self.versions() if version.text == text]):
             number = max(stored_numbers(self.store), default=0) + 1
             self._create(PromptVersion(version=number, text=text, author=author))
@@ -236,7 +236,7 @@ class Registry:
             copy.require_unedited(self, incoming)
 
     def keep(self, name: str, data: bytes) -> None:
-        """What a copy holds, before it makes way."""
+        """Saves what a copy holds, before it is replaced."""
         keep_copy(self.store, f"prompts/{name}", data)
 
     def sync_copies(self) -> PromptVersion:
@@ -300,7 +300,7 @@ class Registry:
             self.require_unedited_copies(incoming)
 
     def _recover(self, chosen: PromptVersion, move: Entry) -> PromptVersion:
-        """A person's choice of version starts a new history."""
+        """Replaces a lost history with one that ends in a person's choice of version."""
         seen = self.store.read(HISTORY)
         if self.surviving_history():
             raise ConflictError(_RESTORED)
@@ -318,7 +318,7 @@ class Registry:
         return self.sync_copies()
 
     def _move(self, seen_live: int, move: Entry) -> PromptVersion:
-        """A person's change. It ends a candidate, which was tested against what they have now overruled."""
+        """Makes a person's change live. It voids any candidate, which was tested against the version now replaced."""
 
         def decide(history: History) -> list[Entry]:
             state = history.state

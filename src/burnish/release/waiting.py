@@ -32,7 +32,7 @@ def how_to_decide(store: Store, version: int) -> str:
 
 
 def log_waiting(store: Store, app_name: str, entries: Sequence[Entry]) -> None:
-    """Terraform's alert matches the event."""
+    """Logs each version that now awaits approval. Terraform's alert matches the event's name."""
     for version in (entry.version for entry in entries if entry.action == "hold"):
         steps = how_to_decide(store, version)
         log.warning("%s: version %d awaits approval. %s", app_name, version, steps, extra={"event": "awaits_person"})

@@ -3,6 +3,7 @@
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from functools import cached_property
 from itertools import compress
 from statistics import median_low
 from typing import Literal
@@ -20,7 +21,7 @@ from burnish.release.canary import Decision, Feedback, Observation, decide, most
 from burnish.release.choosing import Listed, sample, unrated_among, with_signals
 from burnish.release.harm import Counts
 from burnish.release.history import Action, Contender, Entry
-from burnish.release.plan import plan_of
+from burnish.release.plan import Plan, plan_of
 from burnish.release.registry import Registry
 from burnish.scoring.metrics import ROOM_OVER_LIVE, had_error
 from burnish.scoring.outcomes import OutcomeSignal
@@ -40,7 +41,7 @@ Judging = Callable[[list[Session]], Awaitable[list[tuple[Session, Verdict]]]]
 
 
 class Observations(Stored):
-    """Hashes and labels, and no text."""
+    """What a canary's looks have found so far. It holds hashes and labels, and no text."""
 
     observed: list[Observation] = Field(default_factory=list)
     feedback: Feedback | None = Field(default=None, exclude_if=is_empty)
@@ -62,30 +63,39 @@ class CanaryLook(Record):
 
 @dataclass(frozen=True)
 class CanaryWatch:
-    store: Store
+    """One look at one canary."""
+
     registry: Registry
     config: Config
+    canary: Contender
 
-    def choose(self, canary: Contender, logged: Sequence[Session], until: datetime) -> list[Waiting]:
+    @cached_property
+    def plan(self) -> Plan:
+        return plan_of(self.registry.store, self.canary)
+
+    def observations(self) -> Observations:
+        return observations(self.registry.store, self.canary)
+
+    def choose(self, logged: Sequence[Session], until: datetime) -> list[Waiting]:
         """The new sessions that are worth judging, oldest first.
 
         `logged` goes up to `until`, in the order of a stable hash. Only ids, version, start and signals are read.
         """
-        plan, observed = plan_of(self.store, canary), observations(self.store, canary).observed
-        sessions, seen = self._served(canary, logged), {each.session for each in observed}
-        taken = sample(list(sessions), plan, (until - canary.since) / HOUR, judged=not self.config.scores_by_signals)
+        plan, observed = self.plan, self.observations().observed
+        sessions, seen = self._served(logged), {each.session for each in observed}
+        taken = sample(
+            list(sessions), plan, (until - self.canary.since) / HOUR, judged=not self.config.scores_by_signals
+        )
         new = [each for each in taken if each.session not in seen]
         counts = which_count([*(each.user for each in observed), *(each.user for each in new)], plan.asked)
         in_all = most_sessions(plan.asked) * (_UNJUDGED_PER_SCORED if self.config.scores_by_signals else 1)
         most = max(0, in_all - len(observed))
         return [Waiting(listed=each, session=sessions[each]) for each in compress(new, counts[len(observed) :])][:most]
 
-    def note_signals(
-        self, canary: Contender, logged: Sequence[Session], until: datetime, unrated: Counts | None = None
-    ) -> None:
+    def note_signals(self, logged: Sequence[Session], until: datetime, unrated: Counts | None = None) -> None:
         """`logged` is as for `choose`. It may leave out the sessions with no signal if `unrated` counts them."""
-        plan, listed = plan_of(self.store, canary), list(self._served(canary, logged))
-        counts, hours = unrated or unrated_among(listed), (until - canary.since) / HOUR
+        plan, listed = self.plan, list(self._served(logged))
+        counts, hours = unrated or unrated_among(listed), (until - self.canary.since) / HOUR
 
         def noted(old: Observations | None) -> Observations:
             old = old or Observations()
@@ -94,20 +104,19 @@ class CanaryWatch:
             )
             return Observations(observed=old.observed, feedback=feedback)
 
-        update(self.store, _key(canary), Observations, noted, mend=True)
+        update(self.registry.store, _key(self.canary), Observations, noted, mend=True)
 
     async def look(
         self,
-        canary: Contender,
         waiting: Sequence[Waiting],
         judge: Judging,
         until: datetime,
         unreadable_signal: str | None,
     ) -> CanaryLook:
-        """With `waiting`, the logs up to `until` are covered. Each batch is saved, so a crash loses one at most."""
-        plan, found, judge_is_down = plan_of(self.store, canary), observations(self.store, canary), False
+        """Judges `waiting`, which completes the logs up to `until`, and acts on the decision. Each batch is saved."""
+        plan, found, judge_is_down = self.plan, self.observations(), False
         by_signals, waiting = self.config.scores_by_signals, unjudged(waiting, found)
-        is_covered = until >= canary.since + plan.least_hours(by_signals) * HOUR
+        is_covered = until >= self.canary.since + plan.least_hours(by_signals) * HOUR
         size = _UNJUDGED_BATCH_SESSIONS if by_signals else BATCH_SESSIONS
 
         def decided(out_of_time: bool = False) -> Decision:
@@ -122,11 +131,11 @@ class CanaryWatch:
             judged = await judge([each.session for each in batch])
             limits = _limits_for([session for session, _ in judged], self.config.limits)
             new = [_observe(each.listed, *pair, limits, by_signals) for each, pair in zip(batch, judged, strict=True)]
-            # An outage leaves only what the rules can judge, which is no sample. Errors and limits still count.
+            # In an outage only the rules give verdicts, which is a biased sample. Errors and limits still count.
             if judge_is_down := sum(verdict.outage for _, verdict in judged) > _STRAY_OUTAGES * len(batch):
                 new = [each._replace(failed=None, doubtful=False) for each in new]
-            found = self._record(canary, new)
-        if now() >= canary.ends_at:
+            found = self._record(new)
+        if now() >= self.canary.ends_at:
             decision = decided(out_of_time=True)
         if unreadable_signal and decision.outcome in ("promoted", "awaiting_approval"):
             # The signals that were left out may show harm.
@@ -135,49 +144,49 @@ class CanaryWatch:
             )
         if judge_is_down:
             decision = Decision(decision.outcome, f"{decision.reason} The judge's model is failing.")
-        return self._conclude(canary, decision)
+        return self._conclude(decision)
 
-    def give_up(self, canary: Contender) -> CanaryLook:
-        """What has been counted cannot promote it, since the sessions that were not read may have errors."""
-        reason = f"After {plan_of(self.store, canary).asked.max_hours:g} hours, its last look keeps failing."
-        return self._conclude(canary, Decision("awaiting_approval", reason))
+    def give_up(self) -> CanaryLook:
+        """Hands the canary to a person. It cannot be promoted, since its unread sessions may have errors."""
+        reason = f"After {self.plan.asked.max_hours:g} hours, its last look keeps failing."
+        return self._conclude(Decision("awaiting_approval", reason))
 
-    def _conclude(self, canary: Contender, decision: Decision) -> CanaryLook:
+    def _conclude(self, decision: Decision) -> CanaryLook:
         if decision.outcome == "promoted":
             try:
-                self.registry.require_unedited_copies(self.registry.load(canary.version).text)
+                self.registry.require_unedited_copies(self.registry.load(self.canary.version).text)
             except ConflictError as error:
                 log.warning("%s", error)
                 decision = Decision("awaiting_approval", f"{decision.reason} A copy of the live prompt has an edit.")
         if action := _ACTIONS.get(decision.outcome):
-            ending = Entry(action=action, version=canary.version, author=AUTHOR, reason=decision.reason)
-            if not self.registry.append(lambda history: [ending] if history.state.canary == canary else []):
+            ending = Entry(action=action, version=self.canary.version, author=AUTHOR, reason=decision.reason)
+            if not self.registry.append(lambda history: [ending] if history.state.canary == self.canary else []):
                 return CanaryLook(
                     outcome="none", version=None, reason="The canary was ended or paused during this look."
                 )
             if action == "release":
                 self.registry.sync_copies()
-        return CanaryLook(outcome=decision.outcome, version=canary.version, reason=decision.reason)
+        return CanaryLook(outcome=decision.outcome, version=self.canary.version, reason=decision.reason)
 
-    def _served(self, canary: Contender, logged: Sequence[Session]) -> dict[Listed, Session]:
-        versions, signal = (str(canary.version), str(self.registry.state().live)), OutcomeSignal.of(self.config)
+    def _served(self, logged: Sequence[Session]) -> dict[Listed, Session]:
+        versions, signal = (str(self.canary.version), str(self.registry.state().live)), OutcomeSignal.of(self.config)
         served = {
-            _session_key(canary, session): session
+            _session_key(self.canary, session): session
             for session in logged
-            if session.prompt_version in versions and canary.since <= _start(session) < canary.ends_at
+            if session.prompt_version in versions and self.canary.since <= _start(session) < self.canary.ends_at
         }
         return {
             Listed(
-                hour=(_start(session) - canary.since) / HOUR,
+                hour=(_start(session) - self.canary.since) / HOUR,
                 session=key,
-                user=digest([canary.since, session.user_id])[:16] if session.user_id else key,
+                user=digest([self.canary.since, session.user_id])[:16] if session.user_id else key,
                 in_canary=session.prompt_version == versions[0],
                 rated_bad=None if not signal or (passed := signal.passes(session)) is None else not passed,
             ): session
             for key, session in served.items()
         }
 
-    def _record(self, canary: Contender, new: list[Observation]) -> Observations:
+    def _record(self, new: list[Observation]) -> Observations:
         def extended(old: Observations | None) -> Observations:
             old = old or Observations()
             # Another look may have judged the same sessions meanwhile.
@@ -185,7 +194,7 @@ class CanaryWatch:
             observed = [*old.observed, *(each for each in new if each.session not in seen)]
             return Observations(observed=observed, feedback=old.feedback)
 
-        return update(self.store, _key(canary), Observations, extended, mend=True) or Observations()
+        return update(self.registry.store, _key(self.canary), Observations, extended, mend=True) or Observations()
 
 
 def observations(store: Store, canary: Contender) -> Observations:
@@ -206,7 +215,7 @@ def _key(canary: Contender) -> str:
 
 
 def _limits_for(sessions: Sequence[Session], limits: Limits) -> Limits:
-    """A default limit leaves room above the usual figure. That is of both arms together, so it favours neither."""
+    """Raises default limits to leave room above the median of both arms together, which favours neither."""
     usual = {
         "latency_ms": median_low(session.latency_ms or 0 for session in sessions),
         "tokens": median_low(session.tokens or 0 for session in sessions),
@@ -239,7 +248,7 @@ def _observe(listed: Listed, session: Session, verdict: Verdict, limits: Limits,
 
 
 def _had_error(session: Session, passed: bool | None) -> bool:
-    """With no verdict, only a tool's words tell "not found" from a fault."""
+    """Whether the session had an error. With no verdict, an error that reads as "not found" does not count."""
     if passed is None:
         harmless = sum(finds_nothing(call) for call in session.tool_calls if call.error)
         session = session.model_copy(update={"errors": max(0, session.errors - harmless)})

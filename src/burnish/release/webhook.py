@@ -36,7 +36,7 @@ class Webhook:
     how_to_decide: Callable[[int], str]
 
     def __call__(self, entries: Sequence[Entry]) -> None:
-        """One try, after the change is made. It never raises."""
+        """Posts the news once, after the change is made. It never raises."""
         lines = [f"{self.app_name}: {_NEWS[entry.action].format_map(dict(entry))}" for entry in entries]
         lines += [self.how_to_decide(entry.version) for entry in entries if entry.action == "hold"]
         # Slack reads <...> as a link or a mention.

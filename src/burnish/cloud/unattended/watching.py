@@ -22,7 +22,7 @@ from burnish.core.store import load_if_whole, update
 from burnish.release.harm import Counts
 from burnish.release.history import Contender
 from burnish.release.logs import SignalCheck
-from burnish.release.plan import CONTROLS_PER_CANARY_SESSION, Flow, Plan, plan_of
+from burnish.release.plan import CONTROLS_PER_CANARY_SESSION, Flow, plan_of
 from burnish.release.watch import AUTHOR, BATCH_SESSIONS, HOUR, CanaryWatch, Waiting, folder_of, observations, unjudged
 from burnish.scoring.verdict import Verdict
 from burnish.wiring.project import Project
@@ -70,8 +70,7 @@ def look_at_canary(deployment: Deployment, canary_id: str | None = None) -> None
         return
     # The canary has its own ledger, so that the cycle's spending does not use up its budget.
     ledger, key = Ledger(store, f"{folder_of(canary)}/progress"), _fetched_key(canary)
-    plan = plan_of(store, canary)
-    budget = plan.budget(deployment.config.budget, (now() - canary.since) / HOUR)
+    budget = plan_of(store, canary).budget(deployment.config.budget, (now() - canary.since) / HOUR)
     with (
         claimed(store, f"{folder_of(canary)}/claim.json", settings.claim_seconds, leaves_a_record=False),
         deployment.project(ledger, f"look_{len(observations(store, canary).observed)}", budget=budget) as project,
@@ -79,12 +78,12 @@ def look_at_canary(deployment: Deployment, canary_id: str | None = None) -> None
     ):
         judging = _Judging(deployment, project, time.monotonic() + settings.measure_seconds)
         if not (fetched := load_if_whole(store, key, _Fetched)):
-            if not (fetched := _Reading(deployment, project, watch, canary, plan).if_due()):
+            if not (fetched := _Reading(deployment, project, watch).if_due()):
                 return
             if len(fetched.waiting) > BATCH_SESSIONS:
                 store.swap(key, store.read(key), fetched.to_bytes())
-        look = asyncio.run(watch.look(canary, fetched.waiting, judging, fetched.until, fetched.unreadable_signal))
-        is_done = look.outcome != "canary" or not unjudged(fetched.waiting, observations(store, canary))
+        look = asyncio.run(watch.look(fetched.waiting, judging, fetched.until, fetched.unreadable_signal))
+        is_done = look.outcome != "canary" or not unjudged(fetched.waiting, watch.observations())
         if is_done and store.read(key):
             store.delete(key)
     log.info("The canary of version %d: %s. %s", canary.version, look.outcome, look.reason)
@@ -95,14 +94,14 @@ def look_at_canary(deployment: Deployment, canary_id: str | None = None) -> None
 @contextmanager
 def _watch_that_ends(project: Project, canary: Contender) -> Iterator[CanaryWatch]:
     """Hands the canary to a person if its looks still fail after its end. Otherwise it would block every new cycle."""
-    watch = CanaryWatch(project.store, project.registry, project.config)
+    watch = CanaryWatch(project.registry, project.config, canary)
     try:
         yield watch
     except OutOfTime:
         raise
     except Exception:
         if now() >= canary.ends_at + _LAST_LOOK_TRIED_FOR:
-            watch.give_up(canary)
+            watch.give_up()
             project.store.delete(_fetched_key(canary))
         raise
 
@@ -118,15 +117,13 @@ class _Reading:
     deployment: Deployment
     project: Project
     watch: CanaryWatch
-    canary: Contender
-    plan: Plan
 
     def if_due(self) -> _Fetched | None:
-        canary, until = self.canary, now() - timedelta(minutes=self.deployment.settings.settle_minutes)
-        if not self.plan.hours:
+        canary, until = self.watch.canary, now() - timedelta(minutes=self.deployment.settings.settle_minutes)
+        if not self.watch.plan.hours:
             return self._read(until)
         looks, hours = load_if_whole(self.project.store, self._key, _Looks) or _Looks(), self._hours(until)
-        due = max(each for each in self.plan.looks(self.project.config.scores_by_signals) if each <= hours)
+        due = max(each for each in self.watch.plan.looks(self.project.config.scores_by_signals) if each <= hours)
         is_due, is_over = looks.covered_hours is None or looks.covered_hours < due, now() >= canary.ends_at
         failed_at = [at for at in looks.failed_at if now() < at + _TRIES_WITHIN]
         if not (is_due or is_over):
@@ -149,7 +146,8 @@ class _Reading:
 
     def _read(self, until: datetime) -> _Fetched | None:
         """Lists and fetches the sessions to score. None if high traffic made a narrower canary replace this one."""
-        canary, plan, warehouse, config = self.canary, self.plan, self.deployment.warehouse, self.project.config
+        canary, plan = self.watch.canary, self.watch.plan
+        warehouse, config = self.deployment.warehouse, self.project.config
         versions = [canary.version, self.project.registry.state().live]
         # List twice as many as will be taken, so that the list's limit does not affect which are chosen.
         most = (
@@ -181,8 +179,8 @@ class _Reading:
             unrated = Counts(
                 ours.sessions - ours.signalled, ours.sessions, control.sessions - control.signalled, control.sessions
             )
-            self.watch.note_signals(canary, rated, until, unrated if since == canary.since else Counts(0, 0, 0, 0))
-        chosen = self.watch.choose(canary, listed, until)
+            self.watch.note_signals(rated, until, unrated if since == canary.since else Counts(0, 0, 0, 0))
+        chosen = self.watch.choose(listed, until)
         chosen, rest = chosen[:_MOST_FETCHED_SESSIONS], chosen[_MOST_FETCHED_SESSIONS:]
         sessions = map(self.project.redactor.session, check.readable(warehouse.read([each.session for each in chosen])))
         return _Fetched(
@@ -193,11 +191,11 @@ class _Reading:
         )
 
     def _hours(self, until: datetime) -> float:
-        return max(0, (until - self.canary.since) / HOUR)
+        return max(0, (until - self.watch.canary.since) / HOUR)
 
     @property
     def _key(self) -> str:
-        return f"{folder_of(self.canary)}/looks.json"
+        return f"{folder_of(self.watch.canary)}/looks.json"
 
     def _keep(self, looks: _Looks) -> None:
         update(self.project.store, self._key, _Looks, lambda _: looks, mend=True)
