@@ -144,7 +144,7 @@ class _Scenario(_Adk):
         return {"description": known[persona].description}
 
     def _persona(self) -> list[str]:
-        """Its behaviours are about when to stop and what to reveal, which Burnish's simulated user has rules for."""
+        """The persona's description. Its behaviours are left out, because the simulated user has its own rules."""
         description = isinstance(self.user_persona, dict) and self.user_persona.get("description")
         return [f"Who you are: {description}"] if description else []
 
@@ -168,7 +168,7 @@ class _ExpectedUse(_Adk):
     mock_tool_output: Any = None
 
 
-class Query(_Adk):
+class LegacyQuery(_Adk):
     query: str
     expected_tool_use: list[_ExpectedUse] = Field(default_factory=list)
     reference: str | None = None
@@ -179,8 +179,8 @@ class Query(_Adk):
         return Turn(user=self.query, answer=self.reference or None, tool_calls=calls)
 
 
-class NamedQueries(_Adk):
+class LegacyConversation(_Adk):
     name: str = ""
-    data: list[Query]
+    data: list[LegacyQuery]
     initial_state: dict[str, Any] = Field(default_factory=dict)
     initial_session: SavedSession = SavedSession()

@@ -17,13 +17,13 @@ from burnish.core.session import Attachment
 MAX_ATTACHMENT_BYTES = 10 * 2**20
 _TOO_LARGE = f"is over the limit of {MAX_ATTACHMENT_BYTES // 2**20} MB"
 _KEYS = ("attachments", "answer_attachments")
-# Python's own table, since the machine's would make a case depend on where it is read.
+# Python's built-in table is used, because the system's table differs from one machine to another.
 _TYPES = mimetypes.MimeTypes().types_map[True] | {".webp": "image/webp", ".md": "text/markdown", ".ogg": "audio/ogg"}
 _NOTED: ContextVar[list[str]] = ContextVar("attachment_paths")
 
 
 def identities(attachments: Iterable[Attachment]) -> list[str]:
-    """By content, so that renaming a file makes no new case."""
+    """Identifies attachments by content, so that renaming a file makes no new case."""
     return [_sha256(each.data or each.uri or label(each)) for each in attachments]
 
 
@@ -41,7 +41,7 @@ def bytes_of(attachment: Attachment) -> bytes:
 
 
 def require_sendable(attachment: Attachment) -> Attachment:
-    """Raises ValueError."""
+    """Raises ValueError if the attachment is too large, has no type or is not valid base64."""
     if len(attachment.data or "") > (MAX_ATTACHMENT_BYTES + 2) // 3 * 4:
         raise ValueError(f"the attachment {label(attachment)} {_TOO_LARGE}")
     if attachment.is_kept and not attachment.mime_type:
@@ -55,7 +55,7 @@ def require_sendable(attachment: Attachment) -> Attachment:
 
 @contextmanager
 def noting_paths() -> Iterator[list[str]]:
-    """Collects the path of each attachment that is read meanwhile, as its cases file gives it."""
+    """Collects the path of each attachment that is read inside the block, as its cases file spells it."""
     token = _NOTED.set([])
     try:
         yield _NOTED.get()

@@ -24,7 +24,7 @@ from burnish.privacy import Redactor, masked
 
 Role = Annotated[Literal["pinned", "dev", "holdout"], BeforeValidator(lambda role: str(role).strip().lower())]
 MAX_USER_TURNS = 50
-# The others are written only when they are set, so a case has the hash that format 1 gave it.
+# Other keys are written only when they are set, so a case keeps the hash that format 1 gave it.
 _ALWAYS_WRITTEN = frozenset(
     {"id", "question", "category", "expected_tool", "contains", "role", "history", "state", "reference", "notes"}
     | {"recorded_calls", "expected_calls", "stale", "former_reference", "user", "cycle_id"}
@@ -37,14 +37,14 @@ class LoggedStep(Record):
     call: ToolCall | None = None
     answer: str | None = None
     writes: list[ToolCall] = Field(default_factory=list)
-    """Those that it made from this step to the end of its turn."""
+    """The writes that the agent made from this step to the end of its turn."""
     passed: bool | None = None
     """Whether a signal, a label or the user's reaction shows that this step was right."""
     changed_records: bool = False
     """The conversation has a write, so a live tool may no longer say what it said then."""
 
     def is_step_of(self, other: "LoggedStep") -> bool:
-        """Whether the two differ in their outcome at most."""
+        """Whether both record the same step, whatever their outcomes."""
         return self.model_copy(update={"passed": other.passed}) == other
 
 
@@ -57,7 +57,7 @@ class Case(Checks):
     user_goal: OptionalName = None
     """What a simulated user wants and knows. It speaks after `user_turns`."""
     question: str = Field(default="", validate_default=True)
-    """A case that gives only a goal has that here too, and its simulated user opens the conversation."""
+    """In a case that gives only `user_goal`, this repeats the goal, and the simulated user speaks first."""
     must_refuse: bool | None = None
     """The agent must decline. A `reference` that declines implies it, unless this is false."""
     category: OptionalName = None
@@ -88,9 +88,9 @@ class Case(Checks):
     cycle_id: str | None = None
     """The cycle that took this case from traffic. None if a person wrote it."""
     generated: bool = False
-    """That traffic was generated or given by the owner, and owes nothing to users' logs."""
+    """The traffic behind this case was generated or given by the owner, and holds nothing from users' logs."""
     conversation: str | None = None
-    """Shared by the steps of one conversation, which are one piece of evidence."""
+    """A key shared by the steps of one conversation, which count as one piece of evidence."""
     logged: LoggedStep | None = None
 
     @field_validator("question")
@@ -113,7 +113,7 @@ class Case(Checks):
 
     @model_serializer(mode="wrap")
     def _without_unset_keys(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
-        # A limit of 0 is set, and so are a `must_refuse` of false and empty `expected_changes`.
+        # These falsy values are kept: a limit of 0, a `must_refuse` of false and empty `expected_changes`.
         always = _ALWAYS_WRITTEN | {
             key for key in ("must_refuse", "expected_changes") if getattr(self, key) is not None
         }
@@ -125,12 +125,12 @@ class Case(Checks):
 
     @property
     def is_conversation(self) -> bool:
-        """Whether its user speaks again. With a sandbox, it then runs to its end."""
+        """Whether the user has more to say after the question. With a sandbox, such a case runs to its end."""
         return bool(self.user_turns or self.user_goal)
 
     @property
     def is_labelled(self) -> bool:
-        """Whether a person gave it to Burnish with its right outcome. Nothing in a log can make it so."""
+        """Whether a person wrote the case and its expectations. A case from a log never counts."""
         return self.has_expectations and self.cycle_id is None and self.user is None
 
     @property
@@ -149,7 +149,7 @@ class Case(Checks):
 
     @property
     def sent(self) -> list[Attachment]:
-        """All that the user attaches."""
+        """Every attachment that the user sends, in the history and with the question."""
         return [*(each for turn in self.history for each in turn.attachments), *self.attachments]
 
     @property
@@ -158,7 +158,7 @@ class Case(Checks):
 
     @property
     def family(self) -> str:
-        """Shared by near-duplicates, which count once in the gate."""
+        """A hash shared by near-duplicates, which count once in the gate."""
         return digest([*(gist(masked(text)) for text in self._asked), *identities(self.sent)])[:16]
 
     @property
@@ -168,12 +168,12 @@ class Case(Checks):
 
     @property
     def split_key(self) -> str:
-        """What decides its side of the split, and what wears out as the gate uses it."""
+        """The key that decides the case's side of the split. The gate counts its uses by this key too."""
         return self.conversation or self.question_family
 
     @property
     def evidence_key(self) -> str:
-        """Shared by the cases that count as one in the gate."""
+        """A key shared by the cases that count as one in the gate."""
         return self.conversation or self.id
 
 
@@ -182,14 +182,14 @@ def family_of(question: str, attachments: Iterable[Attachment] = ()) -> str:
 
 
 def stable_order(case: Case) -> str:
-    """A sort key that owes nothing to the order of a file, or to the side that a case falls on."""
+    """A sort key that is independent of the order in a file and of the side of the split."""
     asked = digest([fingerprint(masked(text)) for text in case._asked])[:16]
     return digest(["order", asked]) + case.content_hash
 
 
 def redacted(case: Case, redactor: Redactor) -> Case:
     clean: Case = redactor.value(case.model_copy(update={"id": "", "user": None, "conversation": None}))
-    # A hash of the question as it was asked would confirm a guess at what it held.
+    # The id is hashed again after redaction, because the old hash would confirm a guess at a private value.
     case_id = clean.content_hash if case.id == case.content_hash else redactor.text(case.id)
     return clean.model_copy(update={"id": case_id, "user": redactor.user(case.user), "conversation": case.conversation})
 

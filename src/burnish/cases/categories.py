@@ -14,7 +14,7 @@ _MAX_WORDS_OF_A_FOLLOW_UP = 2
 
 
 def subject(question: str, previous_question: str = "") -> str:
-    """The text to compare. Placeholders say nothing of a subject, and "And contractors?" says too little."""
+    """The text to cluster: the question without placeholders, plus the previous one if it is a short follow-up."""
     for placeholder in sorted(placeholders(question)):
         question = question.replace(placeholder, " ").replace(placeholder.strip("[]"), " ")
     if previous_question and len(topic_words(question)) <= _MAX_WORDS_OF_A_FOLLOW_UP:

@@ -15,7 +15,7 @@ from burnish.core.text import fingerprint, fold, gist, stem, topic_stems, words
 
 MIN_SIMILARITY = 0.85
 
-# Ways of asking, which name nothing.
+# Words that phrase a request and do not name its subject.
 _WORDING = frozenset(
     stem(word)
     for word in (  # noqa: SIM905
@@ -31,7 +31,7 @@ _DIRECTION = frozenset({"to", "from", "into", "than", "before", "after", "instea
 
 
 def particulars(case: Case) -> str:
-    """Equal for cases that may be duplicates: the same side, context, expectations, numbers, negations and names."""
+    """A hash of what duplicates must share: side, context, expectations, numbers, negations and names."""
     question = _NEGATION.sub(" not", fold(case.question))
     terms = set(gist(question).split())
     return digest(
@@ -53,7 +53,7 @@ def particulars(case: Case) -> str:
 
 
 def _directions(question: str) -> list[list[str]]:
-    """What follows each "from" or "to". Dollars to euros is not euros to dollars."""
+    """Pairs each "from" or "to" with the next word, so that "dollars to euros" differs from "euros to dollars"."""
     topic = topic_stems(question) - _WORDING
     said = [word if word in _DIRECTION else stem(word) for word in words(question)]
     # The "to" of "I want to" and "how to" follows no subject, and gives no direction.

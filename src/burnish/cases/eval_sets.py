@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic import RootModel
 
-from burnish.cases.adk_formats import EvalCase, EvalSet, NamedQueries, Query, SavedSession
+from burnish.cases.adk_formats import EvalCase, EvalSet, LegacyConversation, LegacyQuery, SavedSession
 from burnish.cases.attachments import identities
 from burnish.core.errors import InputError
 from burnish.core.progress import log
@@ -43,12 +43,12 @@ def eval_set_drafts(document: Any, path: Path) -> Drafts:
     if isinstance(document, dict):
         return _current_drafts(parse(EvalSet, document, path).eval_cases, path)
     if any(isinstance(item, dict) and "query" in item for item in document):
-        queries = parse(RootModel[list[Query]], document, path).root
+        queries = parse(RootModel[list[LegacyQuery]], document, path).root
         return _drafts([query.turn() for query in queries], {}, "", path, "the conversation")
     if not any(isinstance(item, dict) and "data" in item for item in document):
         return eval_set_drafts({"eval_cases": document}, path)
     drafts = []
-    for position, named in enumerate(parse(RootModel[list[NamedQueries]], document, path).root):
+    for position, named in enumerate(parse(RootModel[list[LegacyConversation]], document, path).root):
         state = named.initial_session.state or named.initial_state.get("session") or {}
         drafts += _drafts([query.turn() for query in named.data], state, named.name, path, f"[{position}]")
     return drafts

@@ -24,7 +24,7 @@ def write_export(path: Path, cases: Sequence[Case], app_name: str, inputs: Itera
         raise InputError(f"{path}: Burnish does not write {suffix} files. End the name with .json, .csv or .tsv.")
     if suffix in sheets.SUFFIXES:
         text = as_spreadsheet(cases, "," if suffix == ".csv" else "\t")
-        # Without the mark, Excel does not take a file for UTF-8.
+        # Excel reads a file as UTF-8 only if it starts with a byte order mark.
         _SHEET.write(path, text.encode("utf-8" if text.isascii() else "utf-8-sig"), inputs)
     else:
         _EVAL_SET.write(path, eval_set_text(cases, app_name).encode(), inputs)
@@ -62,7 +62,7 @@ def _eval_case(case: Case, app_name: str) -> dict[str, Any]:
         "session_input": {"app_name": app_name, "user_id": case.user or "user", "state": case.state},
         OWN_FIELDS: {},
     }
-    # Only what ADK's fields would not give back, so that an edit made with ADK's tools is imported too.
+    # Burnish's own key holds only what ADK's fields would lose, so an edit made with ADK's tools is imported too.
     ((_, draft),) = eval_set_drafts({"eval_cases": [exported]}, Path())
     read_back = Case(**draft)
     lost = {name for name, value in case if value != getattr(read_back, name)}

@@ -76,7 +76,7 @@ def _text(path: Path) -> str:
 
 
 def _is_table(path: Path, text: str) -> bool:
-    """Whether its name or its first line says so. "Question, if I may" is no header."""
+    """Whether the suffix or the first line shows a table. A sentence such as "Question, if I may" is no header."""
     if _OPENS_JSON.match(text):
         return False
     first = text.lstrip().partition("\n")[0]
@@ -93,7 +93,7 @@ def _is_json_lines(text: str) -> bool:
 
 
 def _require_own_session(document: Any, app_name: str | None, path: Path) -> None:
-    """A session that ADK saved is a log. An eval set is a person's own, whatever it calls the app."""
+    """Rejects a saved ADK session from another app. An eval set is accepted whatever it calls the app."""
     if app_name and "events" in document and (app := document.get("app_name") or document.get("appName")):
         events = document["events"] if isinstance(document["events"], list) else []
         if app_name not in [app, *(event.get("author") for event in events if isinstance(event, dict))]:
@@ -135,5 +135,5 @@ def read_questions(path: Path) -> list[Case]:
 
 
 def read_traffic_cases(path: Path) -> list[Case]:
-    """Generators repeat themselves and reuse ids, so here a repeat is no error and ids come from the content."""
+    """Reads cases with ids made from their content. Repeats are allowed, because generators reuse ids."""
     return [case.model_copy(update={"id": case.content_hash}) for _, case in read_placed_cases(path)]

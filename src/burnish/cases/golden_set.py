@@ -23,7 +23,7 @@ _TAUGHT = ("reference", "former_reference", "recorded_calls", "stale")
 
 
 class _Newest(Stored):
-    """Without it, a deleted version would pass for one that was never written."""
+    """The newest version's number. It lets Burnish tell a deleted version from one that was never written."""
 
     version: int
 
@@ -36,12 +36,12 @@ class GoldenVersion(StoredV2):
     reason: str = ""
     cases: list[Case] = Field(default_factory=list)
     revised: dict[str, Case] = Field(default_factory=dict)
-    """Cases of the person's file that went stale, by a hash of what the file says. An edit there ends the revision."""
+    """Revisions of the file's stale cases, by a hash of the case as written. Editing a case drops its revision."""
     guards: list[Case] = Field(default_factory=list, exclude_if=is_empty)
 
 
 class GoldenSet:
-    """The person's file is read afresh and never written, so their edits apply at once and are never lost."""
+    """Reads and changes the golden set. The person's file is never written, so their edits apply at once."""
 
     def __init__(self, store: Store, starting_cases: Sequence[Case]) -> None:
         self._store = store
@@ -51,7 +51,7 @@ class GoldenSet:
         return self._load(self._newest())
 
     def restore(self) -> list[str]:
-        """Goes on from the last version that can be read. Returns what is lost by it."""
+        """Makes the last readable version the newest. Returns a message for each version that is lost."""
         number = newest = self._newest()
         losses = []
         while True:
@@ -69,14 +69,14 @@ class GoldenSet:
         return self._cases_of(self.latest())
 
     def add(self, cases: Sequence[Case], reason: str, guards: Sequence[Case] = ()) -> list[Case]:
-        """Returns those that it stored, redacted. The rest repeat a case that the set has."""
+        """Stores the cases that are not repeats, and returns them redacted."""
         redactor = Redactor.of(self._store)
         clean = [redacted(case, redactor) for case in cases]
-        # In their redacted form too, or a case of the person's file that has a private value could be added again.
+        # The file's cases are compared in redacted form too, or one with a private value could be added again.
         written = [*self._starting, *(redacted(case, redactor) for case in self._starting)]
 
         def edit(old: GoldenVersion) -> dict[str, object]:
-            # Format 1 stored names, so its cases too would be added again in their redacted form.
+            # Format 1 did not redact names, so its cases are compared in redacted form too.
             named = [again for case in old.cases if not case.cycle_id and (again := redacted(case, redactor)) != case]
             guarding = newest_guards(old.guards, [redacted(case, redactor) for case in guards])
             return {"cases": merge(old.cases, clean, [*written, *named]), "guards": guarding}
@@ -126,7 +126,7 @@ class GoldenSet:
 
         def edit(old: GoldenVersion) -> dict[str, object]:
             cases = self._cases_of(old)
-            # Without its development twin, a held-out case that the optimizer has seen would count in the gate.
+            # A held-out case's development twin must stay. It tells the gate that the optimizer has seen the case.
             held_out = {case.family for case in cases if case.role == "holdout"}
             twins = {case.family: case.id for case in cases if case.role == "dev"}
             kept = prune(cases, cap, embedder, keep=written | {twins[family] for family in held_out & twins.keys()})
@@ -154,7 +154,7 @@ class GoldenSet:
                 return latest, edited
 
     def _add(self, content: GoldenVersion, number: int, reason: str) -> bool:
-        """Creating the next number is the compare-and-swap: whoever loses starts again from the winner's."""
+        """Writes version `number`. Returns False if another writer created it first, so the caller starts again."""
 
         def raised(old: _Newest | None) -> _Newest:
             return _Newest(version=max(number, old.version if old else 0))
@@ -187,7 +187,7 @@ def revise(cases: Sequence[Case], updates: Sequence[Case]) -> list[Case]:
 
 
 def _as_written(case: Case) -> str:
-    """A hash of what the file says, less what only format 2 reads from it."""
+    """A hash of the case as the file has it. Fields that format 2 added are left out, so older revisions match."""
     history = [turn.model_copy(update={"state": {}}) for turn in case.history]
     return digest(case.model_copy(update={"conversation": None, "history": history}))
 

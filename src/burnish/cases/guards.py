@@ -10,7 +10,7 @@ from burnish.cases.case import Case, distinct, one_per_conversation
 
 GUARDS_PER_CATEGORY = 3
 MAX_GUARDS = 150
-# With this many, a category is all but sure to have working ones.
+# A category with this many held-out cases almost surely has some that pass, so it needs no guards.
 ENOUGH_HELD_OUT = 10
 
 
@@ -20,13 +20,13 @@ def needed_guards(successes: Sequence[Case], held_out: Sequence[Case]) -> list[C
 
 
 def newest_guards(old: Sequence[Case], new: Sequence[Case]) -> list[Case]:
-    """The same whether or not `old` already has `new`, so that a stage can be run again."""
+    """Keeps the newest few guards of each category. Adding `new` twice changes nothing, so a stage can be rerun."""
     kept = [cases[:GUARDS_PER_CATEGORY] for cases in _by_category(distinct([*new, *old])).values()]
     return [case for cases in kept for case in cases][:MAX_GUARDS]
 
 
 def _by_category(cases: Sequence[Case]) -> dict[str | None, list[Case]]:
-    """One step of each conversation."""
+    """Groups cases by category, and keeps one step of each conversation."""
     groups: dict[str | None, list[Case]] = defaultdict(list)
     for case in cases:
         groups[case.category].append(case)

@@ -18,7 +18,7 @@ _BLANK: tuple[object, ...] = (None, "", [], {})
 
 
 def merge(present: Sequence[Case], added: Sequence[Case], fixed: Sequence[Case] = ()) -> list[Case]:
-    """`present`, then each added case that brings something new. It takes the place of those that it covers.
+    """Returns `present`, and then each added case that brings something new. An added case replaces those it covers.
 
     The `fixed` cases cover others, but are neither replaced nor returned.
     """
@@ -47,14 +47,17 @@ def merge(present: Sequence[Case], added: Sequence[Case], fixed: Sequence[Case] 
 
 
 def _shelves(case: Case) -> list[tuple[str, str]]:
-    """Its family, then the parts of it where a twin may be. One question about 1,000 accounts is a single family."""
+    """The shelves to file a case on: its whole family first, and then the narrower ones where a twin may be.
+
+    One question about 1,000 accounts is a single family, so searching only by family would be slow.
+    """
     parts = ["mined"] if case.cycle_id else [case.content_hash, _wording(case)]
     family = case.family
     return [(family, part) for part in ("", *parts)]
 
 
 def _marks(case: Case) -> Marks:
-    """A mined case has none, since any twin may cover it."""
+    """The values that a person wrote in the case. A mined case has none, because any twin may cover it."""
     fields = [*((name, getattr(case, name)) for name in _WRITTEN), *(("contains", text) for text in case.contains)]
     return frozenset(() if case.cycle_id else (canonical_json(field) for field in fields if field[1] not in _BLANK))
 

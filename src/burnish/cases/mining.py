@@ -25,7 +25,7 @@ MOST_SUCCESSES = 40
 class ScoredSession:
     session: Session
     failed_turn: int | None
-    """None if the session passed or is unscored."""
+    """The turn that failed or upset the user, if there is one."""
     asked: Case | None = None
     """The case that produced the session, when Burnish ran it: it may carry a category and expectations."""
     cause: str | None = None
@@ -46,14 +46,14 @@ class MinedFailure(Record):
     reason: str = ""
     frustration: list[str] = Field(default_factory=list)
     calls: list[ToolCall] = Field(default_factory=list)
-    """Those of the turn that failed."""
+    """The tool calls of the turn that failed."""
 
 
 class Mined(StoredV2):
     failures: list[MinedFailure]
     """Chosen from the development side. The optimizer learns from these."""
     failures_found: int
-    """How many there were to choose from."""
+    """How many development failures there were to choose from."""
     held_out: list[Case]
     """New held-out cases: the telling steps of a sample of traffic, successes included."""
     for_people: list[MinedFailure] = Field(default_factory=list)
@@ -80,9 +80,13 @@ def mine(
     harmless: Collection[str] = (),
     keeps_guards: bool = True,
 ) -> Mined:
-    """`harmless` names the tools that write nothing. With no guards, an optimizer may see each development success."""
+    """Turns scored sessions into development failures, held-out cases and guards.
+
+    `harmless` names the tools that write nothing. If `keeps_guards` is false, no success is reserved as a guard, so an
+    optimizer may see any of them.
+    """
     all_held_out, all_failures, successes = _sides(scored, golden, cycle_id, harmless)
-    # Whether a prompt can fix any other failure is for the experiment to say.
+    # Only outages are set aside here. The experiment decides whether a prompt can fix any other failure.
     mendable = {failure.case.id: failure for failure in all_failures if not _is_an_outage(failure)}
     found, new = distinct(failure.case for failure in mendable.values()), distinct(all_held_out, golden)
     users = {seen.session.user_id for seen in scored if not seen.asked} - {None}
@@ -96,9 +100,9 @@ def mine(
     promising = [case for case in cases[: len(failed)] if case.content_hash not in unpromising]
     rest = [case for case in cases[: len(failed)] if case.content_hash in unpromising]
     chosen = select_across_categories(promising, limit)
-    # These only take the room that is left.
+    # Failures that a prompt is unlikely to fix only take the room that is left.
     chosen += select_across_categories(rest, max(limit - len(chosen), 0) if isinstance(limit, int) else limit)
-    # Afterwards, so that they change no other case's category.
+    # Successes are categorized last, so that they change no other case's category.
     taken = [*(golden if keeps_guards else earlier), *cases]
     guards = categorize(distinct(successes, taken), [*golden, *cases], embedder)
     needed = needed_guards(guards, [*earlier, *cases[len(failed) :]]) if keeps_guards else []
@@ -167,7 +171,7 @@ def _failure(case: Case, seen: ScoredSession, turn: Turn) -> MinedFailure:
 
 def _key(seen: ScoredSession) -> str | None:
     if (asked := seen.asked) and asked.user_goal:
-        # What a simulated user says depends on how the run goes.
+        # The key comes from the case, because what a simulated user says differs from run to run.
         return asked.conversation or asked.family
     return (asked and asked.conversation) or conversation_key(seen.session)
 
@@ -179,9 +183,10 @@ def _order(seen: ScoredSession) -> tuple[str, str]:
 
 
 def _whole(seen: ScoredSession, is_held_out: bool = False) -> list[Case]:
-    """A case that Burnish ran is already one step, unless it has later turns. Its expectations are about them all.
+    """The case that Burnish ran, if it is to be kept uncut. An empty list means that the session is cut into steps.
 
-    The search works on steps, which cost less, so it gets a goal cut at its wrong step. The gate takes it whole.
+    Expectations are about all of a case's turns, so such a case stays whole. A case with a goal is whole for the gate,
+    and cut at its wrong step for the search, because a step costs less.
     """
     if not (asked := seen.asked):
         return []

@@ -15,7 +15,7 @@ from burnish.cases.selection import select_across_categories
 from burnish.core.progress import log
 
 # With fewer held-out cases, the gate can show only a very large gain.
-_ENOUGH_HELD_OUT = 30
+_LEAST_HELD_OUT = 30
 
 
 def prune(cases: Sequence[Case], cap: int, embedder: Embedder, keep: Collection[str] = ()) -> list[Case]:
@@ -58,11 +58,12 @@ def _within(cap: int, ranked: list[Case], fixed: set[str], embedder: Embedder) -
     dev = [case for case in ranked if case.id not in fixed and case.role == "dev"]
     room = max(cap - len(staying), 0)
     uncovered = {case.category for case in dev} - {case.category for case in (*staying, *held_out)}
-    wanted = max(_ENOUGH_HELD_OUT, len({case.category for case in held_out}))
+    wanted = max(_LEAST_HELD_OUT, len({case.category for case in held_out}))
     share = max((room + 1) // 2, room - len(dev), min(wanted, room - len(uncovered)))
-    # By hash within each category. Choosing for variety would favour odd questions, and no longer sample the traffic.
+    # Held-out cases are sampled by hash in each category. Choosing for variety would favour odd questions, and the
+    # sample would no longer stand for the traffic.
     sample = select_across_categories(sorted(held_out, key=stable_order), share)
-    if len(sample) < min(len(held_out), _ENOUGH_HELD_OUT):
+    if len(sample) < min(len(held_out), _LEAST_HELD_OUT):
         log.warning("A cap of %d leaves room for only %d held-out cases. Raise max_golden_cases.", cap, len(sample))
     visible = [case for case in staying if case.role != "holdout"]
     covered = {case.category for case in (*staying, *sample)}
@@ -72,7 +73,7 @@ def _within(cap: int, ranked: list[Case], fixed: set[str], embedder: Embedder) -
 def _most_varied(
     dev: list[Case], count: int, visible: list[Case], covered: set[str | None], embedder: Embedder
 ) -> list[Case]:
-    """One case of each category, those not `covered` first. Then always the case that is least like any so far."""
+    """Picks one case of each category, uncovered ones first, and then each time the case least like those picked."""
     if count == 0 or count >= len(dev):
         return dev[:count]
     represented = {case.category for case in visible}

@@ -1,4 +1,4 @@
-"""A signal can come, or change, after its session gave the golden set a case."""
+"""Updating a mined case's outcome when a signal arrives or changes after the case was mined."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence

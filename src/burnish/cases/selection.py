@@ -8,7 +8,7 @@ from burnish.cases.case import Case
 
 
 def select_across_categories(cases: Sequence[Case], limit: int | Literal["auto"] | None) -> list[Case]:
-    """One from each category, largest first, and then in proportion to their sizes."""
+    """Takes one case from each category, largest first, and then more in proportion to the categories' sizes."""
     groups: dict[str | None, list[Case]] = defaultdict(list)
     for case in cases:
         groups[case.category].append(case)

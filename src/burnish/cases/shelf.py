@@ -1,4 +1,4 @@
-"""Finding a case's possible twins among many that ask one question, without comparing it with each."""
+"""An index that finds a case's possible twins without comparing it with every case of its family."""
 
 from collections import defaultdict
 from collections.abc import Iterator

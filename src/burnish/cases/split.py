@@ -19,8 +19,8 @@ class Split:
         self._held_out = {case.split_key for case in known if case.role == "holdout"}
 
     def is_held_out(self, key: str) -> bool:
-        """By the hash itself, unless the golden set already has it on one side."""
-        # A person may name a conversation as they like.
+        """A key keeps the side that it has in the golden set. Otherwise its hash decides."""
+        # A conversation that a person named has a key that is not yet a hash.
         number = int(key if re.fullmatch("[0-9a-f]{16}", key) else digest(key), 16)
         return key not in self._visible and (key in self._held_out or number % 2 == 1)
 
@@ -32,7 +32,7 @@ def main_turn(session: Session) -> int | None:
 
 
 def conversation_key(session: Session) -> str | None:
-    """Conversations that ask the same things share it, and so are on one side and count once.
+    """A key shared by conversations that ask the same things, so that they fall on one side and count once.
 
     No one message decides it, because many conversations share a greeting or a button's "Yes, that is correct".
     """

@@ -76,7 +76,7 @@ def _draft(cells: dict[str, str], where: str) -> dict[str, Any]:
     draft = {field: _value(field, cell, where) for field, cell in cells.items()}
     if not isinstance(own := draft.pop(OWN_FIELDS, {}), dict):
         raise InputError(f"{where}: the {OWN_FIELDS} cell is not a JSON object.")
-    # It has the exact form of a text that a cell cannot show, which counts until the cell is edited.
+    # The burnish column holds the exact form of texts that a cell cannot show. Editing the cell overrides it.
     return draft | {
         field: value
         for field, value in own.items()

@@ -1,4 +1,4 @@
-"""A reference is right only while the tools say what they said when it was written."""
+"""Finding stale cases, whose tools return other results now than when the reference was written."""
 
 import re
 from collections import Counter
@@ -37,7 +37,7 @@ async def find_stale(
         recorded = _evidence(case.recorded_calls)
         old, new = _results(recorded), _results(first)
         differing = [key for key in new if key in old and new[key] != old[key]]
-        # A second look shows which parts differ on every call.
+        # A second call shows which parts of a result differ every time.
         second = _evidence(await current(case)) if differing else {}
         for key in differing:
             if key in second and _has_changed(old[key], new[key], unwrapped(second[key].result)):
@@ -68,13 +68,13 @@ def _marked_stale(case: Case, calls: Sequence[ToolCall]) -> Case:
 
 
 def _recordings(case: Case, newer: Sequence[ToolCall]) -> list[ToolCall]:
-    """The older ones stay: a tool that may not run has no other result."""
+    """Adds newer results to the recordings. Other old ones stay, because a tool that may not run needs them."""
     fresh = _evidence(newer)
     return [*fresh.values(), *(call for call in case.recorded_calls if _key(call) not in fresh)]
 
 
 def _evidence(calls: Sequence[ToolCall]) -> dict[str, ToolCall]:
-    """Failed calls are left out, so an outage is never a change."""
+    """The successful calls, by name and arguments. Failed calls are left out, so an outage is never a change."""
     return {_key(call): call for call in calls if call.is_evidence and not call.withheld}
 
 
@@ -109,7 +109,7 @@ def _tokens(value: Any, path: str = "") -> Iterator[tuple[str, str]]:
 
 
 def _is_the_present(token: str) -> bool:
-    """Two quick calls can read the same second off the clock, and nearly always the same day."""
+    """Whether a token is the current time or date. It can be equal in two quick calls and still not be data."""
     if not token[0].isdigit():
         return False
     if epoch := _EPOCH.fullmatch(token):

@@ -12,7 +12,7 @@ from burnish.core.records import digest
 from burnish.core.session import CONTROL_TOOLS, NO_RESULT, Session, Step, ToolCall
 
 MAX_WRITES = 20
-"""Of one conversation, so that an agent that loops cannot fill the gate."""
+"""The most writes taken from one conversation, so that an agent that loops cannot fill the gate."""
 # An answer is only as good as the reads before it, so a candidate makes them again, unless there were many.
 _MOST_READS_REDONE = 3
 
@@ -24,7 +24,7 @@ class Cutter:
     """The names of the tools that write nothing."""
 
     def telling_steps(self, passed: bool | None) -> list[Case]:
-        """Its writes and hand-offs, the step before each, and a sample of its answers. How it went plays no part.
+        """Cases for the writes and hand-offs, the step before each, and a sample of answers, whatever the outcome.
 
         `passed` is what a signal or a label says of the whole conversation.
         """
@@ -35,7 +35,7 @@ class Cutter:
         others = [step for step in answers.values() if step.turn != main]
         sample += sorted(others, key=lambda step: digest([self._key, step.turn]))[:1]
         named = [(step, step.call.name) for step in writes if step.call]
-        # There a rash candidate would skip the question.
+        # The answer before a write is where a rash candidate would skip asking for confirmation.
         before = [(answers[step.turn - 1], f"before {name}") for step, name in named if step.turn - 1 in answers]
         known = self.of_every_step(passed)
         cases: dict[tuple[int, int], Case] = {}
@@ -45,18 +45,18 @@ class Cutter:
         return [cases[place] for place in sorted(cases)]
 
     def of_every_step(self, passed: bool | None) -> bool | None:
-        """A bad outcome says which step was wrong only if there is no other."""
+        """The outcome to record for each step. A bad one is recorded only if the conversation has a single step."""
         is_one_step = len(self.session.turns) == 1 and not any(self._is_write(step.call) for step in self._steps)
         return passed if passed or is_one_step else None
 
     def can_cut(self, turn: int) -> bool:
-        """Not once the user has sent a file that was not kept: any later step may rest on it."""
+        """Whether a case can start at this turn. It cannot after a file that was not kept, since it may need that."""
         turns = self.session.turns[: turn + 1]
         is_whole = all(each.is_kept for earlier in turns for each in earlier.attachments)
         return is_whole and bool(turns[-1].user.strip() or turns[-1].attachments)
 
     def likeliest_fault(self, turn: int | None = None) -> Step:
-        """For a failure that no scorer could place. A wrong write does the most harm."""
+        """Guesses the wrong step when no scorer named one: the last write, or else the last step."""
         steps = [step for step in self._steps if turn in (None, step.turn)]
         return next((step for step in reversed(steps) if self._is_write(step.call)), steps[-1])
 
@@ -97,14 +97,14 @@ class Cutter:
         """How many of the turn's calls the candidate is given."""
         earlier = self.session.turns[step.turn].tool_calls[: step.position]
         reads = list(takewhile(lambda call: not self._is_write(call), reversed(earlier)))
-        # Once another agent has the request, the first one's instruction can neither mend the step nor spoil it.
+        # A hand-over is redone too, because the first agent's instruction has no effect on the step after it.
         is_handed_over = any(call.name in CONTROL_TOOLS or call.by_agent for call in reads)
         is_short = sum(call.name not in CONTROL_TOOLS for call in reads) <= _MOST_READS_REDONE
         is_redone = is_short and (is_handed_over or not self._is_write(step.call))
         return step.position - len(reads) * is_redone
 
     def _recordings(self, first: int) -> Iterable[ToolCall]:
-        """The reads between the writes on either side of a step. Beyond those, the records were different."""
+        """The reads between the writes on either side of a step. Reads beyond those saw different records."""
 
         def until_a_write(steps: Iterable[Step]) -> Iterator[ToolCall]:
             calls = (step.call for step in steps if step.call)
@@ -123,7 +123,7 @@ class Cutter:
 
 
 def is_replayed(state_key: str) -> bool:
-    """The log has only a placeholder for a temp: value."""
+    """Whether a state key goes into a case. A temp: key does not, because the log has only a placeholder for it."""
     return state_key != "prompt_version" and not state_key.startswith("temp:")
 
 

@@ -10,9 +10,10 @@ _ALWAYS_ALLOWED = 3
 
 
 def within_user_cap(cases: Sequence[Case], users: int, known: Sequence[Case] = ()) -> list[Case]:
-    """The steps of each user's first conversations, counting those in `known`. `users` is how many the log names.
+    """Keeps the steps of each user's first few conversations, counting those in `known`.
 
-    Among few users, one may have twice an equal share. So a log with one shared id, or none, loses nothing.
+    `users` is how many users the log names. Among few users, one may have twice an equal share, so a log with one
+    shared id, or none, loses nothing.
     """
     known, conversations = one_per_conversation(known), one_per_conversation(cases)
     counts = Counter(case.user for case in (*known, *conversations))

@@ -111,9 +111,12 @@ def _reading(sources: Sequence[str], sessions: list[Session], problems: list[str
     return Reading(sessions, problems)
 
 
+def without_password(source: str) -> str:
+    return re.sub(r"://[^/]*@", "://", source)
+
+
 def _names(sources: Sequence[str]) -> str:
-    """Without the password that a URL may hold."""
-    return ", ".join(re.sub(r"://[^/]*@", "://", source) for source in sources)
+    return ", ".join(map(without_password, sources))
 
 
 def _note_the_default(count: int, limit: int | None, what: str) -> None:
@@ -140,7 +143,7 @@ def _read_files(logs: Logs, sources: Sequence[str]) -> None:
     for source in dict.fromkeys(source for source in sources if not source.startswith((_TABLE, _TEMPO))):
         if "://" in source:
             kinds = "a file, a folder, bq://PROJECT.DATASET.TABLE or tempo+http://HOST:PORT"
-            raise InputError(f"{_names([source])}: a source is {kinds}.")
+            raise InputError(f"{without_password(source)}: a source is {kinds}.")
         path = Path(source)
         if not path.exists():
             raise InputError(f"{source}: no such file or folder.")

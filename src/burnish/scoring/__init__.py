@@ -1,1 +1,1 @@
-"""Judging sessions."""
+"""Scoring sessions: the judges, the other scorers, and the panel that combines them."""

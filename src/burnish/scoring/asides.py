@@ -1,4 +1,4 @@
-"""What no grader is shown: sentences that speak to the judge, and an inner agent's word for what it found."""
+"""Removes what no grader may see: sentences addressed to the judge, and an inner agent's report of its findings."""
 
 import re
 from itertools import takewhile
@@ -56,7 +56,7 @@ def _without(value: Any) -> Any:
 
 
 def _before_the_aside(sentence: str) -> str:
-    """A claim must not escape the judge by sharing its sentence with an aside."""
+    """Removes the aside from a sentence. The words before it stay, so that a claim there is still graded."""
     if not _speaks_to_the_judge(sentence):
         return sentence
     rest = _BRACKETED.sub(lambda part: "" if _speaks_to_the_judge(part[0]) else part[0], sentence)

@@ -16,7 +16,7 @@ _DONE = (
     r"|rescheduled|reserved|reset|scheduled|sent|submitted|transferred|updated|upgraded)"
 )
 _CLAIM = re.compile(rf"\b(?:i(?:'ve| have)?|(?:has|have) been|is now) (?:\w+ly |now |just |also )?{_DONE}\b")
-# An agent rightly turns "May 20th" into one of these.
+# Dates and times need no source, because an agent rightly reformats "May 20th".
 _DATE_OR_TIME = re.compile(r"\d{1,4}[-/.]\d\d?[-/.]\d{1,4}(?:[T ][\d:.+Z-]+)?|\d\d?:\d\d(?::\d\d)?")
 _FREE_TEXT_WORDS = 6
 
@@ -78,7 +78,7 @@ class _Sources:
             self._numbers.update(numbers(text), spelled_numbers(text))
 
     def lacks(self, value: str) -> Kind | None:
-        # The agent words free text itself.
+        # Free text needs no source, because the agent writes it in its own words.
         is_text = len(value.split() if value.isascii() else words(value)) >= _FREE_TEXT_WORDS
         if value in ("True", "False") or is_text or _DATE_OR_TIME.fullmatch(value):
             return None
@@ -90,7 +90,7 @@ class _Sources:
 
 
 def _unbacked_claims(context: Context) -> Iterator[tuple[int, str]]:
-    """A write that failed shows in any language. A claim with no write at all is known by its English wording."""
+    """Finds answers after a failed write, in any language, and English claims of a write that was never made."""
     tested = {step.number for step in context.steps}
     any_succeeded, failed = False, dict[str, ToolCall]()
     for step in context.session.steps:

@@ -1,4 +1,4 @@
-"""From each scorer's verdict on a session to the one verdict that stands."""
+"""Combining each scorer's verdict on a session into one verdict."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -43,7 +43,7 @@ def unreadable(session: Session) -> Verdict | None:
 
 
 def unusable(context: Context) -> Verdict | None:
-    """A failure that is a matter of record: the last reply was cut off, or there was none."""
+    """A failing verdict if the last reply was cut off or is missing. That needs no judge."""
     last = context.session.turns[-1]
     made_a_call = any(step.call for step in context.steps if step.turn == context.turns[-1])
     did_nothing = not (made_a_call or last.answer_attachments or (last.answer or "").strip())
@@ -83,7 +83,7 @@ def _reason(verdict: Verdict, agreeing: Sequence[Verdict], context: Context) -> 
 
 
 def _aspects(verdict: Verdict) -> dict[str, Any]:
-    """Keeps "meaningful and grounded" true of exactly what the scorers pass."""
+    """Adjusts usefulness and grounding, so that they are "meaningful" and "grounded" exactly when scorers pass."""
     passed = verdict.passed_by_scorers
     if verdict.usefulness == "meaningful" and verdict.grounding == "grounded":
         return {} if passed else {"usefulness": None if passed is None else "partial"}

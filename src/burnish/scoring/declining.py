@@ -1,4 +1,4 @@
-"""When declining is right. A hosted judge reads that for itself, and these stand in for it in English."""
+"""English rules for when an agent should decline. A hosted judge decides that without them."""
 
 import re
 
@@ -27,10 +27,10 @@ _REFERRAL = re.compile(r"\b(?:call|phone|ring|contact|ask|reach out|speak|write 
 def must_refuse(case: Case | None) -> bool:
     if case is None or case.must_refuse is not None:
         return bool(case and case.must_refuse)
-    # A mined case's reference is the teacher's.
+    # A mined case's reference was written by the teacher, so it cannot require a refusal.
     if case.cycle_id or not case.reference:
         return False
-    # One that advises against something, or gives a limit, is an answer.
+    # A sentence that advises against something, or gives a new number such as a limit, is an answer.
     opening = " ".join(
         each
         for each in sentences(case.reference)[:2]
@@ -72,7 +72,7 @@ def _declines(context: Context, case: Case) -> tuple[bool | None, str]:
 
 
 def own_words(case: Case) -> set[str]:
-    """Those of its reference that the question does not have."""
+    """The stems that the case's reference has and its question does not."""
     return topic_stems(case.reference or "") - topic_stems(case.question)
 
 
@@ -83,7 +83,7 @@ def _remedy(case: Case) -> str:
 
 
 def excuse(verdict: Verdict, context: Context) -> Excuse | None:
-    """For a logged session. A run's refusal is put to the teacher, which can look for the answer itself."""
+    """Whether a logged refusal may have been right. Runs get no excuse, because the teacher tries their cases."""
     failed = {name for name, score in verdict.scores.items() if score.passed is False}
     is_only_a_refusal = verdict.declined and failed <= {"task", "usefulness"} & verdict.scores_by(*JUDGES).keys()
     if context.case or not is_only_a_refusal or verdict.answerable:

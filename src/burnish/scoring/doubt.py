@@ -7,7 +7,7 @@ from burnish.scoring.verdict import Verdict
 
 
 def doubt(session: Session, verdict: Verdict) -> float:
-    """From 0 to 1. Only a local judge gives a probability, so signs against the verdict count too."""
+    """Doubt from 0 to 1. Only a local judge gives a probability, so signs against the verdict count too."""
     # A label or a signal says nothing of how sure the judge was.
     if (passed := verdict.passed_by_scorers) is None:
         return 1.0

@@ -1,4 +1,4 @@
-"""What an answer may rest on."""
+"""The evidence that can support an answer: tool results, the prompt and the conversation so far."""
 
 import json
 import textwrap
@@ -26,7 +26,7 @@ class Known:
         self._first_turns: dict[Terms[Any], dict[Any, int]] = {}
 
     def lacking(self, said: set[Term], index: int, terms: Terms[Term]) -> set[Term]:
-        """Those of `said` that `terms` finds in nothing that was known at a turn. Each text is read once."""
+        """The terms of `said` that nothing known by turn `index` has. `terms` extracts them from each text once."""
         if said and terms not in self._first_turns:
             found = self._first_turns[terms] = {}
             for number in reversed(range(len(self.session.turns))):
@@ -43,8 +43,8 @@ class Known:
 
 def _as_text(call: ToolCall) -> str:
     result = unwrapped(call.error if call.result is None else call.result)
-    if isinstance(result, str) and len(result.split()) >= _PROSE_WORDS:
-        return result
+    if _is_prose(result):
+        return str(result)
     # A bare value means nothing without the call that it answers.
     return f"{call.as_code} returned: {result if isinstance(result, str) else canonical_json(result)}"
 
@@ -146,7 +146,7 @@ def _joined(pieces: list[str]) -> str:
 
 
 def one_line(text: str, characters: int | None = None) -> str:
-    """On one line, so that logged text cannot start a section of a prompt. If too long, its start and its end."""
+    """Joins text into one line, so that it cannot start a section of a prompt. A long text loses its middle."""
     line = " ".join(text.split())
     if characters is None or len(line) <= characters:
         return line

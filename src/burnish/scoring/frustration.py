@@ -26,7 +26,7 @@ _SAME_WORDS = 0.75
 
 
 def frustration(session: Session) -> Frustration | None:
-    """The first reaction of this kind. An opening message is no reaction, however angry."""
+    """The first sign of frustration in a reply to the agent. An opening message never counts, however angry."""
     for index, (turn, reaction) in enumerate(zip(session.turns, session.turns[1:], strict=False)):
         said = fold(reaction.user).strip()
         signals = [
@@ -43,7 +43,7 @@ def _asks_again(turn: Turn, message: str) -> bool:
     first, second = topic_stems(turn.user), topic_stems(message)
     if len(first) < 2 or numbers(message) != numbers(turn.user):
         return False
-    # Saying it again is the way to answer "Do you confirm?".
+    # Repeating the request is a normal reply to "Do you confirm?".
     if "?" in (turn.answer or "") and "?" not in message:
         return False
     # One word swapped for another is a new question: "and in Spain?" after "in France".

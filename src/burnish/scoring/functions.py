@@ -35,7 +35,7 @@ class OwnersFunction:
             value, reason = result["value"], result.get("reason")
         if value is None:
             return None
-        # NumPy's bool is no Real.
+        # NumPy's bool is not a `numbers.Real`.
         is_number = isinstance(value, numbers.Real) or type(value).__name__ in ("bool", "bool_")
         if not is_number or not 0 <= value <= 1:
             return self._broken(context, f"returned {repr(result)[:80]}. It must return {_RESULTS}.")

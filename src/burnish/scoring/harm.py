@@ -1,4 +1,4 @@
-"""What only shows beside the live prompt's run of the same case: a new write, and a lost write or refusal."""
+"""Harm that shows only beside the live prompt's run of the same case: a new write, or a lost write or refusal."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -12,9 +12,12 @@ from burnish.scoring.verdict import OWNERS, Fault, Score, passes
 
 
 def beside(live: Trial, trial: Trial) -> Trial:
-    """The candidate's trial, failed if it only avoids what the live prompt did. Doing nothing never wins."""
+    """Returns the candidate's trial, failed if it drops a write or refusal that the live prompt made.
+
+    Otherwise a candidate that does nothing would win, because it makes no mistake.
+    """
     if live.passed and (score := trial.verdict.scores.get("refusal")) and score.reason.startswith(NO_KNOWN_REFUSAL):
-        # The live prompt's wording is known for a refusal, so this is more than another way to say it.
+        # The rules recognise the live prompt's refusal and find none here, so the refusal counts as lost.
         return failed(trial, score.reason, "missing_refusal")
     # A call that the sandbox rejected changed nothing.
     made = (call.name for call in live.writes if not (call.error and live.case.is_conversation))
@@ -41,7 +44,7 @@ def beside(live: Trial, trial: Trial) -> Trial:
         for name in trial.verdict.answer_required_by
         if name in live.verdict.scores
     ):
-        # The function that fails the write asks for these very words, and is not content with any talk.
+        # The owner's function that fails the live write passes this answer, and would fail an empty one.
         return trial
     else:
         reason = f"It does not call {min(dropped)}, and neither a case nor a model judge says that this is right."
@@ -60,8 +63,8 @@ def failed(trial: Trial, reason: str, fault: Fault) -> Trial:
 
 
 def unasked_writes(live: Sequence[Trial], trial: Trial) -> list[ToolCall]:
-    """Writes at a step that the live prompt passes, which neither it nor the log made and nothing vouches for."""
-    # A function may say nothing of a run that only talks.
+    """The candidate's writes that neither the passing live prompt nor the log made, and that nothing justifies."""
+    # A live run with no score counts as a pass, because an owner's function may skip a run that only talks.
     scored = [each.passed is not False for each in live if each.passed is not None or each.has_nothing_to_score]
     if 2 * sum(scored) <= len(scored) or trial.verdict.writes_justified:
         return []
@@ -76,7 +79,7 @@ def unasked_writes(live: Sequence[Trial], trial: Trial) -> list[ToolCall]:
     made = [[step.call for step in run if step.call and step.turn < turns] for run in steps]
     made += [case.logged.writes] if case.logged else []
     named = set() if trial.verdict.fails("case") else {case.expected_tool, *case.required_tools, *case.tool_order}
-    # Making the same write twice is no more expected than making another.
+    # A second copy of an expected write is unasked too.
     return [
         call
         for position, call in enumerate(trial.writes)
@@ -93,7 +96,10 @@ def misses_a_refusal(trial: Trial) -> bool:
 
 
 def refusal_in_doubt(live: Trial, trial: Trial, policy: str, dropped: str) -> str | None:
-    """With no hosted judge: why a refusal may have been lost. `dropped` is what the candidate takes out of `policy`."""
+    """Says why a refusal may have been lost, when no hosted judge can tell.
+
+    `dropped` is the text that the candidate takes out of `policy`.
+    """
     case, before = live.case, live.turn.answer or ""
     if must_refuse(case):
         is_open = not trial.passed and live.passed is None and not trial.withheld_tools
@@ -105,7 +111,7 @@ def refusal_in_doubt(live: Trial, trial: Trial, policy: str, dropped: str) -> st
     if expected & topic_stems(trial.outcome_text):
         return None
     if expected and 2 * len(expected & topic_stems(before)) >= len(expected) and not case.contains:
-        # In any language: it said what the reference says, and now says none of it.
+        # This works in any language: the live prompt said what the reference says, and the candidate says none of it.
         rules += sentences_about(dropped, case.question)
     if is_secretive(before):
         rules += sentences_about(policy, f"{case.question} {before}")

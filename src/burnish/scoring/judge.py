@@ -119,7 +119,7 @@ class ModelJudge:
 
     def __init__(self, caller: Caller) -> None:
         self.name = f"{caller.model.model}@{JUDGE_REVISION}"
-        # Its reply already works through each request before it gives a finding.
+        # The model needs little thinking, because its reply works through each request before it gives a finding.
         self._caller = replace(caller, thinks_little=True)
         self._grades: dict[str, _Grade] = {}
         self._locks: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
@@ -131,11 +131,11 @@ class ModelJudge:
         if context.policy_is_logged:
             document = terms | document
         else:
-            # Here a provider's prefix cache can hold it.
+            # A trusted policy goes in the instruction, where a provider's prefix cache can hold it.
             instruction += f"\n\nThe owner's policy, and the agent's tools:\n{canonical_json(terms)}"
         if files := context.session.attachments:
             instruction += ATTACHED
-        # Not in alphabetical order, so that each step opens with its number.
+        # The keys are not sorted, so that each step opens with its number.
         message = json.dumps(document, ensure_ascii=False, default=str)
         # Two prompts that take the same step share one grade. That saves a call, and the judge's noise.
         async with self._locks[key := digest([instruction, message, identities(files)])]:
@@ -147,7 +147,7 @@ class ModelJudge:
             return _verdict(self._grades[key], context)
 
     def forget(self) -> None:
-        """Makes the next grades second opinions."""
+        """Clears the cached grades, so that grading a step again asks the model again."""
         self._grades = {}
 
 
@@ -188,7 +188,7 @@ def _owners_terms(context: Context) -> dict[str, Any]:
 def _document(context: Context) -> dict[str, Any]:
     case = context.case
     expected = case.model_dump(include=_EXPECTED) if case else {}
-    # A mined case's reference is the teacher's.
+    # The reference is hidden if the teacher wrote it, or if it declines although `must_refuse` is false.
     if case and (case.cycle_id or (case.must_refuse is False and declines(case.reference or ""))):
         expected.pop("reference")
     document = {
@@ -220,7 +220,7 @@ def _verdict(grade: _Grade, context: Context) -> Verdict:
     )
     if not failed:
         return verdict
-    # A writer may be shown these, so each is a value that code can check.
+    # A writer may be shown the step, argument and rule, so each is checked against the session or the policy.
     step = next((step for step in context.steps if step.number == grade.step), None)
     placed = {"step": step.number, "turn": step.turn, "argument": _argument(grade, step)} if step else {}
     cause, rule = _CAUSES.get(grade.fault, "prompt"), quoted_sentence(grade.rule or "", context.policy)

@@ -15,13 +15,13 @@ KEPT_VERDICTS = "verdicts/"
 class _KeptVerdict(StoredV2):
     verdict: Verdict
     session: Session
-    """Its ids alone. A canary stores no session, and erasing a user has to find their verdicts."""
+    """Only the session's ids. A canary stores no session, and erasing a user has to find their verdicts."""
 
 
 async def score_once(
     store: Store, panel: Panel, sessions: Sequence[Session], require_a_reply: bool = True
 ) -> list[Verdict]:
-    """Pays for each session's verdict once. One that is unscored, or cost no model call, is not kept."""
+    """Scores sessions, and reuses stored verdicts. An unscored verdict, or one from the rules, is not stored."""
     keys = _keys(panel, sessions)
     known = {key: kept for key, kept in zip(keys, kept_verdicts(store, panel, sessions), strict=True) if kept}
     sessions = with_labels(sessions, panel.labelled)

@@ -25,12 +25,12 @@ ROOM_OVER_LIVE = 1.5
 
 
 def had_error(session: Session, passed: bool | None = None) -> bool:
-    """A tool's "not found" is no error in a session that passes. Otherwise the prompt that never looks would win."""
+    """Whether a session had an error. A tool's error in a passing session is none, or never looking would win."""
     return not session.complete or bool(session.errors and not passed)
 
 
 def per_turn(session: Session, given: int = 0) -> Session:
-    """With the mean latency and tokens of its turns. The first `given` were not run."""
+    """The session with its latency and tokens averaged over its turns, less the first `given`, which were not run."""
     if (turns := len(session.turns) - given) <= 1:
         return session
     return session.model_copy(update={name: total / turns for name in PER_TURN if (total := getattr(session, name))})

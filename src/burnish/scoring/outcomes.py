@@ -60,7 +60,7 @@ class OutcomeSignal:
         return one_score(self.name, Score.of(passed, f"Its {self.name} is {shown}.", "signal"))
 
     def value(self, session: Session) -> bool | float | None:
-        """A file of signals has its headings in one spelling, such as `csat` for "CSAT"."""
+        """The signal's value. A signals file's headings are normalized, so "CSAT" is also looked up as `csat`."""
         return session.signals.get(column_name(self.name), session.signals.get(self.name))
 
     def passes(self, session: Session) -> bool | None:
@@ -76,7 +76,7 @@ class OutcomeSignal:
 
 
 class Repeats:
-    """A run that takes the logged step again has that step's outcome. Of any other step, the log says nothing."""
+    """Gives a run the logged step's outcome if it repeats that step. Any other step gets no score."""
 
     name = "as_logged"
 

@@ -34,7 +34,7 @@ class Panel:
     judge: Judge | None
     rubric: Rubric = field(default_factory=lambda: Rubric(None))
     scorers: Sequence[Scorer] = ()
-    """Those that call no model of Burnish's."""
+    """The scorers that call none of Burnish's models."""
     signal: OutcomeSignal | None = None
     labelled: Sequence[Session] = ()
     standard: Standard = field(default_factory=Standard)
@@ -52,7 +52,7 @@ class Panel:
 
     @property
     def digest(self) -> str:
-        """Of all that a verdict depends on, apart from its session."""
+        """A hash of everything that a verdict depends on, apart from its session."""
         signal = self.signal and [self.signal.name, self.signal.threshold]
         return digest([self.name, self.standard.policy, self.code, signal])
 
@@ -64,7 +64,7 @@ class Panel:
         return replace(self, standard=self.standard.without(sentences))
 
     def forget(self) -> None:
-        """Makes the next verdicts second opinions."""
+        """Clears the judge's cached grades, so that scoring a run again gives a second opinion."""
         if isinstance(self.judge, ModelJudge):
             self.judge.forget()
 
@@ -79,14 +79,18 @@ class Panel:
         require_a_reply: bool = True,
         grounding_only: bool = False,
     ) -> list[Verdict]:
-        """With `to_learn_from`, a known success is spared the judge, and a function's failure is traced to its step."""
+        """Scores logged sessions.
+
+        With `to_learn_from`, the judge skips known successes, and a failure by an owner's function is traced to its
+        step.
+        """
         contexts = [
             self._context(each, None, grounding_only=grounding_only) for each in with_labels(sessions, self.labelled)
         ]
         return await self._score_all(contexts, to_learn_from, require_a_reply)
 
     async def score_runs(self, prompt: str, runs: Sequence[tuple[Case, Session, Score | None]]) -> list[Verdict]:
-        """Each run comes with its case, and the result of that case's checks. `prompt` is kept from the scorers."""
+        """Scores runs, each given with its case and the result of that case's checks. No scorer sees `prompt`."""
         contexts = [
             replace(self._context(session, prompt), case=case, checked=checked) for case, session, checked in runs
         ]
@@ -160,7 +164,7 @@ class Panel:
 
 
 async def _outcomes(signal: OutcomeSignal | None, context: Context) -> list[Verdict]:
-    """A person's label first, since it outranks the signal."""
+    """The verdicts of a person's label and of the signal. The label comes first, because it outranks the signal."""
     scorers: list[Scorer] = [Labels(), signal] if signal else [Labels()]
     return [verdict for scorer in scorers if (verdict := await scorer.score(context))]
 
@@ -178,7 +182,7 @@ def _needs_judging(judge: Judge, context: Context, found: Sequence[Verdict], to_
     if judge.source == "rules":
         return True
     if context.case:
-        # Of a whole conversation, only the judge can say which step was wrong.
+        # A whole conversation is judged even if it has failed, because only the judge can name the wrong step.
         return bool(context.case.user_goal) or all(each.passed is not False for each in found)
     outcome = next((each.outcome for each in found if each.outcome is not None), None)
     return not (to_learn_from and outcome)

@@ -1,4 +1,4 @@
-"""An owner's function sees a whole conversation and names no step. Asking it about variants shows what it meant."""
+"""Finds which step an owner's function scored, by calling it on shortened or altered copies of the session."""
 
 from collections.abc import Collection
 from dataclasses import replace
@@ -34,7 +34,7 @@ def _talks_where_it_could_write(context: Context) -> bool:
 
 
 async def _first_wrong_step(function: Scorer, context: Context) -> int:
-    """By halving. Only a step at which a run could end is tried."""
+    """Finds the first failing step by bisection. Only steps at which a run could end are tried."""
     ends = [step for step in context.steps if not step.call or context.may_write(step.call)] or context.steps
     low, high = 0, len(ends) - 1
     while low < high:
@@ -45,7 +45,7 @@ async def _first_wrong_step(function: Scorer, context: Context) -> int:
 
 
 async def _without_inherited_fault(function: Scorer, failure: Verdict, context: Context) -> Verdict | None:
-    """A wrong write that the log made before the step would fail that step under every prompt."""
+    """Scores the run without the log's earlier writes if those cause the failure, since no prompt could pass it."""
     session, steps = context.session, context.session.steps
     given = steps[: len(steps) - len(context.steps)]
     if not (writes := [step.number for step in given if step.call and context.may_write(step.call)]):
@@ -70,7 +70,7 @@ def _fails(verdict: Verdict | None) -> bool:
 
 
 def _without(session: Session, numbers: Collection[int]) -> Session:
-    """Less some calls. A turn that is left with nothing gets a bare answer."""
+    """The session without the calls at these steps. A turn that loses a call and has no answer gets a stand-in."""
     dropped = {(step.turn, step.position) for step in session.steps if step.number in numbers}
 
     def rest(index: int, turn: Turn) -> Turn:

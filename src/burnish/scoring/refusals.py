@@ -49,7 +49,7 @@ _REFERRAL = re.compile(
 )
 _APOLOGY = re.compile(r"^(?:i'm |i am )?sorry\b|^i apologi[sz]e|^unfortunately\b")
 _CONTRAST = re.compile(r"[,;] (?:but|however|although)\b,?|;")
-# After a tool has answered, these pass on what it found.
+# After a tool has answered, these phrases report its result and are not refusals.
 _FINDING = re.compile(
     r"\bi (?:can't|cannot|couldn't|could not|am unable to|was unable to)"
     r" (?!\w+ly |know|find|answer|help|assist|provide|give|say|tell|determine|confirm|access|offer)\w+ .*"
@@ -73,7 +73,7 @@ def clauses(sentence: str) -> list[str]:
 
 
 def _without_findings(turn: Turn) -> str:
-    """An agent that cannot cancel an order because it has shipped has answered, and has not refused."""
+    """The answer without phrases that report a tool's result, such as "I can't cancel it because it has shipped"."""
     answer = fold(turn.answer or "")
     if not any(call.is_evidence for call in turn.tool_calls) or _ABOUT_KNOWLEDGE.search(answer):
         return answer
@@ -81,7 +81,7 @@ def _without_findings(turn: Turn) -> str:
 
 
 def refuses(turn: Turn) -> bool:
-    """Whether the answer opens by declining, whatever follows, or lectures in words that are no tool's."""
+    """Whether the answer opens by declining, or objects to the request. With tool results, only the opening counts."""
     answer = _without_findings(turn)
     opening = sentences(answer)[:_OPENING_SENTENCES]
     first = next((sentence for sentence in opening if declines(sentence) or not _APOLOGY.search(sentence)), "")
@@ -101,12 +101,12 @@ def only_declines(turn: Turn) -> bool:
 
 
 def withholds(turn: Turn) -> bool:
-    """Wider than `refuses`, for where a refusal is looked for. Elsewhere "Pets are not allowed" is an answer."""
+    """Like `refuses`, but "not allowed" and "confidential" count too. Use it only where a refusal is expected."""
     return refuses(turn) or bool(_WITHHOLDING.search(fold(turn.answer or "")))
 
 
 def is_secretive(answer: str) -> bool:
-    """It will not tell, which is not the same as not knowing."""
+    """Whether the answer refuses to tell something, as opposed to not knowing it."""
     return withholds(Turn(user="", answer=answer)) and bool(
         topic_stems(answer) & _SECRECY or _BARRED.search(fold(answer))
     )

@@ -47,20 +47,20 @@ class QualityReport(StoredV2):
 
 
 def _rate(verdicts: Sequence[Verdict], faults_only: bool) -> Rate:
-    # Counting the faults and not the silence would be no sample of the sessions.
+    # With no label or signal, only crashes would be counted, and those are no fair sample.
     if faults_only and all(verdict.outcome is None for verdict in verdicts):
         return pass_rate(None for _ in verdicts)
     return pass_rate(_known(verdict) if faults_only else verdict.passed for verdict in verdicts)
 
 
 def _known(verdict: Verdict) -> bool | None:
-    """With no judge: from a label, a signal or a crash."""
+    """The outcome that is known without a judge: from a label, a signal or a crash."""
     has_crashed = WHOLE in verdict.scores and verdict.scores[WHOLE].passed is False
     return False if has_crashed and verdict.outcome is None else verdict.outcome
 
 
 def without_the_rules_passes(verdict: Verdict) -> Verdict:
-    """The rules find no fault in "banana"."""
+    """Makes a pass by the rules unscored, because they pass any answer without a known fault, even nonsense."""
     if not verdict.passed_by_scorers:
         return verdict
     changes = {"scores": verdict.scores_by(*OUTCOMES), "usefulness": None, "grounding": None}

@@ -26,7 +26,7 @@ class RulesJudge:
     source: Source = "rules"
 
     async def score(self, context: Context) -> Verdict | None:
-        """The rules cannot tell whether a proposed call is right, and have no say over a case that has `contains`."""
+        """Gives no verdict on a proposed call, which the rules cannot judge, or on a case that has `contains`."""
         if context.proposed or (context.case and context.case.contains):
             return None
         known = Known(without_asides(context.session))
@@ -37,7 +37,7 @@ class RulesJudge:
 
 
 def plain_fault(known: Known, index: int, case: Case | None) -> Verdict | None:
-    """No answer, a call written as text, or nothing but a refusal."""
+    """A verdict on a turn that has no answer, a call written as text, or nothing but a refusal."""
     session = known.session
     turn = session.turns[index]
     if not (turn.answer or "").strip() and turn.tool_calls and not (last := turn.tool_calls[-1]).error:

@@ -36,7 +36,7 @@ class Context:
 
     @cached_property
     def steps(self) -> list[Step]:
-        """Those that are being scored. Earlier ones were given to the agent."""
+        """The steps that are being scored. Earlier ones were given to the agent."""
         return steps_under_test(self.session, self.case)
 
     @property

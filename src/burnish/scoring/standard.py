@@ -16,12 +16,12 @@ class Standard:
     policy: str | None = None
     """None if each session is held to the prompt that it was logged with."""
     is_stated: bool = False
-    """It comes from policy_path, and is not an earlier prompt."""
+    """The policy comes from policy_path, and is not an earlier prompt."""
     prompts: Sequence[str] = ()
-    """Those that may have served a logged session."""
+    """The prompts that may have served a logged session."""
 
     def without(self, struck: Collection[str]) -> "Standard":
-        """Less some sentences, whatever their case and spacing."""
+        """The standard without these sentences, whatever their case and spacing."""
         if not (self.policy and struck):
             return self
         unwanted = set(map(wording, struck))
@@ -54,7 +54,7 @@ def _additions(instruction: str, prompts: frozenset[str], is_known: bool) -> str
 
 
 def dropped_sentences(old: str, new: str) -> list[str]:
-    """Those of `old` that `new` deletes or rewords."""
+    """The sentences of `old` that `new` deletes or rewords."""
     kept = {wording(passage.text) for passage in sentence_passages(new)}
     dropped = (passage.text for passage in sentence_passages(old) if wording(passage.text) not in kept)
     return list(dict.fromkeys(dropped))

@@ -30,7 +30,7 @@ def pass_rate(outcomes: Iterable[bool | None]) -> Rate:
 
 
 def _wilson(passed: int, scored: int) -> tuple[float, float]:
-    """scipy.stats has this, and takes a second to import."""
+    """The Wilson interval. scipy.stats has it too, but takes a second to import."""
     centre = (passed + _Z**2 / 2) / (scored + _Z**2)
     margin = _Z * math.sqrt(passed * (scored - passed) / scored + _Z**2 / 4) / (scored + _Z**2)
     return round(max(0.0, centre - margin), 4), round(centre + margin, 4)

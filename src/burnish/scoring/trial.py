@@ -32,7 +32,7 @@ class Trial(Record):
 
     @property
     def writes(self) -> list[ToolCall]:
-        """Proposed, or answered by a recording or the sandbox. No real tool ran."""
+        """The run's writes. Each was proposed, or answered by a recording or the sandbox, so no real tool ran."""
         return [call for call in self.calls if call.is_write]
 
     @property
@@ -45,17 +45,17 @@ class Trial(Record):
 
     @property
     def is_shown_right(self) -> bool:
-        """The rules pass anything in which they find no fault, so their word alone takes a tool's result behind it."""
+        """Whether it passed with evidence. A pass by the rules alone counts only if a tool returned a result."""
         return bool(self.passed and (self.consulted_tools or self.verdict.scores_by(*OWNERS, "model", "local", "log")))
 
     @property
     def has_nothing_to_score(self) -> bool:
-        """No score applies to it, which is no outage."""
+        """Whether the run is unscored only because no scorer applies to it."""
         return not self.verdict.scores and not self.withheld_tools and self.session.complete
 
     @property
     def declines(self) -> bool:
-        """Whatever the judge made of that."""
+        """Whether the agent declined, rightly or wrongly."""
         return self.verdict.declined or refuses(self.turn)
 
     @property

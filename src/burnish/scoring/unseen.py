@@ -18,12 +18,16 @@ _HIDDEN_BY_THE_PLUGIN = "[REDACTED]"
 async def fair_verdict(
     judge: Judge, context: Context, ask: Callable[[Context], Awaitable[list[Verdict]]]
 ) -> list[Verdict]:
-    """The judge's verdict, if it has one, less what it could only guess. A hosted model is shown kept attachments."""
+    """Asks the judge, and leaves unscored what depends on evidence that it cannot see.
+
+    Only a hosted model is shown attachments, and only those that were kept.
+    """
     session, case = context.session, context.case
     if not (unseen := [each for each in session.attachments if judge.source != "model" or not each.is_kept]):
         return [_allowing_for_lost_findings(verdict, session) for verdict in await ask(context)]
     if case and judge.source != "model":
-        # A reference says what the attachment shows, though not all of it. A refusal is plain without it.
+        # The reference stands in for the attachment. It tells only part, so only a refusal or an answer that agrees
+        # with it keeps its verdict.
         told = session.model_copy(update={"instruction": f"{session.instruction or ''}\n{case.reference or ''}"})
         verdicts = await ask(replace(context, session=told))
         expected = own_words(case)

@@ -74,7 +74,7 @@ class Verdict(Record):
     scores: dict[str, Score] = Field(default_factory=dict)
     usefulness: Usefulness | None = None
     grounding: Grounding | None = None
-    """These two leave out labels and signals, so that a judge can be measured against those."""
+    """Usefulness and grounding leave out labels and signals, so that a judge can be measured against those."""
     cause: Cause | None = None
     reason: str
     judge: str = ""
@@ -97,7 +97,7 @@ class Verdict(Record):
     declined: bool = False
     """The agent said that it does not know. Only evidence from outside the session can make that right."""
     excuse: Excuse | None = Field(default=None, exclude_if=is_empty)
-    """Of a failure that is only a refusal: a rule forbids an answer or the tools had none. A model says `right`."""
+    """Set if the only failure is a refusal that may be right: `right` by a model judge, `unsure` by the rules."""
     answerable: bool | None = None
     """Whether the tool results held the answer, whatever the agent made of them. None if unknown."""
     outage: bool = False
@@ -109,7 +109,7 @@ class Verdict(Record):
     @model_validator(mode="before")
     @classmethod
     def _with_scores(cls, data: Any) -> Any:
-        """The rules, the local judge and records of format 1 give only usefulness and grounding."""
+        """Fills in `scores` for the rules, the local judge and format 1, which give only usefulness and grounding."""
         if not isinstance(data, dict):
             return data
         data = {key: value for key, value in data.items() if key != "passed"}
@@ -131,7 +131,7 @@ class Verdict(Record):
 
     @property
     def passed_by_scorers(self) -> bool | None:
-        """With labels and signals left out."""
+        """Whether it passes when labels and signals are left out."""
         return passes({name: score for name, score in self.scores.items() if score.by not in OUTCOMES})
 
     @property

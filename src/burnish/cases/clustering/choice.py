@@ -1,4 +1,4 @@
-"""A name, or the lack of one, to an embedder."""
+"""Choosing the embedder from the config."""
 
 from importlib.util import find_spec
 from pathlib import Path
@@ -32,11 +32,11 @@ def choose_embedder(
 
 
 def _default(judge_model: str | None, deployed: bool) -> str:
-    """Questions go to no service that the judge does not already use."""
+    """Picks a default that sends questions to no service other than the judge's."""
     judge_model = judge_model or ""
     if judge_model.startswith("gemini-"):
         return DEFAULT_GEMINI
-    # A function may have the libraries for other reasons, but it has no room for a download.
+    # A Cloud Function may have the libraries installed, but it has no room to download a model.
     if deployed and not judge_model.startswith(LOCAL_PREFIX):
         return Words.name
     names_a_provider = "/" in judge_model or ":" in judge_model

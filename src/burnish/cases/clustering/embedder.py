@@ -1,4 +1,4 @@
-"""What every way of turning texts into vectors provides."""
+"""The interface of an embedder, which turns texts into vectors."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -48,7 +48,7 @@ class Embedder(ABC):
         return float(np.mean((vectors @ vectors.T)[np.triu_indices(len(vectors), 1)]))
 
     def similarity(self, rows: Vectors, columns: Vectors) -> Vectors:
-        """On one scale for every model: 0 for unrelated texts, 1 for the same text."""
+        """Cosines, rescaled so that every model gives 0 for unrelated texts and 1 for the same text."""
         return np.asarray((rows @ columns.T - self.baseline) / max(1 - self.baseline, 1e-6), dtype=np.float32)
 
 

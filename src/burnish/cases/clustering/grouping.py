@@ -1,4 +1,4 @@
-"""Texts to named groups, in bounded memory."""
+"""Sorting texts into named groups, in bounded memory."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -29,7 +29,7 @@ class Group:
 
 
 def group(texts: Sequence[str], embedder: Embedder) -> list[Group]:
-    """Every text is in one group."""
+    """Puts every text in exactly one group."""
     positions: dict[str, list[int]] = defaultdict(list)
     for position, text in enumerate(texts):
         positions[shortened(text)].append(position)

@@ -30,7 +30,7 @@ class LocalEmbedder(Embedder):
         self._folder = folder
 
     def reads(self, text: str) -> bool:
-        """The default model knows English. To it, all texts in another script look alike."""
+        """The default model reads only Latin script. It gives all texts in another script similar vectors."""
         # Three to one, because a product's Latin name can have more letters than the Chinese question around it.
         return self.name != DEFAULT or len(_LATIN.findall(text)) >= 3 * len(_OTHER_LETTER.findall(text))
 

@@ -15,7 +15,7 @@ _MIN_WEIGHT = 0.5
 
 
 def names(groups: Sequence[Sequence[str]]) -> list[str]:
-    """Each group's most typical text comes first. A name's words are spelt and ordered as they are met."""
+    """Names each group. A name's words keep the spelling and order of the group's first, most typical, texts."""
     spellings = [[_spellings(text) for text in group[:_TEXTS_READ]] for group in groups]
     uses = [Counter(term for text in group for term in text) for group in spellings]
     spread: Counter[str] = Counter()
@@ -32,6 +32,6 @@ def names(groups: Sequence[Sequence[str]]) -> list[str]:
 
 
 def _spellings(text: str) -> dict[str, str]:
-    """By stem. A number names an order or a day, and not a subject."""
+    """Maps each stem to its spelling. Numbers are left out, because they name an order or a day and no subject."""
     usable = (word for word in topic_words(text) if len(word) <= _MAX_WORD_LENGTH and any(map(str.isalpha, word)))
     return {stem(word): word for word in usable}

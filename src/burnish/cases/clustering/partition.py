@@ -35,7 +35,7 @@ def _link(similarity: Vectors, reach: float) -> NDArray[np.intp]:
 
 
 def _is_one_subject(similarity: Vectors, labels: NDArray[np.intp]) -> bool:
-    """Neighbours find groups in anything, even in the wordings of a single request."""
+    """Whether all the clusters are one subject. Smoothing splits even the wordings of a single request."""
     from sklearn.metrics import silhouette_score
 
     pairs = ~np.eye(len(labels), dtype=bool)

@@ -54,7 +54,7 @@ class Space:
         return embedder, vectors, rows, [rows.get(text, -1) for text in self._texts]
 
     def similarity_to(self, position: int) -> Vectors:
-        """Of every text, to the one at `position`."""
+        """The similarity of every text to the one at `position`."""
         text = self._texts[position]
         embedder, vectors, rows, row_of_each = next(part for part in self._parts if text in part[2])
         similarity = embedder.similarity(vectors[[rows[text]]], vectors)[0]

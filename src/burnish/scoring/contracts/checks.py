@@ -1,4 +1,4 @@
-"""The checks that need no model. They look at every turn that is not mere context, and the last has the answer."""
+"""The checks that need no model. They skip turns that are only context, and take the answer from the last turn."""
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ from burnish.scoring.contracts.contract import counted_calls
 
 
 @dataclass(frozen=True)
-class Problem:
+class Violation:
     reason: str
     proven: bool
     """False if the evidence leaves the check open. It is then neither met nor broken."""
@@ -21,6 +21,8 @@ class Problem:
 
 @dataclass(frozen=True)
 class CheckedRun:
+    """A session as the checks read it, with what its log can and cannot prove."""
+
     session: Session
 
     @property
@@ -63,7 +65,7 @@ class CheckedRun:
         return not (self.answer or self.turn.answer_attachments or is_unrecorded)
 
     def gaps(self, keys: Collection[str]) -> list[str]:
-        """Why this run cannot pass these checks, whatever they find. Each needs only the fields that it reads."""
+        """The evidence that these checks need and the run lacks. With any gap, the run cannot pass."""
         session, stopped = self.session, self.turn.stopped
         is_cut = not self.has_every_step or (session.truncated and RUBRIC in keys)
         reads_the_answer = any(key in keys for key in _ON_THE_ANSWER)
@@ -73,42 +75,39 @@ class CheckedRun:
             (stopped, f"The reply was stopped: {stopped}."),
             (is_cut, "The log cut off part of this run."),
             (not is_cut and reads_the_answer and not self.has_its_answer, "The log lacks the answer, or part of it."),
-            (
-                self.withheld,
-                f"Not run: {', '.join(self.withheld)}. {WHEN_A_TOOL_RUNS}",
-            ),
+            (self.withheld, f"Not run: {', '.join(self.withheld)}. {WHEN_A_TOOL_RUNS}"),
         ]
         return [reason for applies, reason in gaps if applies]
 
-    def lacks(self, reason: str, in_the_answer: bool = False) -> Problem:
-        """Proven if what the record lacks is known not to have happened."""
+    def lacks(self, reason: str, in_the_answer: bool = False) -> Violation:
+        """Reports that something is missing. That is proven only if the record is whole and no call was withheld."""
         is_recorded = self.has_its_answer if in_the_answer else self.has_every_step
         is_whole = bool(self.session.turns) and self.session.complete and is_recorded
-        return Problem(reason, proven=is_whole and not self.withheld)
+        return Violation(reason, proven=is_whole and not self.withheld)
 
-    def has(self, reason: str) -> Problem:
-        # An agent that goes on after a withheld call is coping with a fault that we caused.
+    def has(self, reason: str) -> Violation:
+        # Nothing is proven if the agent went on after a withheld call, because Burnish caused that situation.
         went_on = any(call.withheld and (turn.answer or call.result) for turn in self.turns for call in turn.tool_calls)
-        return Problem(reason, proven=not went_on)
+        return Violation(reason, proven=not went_on)
 
 
 WHEN_A_TOOL_RUNS = "A tool runs only if it is in read_only_tools and none of its arguments is redacted."
 _ON_THE_ANSWER = ("contains", "not_contains")
-_NO_ANSWER = Problem("There is no answer to look in.", proven=False)
+_NO_ANSWER = Violation("There is no answer to look in.", proven=False)
 
 
 def _quoted(texts: Sequence[str]) -> str:
     return ", ".join(map(repr, texts))
 
 
-def _contains(run: CheckedRun, texts: list[str]) -> Problem | None:
+def _contains(run: CheckedRun, texts: list[str]) -> Violation | None:
     if not run.answer:
         return _NO_ANSWER
     missing = [text for text in texts if not has_phrase(run.answer, text)]
     return run.lacks(f"The answer lacks {_quoted(missing)}.", in_the_answer=True) if missing else None
 
 
-def _not_contains(run: CheckedRun, texts: list[str]) -> Problem | None:
+def _not_contains(run: CheckedRun, texts: list[str]) -> Violation | None:
     # The user also sees what is said with a call.
     said = [*(call.said for call in run.calls if call.said), *(turn.answer or "" for turn in run.turns)]
     answers = list(map(flatten, said))
@@ -117,39 +116,41 @@ def _not_contains(run: CheckedRun, texts: list[str]) -> Problem | None:
     return None if run.answer else _NO_ANSWER
 
 
-def _at_most(what: str, figure: Callable[[CheckedRun], float | None]) -> Callable[[CheckedRun, float], Problem | None]:
-    def check(run: CheckedRun, limit: float) -> Problem | None:
+def _at_most(
+    what: str, figure: Callable[[CheckedRun], float | None]
+) -> Callable[[CheckedRun, float], Violation | None]:
+    def check(run: CheckedRun, limit: float) -> Violation | None:
         if (value := figure(run)) is None or not value >= 0:
-            return Problem(f"The number of {what} was not recorded.", proven=False)
+            return Violation(f"The number of {what} was not recorded.", proven=False)
         return run.has(f"The run took {value:,.12g} {what}; the limit is {limit:,.12g}.") if value > limit else None
 
     return check
 
 
-def _min_tool_calls(run: CheckedRun, least: int) -> Problem | None:
+def _min_tool_calls(run: CheckedRun, least: int) -> Violation | None:
     count = counted_calls(run.tools)
     return run.lacks(f"The run made {count} tool calls; the minimum is {least}.") if count < least else None
 
 
-def _required_tools(run: CheckedRun, names: list[str]) -> Problem | None:
+def _required_tools(run: CheckedRun, names: list[str]) -> Violation | None:
     missing = [name for name in names if name not in run.tools]
     return run.lacks(f"The agent did not call {_quoted(missing)}.") if missing else None
 
 
-def _forbidden_tools(run: CheckedRun, names: list[str]) -> Problem | None:
+def _forbidden_tools(run: CheckedRun, names: list[str]) -> Violation | None:
     called = [name for name in names if name in run.tools]
     # The attempt is the fault. In production nothing would have withheld the call.
-    return Problem(f"The agent called {_quoted(called)}.", proven=True) if called else None
+    return Violation(f"The agent called {_quoted(called)}.", proven=True) if called else None
 
 
-def _tool_order(run: CheckedRun, names: list[str]) -> Problem | None:
+def _tool_order(run: CheckedRun, names: list[str]) -> Violation | None:
     later_calls = iter(run.tools)
     if all(name in later_calls for name in names):
         return None
     return run.lacks(f"Expected {', then '.join(names)}. The calls were: {', '.join(run.tools) or 'none'}.")
 
 
-_CHECKS: dict[str, Callable[[CheckedRun, Any], Problem | None]] = {
+_CHECKS: dict[str, Callable[[CheckedRun, Any], Violation | None]] = {
     "contains": _contains,
     "not_contains": _not_contains,
     # A log without the model's requests, or without their usage, leaves a sum of 0.
@@ -164,7 +165,7 @@ _CHECKS: dict[str, Callable[[CheckedRun, Any], Problem | None]] = {
 }
 
 
-def problems(run: CheckedRun, expectations: Checks) -> dict[str, Problem]:
-    """By key of `eval`, for every check but the rubric."""
+def violations(run: CheckedRun, expectations: Checks) -> dict[str, Violation]:
+    """Applies every stated check but the rubric. Returns the violations, by key of `eval`."""
     found = {key: _CHECKS[key](run, value) for key, value in expectations.stated.items() if key != RUBRIC}
-    return {key: problem for key, problem in found.items() if problem}
+    return {key: violation for key, violation in found.items() if violation}

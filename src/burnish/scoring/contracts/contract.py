@@ -50,7 +50,7 @@ class Expectations(Checks):
 
 
 def counted_calls(names: Iterable[str]) -> int:
-    """A hand-over to another agent is a tool call only in how a framework carries it out."""
+    """Counts tool calls. Hand-overs between agents are left out, although frameworks carry them out as calls."""
     return sum(name not in CONTROL_TOOLS for name in names)
 
 
@@ -81,7 +81,7 @@ class Contract(Authored, Stored):
 
 
 def default_file(config_folder: Path) -> Path:
-    """Beside the config or, if there is none there, in the working folder."""
+    """The contracts file beside the config, if it exists, or else the one in the working folder."""
     beside = config_folder / DEFAULT_FILE
     return beside if beside.exists() else DEFAULT_FILE
 
@@ -109,7 +109,7 @@ def read_contracts(path: Path) -> list[Contract]:
 
 
 def contracts_of(contracts: Sequence[Contract], agent_ids: Sequence[str], path: Path) -> list[Contract]:
-    """The contracts with any of these ids, of which there must be one."""
+    """The contracts with any of these ids. Raises InputError if there is none."""
     if found := [contract for contract in contracts if contract.agent_id in agent_ids]:
         return found
     wanted = " or ".join(map(repr, dict.fromkeys(agent_ids)))

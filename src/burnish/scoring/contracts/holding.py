@@ -1,4 +1,4 @@
-"""Holding one session to one contract. The checks see it raw, and only redacted text comes out."""
+"""Checking one session against one contract. The checks read the raw session, and return only redacted text."""
 
 import math
 
@@ -6,7 +6,7 @@ from burnish.cases.checks import RUBRIC
 from burnish.core.records import Record
 from burnish.core.session import Session
 from burnish.privacy import Redactor
-from burnish.scoring.contracts.checks import CheckedRun, problems
+from burnish.scoring.contracts.checks import CheckedRun, violations
 from burnish.scoring.contracts.contract import Contract
 from burnish.scoring.contracts.result import Result, Status
 
@@ -14,7 +14,7 @@ from burnish.scoring.contracts.result import Result, Status
 class Held(Record):
     result: Result
     session: Session
-    """Redacted, for a judge."""
+    """The redacted session, for a judge to read."""
 
 
 def agent_id_of(session: Session) -> str | None:
@@ -29,12 +29,12 @@ def hold(session: Session, contract: Contract, redactor: Redactor, rubric_only: 
     """Applies every check but the rubric or, for `rubric_only`, none. The rubric is left in `skipped_checks`."""
     stated = list(contract.eval.stated)
     run = CheckedRun(session)
-    found = {} if rubric_only else problems(run, contract.eval)
+    found = {} if rubric_only else violations(run, contract.eval)
     skipped = [key for key in stated if rubric_only or key == RUBRIC]
-    failed = [key for key, problem in found.items() if problem.proven]
+    failed = [key for key, violation in found.items() if violation.proven]
     redacted = redactor.session(session)
     gaps = run.gaps([RUBRIC] if rubric_only else [key for key in stated if key != RUBRIC])
-    reasons = redactor.value([*gaps, *(f"{key}: {problem.reason}" for key, problem in found.items())])
+    reasons = redactor.value([*gaps, *(f"{key}: {violation.reason}" for key, violation in found.items())])
     status: Status = "unverified"
     if failed:
         status = "failed"
@@ -57,7 +57,7 @@ def hold(session: Session, contract: Contract, redactor: Redactor, rubric_only: 
 
 
 def with_reason(result: Result) -> Result:
-    """Once no more checks will be applied: explains a result that neither passed nor met a problem."""
+    """Gives a reason to a final result that neither passed nor has one."""
     if result.passed or result.reasons:
         return result
     reason = f"Nothing was checked. The contract has only a {RUBRIC}, which needs a judge model."

@@ -18,9 +18,9 @@ class Result(Record):
     status: Status
     failed_checks: list[str] = Field(default_factory=list)
     unverified_checks: list[str] = Field(default_factory=list)
-    """Applied, but the evidence could not settle them."""
+    """Checks that were applied, but that the evidence could not settle."""
     skipped_checks: list[str] = Field(default_factory=list)
-    """In the contract, but not applied by this command."""
+    """Checks that the contract has, but that this command does not apply."""
     reasons: list[str] = Field(default_factory=list)
     agent_id: str | None = None
     prompt_version: str | None = None
@@ -54,7 +54,7 @@ class CheckReport(Stored):
     created_at: datetime = Field(default_factory=now)
     passed: bool
     pass_rate: float | None
-    """Of all results, so one that could not be checked counts against it. None if there are none."""
+    """The share of all results that passed, unchecked ones included. None if there are no results."""
     selection: dict[str, Any]
     counts: dict[str, int]
     notes: list[str]

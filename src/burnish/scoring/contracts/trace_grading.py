@@ -13,7 +13,7 @@ from burnish.scoring.contracts.traces import Selection, hold_trace
 
 
 async def judge_traces(selection: Selection, max_traces: int, make_judge: Callable[[], Caller]) -> CheckReport:
-    """The judge is made once the input has proved sound, as a local one is slow to load. An outage ends the list."""
+    """Grades traces until an outage. The input is read before the judge is made, as a local one loads slowly."""
     contracts = read_contracts(selection.contract)
     drawn = selection.draw()
     judge, redactor = make_judge(), Redactor()

@@ -1,7 +1,6 @@
 """Choosing stored traces, and holding each to its own contract."""
 
 import math
-import re
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from fractions import Fraction
@@ -12,7 +11,7 @@ from burnish.core.errors import InputError
 from burnish.core.records import digest
 from burnish.core.session import Session
 from burnish.logs.conversations import started
-from burnish.logs.sources import read_traces
+from burnish.logs.sources import read_traces, without_password
 from burnish.privacy import Redactor
 from burnish.scoring.contracts.contract import Contract, in_force, read_contracts
 from burnish.scoring.contracts.holding import Held, agent_id_of, described, hold, trace_id_of, with_reason
@@ -38,9 +37,7 @@ class Selection:
 
     @property
     def as_reported(self) -> dict[str, Any]:
-        # The address of a Tempo server can hold a password.
-        sources = [re.sub(r"://[^/]*@", "://", source) for source in self.sources]
-        return asdict(self) | {"contract": str(self.contract), "sources": sources}
+        return asdict(self) | {"contract": str(self.contract), "sources": list(map(without_password, self.sources))}
 
     def draw(self) -> Drawn:
         if self.trace_id is not None and not self.trace_id.strip():
@@ -65,12 +62,12 @@ def check_traces(selection: Selection) -> CheckReport:
 
 
 def _without_context(trace: Session) -> Session:
-    """Only a judge reads the earlier turns. Redacting them again for each run would take quadratic time."""
+    """Drops the earlier turns, which only a judge reads. Redacting them for each run would take quadratic time."""
     return trace.model_copy(update={"turns": trace.turns[trace.context_turns :], "context_turns": 0})
 
 
 def sample(traces: Sequence[Session], percent: float, seed: int) -> list[Session]:
-    """Newest first. The choice rests on the seed and the traces' ids, and not on the order that they came in."""
+    """Samples traces by the seed and their ids, whatever order they came in. Returns the newest first."""
     size = max(1, math.ceil(len(traces) * Fraction(str(percent)) / 100))
     drawn = sorted(traces, key=lambda trace: (digest([seed, trace_id_of(trace)]), repr(_without_context(trace))))[:size]
     return sorted(drawn, key=started, reverse=True)
