@@ -113,7 +113,8 @@ def test_a_cycles_page_and_the_history_show_its_evidence(desk):
         assert_fits_a_phone(tab)
 
         tab.goto(elsewhere.as_uri())
-        assert (texts(tab, "h1"), tab.locator("a").count()) == (["Version 2 is live"], 0)
+        tab.click("#cycles a")
+        assert tab.url == Path(result["page"]).as_uri()
 
 
 def test_logged_markup_stays_text_in_a_run_of_1000_cases(desk):

@@ -18,11 +18,16 @@ def page_folder(version: int) -> str:
     return f"canaries/waiting_{version}"
 
 
+def bucket_link(place: str) -> str | None:
+    """The address at which a signed-in browser opens an object. None if `place` is not in a bucket."""
+    return _SIGNED_IN_BROWSER + quote(place.removeprefix(_BUCKET)) if place.startswith(_BUCKET) else None
+
+
 def how_to_decide(store: Store, version: int) -> str:
     key = f"{page_folder(version)}/{PAGE}"
     place = store.locate(key)
-    in_bucket = place.startswith(_BUCKET)
-    link = _SIGNED_IN_BROWSER + quote(place.removeprefix(_BUCKET)) if in_bucket else Path(place).absolute().as_uri()
+    in_bucket = bucket_link(place)
+    link = in_bucket or Path(place).absolute().as_uri()
     options = f"--version {version}{' --env cloud.env' if in_bucket else ''}"
     commands = f"Run `burnish prompt approve {options}` or `burnish prompt reject {options}`."
     try:

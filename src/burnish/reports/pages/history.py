@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from burnish.cycle.journal import LIVE_MEASURE, RESULT, Journal, cycle_ids
 from burnish.cycle.records import CycleResult, LiveMeasure
-from burnish.release.history import History
+from burnish.release.history import CYCLE_AUTHOR, Entry, History
 from burnish.release.registry import PromptVersion
 from burnish.reports.pages.content import Basis
 from burnish.scoring.metrics import Metrics
@@ -14,6 +14,37 @@ from burnish.wiring.project import Project
 
 MAX_CYCLES = 200
 _PLOTTED_VERSIONS = 12
+_WORDS = {
+    "hold": "Held for approval",
+    "canary": "Put in a canary",
+    "release": "Released",
+    "approve": "Approved",
+    "reject": "Rejected",
+    "withdraw": "Rolled back from its canary",
+    "void": "Voided",
+    "set": "Set",
+    "rollback": "Restored",
+    "reset": "Restored",
+}
+_STATES = {"hold": "Awaits approval", "canary": "In a canary"}
+
+
+@dataclass(frozen=True)
+class Event:
+    """Something that was decided about one version."""
+
+    words: str
+    tone: str
+    entry: Entry
+
+    @property
+    def who(self) -> str:
+        return "its cycle" if self.entry.author.startswith(CYCLE_AUTHOR) else self.entry.author
+
+    @property
+    def state(self) -> str:
+        """Of the version, until the next event."""
+        return _STATES.get(self.entry.action, self.words)
 
 
 @dataclass(frozen=True)
@@ -65,6 +96,9 @@ class HistoryContent:
     history: History
     versions: Sequence[VersionRow]
     cycles: Sequence[CycleResult]
+
+    def events(self, version: int | None) -> list[Event]:
+        return [] if version is None else events_of(version, self.history)
 
     @property
     def plotted(self) -> Sequence[VersionRow]:
@@ -132,5 +166,18 @@ def _status(number: int, history: History) -> str:
         return "in a canary" if state.candidate.canary else "awaits approval"
     was_live = any(move.version == number for move in history.moves)
     if number in state.rejected:
-        return "rolled back" if was_live else "rejected"
+        decision = history.decision_on(number)
+        return "rolled back" if was_live or (decision and decision.action == "withdraw") else "rejected"
     return "replaced" if was_live else "void"
+
+
+def events_of(version: int, history: History) -> list[Event]:
+    events: list[Event] = []
+    for entry in history.entries:
+        if version in entry.undone:
+            events.append(Event("Rolled back", "bad", entry))
+        elif entry.version == version and (action := entry.action) in _WORDS:
+            words = "Promoted from its canary" if action == "release" and events else _WORDS[action]
+            tone = "open" if action in _STATES else {"reject": "bad", "withdraw": "bad", "void": "plain"}.get(action)
+            events.append(Event(words, tone or "good", entry))
+    return events

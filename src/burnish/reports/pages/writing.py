@@ -17,11 +17,13 @@ from burnish.release.waiting import PAGE, page_folder
 from burnish.reports.candidate import evidence_of
 from burnish.reports.pages import gathering, history
 from burnish.reports.pages.content import RunContent
+from burnish.reports.pages.history_links import links, published_folder
 from burnish.reports.pages.rendering import render
 from burnish.scoring.calibration import Correction
 from burnish.scoring.causes import Cluster
 from burnish.scoring.report import QualityReport
 from burnish.wiring.project import Project
+from burnish.wiring.stores import is_remote
 
 CONTENT = "page.json"
 STORED_HISTORY = "prompts/history.html"
@@ -53,7 +55,11 @@ def write_gate_page(
     candidate: str,
     promotion: Promotion | None = None,
 ) -> Path:
-    return write_run_page(folder, gathering.of_gate(project, record, incumbent, candidate, promotion))
+    content = gathering.of_gate(project, record, incumbent, candidate, promotion)
+    page = write_run_page(folder, content)
+    if promotion and promotion.version:
+        _link_from_history(project, promotion.version, content)
+    return page
 
 
 def write_report_page(
@@ -71,27 +77,36 @@ def write_history_page(project: Project, path: Path | None = None) -> Path:
     if path is None:
         path = project.folder / _LOCAL_HISTORY
         make_untracked_folder(path.parent)
-    content = history.of_project(project)
-    folder = path.resolve().parent
-    pages = {cycle.cycle_id: Path(cycle.page).resolve() for cycle in content.cycles if cycle.page}
-    links = {
-        cycle_id: page.relative_to(folder).as_posix()
-        for cycle_id, page in pages.items()
-        if page.is_relative_to(folder) and page.exists()
-    }
-    _HISTORY_PAGE.write(path, render("history.html", content=content, links=links, at=now()))
+    _HISTORY_PAGE.write(path, _history_page(project, path))
     return path
 
 
 def _store_history_page(project: Project) -> None:
     """If another writer gets there first, its page is as new as this one."""
-    seen, content = project.store.read(STORED_HISTORY), history.of_project(project)
-    links = {
-        cycle.cycle_id: f"../cycles/{cycle.cycle_id}/{PAGE}"
-        for cycle in content.cycles
-        if _is_stored(cycle.page, project)
-    }
-    project.store.swap(STORED_HISTORY, seen, render("history.html", content=content, links=links, at=now()))
+    seen = project.store.read(STORED_HISTORY)
+    project.store.swap(STORED_HISTORY, seen, _history_page(project, None))
+
+
+def _history_page(project: Project, path: Path | None) -> bytes:
+    """With no `path`, it is the store's."""
+    content, place = history.of_project(project), str(path or project.store.locate(STORED_HISTORY))
+    return render("history.html", content=content, links=links(project, content, place, in_store=not path), at=now())
+
+
+def _store_page(project: Project, folder: str, content: RunContent) -> None:
+    for name, data in page_files(content).items():
+        key = f"{folder}/{name}"
+        project.store.swap(key, project.store.read(key), data)
+
+
+def _link_from_history(project: Project, version: int, content: RunContent) -> None:
+    """The history was drawn when the version was made, before this page existed. The store's may need a copy."""
+    try:
+        if is_remote(project.config.store) or project.store.read(STORED_HISTORY) is not None:
+            _store_page(project, published_folder(version), content)
+    except (BurnishError, OSError) as error:
+        log.warning("The store has no copy of this run's page: %s", describe(error))
+    redraw_history(project)
 
 
 def redraw_history(project: Project) -> None:
@@ -112,13 +127,8 @@ def redraw_after_change(project: Project) -> None:
         if waiting and not waiting.canary:
             notes = evidence_of(project.registry.load(waiting.version), project.registry, project.store).canary
             content = gathering.of_waiting(project, notes or [waiting.reason])
-            for name, data in page_files(content).items() if content else ():
-                key = f"{page_folder(waiting.version)}/{name}"
-                project.store.swap(key, project.store.read(key), data)
+            if content:
+                _store_page(project, page_folder(waiting.version), content)
     except (BurnishError, OSError) as error:
         log.warning("The candidate's page was not drawn: %s", describe(error))
     redraw_history(project)
-
-
-def _is_stored(page: str | None, project: Project) -> bool:
-    return (page or "").startswith(project.store.locate("cycles"))
