@@ -15,7 +15,8 @@ from burnish.cases.steps import Cutter
 from burnish.cases.user_cap import within_user_cap
 from burnish.core.session import Session, ToolCall, Turn
 from burnish.gate.cases import GateCases
-from burnish.logs.transcripts import from_transcript
+from burnish.logs.chat_records import Recent, transcript_of
+from burnish.logs.transcripts import to_session
 from burnish.wiring.project import Project
 from conftest import as_json
 from orders import FLAWED, RASH, RIGHT, SCHEMAS, seen_in, transcript, use_orders
@@ -67,7 +68,7 @@ LOGGED = ["Please cancel order A1", "Let me look.", "get_order", {"status": "log
 
 
 def conversation(number=1, **fields):
-    return from_transcript(transcript(number, **fields), "")
+    return to_session(transcript_of(transcript(number, **fields), Recent()))
 
 
 def write_step(session):

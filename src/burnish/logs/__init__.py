@@ -1,1 +1,1 @@
-"""The Session record and the readers that produce it."""
+"""Readers that turn logs, traces and transcripts into sessions. `sources.py` is the entry point."""

@@ -1,4 +1,4 @@
-"""The model's replies and the calls in one run's rows, which come in order."""
+"""Reading the model's replies and the tool calls from one run's rows, which must be in order."""
 
 from collections import defaultdict, deque
 from typing import Any
@@ -8,7 +8,7 @@ from burnish.core.session import NO_RESULT, ToolCall
 from burnish.logs import pauses
 from burnish.logs.adk_parts import NODE, SEARCH
 from burnish.logs.adk_rows import RESUMED, TOOL_EVENTS, Event
-from burnish.logs.adk_text import Reply, reply_of
+from burnish.logs.adk_text import PluginReply, reply_of
 from burnish.logs.messages import arguments
 
 _Call = dict[str, Any]
@@ -16,9 +16,9 @@ _NEAR = 100
 """How far back, among the calls of one tool, a paused one is looked for."""
 
 
-def replies_in(events: list[Event]) -> dict[int, Reply]:
-    """By the `id` of each LLM_RESPONSE. The words that an AGENT_RESPONSE then repeats are known to be text."""
-    replies: dict[int, Reply] = {}
+def replies_in(events: list[Event]) -> dict[int, PluginReply]:
+    """Parses each LLM_RESPONSE, keyed by its `id()`. Words that an AGENT_RESPONSE repeats are not parsed as parts."""
+    replies: dict[int, PluginReply] = {}
     last = None
     for event in events:
         if event.type == "LLM_RESPONSE":
@@ -28,7 +28,7 @@ def replies_in(events: list[Event]) -> dict[int, Reply]:
     return replies
 
 
-def calls_in(events: list[Event], replies: dict[int, Reply], own_agent: str | None) -> list[ToolCall]:
+def calls_in(events: list[Event], replies: dict[int, PluginReply], own_agent: str | None) -> list[ToolCall]:
     calls = _Calls(own_agent)
     # Streaming logs each chunk, and then the whole reply under the same span.
     wholes = {event.span_id or id(event): event for event in events if event.type == "LLM_RESPONSE"}
@@ -51,13 +51,13 @@ class _Calls:
         self.found: list[_Call] = []
         self.has_a_reply = False
         self.is_resuming = False
-        """Until the model replies again, a tool's rows are about a call that was paused."""
+        """True from a resumption until the model's next reply. Tool rows in that time belong to a paused call."""
         self._own_agent = own_agent
         self._said: str | None = None
         self._open: dict[tuple[str | None, str], deque[_Call]] = defaultdict(deque)
         self._by_name: dict[str, list[_Call]] = defaultdict(list)
 
-    def add_reply(self, event: Event, reply: Reply, is_whole: bool) -> None:
+    def add_reply(self, event: Event, reply: PluginReply, is_whole: bool) -> None:
         self.has_a_reply, self.is_resuming = True, False
         # A thought is logged as text, and comes first.
         words = reply.texts[1:] if event.more and event.more.thoughts_token_count else reply.texts

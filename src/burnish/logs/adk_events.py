@@ -33,7 +33,7 @@ def read_events(raw: list[Any]) -> SavedEvents:
         if message := _message(event):
             saved.started_at = saved.started_at or event.get("timestamp")
             message.author = None if event["author"] in (saved.agent, "user") else event["author"]
-            if message.role == "user" and not message.results:
+            if message.is_from_user:
                 _close(turn, saved)
                 turn = []
             turn.append((event, message))
@@ -46,7 +46,7 @@ def read_events(raw: list[Any]) -> SavedEvents:
 
 
 def _not_rewound(events: list[_Event]) -> list[_Event]:
-    """A rewind undoes all that lies between the start of an invocation and itself."""
+    """Drops each rewind, and the events between it and the start of the invocation that it names."""
     starts = {event.get("invocation_id"): place for place, event in reversed(list(enumerate(events)))}
     kept, undone_from = [], len(events)
     for place, event in reversed(list(enumerate(events))):
@@ -60,7 +60,7 @@ def _not_rewound(events: list[_Event]) -> list[_Event]:
 
 
 def _message(event: _Event) -> Message | None:
-    """None for an event that shows nothing, such as a summary of earlier turns, which only the model sees."""
+    """The event as a message. None if the user saw nothing of it, as with a summary of earlier turns."""
     heard, spoken = (event.get(key, {}).get("text") for key in ("input_transcription", "output_transcription"))
     if heard:
         return Message("user", [heard])
@@ -70,7 +70,7 @@ def _message(event: _Event) -> Message | None:
     message.texts += filter(None, [spoken])
     for result in message.results:
         result.resumes = True
-        # What a tool returns when it asks for a login only stands in for its result.
+        # A tool that asks for a login returns a stand-in, which is not its result.
         result.value = None if result.id in actions.get("requested_auth_configs", {}) else result.value
     if "output" in event and not (message.texts or message.results):
         message.built_in.append(ToolCall(name=NODE, built_in=True, **pauses.outcome(event["output"])))
@@ -92,7 +92,7 @@ def _close(turn: list[tuple[_Event, Message]], saved: SavedEvents) -> None:
     waiting: dict[str | None, Part] = {}
     is_transcribed = any("output_transcription" in event for event, _ in turn)
     for event, message in turn:
-        if message.role == "user" and not message.results:
+        if message.is_from_user:
             message.attachments = message.attachments or _files(event)
         elif files := _files(event):
             saved.said.append(Message("assistant", attachments=files))
@@ -113,7 +113,7 @@ def _close(turn: list[tuple[_Event, Message]], saved: SavedEvents) -> None:
 
 
 def _ending(event: _Event, last: Message, has_answered: bool) -> list[Message]:
-    """A tool or a node can end a turn. The app then shows its result, unless it only hands the user on."""
+    """The answer of a turn that a tool or a node ended: its result, unless it only hands the user on."""
     actions = event["actions"]
     if _is_an_answer(last) or not (actions.get("skip_summarization") or actions.get("escalate") or "output" in event):
         return []
@@ -127,7 +127,7 @@ def _is_an_answer(message: Message) -> bool:
 
 
 def _is_the_models(event: _Event, message: Message) -> bool:
-    """ADK itself writes its pauses, a node's output and what its code executor gave."""
+    """Whether the model wrote the event. ADK itself writes pauses, a node's output and a code executor's results."""
     if message.role != "assistant" or any(str(call.name).startswith("adk_request_") for call in message.calls):
         return False
     return bool(message.texts or message.calls or message.stopped or "usage_metadata" in event)

@@ -1,4 +1,4 @@
-"""Gathering the ADK plugin's rows, doubled and in any order, by invocation."""
+"""Grouping the ADK plugin's rows by invocation. Rows may be duplicated, and may come in any order."""
 
 from collections.abc import Iterator
 from datetime import UTC, datetime
@@ -10,14 +10,14 @@ from burnish.logs.adk_rows import RANKS, RESUMED, Adk, Event, Metadata, Row, att
 from burnish.logs.values import MALFORMED
 
 _OPENING = ("USER_MESSAGE_RECEIVED", RESUMED, "INVOCATION_STARTING")
-# Ranks after those of every event.
+# These sort after the rank of every event type.
 _LATE, _UNSEEN = 100, 200
 _NEVER = datetime.max.replace(tzinfo=UTC)
 _NO_METADATA, _NO_ADK = Metadata(), Adk()
 
 
 class Invocation(Struct, gc=False):
-    """Its labels come from the earliest rows that have them: the earliest by rank, and then by time."""
+    """One invocation's events and labels. Each label comes from the first row that has it, by rank and then time."""
 
     session_id: str
     user_id: str | None
@@ -27,7 +27,7 @@ class Invocation(Struct, gc=False):
     is_asked: bool = False
     is_resumed: bool = False
     logs_answers: bool = False
-    """Its plugin writes AGENT_RESPONSE, as all do that write an event_id."""
+    """Whether the plugin writes AGENT_RESPONSE rows. Every version that writes an event_id does."""
     first_rank: int = _UNSEEN
     agent: str | None = None
     app_name: str | None = None
@@ -49,7 +49,7 @@ class PluginLog:
     def __init__(self) -> None:
         self._invocations: dict[str, Invocation] = {}
         self._callers: dict[tuple[str | None, str | None], Invocation] = {}
-        """By the span and the tool of each call."""
+        """The invocation that made each call, by the call's span and tool."""
 
     def add(self, row: Row) -> None:
         if (rank := RANKS.get(row.event_type.upper())) is None:
@@ -117,7 +117,7 @@ class PluginLog:
 
 
 def _with_resumptions(runs: list[Invocation], used: dict[int, list[Invocation]]) -> list[Invocation]:
-    """The answer to a paused call may open an invocation of its own, which then joins the one before it."""
+    """Merges each invocation that only answers a paused call into the invocation before it."""
     sessions = {run.session_id for run in runs if run.is_resumed and not run.is_asked}
     latest: dict[object, Invocation] = {}
     affected = (run for run in runs if run.session_id in sessions)

@@ -25,14 +25,14 @@ _DESCRIBED = re.compile(
 
 
 def fields_of(value: Any) -> dict[str, Any]:
-    """Those that are set, in snake case. Only the top level is renamed, since a tool's values lie below it."""
+    """The fields that are set, with keys in snake case. Nested keys stay, since they may be a tool's data."""
     if isinstance(value, BaseModel):
         value = value.model_dump(mode="json", exclude_none=True)
     return {column_name(key): item for key, item in (value or {}).items() if item is not None}
 
 
 def shown_parts(content: Any) -> list[dict[str, Any]]:
-    """Without the model's reasoning, which may be words or drafts of an image."""
+    """A message's parts without the model's reasoning, which may be words or drafts of an image."""
     parts = content.parts if isinstance(content, BaseModel) else (content or {}).get("parts")  # type: ignore[attr-defined]
     return [part for part in map(fields_of, parts or []) if not part.get("thought") or _is_action(part)]
 
@@ -44,7 +44,7 @@ def _is_action(part: dict[str, Any]) -> bool:
 
 
 def attachments(content: Any, keep: bool = False) -> list[Attachment]:
-    """The bytes and the address cannot be redacted, so only `keep` keeps them."""
+    """A message's files. Their bytes and addresses cannot be redacted, so they are dropped unless `keep` is set."""
     found = []
     for part in shown_parts(content):
         if file := fields_of(part.get("inline_data") or part.get("file_data")):
@@ -83,7 +83,7 @@ def built_in_calls(content: Any, grounding: Any = None) -> list[ToolCall]:
 
 
 def with_results_joined(calls: Iterable[ToolCall]) -> list[ToolCall]:
-    """A built-in call and its result are two parts. With ADK's own code executors they are in two events."""
+    """Joins each built-in call to its result, which is logged as a separate part or event."""
     joined: list[ToolCall] = []
     waiting: dict[str, list[int]] = defaultdict(list)
     for call in calls:
@@ -98,7 +98,7 @@ def with_results_joined(calls: Iterable[ToolCall]) -> list[ToolCall]:
 
 
 def executed_code(said: str, answered: str) -> ToolCall | None:
-    """How ADK shows the model what its code executor did: as the model's words, and then the user's."""
+    """Reads a run of ADK's code executor, which is logged as a model message and then a user message."""
     _, opens, code = said.rpartition("```tool_code\n")
     if not opens or not answered.startswith(CODE_OUTPUT):
         return None
@@ -109,7 +109,7 @@ def executed_code(said: str, answered: str) -> ToolCall | None:
 def without_unmarked_thoughts(texts: list[str], thought: int, answered: int | None) -> tuple[list[str], bool]:
     """The answer among a reply's texts, in a log that does not mark thoughts, and whether that is certain.
 
-    Thoughts come first, in one part. The counts are of the tokens spent on each.
+    Thoughts come first, in one part. `thought` and `answered` count the tokens spent on each.
     """
     if thought and not answered:
         return [], True
@@ -117,7 +117,7 @@ def without_unmarked_thoughts(texts: list[str], thought: int, answered: int | No
 
 
 def _searches(grounding: dict[str, Any]) -> list[ToolCall]:
-    """A web page's text is never given, so its evidence is the statements that the provider found it to support."""
+    """The searches in grounding metadata. Providers give no page text, so the statements it supports stand in."""
     supported: dict[int, list[str]] = defaultdict(list)
     for support in map(fields_of, grounding.get("grounding_supports", [])):
         for index in support.get("grounding_chunk_indices", []):

@@ -98,14 +98,14 @@ class Row(Struct, gc=False):
 class Event(Struct, gc=False):
     at: datetime
     rank: int
-    """Its type's place in a run, which settles equal timestamps."""
+    """The usual place of this event type in a run. It orders events that have equal timestamps."""
     type: str
     error: str | None
     value: Any = None
-    """The message, prompt, reply, arguments or result. Of a row with none, the latency."""
+    """The message, prompt, reply, arguments or result. A row with none of those has its latency here."""
     span_id: str | None = None
     name: str | None = None
-    """The tool's or the model's."""
+    """The name of the tool or the model."""
     tokens: int | None = None
     finish_reason: str | None = None
     cut: bool = False
@@ -144,7 +144,8 @@ def event_of(row: Row, rank: int, attributes: Attributes) -> Event:
         raise ValueError(f"the content of this {kind} row is not in a form that the plugin writes")
     event.value = content.get(field)
     if kind == "LLM_REQUEST":
-        # Every request repeats the prompt. What was cut from one is the conversation, which other rows hold.
+        # Prompts are interned, because every request repeats one. A cut request is no loss, since other rows hold the
+        # conversation.
         *earlier, last = [str(each.get("content")) for each in content.get("prompt") or [{}]]
         moved = next(filter(None, map(moved_instruction, reversed(earlier))), None)
         event.value = sys.intern("\n\n".join(filter(None, [moved, str(event.value or "")])))
@@ -167,7 +168,7 @@ def event_of(row: Row, rank: int, attributes: Attributes) -> Event:
 
 
 def _read_parts(message: Event, parts: list[dict[str, Any]]) -> None:
-    """The summary of a user's message leaves out its files, and any text that was moved to a bucket."""
+    """Reads from a user message's parts what its summary leaves out: files, and text that was moved to a bucket."""
     is_typed = bool(parts) and all(part.get("mime_type") == "text/plain" for part in parts)
     if isinstance(message.value, str) and _RESPONSES.fullmatch(message.value) and not is_typed:
         message.type = RESUMED

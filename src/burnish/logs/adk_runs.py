@@ -15,7 +15,7 @@ from burnish.logs.adk_calls import calls_in, replies_in
 from burnish.logs.adk_log import Invocation
 from burnish.logs.adk_parts import without_unmarked_thoughts
 from burnish.logs.adk_rows import RESUMED, Event, Usage
-from burnish.logs.adk_text import Reply, unwrap
+from burnish.logs.adk_text import PluginReply, unwrap
 from burnish.logs.cut_runs import CutRun
 from burnish.logs.values import hex_id, load
 
@@ -47,7 +47,7 @@ def _session(run: Invocation, events: list[Event], inner: list[Invocation]) -> S
     calls = calls_in(everything, replies, run.agent)
     requests, tokens, model_errors = _model_use(everything)
     asked, responses = own["USER_MESSAGE_RECEIVED"], own["LLM_RESPONSE"]
-    last = replies[id(responses[-1])] if responses else Reply()
+    last = replies[id(responses[-1])] if responses else PluginReply()
     stopped = stop_reason(responses[-1].finish_reason) or responses[-1].error if responses else None
     answer, is_sure = _answer(own, last, run.logs_answers)
     failure = _failure(own, answer)
@@ -98,8 +98,8 @@ def _session(run: Invocation, events: list[Event], inner: list[Invocation]) -> S
     return Session.model_validate(fields)
 
 
-def _answer(own: dict[str, list[Event]], last: Reply, logs_answers: bool) -> tuple[str | None, bool]:
-    """And whether it is certain. Only AGENT_RESPONSE is free of thoughts, and older plugins do not write it."""
+def _answer(own: dict[str, list[Event]], last: PluginReply, logs_answers: bool) -> tuple[str | None, bool]:
+    """The answer, and whether it is certain. Only AGENT_RESPONSE is free of thoughts, and older plugins lack it."""
     if own["AGENT_RESPONSE"] or last.calls_a_tool or not last.texts:
         texts, is_sure = [unwrap(event.value) for event in own["AGENT_RESPONSE"]], True
     else:
@@ -112,8 +112,8 @@ def _answer(own: dict[str, list[Event]], last: Reply, logs_answers: bool) -> tup
     return "\n".join(filter(None, map(without_reasoning, texts))) or None, is_sure
 
 
-def _has_a_file(responses: list[Event], last: Reply) -> bool:
-    """The plugin logs a file as it logs an empty part, which ends many streams and takes no tokens."""
+def _has_a_file(responses: list[Event], last: PluginReply) -> bool:
+    """Whether the last reply has a file. An empty part is logged alike, but takes no tokens or ends a stream."""
     if not last.has_other_part or last.calls_a_tool:
         return False
     is_streamed = len(responses) > 1 and responses[-2].span_id == responses[-1].span_id
@@ -163,5 +163,5 @@ def _model_use(events: list[Event]) -> tuple[int, int | None, int]:
 
 
 def kept_state(state: dict[str, Any]) -> Any:
-    """Without the temp: keys, whose values the plugin hides, and held to the limit on nesting."""
+    """The state without its temp: keys, whose values the plugin hides. Raises if it is nested too deep."""
     return load(msgspec.json.encode({key: value for key, value in state.items() if not key.startswith("temp:")}))

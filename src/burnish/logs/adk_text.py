@@ -31,22 +31,22 @@ _MAX_LITERAL = 100_000
 
 
 @dataclass(slots=True)
-class Reply:
+class PluginReply:
     texts: list[str] = field(default_factory=list)
-    """Thoughts are among them, unmarked."""
+    """These include the model's thoughts, which the plugin does not mark."""
     calls_a_tool: bool = False
     has_other_part: bool = False
-    """A file, or an empty part."""
+    """The reply has a file or an empty part, which the plugin logs alike."""
     built_in: list[ToolCall] = field(default_factory=list)
 
 
-def reply_of(response: Any) -> Reply:
-    """From the plugin's `text: '…' | call: name` wrapping."""
+def reply_of(response: Any) -> PluginReply:
+    """Parses a reply that the plugin wrote as `text: '…' | call: name`."""
     if not isinstance(response, str) or response in ("", "None"):
-        return Reply()
+        return PluginReply()
     if not _WRAPPED.match(response):
-        return Reply([response])
-    reply, code = Reply(), []
+        return PluginReply([response])
+    reply, code = PluginReply(), []
     for part in _PART.finditer(response):
         if part["mark"]:
             reply.calls_a_tool |= "call: " in part["mark"]
@@ -63,7 +63,7 @@ def reply_of(response: Any) -> Reply:
 
 
 def unwrap(response: Any) -> str:
-    """The words of a row that has only text, whatever else they look like. An answer given by a tool is JSON."""
+    """The text of a row that has only text parts. An answer that a tool gave is returned as JSON."""
     if not isinstance(response, str):
         return to_json(response).decode() if response else ""
     if not response.startswith("text: '"):
@@ -72,7 +72,7 @@ def unwrap(response: Any) -> str:
 
 
 def early_content(event_type: str, text: str) -> tuple[dict[str, Any], bool]:
-    """What ADK 1.18 to 1.20 wrote as a sentence, in the later plugins' form, and whether it was cut short."""
+    """Converts the sentence that ADK 1.18 to 1.20 logged to the later form, and says whether it was cut short."""
     if event_type == "LLM_REQUEST":
         prompt = text.partition(" | System Prompt: ")[2]
         prompt = re.split(r" \| (?:Params: \{|Available Tools: \[)", prompt)[0]

@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from burnish.logs.scores import Score
+from burnish.logs.scores import LoggedScore
 from burnish.logs.signals import signals_of
 from burnish.logs.spans import INPUT, KIND, OUTPUT, WHOLE_TRACE, Span, nanoseconds
 from burnish.logs.values import packed, structured
@@ -19,12 +19,12 @@ _KINDS = {
 }
 
 
-def read(record: dict[str, Any]) -> list[Span | Score]:
+def read(record: dict[str, Any]) -> list[Span | LoggedScore]:
     if record["object"] != "trace":
         return [_span(record)]
     metadata = structured(record.get("metadata")) or {}
     about = {KIND: "UNKNOWN", "session.id": record.get("group_id"), "metadata": metadata}
-    scores = [Score(("trace", record["id"]), *signal) for signal in signals_of(metadata).items()]
+    scores = [LoggedScore(("trace", record["id"]), *signal) for signal in signals_of(metadata).items()]
     return [
         Span(record["id"], WHOLE_TRACE, None, record.get("workflow_name") or "", 0, 0, about, {}, "", None),
         *scores,

@@ -1,4 +1,4 @@
-"""Where a record keeps its messages and what it says about them: a transcript, a request, or a graph's state."""
+"""Finding the messages and the labels in a record: a transcript, a request, or a graph's state."""
 
 import re
 from collections.abc import Callable
@@ -31,10 +31,10 @@ _Read = TypeVar("_Read")
 class Transcript:
     said: list[Message]
     fields: dict[str, Any]
-    """Of its session."""
+    """Fields for the Session that is made from it."""
     conversation_id: Any = None
     own_id: Any = None
-    """The record's, which may be a conversation's or a request's."""
+    """The record's own id, which may name a conversation or a request."""
     is_request: bool = False
     """The record has one request and its reply."""
     response_id: str | None = None
@@ -49,13 +49,13 @@ class Transcript:
 
 
 class Recent:
-    """What the last records held. Each request repeats the history, the prompt and the tools, which are read once."""
+    """A cache of parsed values. Each request repeats the history, the prompt and the tools, which are read once."""
 
     def __init__(self) -> None:
         self._read: dict[object, tuple[Any, Any]] = {}
 
     def once(self, read: Callable[[Any], _Read], raw: Any) -> _Read:
-        """The result is shared, and must not be changed."""
+        """Calls `read`, unless its last input was equal. The result is shared, and must not be changed."""
         if read not in self._read or self._read[read][0] != raw:
             self._read[read] = raw, read(raw)
         return cast(_Read, self._read[read][1])
@@ -64,7 +64,7 @@ class Recent:
         if not isinstance(items, list):
             return messages.read(items)
         earlier, said = self._read.pop(str(name), ([], []))
-        # The agent's own message may go on in the next item.
+        # The cached history is reused unless it ends with the agent's message, which the next item may continue.
         if said and said[-1].role in ("user", "tool") and items[: len(earlier)] == earlier:
             said = said + messages.read(items[len(earlier) :])
         else:
@@ -123,7 +123,7 @@ def transcript_of(record: dict[str, Any], recent: Recent, request: dict[str, Any
     found.fields["tools"] = recent.once(_schemas, tools)
     found.fields["tokens"] = tokens_in(record) or tokens_in(reply) or sum(each.tokens or 0 for each in said) or None
     at = known.get("timestamp") or known.get("created")
-    # The id of a transcript that has none rests on its time, so a plain one keeps the time that it always had.
+    # A made-up id depends on the time, so reading more time keys for a plain transcript would change its id.
     if not at and "messages" not in record:
         at = known.get("created_at") or reply.get("created_at") or reply.get("created")
     if at:
@@ -138,7 +138,7 @@ def _id(value: Any) -> str | None:
 
 
 def _parsed(value: Any, name: str) -> Any:
-    """A cell that was cut, or saved as Python prints it, must not pass for someone's words."""
+    """Parses a JSON cell. Raises for one that was cut or printed by Python, so that it is not read as a message."""
     if isinstance(value := structured(value), str) and _LIKE_JSON.match(value):
         raise ValueError(f"the value of {name} is not valid JSON. Save it with json.dumps")
     return value
@@ -168,7 +168,7 @@ def conversation_id(known: dict[str, Any]) -> Any:
 
 
 def _known(record: dict[str, Any], request: dict[str, Any]) -> dict[str, Any]:
-    """All that is said about the conversation. The record's own keys come first."""
+    """Merges a record's keys, config and metadata. The record's own keys win."""
     known: dict[str, Any] = {}
     for holder in (record,) if request is record else (request, record):
         if "config" in holder and isinstance(config := structured(holder["config"]), dict):
@@ -209,7 +209,7 @@ def _instruction(told: Any) -> list[Message]:
 
 
 def _add_reply(found: Transcript, record: dict[str, Any]) -> dict[str, Any]:
-    """Returns the response's own fields."""
+    """Adds the record's reply to the transcript, and returns the response's own fields."""
     reply = _parsed(record.get("response"), "response") or record
     if isinstance(reply, dict) and reply is not record:
         reply = fields_of(reply.get("body") or reply)

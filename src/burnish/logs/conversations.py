@@ -24,7 +24,7 @@ def conversations(runs: Iterable[Session]) -> list[Session]:
 
 
 def with_context(runs: Iterable[Session]) -> Iterator[Session]:
-    """Each run, after the turns of its conversation that the log has."""
+    """Each run, with the earlier turns of its conversation as context."""
     for group in _grouped(runs):
         earlier: list[Turn] = []
         for run in group:
@@ -33,7 +33,10 @@ def with_context(runs: Iterable[Session]) -> Iterator[Session]:
 
 
 def _grouped(runs: Iterable[Session]) -> Iterable[list[Session]]:
-    """ADK's session ids are unique only within an app and a user. A run that names no app goes with its neighbours."""
+    """Groups runs by session id, user and app, since ADK's ids are unique only within an app and a user.
+
+    A run that names no app takes the app of its neighbours.
+    """
     ordered = sorted(runs, key=lambda run: (started(run), run.session_id))
     apps = {(run.session_id, run.user_id): run.app_name for run in reversed(ordered) if run.app_name}
     groups: dict[object, list[Session]] = defaultdict(list)

@@ -6,11 +6,11 @@ from burnish.core.session import Session
 
 
 class CutRun(Session):
-    """It is `truncated`, so no judge scores it. Its calls and counts are whole, and a contract can check them."""
+    """A run that lacks some text. No judge scores it, but its calls and counts are whole for a contract to check."""
 
     has_its_answer: bool = Field(default=False, exclude=True)
     """The answer was recorded whole, or is known to be absent."""
 
 
 class RunWithCutHistory(Session):
-    """Its earlier turns were summed up or cleared, so it is whole only after their own runs."""
+    """A run whose earlier turns were summarized or cleared. It is whole only if the log has their runs too."""

@@ -22,7 +22,7 @@ from burnish.logs.chat_records import Recent
 from burnish.logs.closing import last_words
 from burnish.logs.histories import Histories
 from burnish.logs.ids import id_from_content
-from burnish.logs.scores import Score, Scores
+from burnish.logs.scores import LoggedScore, LoggedScores
 from burnish.logs.signals import signals_of
 from burnish.logs.spans import Span
 from burnish.logs.streams import records
@@ -30,7 +30,7 @@ from burnish.logs.thread_sessions import sessions_of
 from burnish.logs.trace_calls import with_resumptions
 from burnish.logs.trace_runs import TraceRun, find_runs
 from burnish.logs.trace_sessions import to_session
-from burnish.logs.values import MALFORMED, column_name, load
+from burnish.logs.values import MALFORMED, in_snake_case, load
 
 KNOWN_FORMATS = (
     "Burnish reads messages, bare or in a record (OpenAI chat, OpenAI Responses items, Anthropic, LangChain and "
@@ -38,7 +38,6 @@ KNOWN_FORMATS = (
     "spans, OpenTelemetry GenAI traces (OTLP JSON, Tempo, Jaeger), the ADK plugin's rows, ADK's saved sessions, "
     "tau-bench trajectories and its own sessions."
 )
-_OTLP_KEYS = ("resourceSpans", "resource_spans", "batches")
 _TRACE_IDS = ("trace_id", "traceId", "context.trace_id")
 _ENVELOPES = ("events", "rows", "data", "trace", "result", "sessions", "traces", "spans")
 _EVAL_SET = "an ADK eval set, which is not a log; `burnish golden import` reads it"
@@ -48,24 +47,26 @@ _OTHER_FORMATS = {
     **dict.fromkeys(("eval_cases", "evalCases", "expected_tool_use", "initial_state"), _EVAL_SET),
 }
 _UNNAMED = "\0"
-"""Starts the id of a conversation that has none, while its place in its file stands in."""
+"""The prefix of a temporary id for a conversation that has none. `_add_session` replaces such an id."""
 _HOPELESS = 1000
 """A file is given up if this many records, from its start, cannot be read."""
 
 
 class Logs:
+    """Reads records of any format. Once every source is in, `whole` and `runs` give the sessions."""
+
     def __init__(self) -> None:
         self.problems: list[str] = []
         """One for each line, trace or session that was skipped."""
         self.sessions: dict[str | bytes, Session] = {}
-        """Those that came whole, once each."""
+        """The sessions that were logged whole and not as runs, without duplicates."""
         self._firsts: dict[str, Session] = {}
         self._made_ids: Counter[str] = Counter()
         self._histories = Histories()
         self._rows = PluginLog()
         self._traces: dict[str, dict[str, Span]] = defaultdict(dict)
         self._partial: set[str] = set()
-        self._scores = Scores()
+        self._scores = LoggedScores()
         self._recognised = 0
 
     def read(self, path: Path) -> None:
@@ -99,7 +100,7 @@ class Logs:
             wrapped = value if isinstance(value, list) else self._add(value, place, default_id)
         except (*MALFORMED, InputError) as error:
             self.problems.append(f"{place}: {_cause(error)}")
-            # The rest of its trace must not pass for the whole.
+            # Its trace is marked as partial, so that the remaining spans are not scored as a whole run.
             self._partial.update(str(value[key]) for key in _TRACE_IDS if isinstance(value, dict) and key in value)
             return
         if isinstance(wrapped, dict):
@@ -117,7 +118,7 @@ class Logs:
             self.add_spans(agents_sdk.read(record), place)
             self._recognised += 1
             return None
-        columns = {column_name(key): value for key, value in record.items()}
+        columns = in_snake_case(record)
         if "event_type" in columns:
             filled = {name: value for name, value in columns.items() if value != ""}
             self._rows.add(decode_row(msgspec.json.encode(filled)))
@@ -133,7 +134,7 @@ class Logs:
             self._histories.add(columns, place, default_id, len(self.problems))
         elif {"id", "app_name", "events"} <= columns.keys():
             self._add_session(transcripts.from_saved_session(record))
-        elif any(key in record for key in _OTLP_KEYS):
+        elif any(key in record for key in spans.OTLP_KEYS):
             self.add_spans(spans.from_otlp(record), place)
         elif "traceID" in record and "spans" in record:
             self.add_spans(spans.from_jaeger(record), place)
@@ -168,9 +169,9 @@ class Logs:
             self._add_session(session)
         return list(self.sessions.values())
 
-    def add_spans(self, found: Iterable[Span | Score], place: str, partial: bool = False) -> None:
+    def add_spans(self, found: Iterable[Span | LoggedScore], place: str, partial: bool = False) -> None:
         for span in found:
-            if isinstance(span, Score):
+            if isinstance(span, LoggedScore):
                 self._scores.add(span)
                 continue
             if not (span.id and span.trace_id):
@@ -186,7 +187,7 @@ class Logs:
 
     def runs(self) -> Iterator[Session]:
         """One Session for each run in the rows and spans. It can be called once."""
-        # An agent's rows and its traces tell of the same runs.
+        # A run that is in both the rows and the traces is read from the rows alone.
         in_rows: set[tuple[str, str | None]] = set()
         for invocation, inner in self._rows.drain():
             try:
@@ -220,7 +221,7 @@ class Logs:
             self.problems.append("the scores: their traces are not among the sources")
 
     def _trace_runs(self) -> Iterator[tuple[TraceRun, Iterable[str]]]:
-        """With the ids of its trace's spans. A trace is let go once it is read, unless another may resume it."""
+        """Each run, with the ids of its trace's spans. A trace is freed once read, unless another may resume it."""
         resumable: list[TraceRun] = []
         for trace_id, trace in ((key, self._traces[key]) for key in list(self._traces)):
             try:

@@ -14,7 +14,7 @@ from burnish.logs.transcripts import NOT_ASKED, to_session
 from burnish.logs.values import MALFORMED
 
 _SUSPICIOUS_SHARE = 0.2
-"""A few conversations start as another does by chance. In a log of requests, half or more do."""
+"""The share of transcripts that may be the start of another by chance. In a log of requests, half or more are."""
 
 
 class Histories:
@@ -58,7 +58,7 @@ class Histories:
         self._rows, self._last = {}, None
 
     def sessions(self, skip: Callable[[str, Exception], None]) -> Iterator[Session]:
-        """One for each conversation, in the order of the log. `skip` is told of each that cannot be read."""
+        """One session for each conversation, in the log's order. `skip` is called for each that cannot be read."""
         found = _without_repeats(_with_chains_joined(list(self._transcripts(skip))))
         _warn_of_splits(found)
         found.reverse()
@@ -80,7 +80,8 @@ class Histories:
 
 def _checked(found: Transcript) -> Transcript:
     # A graph's first checkpoint has no message yet, and a later one repeats it.
-    if not (found.follows or (found.conversation_id and not found.said) or any(map(_is_asked, found.said))):
+    is_first_checkpoint = found.conversation_id and not found.said
+    if not (found.follows or is_first_checkpoint or any(each.is_from_user for each in found.said)):
         raise ValueError(NOT_ASKED)
     return found
 
@@ -95,10 +96,6 @@ def _warn_of_splits(found: list[Transcript]) -> None:
         )
 
 
-def _is_asked(message: Message) -> bool:
-    return message.role == "user" and not message.results
-
-
 def _whose(found: Transcript) -> tuple[Any, ...]:
     name = found.conversation_id
     if name is None and not found.is_request:
@@ -108,7 +105,7 @@ def _whose(found: Transcript) -> tuple[Any, ...]:
 
 
 def _with_chains_joined(found: list[Transcript]) -> list[Transcript]:
-    """A request that names an earlier response, or a conversation that the provider keeps, has only what is new."""
+    """Joins the requests that hold only new messages to the response or stored conversation that they continue."""
     if not any(each.follows for each in found):
         return found
     by_response = {each.response_id: each for each in found if each.response_id}
@@ -160,7 +157,7 @@ def _absorb(longer: Transcript, shorter: Transcript) -> None:
 
 
 def _keep_stop(longer: Transcript, shorter: Transcript) -> None:
-    """Only a response says that it was cut off. The history that repeats it does not."""
+    """Copies the shorter record's stop reason, which the history in a later request does not repeat."""
     if shorter.said and (stopped := shorter.said[-1].stopped):
         places = [place for place, each in enumerate(longer.said) if each.role != "system"]
         place = places[sum(each.role != "system" for each in shorter.said) - 1]
@@ -168,7 +165,7 @@ def _keep_stop(longer: Transcript, shorter: Transcript) -> None:
 
 
 def _without_repeats(found: list[Transcript]) -> list[Transcript]:
-    """Without each record whose messages are the start of a later record's in the same conversation."""
+    """Drops each record whose messages are the start of a later record's in the same conversation."""
     groups: dict[object, list[Transcript]] = defaultdict(list)
     for each in found:
         whose = _whose(each)
@@ -192,7 +189,7 @@ def _without_repeats(found: list[Transcript]) -> list[Transcript]:
 
 
 def _warn_of_requests(unnamed: list[Transcript]) -> None:
-    """With no id and no response, a request looks like a conversation that happens to start as another does."""
+    """Warns if many transcripts with no id are the start of another, since the log may have one for each request."""
     groups: dict[object, list[Transcript]] = defaultdict(list)
     for each in unnamed:
         groups[each.fields.get("user_id"), _opening(each)].append(each)
@@ -213,7 +210,7 @@ def _opening(found: Transcript) -> str | None:
 def _starts(group: list[Transcript], is_named: bool) -> Iterator[tuple[Transcript, Transcript]]:
     """Each record that a longer one repeats, with the longest that does.
 
-    With no id, conversations may start alike. So a longer one takes only one record of each length.
+    Conversations with no id may start alike, so there a longer record absorbs only one record of each length.
     """
     takers: dict[int, list[Transcript]] = defaultdict(list)
     seen: dict[object, tuple[Transcript, Transcript]] = {}
@@ -236,7 +233,7 @@ def _starts(group: list[Transcript], is_named: bool) -> Iterator[tuple[Transcrip
 
 
 def _marks(found: Transcript, known: dict[int, int]) -> list[int]:
-    """A hash of each start of its messages. The system prompt is left out, as it may hold the time of each request."""
+    """A hash of each prefix of its messages. The system prompt is left out, as it may hold each request's time."""
     marks = [0]
     for each in found.said:
         if each.role != "system":

@@ -12,7 +12,7 @@ _POSITIONAL = re.compile(r".*-\d+", re.DOTALL)
 
 
 def id_from_content(session: Session) -> str:
-    """A label or a rating that is added later does not change it. It has no digits, which could look private."""
+    """An id that ignores labels and ratings, which may be added later. It has no digits, which could be redacted."""
     turns = [
         [turn.user, turn.answer, turn.attachments, [[call.name, call.args, call.result] for call in turn.tool_calls]]
         for turn in session.turns

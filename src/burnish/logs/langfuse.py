@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from typing import Any
 
-from burnish.logs.scores import Score
+from burnish.logs.scores import LoggedScore
 from burnish.logs.spans import INPUT, KIND, OUTPUT, WHOLE_TRACE, Span, nanoseconds
-from burnish.logs.values import column_name, decoded, packed, structured
+from burnish.logs.values import decoded, in_snake_case, packed, structured
 
 NO_OBSERVATIONS = "langfuse.lacks_observations"
 _KINDS = {"GENERATION": "LLM", "SPAN": "UNKNOWN"}
@@ -20,7 +20,7 @@ _NO_SCORES = {
 
 
 def is_a_record(row: dict[str, Any]) -> bool:
-    """Its keys are in snake case."""
+    """Whether the row is Langfuse's. Its keys must be in snake case."""
     return "observations" in row or row.keys() >= _OBSERVATION or _is_a_score(row) or _is_a_trace(row)
 
 
@@ -34,37 +34,33 @@ def _is_a_trace(row: dict[str, Any]) -> bool:
     return "name" in row or not row.keys().isdisjoint(_OF_A_TRACE)
 
 
-def read(row: dict[str, Any]) -> Iterator[Span | Score]:
+def read(row: dict[str, Any]) -> Iterator[Span | LoggedScore]:
     # The CSV that the UI exports may hold each cell as JSON.
     if str(row.get("id")).startswith('"'):
         row = {key: decoded(value) for key, value in row.items()}
     if _is_a_score(row):
         yield from _scores(row)
         return
-    # Langfuse traces its own judges.
+    # Traces of Langfuse's own judges are not the agent's.
     if str(row.get("environment")).startswith("langfuse-llm-as-a-judge"):
         return
     if "id" in row or "start_time" in row:
         yield (span := _observation(row) if "start_time" in row else _trace(row))
         yield from _score_columns(row, span.trace_id)
     elif row.get("trace"):
-        yield from read(_in_snake_case(row["trace"]) | {"observations": row["observations"]})
+        yield from read(in_snake_case(row["trace"]) | {"observations": row["observations"]})
         row = {"scores": row.get("scores")}
     for key in ("traces", "observations", "scores"):
         # A page of traces has only the ids of these.
         for each in (decoded(row[key]) or ()) if key in row else ():
-            yield from read(_in_snake_case(each)) if isinstance(each, dict) else ()
+            yield from read(in_snake_case(each)) if isinstance(each, dict) else ()
 
 
-def _score_columns(row: dict[str, Any], trace_id: str) -> Iterator[Score]:
+def _score_columns(row: dict[str, Any], trace_id: str) -> Iterator[LoggedScore]:
     """The UI's export has a column for each score, which lists its values."""
     for name in row.keys() - _NO_SCORES:
         if isinstance(row[name], list | str) and isinstance(values := structured(row[name]), list):
-            yield from (Score(("trace", trace_id), name, value, place) for place, value in enumerate(values))
-
-
-def _in_snake_case(row: dict[str, Any]) -> dict[str, Any]:
-    return {column_name(key): value for key, value in row.items()}
+            yield from (LoggedScore(("trace", trace_id), name, value, place) for place, value in enumerate(values))
 
 
 def _trace(row: dict[str, Any]) -> Span:
@@ -128,7 +124,7 @@ def _mapping(value: Any) -> dict[str, Any]:
     return value if value and isinstance(value := decoded(value), dict) else {}
 
 
-def _scores(row: dict[str, Any]) -> Iterator[Score]:
+def _scores(row: dict[str, Any]) -> Iterator[LoggedScore]:
     kind, value, subject = row.get("data_type"), row.get("value"), _mapping(row.get("subject"))
     if kind == "BOOLEAN" and str(value) in ("0", "1", "0.0", "1.0"):
         value = bool(float(str(value)))
@@ -140,4 +136,4 @@ def _scores(row: dict[str, Any]) -> Iterator[Score]:
     level = "trace" if ids["trace"] else "session"
     if ids[level] and kind not in ("CORRECTION", "TEXT"):
         at = nanoseconds(row["timestamp"]) if row.get("timestamp") else 0
-        yield Score((level, str(ids[level])), row["name"], value, at)
+        yield LoggedScore((level, str(ids[level])), row["name"], value, at)

@@ -8,7 +8,7 @@ from typing import Any
 from burnish.core.reasoning import without_reasoning
 from burnish.core.session import Attachment, ToolCall, stop_reason
 from burnish.logs import adk_parts, pauses
-from burnish.logs.values import column_name, structured
+from burnish.logs.values import in_snake_case, structured
 
 _ROLES = {
     **dict.fromkeys(("system", "developer"), "system"),
@@ -63,7 +63,7 @@ class Part:
     name: str | None
     value: Any
     resumes: bool = False
-    """This result is for the call with its id, even if that has one already."""
+    """This result replaces any earlier result of the call with its id."""
     error: str | None = None
     built_in: bool = False
 
@@ -76,7 +76,7 @@ class Message:
     results: list[Part] = field(default_factory=list)
     stopped: str | None = None
     author: str | None = None
-    """Of the agent's message, unless it is the session's own agent."""
+    """The agent that wrote the message. None for the user and for the session's own agent."""
     state: dict[str, Any] = field(default_factory=dict)
     """What it set in the session's state."""
     attachments: list[Attachment] = field(default_factory=list)
@@ -86,7 +86,7 @@ class Message:
     continues: bool = False
     """The provider ran a tool within one reply, and this is the rest of that reply."""
     is_gap: bool = False
-    """It stands for messages that only the provider has, or that were summed up."""
+    """This message marks missing ones, which only the provider has or which were summarized."""
     is_summary: bool = False
 
     def add_text(self, text: str) -> None:
@@ -94,6 +94,11 @@ class Message:
             self.attachments.append(file)
         else:
             self.texts.append(text)
+
+    @property
+    def is_from_user(self) -> bool:
+        """Whether the user wrote it. Some providers also return a tool's result in the user's role."""
+        return self.role == "user" and not self.results
 
     @property
     def text(self) -> str:
@@ -133,7 +138,7 @@ def is_message(item: Any) -> bool:
 
 @lru_cache(maxsize=100)
 def _is_item(kind: str) -> bool:
-    """The Responses API keeps these beside its messages, where others keep them within one."""
+    """Whether this is a call, a result or reasoning, which the Responses API lists beside its messages."""
     return kind.endswith(_CALLS + _RESULTS) or kind in _UNSAID or kind in _OTHER_ITEMS
 
 
@@ -141,7 +146,7 @@ class _Reader:
     def __init__(self) -> None:
         self.said: list[Message] = []
         self._ran_a_tool = False
-        """The provider did, and its reply goes on."""
+        """The provider has just run a tool, so the next message continues the same reply."""
 
     def add(self, raw: Any) -> None:
         if not isinstance(raw, dict):
@@ -149,7 +154,7 @@ class _Reader:
                 raise ValueError(f"a message is {str(raw)[:40]!r}, and not a JSON object. Save it with model_dump()")
             raw = {"role": raw[0], "content": raw[1]}
         if not _CAMEL_CASE.isdisjoint(raw):
-            raw = {column_name(key): value for key, value in raw.items()}
+            raw = in_snake_case(raw)
         if (name := raw.get("role")) is None and "parts" not in raw:
             if _is_item(str(raw.get("type"))):
                 self._part(raw, "assistant")
@@ -164,7 +169,7 @@ class _Reader:
             self._message(raw, role)
 
     def _add_whole(self, message: Message) -> None:
-        """The user may speak in the message that returns a tool's result."""
+        """Adds a message. One that has both a tool's result and the user's words is split in two."""
         self._ran_a_tool = False
         if message.role == "user" and message.results and message.texts:
             self.said.append(Message("tool", results=message.results))
@@ -302,7 +307,7 @@ class _Reader:
 
 
 def _is_text(part: Any) -> bool:
-    """A block of text, and not a row of a tool's data that has a column named text."""
+    """Whether this is a block of text, as opposed to a row of a tool's data with a column named text."""
     is_block = isinstance(part, dict) and (part.get("type") in _TEXTS or part.keys() == {"text"})
     return is_block and isinstance(part.get("text"), str)
 
@@ -328,7 +333,7 @@ def _invalid(call: dict[str, Any]) -> str | None:
 
 
 def _fields(raw: dict[str, Any]) -> dict[str, Any]:
-    """Of a LangChain message, from within what `dumpd` or `messages_to_dict` wraps it in."""
+    """The fields of a LangChain message, unwrapped from the output of `dumpd` or `messages_to_dict`."""
     kind = raw.get("type")
     if kind == "constructor":
         kind, raw = raw["id"][-1], raw["kwargs"]
@@ -350,7 +355,7 @@ def _note_how_it_ended(message: Message, raw: dict[str, Any]) -> None:
 
 
 def tokens_in(reply: dict[str, Any]) -> int | None:
-    """Anthropic gives no total, and counts the cached input apart."""
+    """A reply's total tokens. Anthropic gives no total, so its counts, cached input included, are summed."""
     usage = reply.get("usage") or reply.get("usage_metadata")
     if not usage or not isinstance(usage := structured(usage), dict):
         return None
@@ -367,7 +372,7 @@ def _role(name: Any) -> str:
 
 
 def _attachment(part: Any) -> Attachment | None:
-    """Its type and name. Its bytes and its address cannot be redacted, and are left behind."""
+    """A media part's type and name. Its bytes and its address are dropped, because they cannot be redacted."""
     if (kind := _kind(part)) not in _MEDIA:
         return None
     inner = part.get(kind) or part.get("source")
@@ -379,7 +384,7 @@ def _attachment(part: Any) -> Attachment | None:
 
 
 def _from_parts(raw: dict[str, Any]) -> Message | None:
-    """None if the parts are neither Gemini's nor all OpenTelemetry's."""
+    """Reads a message that has `parts`. None if they are neither Gemini's nor all OpenTelemetry's."""
     parts: list[Any] = raw["parts"] if isinstance(raw["parts"], list) else [raw["parts"] or ""]
     if parts and all(map(_kind, parts)):
         known = (*_OTEL_CALLS, *_OTEL_RESULTS, *_MEDIA, *_UNSAID)

@@ -19,7 +19,7 @@ from burnish.logs.chat_records import (
 )
 from burnish.logs.message_forms import Message, is_message, read
 from burnish.logs.signals import signals_of
-from burnish.logs.values import column_name, moment, structured
+from burnish.logs.values import in_snake_case, moment, structured
 
 _ABOUT = (*CONVERSATION_IDS, *NAMES, "timestamp", "created_at")
 _USUAL_STEPS = {
@@ -29,7 +29,7 @@ _USUAL_STEPS = {
 
 
 def message_in(record: dict[str, Any]) -> dict[str, Any] | None:
-    """If the record is one message. LangChain's and the Agents SDK's tables keep it in a column."""
+    """The message that a record is or holds. LangChain's and the Agents SDK's tables keep it in a column."""
     if is_message(record):
         return record
     inner = structured(record.get("message") or record.get("message_data"))
@@ -39,7 +39,7 @@ def message_in(record: dict[str, Any]) -> dict[str, Any] | None:
 def with_its_metadata(record: dict[str, Any]) -> dict[str, Any]:
     if "metadata" not in record or not isinstance(metadata := structured(record["metadata"]), dict):
         return record
-    about = {column_name(key): value for key, value in metadata.items()}
+    about = in_snake_case(metadata)
     return record | {key: about[key] for key in _ABOUT if key in about and record.get(key) in (None, "")}
 
 
@@ -52,7 +52,7 @@ class Rows:
         self.is_damaged, self.skipped = False, 0
 
     def take(self, later: "Rows") -> None:
-        """Another file may go on with the conversation, or repeat it from its start."""
+        """Adds the rows of a later file, which may continue the conversation or repeat it from its start."""
         shared = min(len(self.records), len(later.records))
         self.records += later.records[shared:] if self.records[:shared] == later.records[:shared] else later.records
         self.is_damaged |= later.is_damaged
@@ -97,7 +97,7 @@ def _once_each(records: list[dict[str, Any]]) -> list[dict[str, Any]]:
     copies: dict[object, list[dict[str, Any]]] = defaultdict(list)
     for place, record in enumerate(records):
         copies[msgspec.json.encode(record, order="sorted") if _time(record) else place].append(record)
-    # One time on every row is the conversation's own, and a user may well say "yes" twice.
+    # If every row has the same time, it is the conversation's time. Equal rows may then be a user who said "yes" twice.
     if len(distinct) == 1 and any(len(same) == 1 for same in copies.values()):
         return records
     return [same[0] for same in copies.values()]
@@ -109,7 +109,7 @@ def _in_order(records: list[dict[str, Any]]) -> list[dict[str, Any]]:
     timed = [(moment(_time(record)), record) for record in records]
     if all(earlier[0] <= later[0] for earlier, later in pairwise(timed)):
         return records
-    # Messages often share a second. An export with the newest first may have turned those round too, or not.
+    # Messages often share a second, and a newest-first export may or may not reverse those, so both orders are tried.
     ways = (timed[::-1], timed) if timed[0][0] > timed[-1][0] else (timed, timed[::-1])
     first, second = ([record for _, record in sorted(way, key=lambda pair: pair[0])] for way in ways)
     return first if first == second else max(first, second, key=_usual_steps)
@@ -121,7 +121,7 @@ def _usual_steps(records: list[dict[str, Any]]) -> int:
 
 
 def _split_by(key: str, records: list[dict[str, Any]]) -> list[list[dict[str, Any]]]:
-    """By its values on the user's messages. A row with none of those goes with the row before it."""
+    """Splits rows by the values of `key` on the user's messages. Any other row goes with the row before it."""
     named = [record for record in records if record.get(key) not in (None, "")]
     if len({str(record[key]) for record in named}) < 2:
         return [records]
@@ -138,7 +138,7 @@ def _messages(records: list[dict[str, Any]]) -> list[dict[str, Any]]:
 
 
 def _with_cells_read(message: dict[str, Any]) -> dict[str, Any]:
-    """A table has lists as JSON."""
+    """Parses the cells in which a table stores a list or an object as JSON."""
     for key, cell in message.items():
         if isinstance(cell, str) and cell.startswith(("[", "{")) and key not in ("output", "arguments"):
             value = structured(cell)

@@ -1,4 +1,4 @@
-"""The turns that chat messages make. `read` gives the messages, and `schemas` the tools, from any provider's form."""
+"""Building turns from chat messages. `read` parses any provider's messages, and `schemas` its tools."""
 
 import re
 from collections import defaultdict, deque
@@ -38,7 +38,7 @@ def moved_instruction(text: str) -> str | None:
 
 
 def with_instruction_in_place(messages: Iterable[Message]) -> list[Message]:
-    """It comes before the user's newest message. So the last message is the user's own, whatever it looks like."""
+    """Makes ADK's moved instruction a system message again. The last message is always the user's own."""
     said = list(messages)
     for position, message in enumerate(said[:-1]):
         if message.role == "user" and (text := moved_instruction(message.text)):
@@ -87,7 +87,8 @@ def tool_calls(messages: Iterable[Message]) -> list[ToolCall]:
             calls.append(dict(ran) | {"author": message.author})
         for position, call in enumerate(message.calls):
             calls.append({"name": call.name or "", "args": arguments(call.value), "error": call.error or NO_RESULT})
-            # A reply that holds its calls' results is the answer, and is not said twice. The provider ran those.
+            # A reply that holds its calls' results is the answer, since the provider ran them. Its text is not also
+            # `said`.
             leads_up = not position and len(message.calls) > len(message.results)
             calls[-1].update(said=message.text.strip() or None if leads_up else None, author=message.author)
             calls[-1]["built_in"] = call.built_in or call.name == pauses.ASKS_THE_USER
@@ -133,7 +134,7 @@ def turns(messages: Iterable[Message]) -> list[Turn]:
     """A turn opens when the user speaks. Messages in a row are one, and a greeting before the first is left out."""
     exchanges: list[tuple[list[Message], list[Message]]] = []
     for message in messages:
-        if message.role == "user" and not message.results:
+        if message.is_from_user:
             if not exchanges or exchanges[-1][1]:
                 exchanges.append(([], []))
             exchanges[-1][0].append(message)

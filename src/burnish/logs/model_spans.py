@@ -26,7 +26,7 @@ _PROMPTS = ("system", "instructions", "system_instruction", "systemInstruction")
 class Exchange:
     given: list[Message]
     reply: list[Message]
-    """Either is empty if it was not recorded whole."""
+    """`given` and `reply` are each empty if they were not recorded whole."""
     tools: Any
 
 
@@ -129,7 +129,7 @@ def _flattened(span: Span, recent: Recent) -> tuple[list[Message], list[Message]
 
 
 def _messages(numbered: dict[int, Any] | None) -> list[Any]:
-    """In OpenAI's form. Empty if any is lost, as when a span has more attributes than OpenTelemetry's limit."""
+    """The messages in OpenAI's form. Empty if any is lost, as when a span exceeds OpenTelemetry's attribute limit."""
     items = [each["message"] for each in _items(numbered)]
     if not numbered or max(numbered) >= len(items):
         return []

@@ -36,7 +36,7 @@ def outcome(result: Any, error: str | None = None) -> dict[str, Any]:
 
 
 def late_outcome(earlier: Any, result: Any) -> dict[str, Any]:
-    """The agent may already have answered from what a long-running tool gave at first, so that is kept too."""
+    """The outcome of a call that gets a second result. The first is kept, as the agent may have answered from it."""
     if earlier in (None, result) or not isinstance(result, dict):
         return outcome(result)
     return outcome(result) | {"result": {"earlier_result": earlier} | result}

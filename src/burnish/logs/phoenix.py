@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from burnish.logs.model_spans import listed
-from burnish.logs.scores import Score
+from burnish.logs.scores import LoggedScore
 from burnish.logs.spans import INPUT, KIND, OUTPUT, Span, from_flat, nanoseconds
 from burnish.logs.values import hex_id, literal, structured
 
@@ -24,7 +24,7 @@ def is_a_record(row: dict[str, Any]) -> bool:
     return "span_kind" in row or "context.span_id" in row or "annotator_kind" in row or "annotation_name" in row
 
 
-def read(row: dict[str, Any]) -> Iterator[Span | Score]:
+def read(row: dict[str, Any]) -> Iterator[Span | LoggedScore]:
     """A row may be a span, an annotation, or the two joined."""
     row = {name: cell for name, cell in row.items() if cell is not None and cell == cell}
     ids = row | {key: row[f"context.{key}"] for key in ("trace_id", "span_id") if f"context.{key}" in row}
@@ -40,7 +40,7 @@ def read(row: dict[str, Any]) -> Iterator[Span | Score]:
     for name, cell in row.items():
         column = name.endswith((".score", ".label")) and _SCORE_COLUMN.fullmatch(name)
         if column and (column[2] == "score" or name.removesuffix("label") + "score" not in row):
-            yield Score(of, column[1], cell)
+            yield LoggedScore(of, column[1], cell)
 
 
 def _span(row: dict[str, Any], ids: dict[str, Any]) -> Span:
@@ -64,7 +64,7 @@ def _nested(name: str, cell: Any) -> Any:
 
 
 def _flatten(value: Any, key: str, into: dict[str, Any]) -> None:
-    """Back to the dotted keys that the span was sent with."""
+    """Flattens nested attributes back to the dotted keys that the span was sent with."""
     if not isinstance(value, dict | list) or key in _KEPT_WHOLE or key.endswith(_JSON_TEXTS):
         if value is not None:
             into[key] = value
@@ -75,14 +75,16 @@ def _flatten(value: Any, key: str, into: dict[str, Any]) -> None:
             _flatten(inner, f"{key}.{name}" if key else str(name), into)
 
 
-def _score(of: tuple[str, str], row: dict[str, Any]) -> Score:
+def _score(of: tuple[str, str], row: dict[str, Any]) -> LoggedScore:
     result = structured(row.get("result")) or {}
     values = (each for key in ("score", "label") for each in (result.get(key), row.get(f"result.{key}"), row.get(key)))
     at = nanoseconds(row["updated_at"]) if row.get("updated_at") else 0
-    return Score(of, row.get("annotation_name") or row["name"], next((v for v in values if v is not None), None), at)
+    return LoggedScore(
+        of, row.get("annotation_name") or row["name"], next((v for v in values if v is not None), None), at
+    )
 
 
-def scores_in(span: Span) -> Iterator[Score]:
+def scores_in(span: Span) -> Iterator[LoggedScore]:
     for first in _SCORE_LISTS.keys() & span.attributes.keys():
         prefix, word, level = _SCORE_LISTS[first]
         subject = {"span": span.id, "trace": span.trace_id, "session": str(span.attributes.get("session.id"))}[level]

@@ -12,7 +12,7 @@ from burnish.core.files import json_lines, parse_json, read_unfenced
 from burnish.core.progress import log
 from burnish.core.session import Session
 from burnish.core.sheets import Sheet
-from burnish.logs.values import column_name, structured
+from burnish.logs.values import column_name, in_snake_case, structured
 
 Signals = dict[str, bool | float]
 
@@ -35,7 +35,7 @@ class _Cell(NamedTuple):
 
 
 def signals_of(record: Mapping[str, Any]) -> Signals:
-    """From a log's record. A value that is neither a number nor a known word, such as a comment, is no signal."""
+    """The signals in a log's record. A value that is neither a number nor a known word, such as a comment, is none."""
     nested = structured(record.get("signals"))
     named = {key: record[key] for key in _OWN_KEYS if key in record} | (nested if isinstance(nested, dict) else {})
     return {name: signal for name, value in named.items() if (signal := _signal(value)) is not None}
@@ -49,7 +49,8 @@ def with_signals_from(path: Path, sessions: Sequence[Session], may_be_early: boo
         if grouped := next((cell for cell in unread if _GROUPED.fullmatch(str(cell.value))), None):
             advice = "Write numbers with no separator between thousands."
             raise InputError(f"{path}, {grouped.place}: {name} is {grouped.value[:40]!r}. {advice}")
-        # A column of comments is no signal, even if one says "Good". A stray word would leave its session out.
+        # A column that is mostly text is skipped, even if a cell says "Good". In any other, an unknown word is an
+        # error, because its session would go unrated.
         if 2 * len(unread) >= len(cells):
             log.info("%s: %r is not read, as it holds text (%s).", path, name, unread[0].place)
             continue
@@ -78,7 +79,7 @@ def with_signals_from(path: Path, sessions: Sequence[Session], may_be_early: boo
 
 
 def _require_one_conversation_each(path: Path, sessions: Sequence[Session]) -> None:
-    """A later export of a conversation may have more turns."""
+    """Rejects different conversations that share an id. A longer export of the same conversation is allowed."""
     seen: dict[str, list[Any]] = {}
     for session in sessions:
         said = [session.user_id, *(text for turn in session.turns for text in (turn.user, turn.answer) if text)]
@@ -92,14 +93,14 @@ def _require_one_conversation_each(path: Path, sessions: Sequence[Session]) -> N
 
 
 def _columns(path: Path) -> dict[str, list[_Cell]]:
-    """By name, the cells that are not blank."""
+    """The cells that are not blank, by column name."""
     columns: dict[str, list[_Cell]] = defaultdict(list)
     text = read_unfenced(path)
     is_json = path.suffix.lower() in (".json", ".jsonl", ".ndjson") or text.lstrip().startswith(("{", "["))
     for place, row in (_json_rows if is_json else _csv_rows)(path, text):
         if isinstance(nested := structured(row.get("signals")), dict):
             row |= {"signals": None} | nested
-        values = {column_name(name): value for name, value in row.items()}
+        values = in_snake_case(row)
         if (session_id := values.pop(_ID, None)) in (None, ""):
             raise InputError(f"{path}, {place}: there is no {_ID}.")
         for name, value in values.items():

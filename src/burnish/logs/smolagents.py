@@ -18,7 +18,7 @@ def in_plain_messages(exchange: Exchange) -> Exchange:
     if len(given) < 2 or not given[1].text.startswith(_TASK) or ANSWERS not in (messages.instruction(given) or ""):
         return exchange
     said = given[:1]
-    # Its plans, and its own replies to them, are left out.
+    # smolagents' plans, and its own replies to them, are left out.
     for message in given[1:]:
         text = message.text
         if message.role == "assistant":
@@ -35,7 +35,7 @@ def in_plain_messages(exchange: Exchange) -> Exchange:
 
 
 def _ended(reply: Message) -> Message:
-    """With the answer in place of the call that gives it. Code that computes its answer stays a call."""
+    """Replaces a call to final_answer with its answer. Code that computes its answer stays a call."""
     for call in reply.calls[-1:]:
         answer = messages.arguments(call.value).get("answer") if call.name == ANSWERS else None
         if call.name == _RUNS_CODE and (code := str(call.value)).startswith(f"{ANSWERS}("):

@@ -38,7 +38,7 @@ def read_sessions(
     limit: int | None = None,
     signals: str | Path | None = None,
 ) -> Reading:
-    """The options narrow the search of a service. Files are read whole, so pass the result to `select` too."""
+    """Reads sessions. The options narrow only a service's search, so pass the result to `select` too."""
     services = [source for source in sources if source.startswith((_TABLE, _TEMPO))]
     if services and not period:
         log.info("Reading the sessions that began in the last %s, which is the default.", DEFAULT_TABLE_PERIOD)
@@ -126,7 +126,7 @@ def _note_the_default(count: int, limit: int | None, what: str) -> None:
 
 @contextlib.contextmanager
 def _uncollected() -> Iterator[None]:
-    """Reading makes millions of objects and no cycles, so the collector would only walk them again and again."""
+    """Pauses the garbage collector. Reading makes millions of objects and no cycles, so collecting only costs time."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:
@@ -184,7 +184,7 @@ def _read_tempo(logs: Logs, source: str, since: datetime, most: int, trace_id: s
 
 
 def of_project(sessions: list[Session], app_name: str) -> list[Session]:
-    """Without other apps' sessions. One that names no app is the project's, unless the logs hold another app too."""
+    """Drops other apps' sessions. One that names no app is kept, unless the logs hold another app too."""
     others = [session for session in sessions if _app_names(session) and app_name not in _app_names(session)]
     if not others:
         return sessions

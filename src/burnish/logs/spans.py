@@ -8,6 +8,7 @@ from burnish.logs.values import hex_id, moment
 
 # OpenInference's attributes. Langfuse's observations and the Agents SDK's spans are given them too.
 KIND, INPUT, OUTPUT = "openinference.span.kind", "input.value", "output.value"
+OTLP_KEYS = ("resourceSpans", "resource_spans", "batches")
 WHOLE_TRACE = "trace"
 """The id of a span that stands for the record of a trace as a whole."""
 
@@ -53,8 +54,8 @@ class Span:
 
 
 def from_otlp(document: dict[str, Any]) -> Iterator[Span]:
-    """Tempo's older names, `batches` and `instrumentationLibrarySpans`, are OTLP's too."""
-    for batch in _first(document, "resourceSpans", "resource_spans", "batches") or []:
+    """Reads OTLP JSON, including the older keys that Tempo uses: `batches` and `instrumentationLibrarySpans`."""
+    for batch in _first(document, *OTLP_KEYS) or []:
         resource = _pairs((batch.get("resource") or {}).get("attributes"))
         for group in _first(batch, "scopeSpans", "scope_spans", "instrumentationLibrarySpans") or []:
             scope = (_first(group, "scope", "instrumentationLibrary") or {}).get("name", "")
@@ -128,7 +129,7 @@ def _ids(trace: str | None, span: str | None, parent: str | None) -> tuple[str, 
 
 
 def _error(status: dict[str, Any], events: Iterable[dict[str, Any]]) -> str | None:
-    """An exception that ended the span counts even under status OK."""
+    """The span's error, if any. An exception that ended the span counts even under status OK."""
     raised = [event for event in events if "exception.type" in event or "exception.message" in event]
     failed = str(_first(status, "code", "status_code")).upper() in _ERROR_CODES
     if not failed and not any(str(event.get("exception.escaped")).lower() == "true" for event in raised):

@@ -1,4 +1,4 @@
-"""From a log file to its records, each as JSON, without holding the file in memory."""
+"""Splitting a log file into JSON records, without holding the file in memory."""
 
 import gzip
 import io

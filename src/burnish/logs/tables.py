@@ -34,7 +34,7 @@ def csv_header(lines: list[bytes]) -> tuple[int, str] | None:
             break
         cells = _SEPARATORS.split(line[:_HEADER_BYTES].decode(errors="replace"))
         names = {column_name(cell.strip('" ')) for cell in cells} - {""}
-        # A title may be one such word, but has no cell of JSON under it.
+        # A header with one column looks like a title, so it counts only with a cell of JSON under it.
         is_wide = len(names) > 1 or b"".join(lines[index + 1 : index + 2]).startswith(b'"[')
         if _HEADER.search(line) or len(names & _TRACE_COLUMNS) > 2 or (is_wide and names & _MESSAGE_COLUMNS):
             return index, chr(max(b",;\t|", key=line.count))
@@ -83,7 +83,7 @@ def parquet_rows(stream: IO[bytes]) -> Iterator[tuple[int, bytes]]:
 
 
 def _rows_of(batch: Any) -> Iterator[dict[str, Any]]:
-    """Every request repeats the conversation's parts, and only a user's message needs them."""
+    """A batch's rows. `content_parts` is large and only needed for a user's message, so it is read only there."""
     names = [name for name in batch.schema.names if name != "content_parts"]
     for index, row in enumerate(batch.select(names).to_pylist()):
         if len(names) < batch.num_columns and row.get("event_type") == "USER_MESSAGE_RECEIVED":

@@ -48,7 +48,7 @@ class Tempo:
                     yield trace_id
 
     def _window(self, start: int, end: int, limit: int) -> Iterator[str]:
-        """Tempo has no paging, and a full reply is any of the matches, so a window that fills one is split."""
+        """The trace ids in a time window. Tempo has no paging, so a window that reaches `limit` is split in two."""
         reply = self._get("api/search", q=_QUERY, start=start, end=end, limit=limit, spss=1)
         if reply is None:
             raise ServiceError(f"{self._name} has no /api/search. Is that Tempo's HTTP port?")
@@ -70,7 +70,7 @@ class Tempo:
             yield from (trace_id for _, trace_id in sorted(found, reverse=True))
 
     def trace(self, trace_id: str) -> tuple[list[Span], bool]:
-        """Its spans, none if it is unknown, and whether Tempo left some out."""
+        """A trace's spans, and whether Tempo left some out. An unknown trace has no spans."""
         # Before 2.6, Tempo has only the first version of this call.
         reply = self._get(f"api/v2/traces/{trace_id}") or self._get(f"api/traces/{trace_id}") or {}
         try:

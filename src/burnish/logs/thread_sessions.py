@@ -20,7 +20,7 @@ from burnish.logs.spans import INPUT, KIND, OUTPUT, Span
 from burnish.logs.trace_calls import tool_name
 from burnish.logs.trace_content import is_clipped, json_in, merged_schemas
 from burnish.logs.trace_labels import facts_of
-from burnish.logs.trace_runs import Request, TraceRun
+from burnish.logs.trace_runs import ModelRequest, TraceRun
 from burnish.logs.trace_threads import Link, Thread, answering, as_received, stated_answer, stated_question, threads_of
 from burnish.logs.values import literal
 
@@ -34,21 +34,21 @@ _NO_ANSWER = "are unscored: their answer was not recorded"
 
 
 @dataclass(slots=True)
-class _Part:
-    """Of a trace: what happened from one message of the user's to the next."""
+class _TracedTurn:
+    """The part of a trace from one user message to the next."""
 
     said: list[Message]
     """The conversation, up to the end of this turn."""
     links: list[Link]
     tops: list[Span] = field(default_factory=list)
-    requests: list[Request] = field(default_factory=list)
+    requests: list[ModelRequest] = field(default_factory=list)
     tools: list[Span] = field(default_factory=list)
     asides: list[Thread] = field(default_factory=list)
     schemas: list[dict[str, Any]] = field(default_factory=list)
 
 
 def sessions_of(run: TraceRun, partial: bool, notes: Counter[str], recent: Recent) -> Iterator[Session]:
-    """`notes` counts what the runs lack."""
+    """One session for each turn in the run. `notes` counts the reasons for which runs are unscored."""
     outer = [*reversed(run.around), *reversed(run.agents)]
     if not (threads := threads_of(run.requests, recent)):
         yield _without_a_thread(run, outer, partial, notes)
@@ -71,7 +71,7 @@ def sessions_of(run: TraceRun, partial: bool, notes: Counter[str], recent: Recen
 
 
 def _without_a_thread(run: TraceRun, outer: list[Span], partial: bool, notes: Counter[str]) -> Session:
-    """The input and output of the run as a whole may still hold the conversation."""
+    """Builds a session from the run's overall input and output, when no model call holds the conversation."""
     said = stated_answer(outer)
     if not (is_whole := any(message.role == "user" for message in said)):
         said = [*stated_question(outer), *said]
@@ -81,12 +81,12 @@ def _without_a_thread(run: TraceRun, outer: list[Span], partial: bool, notes: Co
     lacks_steps = lacks_steps and not (is_whole or run.tools)
     notes.update([_NO_OBSERVATIONS] * lacks_steps)
     notes.update({_ONLY_IDS for each in run.requests if each.spans[0].attributes.get(agents_sdk.ONLY_AN_ID)})
-    return _session(run, _Part(said, [], run.agents, run.requests, run.tools), [], partial or lacks_steps, notes)
+    return _session(run, _TracedTurn(said, [], run.agents, run.requests, run.tools), [], partial or lacks_steps, notes)
 
 
-def _parts(run: TraceRun, main: Thread, threads: list[Thread]) -> list[_Part]:
+def _parts(run: TraceRun, main: Thread, threads: list[Thread]) -> list[_TracedTurn]:
     said, asides = main.said, [thread for thread in threads if thread is not main]
-    spoke = [place for place, each in enumerate(said) if each.role == "user" and not each.results]
+    spoke = [place for place, each in enumerate(said) if each.is_from_user]
     groups: list[list[Link]] = [[main.links[0]]]
     prompted: set[int] = set()
     for link in main.links[1:]:
@@ -99,10 +99,10 @@ def _parts(run: TraceRun, main: Thread, threads: list[Thread]) -> list[_Part]:
             prompted |= {*between, *([] if said[before.place].calls else [before.place])}
         groups[-1].append(link)
     if len(groups) == 1 and not prompted:
-        return [_Part(said, main.links, run.agents, run.requests, run.tools, asides)]
+        return [_TracedTurn(said, main.links, run.agents, run.requests, run.tools, asides)]
     ends = [*(spoke[bisect_right(spoke, links[-1].place)] for links in groups[:-1]), len(said)]
     parts = [
-        _Part([each for place, each in enumerate(said[:end]) if place not in prompted], links)
+        _TracedTurn([each for place, each in enumerate(said[:end]) if place not in prompted], links)
         for links, end in zip(groups, ends, strict=True)
     ]
     starts = [_opening(links[0].request, earlier[-1].request) for earlier, links in pairwise(groups)]
@@ -117,15 +117,15 @@ def _parts(run: TraceRun, main: Thread, threads: list[Thread]) -> list[_Part]:
     return parts
 
 
-def _in_one_graph(first: Request, second: Request) -> bool:
+def _in_one_graph(first: ModelRequest, second: ModelRequest) -> bool:
     return bool(first.top) and first.top is second.top and "langgraph_node" in json_in(second.spans, "metadata", dict)
 
 
-def _opening(request: Request, before: Request) -> int:
+def _opening(request: ModelRequest, before: ModelRequest) -> int:
     return (request.top if request.top and request.top is not before.top else request.spans[0]).start_ns
 
 
-def _session(run: TraceRun, part: _Part, stated: list[Message], is_doubted: bool, notes: Counter[str]) -> Session:
+def _session(run: TraceRun, part: _TracedTurn, stated: list[Message], is_doubted: bool, notes: Counter[str]) -> Session:
     said, is_summed_up = _without_summary(part)
     last = next((each for each in reversed(said) if each.role != "system"), Message("user"))
     has_answered = last.role == "assistant" and not last.calls
@@ -181,26 +181,26 @@ def _session(run: TraceRun, part: _Part, stated: list[Message], is_doubted: bool
     return RunWithCutHistory(**fields) if is_cut else Session(**fields)
 
 
-def _without_summary(part: _Part) -> tuple[list[Message], bool]:
+def _without_summary(part: _TracedTurn) -> tuple[list[Message], bool]:
     """The conversation, and whether a summary stood for earlier turns."""
     said = part.said
     if (place := next((place for place, each in enumerate(said) if each.is_summary), None)) is None:
         return said, False
-    if not any(each.role == "user" and not each.results for each in said[place:]):
+    if not any(each.is_from_user for each in said[place:]):
         # The user's message was summed up in mid-turn, and the agent's first request still has it.
         if not (part.links and (tools := part.links[0].exchange.tools)):
             return said, False
         openings = [part.links[0], *(aside.links[0] for aside in part.asides)]
         own = (link for link in openings if link.exchange.tools == tools and not link.request.inner)
         given = min(own, key=lambda link: link.request.spans[0].start_ns, default=part.links[0]).exchange.given
-        if not given or given[-1].role != "user" or given[-1].results:
+        if not given or not given[-1].is_from_user:
             return said, False
         said = [*given, *said[place + 1 :]]
     return [each for each in said if not each.is_summary], any(each.is_summary for each in said)
 
 
-def _structured_answer(last: Message, part: _Part) -> str | None:
-    """LangChain may ask for one as the arguments of a call, which never runs."""
+def _structured_answer(last: Message, part: _TracedTurn) -> str | None:
+    """The structured answer, if LangChain asked for it as the arguments of a call that never runs."""
     if len(last.calls) != 1 or last.calls[0].name in set(map(tool_name, part.tools)):
         return None
     output = json_in(part.tops[-1:], OUTPUT, dict)
@@ -209,16 +209,16 @@ def _structured_answer(last: Message, part: _Part) -> str | None:
     return to_json(value).decode() if is_over and (value := output["structured_response"]) is not None else None
 
 
-def _own_words(shown: str, run: TraceRun, part: _Part) -> str:
-    """A template may wrap the user's words with what was retrieved, which the session has as a call's result."""
+def _own_words(shown: str, run: TraceRun, part: _TracedTurn) -> str:
+    """The user's own words, without the retrieved text that a prompt template may have wrapped around them."""
     if not (part.tools and part.links) or part.tools[0].start_ns > part.links[0].request.spans[0].start_ns:
         return shown
     asked = stated_question([*part.tops[:1], *reversed(run.around)])
     return asked[-1].text if asked and asked[-1].text and asked[-1].text in shown else shown
 
 
-def _calls(told: list[ToolCall], part: _Part) -> list[ToolCall]:
-    """The messages show what the model asked for and was told. Spans add errors, and the calls that code made."""
+def _calls(told: list[ToolCall], part: _TracedTurn) -> list[ToolCall]:
+    """Merges the calls in the messages with the tool spans, which add errors and the calls that code made."""
     threads = [(0, told)]
     for aside in part.asides:
         first = aside.links[0]
@@ -251,14 +251,17 @@ def _calls(told: list[ToolCall], part: _Part) -> list[ToolCall]:
 
 
 def _with_its_value(call: ToolCall) -> ToolCall:
-    """The Agents SDK gives the model a tool's result as Python prints it."""
+    """Parses a result that is a printed Python value, which is how the Agents SDK gives it to the model."""
     if isinstance(call.result, str) and (value := literal(call.result)) is not call.result:
         return call.model_copy(update=pauses.outcome(value, call.error))
     return call
 
 
 def _matches(told: list[ToolCall], traced: list[ToolCall]) -> dict[int, int]:
-    """For the id of a call in the messages, the place of its span. LangChain logs a lone argument with no name."""
+    """Maps the `id()` of each call in the messages to the index of its span.
+
+    Arguments are compared by value alone, because LangChain logs a lone argument with no name.
+    """
     found: dict[int, int] = {}
     for key in (lambda call: (call.name, *sorted(map(str, call.args.values()))), lambda call: call.name):
         free: dict[object, deque[int]] = defaultdict(deque)

@@ -9,15 +9,15 @@ from burnish.core.session import ToolCall
 from burnish.logs import messages, pauses
 from burnish.logs.messages import Message
 from burnish.logs.spans import Span
-from burnish.logs.trace_content import ADK, ARGUMENTS, RESULTS, Output, attribute, input_of
-from burnish.logs.trace_runs import Request, TraceRun
+from burnish.logs.trace_content import ADK, ARGUMENTS, RESULTS, ModelOutput, attribute, input_of
+from burnish.logs.trace_runs import ModelRequest, TraceRun
 from burnish.logs.values import MALFORMED, structured
 
 CONVERSATION = ("langfuse.session.id", "gen_ai.conversation.id", f"{ADK}session_id", "session.id")
 
 
 def with_resumptions(runs: list[TraceRun]) -> Iterator[TraceRun]:
-    """The answer to a paused call starts a new trace. That run joins the one before it in its conversation."""
+    """Merges each run that only resumes a paused call into the run before it. Such a run has a trace of its own."""
     latest: dict[object, tuple[TraceRun, set[object], int]] = {}
     joined: set[int] = set()
     for run in sorted(runs, key=lambda run: run.spans[0].start_ns):
@@ -41,7 +41,7 @@ def with_resumptions(runs: list[TraceRun]) -> Iterator[TraceRun]:
 
 
 def _resumes(run: TraceRun, known: set[object]) -> bool:
-    """It opens by running a call again, or by giving the model a call's result in place of a message."""
+    """Whether the run opens by rerunning a known call, or by giving the model the result of one."""
     if run.tools and (not run.requests or run.tools[0].start_ns < run.requests[0].spans[0].start_ns):
         return _call_id(run.tools[0]) in known
     with suppress(*MALFORMED):
@@ -55,7 +55,9 @@ def _late(given: list[Message]) -> list[ToolCall]:
     return messages.turns(given)[-1].tool_calls if given and given[-1].results else []
 
 
-def calls_of(run: TraceRun, own: list[Request], inputs: list[list[Message]], outputs: list[Output]) -> list[ToolCall]:
+def calls_of(
+    run: TraceRun, own: list[ModelRequest], inputs: list[list[Message]], outputs: list[ModelOutput]
+) -> list[ToolCall]:
     timed: list[tuple[int, ToolCall]] = []
     places: dict[object, int] = {}
     for span in (span for span in run.tools if not _is_bookkeeping(span)):
@@ -80,7 +82,7 @@ def calls_of(run: TraceRun, own: list[Request], inputs: list[list[Message]], out
     return [call for _, call in sorted(timed, key=lambda pair: pair[0])]
 
 
-def is_waiting(run: TraceRun, own: list[Request]) -> bool:
+def is_waiting(run: TraceRun, own: list[ModelRequest]) -> bool:
     """Whether the run ended on a call that has no result yet."""
     after = own[-1].spans[0].start_ns if own else 0
     last = [span for span in run.tools if span.start_ns > after and not _is_bookkeeping(span) and not span.error]
@@ -89,7 +91,7 @@ def is_waiting(run: TraceRun, own: list[Request]) -> bool:
     return any(attribute([span], *RESULTS) is None and attribute([span], *ARGUMENTS) for span in last)
 
 
-def lacks_a_tool(run: TraceRun, own: list[Request], outputs: list[Output]) -> bool:
+def lacks_a_tool(run: TraceRun, own: list[ModelRequest], outputs: list[ModelOutput]) -> bool:
     """Whether a tool gave the model a result, and its span is not in the trace."""
     replies = [reply for output in outputs for reply in output.said]
     called = {call.name for reply in replies[:-1] if not reply.results for call in reply.calls}

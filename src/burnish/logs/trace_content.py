@@ -13,7 +13,7 @@ from burnish.logs.chat_records import Recent
 from burnish.logs.messages import Message
 from burnish.logs.model_spans import exchange_in
 from burnish.logs.spans import INPUT, OUTPUT, Span
-from burnish.logs.trace_runs import ADK_SCOPE, Request
+from burnish.logs.trace_runs import ADK_SCOPE, ModelRequest
 from burnish.logs.values import structured
 
 ADK = "gcp.vertex.agent."
@@ -31,7 +31,7 @@ _GROUNDING_COUNTS = ("adk.experimental.grounding.query_count", "adk.experimental
 
 
 @dataclass
-class Output:
+class ModelOutput:
     said: list[Message]
     """Empty if it was not recorded."""
     is_sure: bool = True
@@ -48,12 +48,12 @@ def attribute(spans: Iterable[Span], *keys: str) -> Any:
 
 
 def json_in(spans: Iterable[Span], key: str, kind: type) -> Any:
-    """Empty where the attribute is absent or cut. Half a conversation would pair the answer with another question."""
+    """An attribute's JSON value. Empty if it was cut, since half a history would lack the last question."""
     found = (structured(span.attributes.get(key)) for span in spans)
     return next((value for value in found if value and isinstance(value, kind)), kind())
 
 
-def input_of(request: Request) -> list[Message]:
+def input_of(request: ModelRequest) -> list[Message]:
     if recorded := json_in(request.spans, "gen_ai.input.messages", list):
         said: Iterable[Message] = map(messages.from_otel, recorded)
     elif contents := json_in(request.spans, f"{ADK}llm_request", dict).get("contents"):
@@ -64,14 +64,14 @@ def input_of(request: Request) -> list[Message]:
     return messages.with_executed_code(messages.with_instruction_in_place(said))
 
 
-def output_of(request: Request) -> Output:
+def output_of(request: ModelRequest) -> ModelOutput:
     # ADK's first schema has the whole response. The conventions leave out its code, its grounding and its thoughts.
     if (response := json_in(request.spans, f"{ADK}llm_response", dict)).get("content"):
-        return Output([messages.from_gemini(response["content"], response.get("grounding_metadata"))])
+        return ModelOutput([messages.from_gemini(response["content"], response.get("grounding_metadata"))])
     recorded = [each for each in json_in(request.spans, "gen_ai.output.messages", list) if _has_content(each)]
-    output = Output(list(map(messages.from_otel, recorded)))
+    output = ModelOutput(list(map(messages.from_otel, recorded)))
     if not recorded and OUTPUT in request.spans[0].attributes:
-        return Output(exchange_in(request.spans[0], Recent()).reply)
+        return ModelOutput(exchange_in(request.spans[0], Recent()).reply)
     if not recorded or not is_adks(request):
         return output
     reply = output.said[-1]
@@ -89,23 +89,23 @@ def output_of(request: Request) -> Output:
 
 
 def _has_content(message: dict[str, Any]) -> bool:
-    """With content turned off, a part keeps only its type and its name."""
+    """Whether the message's content was recorded. With content turned off, a part keeps only its type and name."""
     keys = ("content", "arguments", "data", "uri", "url", "server_tool_call")
     return any(part.get(key) is not None for part in message.get("parts") or [] for key in keys)
 
 
-def unlogged_files(request: Request) -> list[Attachment]:
+def unlogged_files(request: ModelRequest) -> list[Attachment]:
     """ADK's first schema drops an image from the request, and only the count of its tokens shows it."""
     usage = json_in(request.spans, f"{ADK}llm_response", dict).get("usage_metadata") or {}
     kinds = {each.get("modality") for each in usage.get("prompt_tokens_details") or []}
     return [Attachment()] if kinds & {"IMAGE", "VIDEO", "AUDIO", "DOCUMENT"} else []
 
 
-def is_adks(request: Request) -> bool:
+def is_adks(request: ModelRequest) -> bool:
     return any(span.scope == ADK_SCOPE or f"{ADK}invocation_id" in span.attributes for span in request.spans)
 
 
-def instruction_of(request: Request, given: list[Message]) -> str | None:
+def instruction_of(request: ModelRequest, given: list[Message]) -> str | None:
     config = json_in(request.spans, f"{ADK}llm_request", dict).get("config") or {}
     logged = structured(attribute(request.spans, "gen_ai.system_instructions")) or config.get("system_instruction")
     if isinstance(logged, list):
@@ -114,7 +114,7 @@ def instruction_of(request: Request, given: list[Message]) -> str | None:
     return "\n\n".join(dict.fromkeys(filter(None, own))) or None
 
 
-def tools_of(request: Request) -> list[dict[str, Any]]:
+def tools_of(request: ModelRequest) -> list[dict[str, Any]]:
     spans = request.spans
     tools = json_in(spans, "gen_ai.tool.definitions", list)
     tools = tools or json_in(spans, "model_request_parameters", dict).get("function_tools")
@@ -141,7 +141,7 @@ def is_cut(span: Span, keys: Iterable[str] = _CONTENT) -> bool:
 
 
 def is_clipped(span: Span) -> bool:
-    """OpenInference has each message by itself as well as in the whole, so a limit on length cuts both alike."""
+    """Whether a length limit cut a message. OpenInference logs each message twice, and a limit cuts both copies."""
 
     def at_the_limit(text: Any) -> bool:
         return isinstance(text, str) and len(text) < _TEMPO_CUT.stop and len(text.encode()) in _TEMPO_CUT

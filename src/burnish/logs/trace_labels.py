@@ -6,7 +6,7 @@ from typing import Any
 
 from burnish.logs.spans import KIND, Span
 from burnish.logs.trace_calls import CONVERSATION
-from burnish.logs.trace_runs import Request
+from burnish.logs.trace_runs import ModelRequest
 from burnish.logs.values import decoded, structured
 
 _FIELDS = {
@@ -28,8 +28,10 @@ _COUNTS = (
 )
 
 
-def facts_of(labelled: list[Span], spans: list[Span], requests: list[Request], waited_ns: int = 0) -> dict[str, Any]:
-    """Fields of a Session. A label is from a run's `metadata`, a span's attributes or its resource's."""
+def facts_of(
+    labelled: list[Span], spans: list[Span], requests: list[ModelRequest], waited_ns: int = 0
+) -> dict[str, Any]:
+    """The Session fields that spans give. Labels come from a run's `metadata`, a span's attributes or its resource."""
     facts: dict[str, Any] = {}
     ranks: dict[str, int] = {}
     for span in labelled:
@@ -56,14 +58,14 @@ def facts_of(labelled: list[Span], spans: list[Span], requests: list[Request], w
     }
 
 
-def _tokens(request: Request) -> int | None:
+def _tokens(request: ModelRequest) -> int | None:
     counts = [_count(request, keys) for keys in _COUNTS]
     if counts == [None, None]:
         return _count(request, ("llm.token_count.total",))
     return sum(filter(None, counts))
 
 
-def _count(request: Request, keys: tuple[str, ...]) -> int | None:
+def _count(request: ModelRequest, keys: tuple[str, ...]) -> int | None:
     for span in request.spans:
         for key in keys:
             if (count := span.attributes.get(key)) is not None:
@@ -72,6 +74,6 @@ def _count(request: Request, keys: tuple[str, ...]) -> int | None:
 
 
 def _as_typed(count: str) -> int | None:
-    """A count is whole, so three digits after a mark are thousands. One that is unreadable is only unknown."""
+    """Parses a token count that is text. Three digits after a mark are thousands. An unreadable count is None."""
     whole = _WHOLE.fullmatch(count.strip())
     return int(re.sub(r"\D", "", whole[1])) if whole else None

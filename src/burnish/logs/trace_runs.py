@@ -12,14 +12,14 @@ _UNSEEN_KINDS = ("GUARDRAIL", "EVALUATOR", "RERANKER")
 
 
 @dataclass
-class Request:
+class ModelRequest:
     """One call of a model. Each library that it passes through adds a span, and the outermost comes first."""
 
     spans: list[Span]
     inner: bool
     """Made inside a tool, as by an agent used as one, or to sum up earlier turns. The user sees none of it."""
     resumes: bool = False
-    """The first after a pause."""
+    """This is the first request after a pause."""
     top: Span | None = None
     """The outermost agent or chain that it ran in."""
 
@@ -29,7 +29,7 @@ class TraceRun:
     ended: bool = True
     agents: list[Span] = field(default_factory=list)
     """Outermost first, and without those used as tools."""
-    requests: list[Request] = field(default_factory=list)
+    requests: list[ModelRequest] = field(default_factory=list)
     tools: list[Span] = field(default_factory=list)
     around: list[Span] = field(default_factory=list)
     """The spans that it ran inside, which may carry its labels."""
@@ -37,9 +37,9 @@ class TraceRun:
     """A step of a workflow ran first, so the model was given its output and not the user's message."""
     waited_ns: int = 0
     is_whole_trace: bool = False
-    """Its spans do not show where each run begins, so its messages must. `agents` then has only the outermost."""
+    """The spans do not show where each run begins, so the messages decide. `agents` then has only the outermost."""
     template: str | None = None
-    """Of a prompt, before it was filled in."""
+    """The prompt's template, before it was filled in."""
 
     @property
     def spans(self) -> list[Span]:
@@ -84,7 +84,7 @@ def _runs(spans: dict[str, Span], roles: dict[str, str | None]) -> list[TraceRun
     crashed = any(_lacks_its_parent(span) for span in children[None])
     unfinished, loose = TraceRun(ended=False), TraceRun()
     runs = [unfinished, loose]
-    stack: list[tuple[Span, TraceRun | None, Request | None, bool]] = [
+    stack: list[tuple[Span, TraceRun | None, ModelRequest | None, bool]] = [
         (span, unfinished if crashed and span.parent_id else None, None, False) for span in reversed(children[None])
     ]
     unreached = len(spans)
@@ -98,7 +98,7 @@ def _runs(spans: dict[str, Span], roles: dict[str, str | None]) -> list[TraceRun
             run.around = run.around or _ancestors(span, spans)
         if run and role == "model":
             if request is None:
-                run.requests.append(request := Request([], inner, top=run.agents[0] if run.agents else None))
+                run.requests.append(request := ModelRequest([], inner, top=run.agents[0] if run.agents else None))
             request.spans.append(span)
         elif run and role == "tool":
             run.tools.append(span)
@@ -124,7 +124,10 @@ def _runs(spans: dict[str, Span], roles: dict[str, str | None]) -> list[TraceRun
 
 
 def _lacks_its_parent(top: Span) -> bool:
-    """Pydantic AI's agent span may have a caller in another service. ADK's always has a span of ADK's around it."""
+    """Whether a root span should have had a parent in this trace.
+
+    Pydantic AI's agent span may have its caller in another service. ADK's always has a span of ADK's around it.
+    """
     if top.parent_id is None:
         return False
     if top.role == "agent":

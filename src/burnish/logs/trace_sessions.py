@@ -8,7 +8,7 @@ from burnish.logs.cut_runs import CutRun
 from burnish.logs.messages import Message
 from burnish.logs.trace_content import (
     ADK,
-    Output,
+    ModelOutput,
     attribute,
     input_of,
     instruction_of,
@@ -21,7 +21,7 @@ from burnish.logs.trace_content import (
     unlogged_files,
 )
 from burnish.logs.trace_labels import facts_of
-from burnish.logs.trace_runs import Request, TraceRun
+from burnish.logs.trace_runs import ModelRequest, TraceRun
 from burnish.logs.values import structured
 
 
@@ -75,7 +75,7 @@ def to_session(run: TraceRun, partial: bool = False) -> Session:
     return CutRun(**dict(session), has_its_answer=has_its_answer) if lacks_text and not lacks_a_step else session
 
 
-def _has_its_answer(run: TraceRun, own: list[Request], outputs: list[Output], ends_on_a_call: bool) -> bool:
+def _has_its_answer(run: TraceRun, own: list[ModelRequest], outputs: list[ModelOutput], ends_on_a_call: bool) -> bool:
     if attribute(run.agents, "final_result") is not None:
         return not any(is_cut(span, ["final_result"]) for span in run.agents)
     if ends_on_a_call and any(map(is_cut, run.tools[-1:])):
@@ -86,7 +86,7 @@ def _has_its_answer(run: TraceRun, own: list[Request], outputs: list[Output], en
 
 
 def _conversation(run: TraceRun, inputs: list[list[Message]]) -> list[Message]:
-    """Up to the user's message. Later requests may hold retry prompts, which only look like the user's."""
+    """The messages up to the user's, from the first request. Later ones may hold retry prompts in the user's role."""
     if inputs and inputs[0]:
         return inputs[0]
     return [messages.from_otel(each) for each in json_in(run.agents[:1], "pydantic_ai.all_messages", list)]
@@ -101,7 +101,7 @@ def _answer(run: TraceRun, replies: list[Message], calls: list[ToolCall]) -> str
     return result if isinstance(result, str) else to_json(result).decode()
 
 
-def _stopped(request: Request) -> str | None:
+def _stopped(request: ModelRequest) -> str | None:
     reasons = structured(attribute(request.spans, "gen_ai.response.finish_reasons"))
     response = json_in(request.spans, f"{ADK}llm_response", dict)
     reason = reasons[0] if reasons and isinstance(reasons, list) else reasons or response.get("finish_reason")

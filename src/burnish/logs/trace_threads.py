@@ -17,7 +17,7 @@ from burnish.logs.message_forms import is_message
 from burnish.logs.messages import Message
 from burnish.logs.model_spans import Exchange, exchange_in, value_of
 from burnish.logs.spans import INPUT, OUTPUT, Span
-from burnish.logs.trace_runs import Request
+from burnish.logs.trace_runs import ModelRequest
 from burnish.logs.values import MALFORMED
 
 _QUESTIONS = ("input", "question", "query", "task", "message", "user_input", "user_message", "prompt", "args")
@@ -29,10 +29,10 @@ _NO_WORDS = re.compile(r"[\w-]*$|[\[{]", re.ASCII)
 
 @dataclass(slots=True)
 class Link:
-    request: Request
+    request: ModelRequest
     exchange: Exchange
     place: int
-    """Of its reply, in the thread's messages."""
+    """The index of the request's reply in the thread's messages."""
 
 
 @dataclass(slots=True)
@@ -42,8 +42,8 @@ class Thread:
     """Oldest first."""
 
 
-def threads_of(requests: list[Request], recent: Recent) -> list[Thread]:
-    """In the order in which they end. There are none if the user's conversation was not recorded."""
+def threads_of(requests: list[ModelRequest], recent: Recent) -> list[Thread]:
+    """The threads, in the order in which they end. Empty if the user's conversation was not recorded."""
     threads: list[Thread] = []
     shown: dict[object, list[tuple[Thread, int]]] = defaultdict(list)
     for request, exchange in reversed(list(_exchanges(requests, recent))):
@@ -70,7 +70,7 @@ def threads_of(requests: list[Request], recent: Recent) -> list[Thread]:
 
 
 def _with_arguments(repeated: Message, reply: Message) -> Message:
-    """A later request may have an old call with its arguments cleared."""
+    """Restores the arguments of an old call, which a later request may have cleared."""
     if len(repeated.calls) != len(reply.calls) or all(call.value not in _CLEARED for call in repeated.calls):
         return repeated
     pairs = zip(repeated.calls, reply.calls, strict=True)
@@ -80,14 +80,14 @@ def _with_arguments(repeated: Message, reply: Message) -> Message:
 
 
 def _restore_results(said: list[Message], end: int, given: list[Message]) -> None:
-    """A later request may have only a placeholder for a result that the model was given whole."""
+    """Restores the results that the model was given, which a later request may have replaced with placeholders."""
     newest = takewhile(lambda each: each.results, reversed(given))
     for place, first_seen in zip(reversed(range(end)), newest, strict=False):
         if [each.id for each in said[place].results] == [each.id for each in first_seen.results]:
             said[place] = first_seen
 
 
-def _exchanges(requests: list[Request], recent: Recent) -> Iterator[tuple[Request, Exchange]]:
+def _exchanges(requests: list[ModelRequest], recent: Recent) -> Iterator[tuple[ModelRequest, Exchange]]:
     before: dict[bool, Exchange] = {}
     for request in requests:
         for span in request.spans:
@@ -126,12 +126,12 @@ def stated_question(spans: list[Span]) -> list[Message]:
 
 
 def stated_answer(spans: list[Span]) -> list[Message]:
-    """It ends with the answer, and may be the whole conversation."""
+    """The run's overall output as messages. They end with the answer, and may be the whole conversation."""
     return _stated(spans, OUTPUT, "assistant", _ANSWERS)
 
 
 def as_received(said: list[Message], spans: list[Span]) -> list[Message]:
-    """With the answer that the run put out. A guardrail may have replaced the model's, or added to it."""
+    """Ends the conversation with the run's actual output, since a guardrail may have changed the model's answer."""
     reply = said[-1].text.strip()
     for span in spans:
         value = _within(value_of(span, OUTPUT), _ANSWERS)
@@ -151,7 +151,7 @@ def as_received(said: list[Message], spans: list[Span]) -> list[Message]:
 
 
 def _stated(spans: list[Span], key: str, role: str, names: tuple[str, ...]) -> list[Message]:
-    """From the first span whose value is in a known form. An app may log anything there."""
+    """The messages of the first span whose value is in a known form. An app may log anything there."""
     for span in spans:
         if said := _said_in(_within(value_of(span, key), names), role):
             return said

@@ -6,7 +6,7 @@ from typing import Any
 from burnish.core.session import NO_REPLY, NO_RESULT, Session
 from burnish.logs import messages
 from burnish.logs.adk_events import read_events
-from burnish.logs.chat_records import CONVERSATION_IDS, Recent, Transcript, request_in, transcript_of
+from burnish.logs.chat_records import CONVERSATION_IDS, Transcript, request_in
 from burnish.logs.closing import last_words
 from burnish.logs.message_forms import Message, is_message
 from burnish.logs.message_rows import message_in, with_its_metadata
@@ -21,19 +21,13 @@ _OF_A_RECORD = {*CONVERSATION_IDS, "messages"}
 
 
 def is_a_conversation(items: list[Any]) -> bool:
-    """Messages that each name their conversation may be of several."""
+    """Whether a list is one conversation's messages. Messages that each name a conversation may be of several."""
     return is_message(items[0]) and _OF_A_RECORD.isdisjoint(map(column_name, with_its_metadata(items[0])))
 
 
 def holds_a_conversation(record: dict[str, Any]) -> bool:
-    """Or a part of one, which `Histories` joins to the rest."""
+    """Whether the record holds a conversation, or a part of one that `Histories` joins to the rest."""
     return bool(request_in(record) or message_in(record))
-
-
-def from_transcript(record: dict[str, Any], default_id: str) -> Session:
-    found = transcript_of(record, Recent())
-    found.default_id = default_id
-    return to_session(found)
 
 
 def to_session(found: Transcript) -> Session:
@@ -50,7 +44,7 @@ def to_session(found: Transcript) -> Session:
 
 
 def from_trajectory(record: dict[str, Any], default_id: str) -> Session:
-    """`info` holds the expected actions, and is not read."""
+    """Reads a tau-bench trajectory. Its `info` holds the expected actions, and is not read."""
     said = messages.read(record["traj"])
     fields: dict[str, Any] = {
         "signals": signals_of(record),
@@ -64,8 +58,8 @@ def from_trajectory(record: dict[str, Any], default_id: str) -> Session:
 
 def from_saved_session(record: dict[str, Any]) -> Session:
     saved = read_events(record["events"])
-    # The file has the state as it ended.
-    changed = {key for message in saved.said if message.role != "user" or message.results for key in message.state}
+    # The file has the final state, so keys that changed during the session are left out of the starting state.
+    changed = {key for message in saved.said if not message.is_from_user for key in message.state}
     fields = {
         "agent": saved.agent,
         "app_name": record.get("app_name") or record.get("appName"),
@@ -86,7 +80,7 @@ def _session(session_id: Any, said: list[Message], fields: dict[str, Any]) -> Se
         raise ValueError(NOT_ASKED)
     if said[-1].role == "user" and (leaving := last_words(turns)):
         turns, fields = turns[:-1], fields | {"last_words": leaving}
-        said = list(dropwhile(lambda message: message.role == "user" and not message.results, reversed(said)))[::-1]
+        said = list(dropwhile(lambda message: message.is_from_user, reversed(said)))[::-1]
     calls = [call for turn in turns for call in turn.tool_calls]
     last = next(message for message in reversed(said) if message.role != "system")
     handed_off = any(call.name.startswith(_HAND_OFF) and not call.error for call in turns[-1].tool_calls[-1:])

@@ -1,4 +1,4 @@
-"""The values that every log format holds: JSON, times and ids."""
+"""Parsing the values that every log format holds: JSON, times and ids."""
 
 import ast
 import base64
@@ -71,6 +71,10 @@ def literal(value: Any) -> Any:
 def column_name(name: str) -> str:
     """`event_type`, for `Event Type`, `eventType` and the like."""
     return re.sub(r"[ -]+|(?<=[a-z])(?=[A-Z])", "_", name.strip()).lower()
+
+
+def in_snake_case(record: dict[str, Any]) -> dict[str, Any]:
+    return {column_name(key): value for key, value in record.items()}
 
 
 def moment(value: str | float) -> datetime:

@@ -7,7 +7,7 @@ from functools import cache
 import regex
 
 from burnish.privacy.lexicon import FUNCTION_WORDS, lexicon, look_up, plain
-from burnish.privacy.placeholder import PLACEHOLDER, Detail
+from burnish.privacy.placeholder import Detail, placeholders_blanked
 
 _SURE_TYPES = "street|st|road|rd|avenue|ave|lane|ln|boulevard|blvd|terrace|crescent|parkway|pkwy|highway|hwy"
 _OTHER_TYPES = (
@@ -62,7 +62,7 @@ _CUE = regex.compile(
 _CORNER_BEFORE = regex.compile(rf"(?r)(?i:(?:the )?corner of )(?:{_WORDS} (?:and|&) )?")
 _CORNER_AFTER = regex.compile(rf"\.? (?:and|&) (?:{_NUMBER} )?{_WORDS}{_LAST}?")
 _UNIT_BEFORE = regex.compile(rf"(?r)\b(?P<unit>{_UNIT}),? ")
-# It may be quoted or bulleted. After an empty line only a short one goes on with an address.
+# A line break inside an address. The next line may be quoted or bulleted, and after an empty line it must be short.
 _NEW_LINE = r"(?:\r?\n(?!\r?\n[^\n]{40})|\\n)(?:[^\w\s]{1,4}(?= ))?"
 _OTHER_NUMBER = frozenset({"order", "invoice", "ref", "id", "item", "ticket", "total", "flight", "phone", "tel"})
 _PART = regex.compile(
@@ -129,7 +129,7 @@ def addresses(text: str) -> Iterator[Detail]:
         return
     for found in _UNSPACED.finditer(text) if not text.isascii() else ():
         yield _part(text, *found.span())
-    shown = PLACEHOLDER.sub(lambda found: "_" * len(found[0]), text)
+    shown = placeholders_blanked(text)
     shown = shown if _CAPITAL_IN_A_SENTENCE.search(shown) else _capitalized(shown)
     position = 0
     while street := _streets().search(shown, position):
@@ -143,7 +143,7 @@ def addresses(text: str) -> Iterator[Detail]:
 
 
 def whole_address(value: str) -> list[Detail]:
-    """A value that is known to be an address, or a line of one."""
+    """Splits a value that is known to be an address, or a line of one, into its parts."""
     start = len(value) - len(value.lstrip())
     if (found := list(addresses(value))) and min(found).start == start:
         return found
@@ -200,7 +200,7 @@ def _address(text: str, street: regex.Match[str]) -> list[Detail]:
 
 
 def _is_foreign(text: str, street: regex.Match[str]) -> bool:
-    """Amid English, a word of another language with a number is a street: "Tylova 285". Elsewhere, an order."""
+    """Whether a foreign word and a number amid English, such as "Tylova 285", is a street and not a product."""
     before, after = text[max(0, street.start() - _BEHIND) : street.start()], text[street.end() : street.end() + _BEHIND]
     around = re.findall(r"\w+", f"{before} {after}".lower())
     said = [word for word in regex.findall(r"\p{L}{3,}", street[0]) if word.istitle()]

@@ -32,7 +32,7 @@ _LINK = re.compile(r"(?i)(?:(?![.!;] |\b(?:and|but|depart|fly|flight|travel|arri
 
 
 def dates(text: str) -> Iterator[Detail]:
-    """Every full date. Its value is the same whether the day or the month comes first."""
+    """Finds every full date. A date's value is the same whether the day or the month comes first."""
     for pattern in _DATES if _ANY_DATE.search(text) else ():
         for date in pattern.finditer(text):
             month = int(date["month"]) if date["month"].isdigit() else lexicon().months.get(plain(date["month"]))

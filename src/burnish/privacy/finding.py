@@ -1,4 +1,4 @@
-"""Every private value in a text."""
+"""Finding the numbers, email addresses and secrets in a text, and resolving overlaps between details."""
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
@@ -25,7 +25,7 @@ SHORTEST_REPEAT = 6
 
 @lru_cache(maxsize=256)
 def find(text: str) -> tuple[Detail, ...]:
-    """In order, and never overlapping."""
+    """The numbers, email addresses and secrets in a text, in order and never overlapping."""
     return without_overlaps(text, [*shaped_secrets(text), *_emails(text), *labelled(text), *unlabelled_numbers(text)])
 
 
@@ -45,12 +45,12 @@ def repeats(text: str, known: Mapping[str, Detail]) -> Iterator[Detail]:
 
 
 def without_overlaps(text: str, details: Iterable[Detail]) -> tuple[Detail, ...]:
-    """The first and longest wins, and then the one listed first."""
-    return in_turn(text, sorted(details, key=lambda detail: (detail.start, -detail.end)))
+    """Resolves overlaps: the earliest start wins, then the longest, then the one listed first."""
+    return by_priority(text, sorted(details, key=lambda detail: (detail.start, -detail.end)))
 
 
-def in_turn(text: str, details: Iterable[Detail]) -> tuple[Detail, ...]:
-    """In order. Of two that overlap, the one listed first wins. A placeholder is never part of a value."""
+def by_priority(text: str, details: Iterable[Detail]) -> tuple[Detail, ...]:
+    """Drops details that overlap a placeholder or a detail listed before them. Returns the rest in text order."""
     kept = []
     taken = {position for match in PLACEHOLDER.finditer(text) for position in range(*match.span())}
     for detail in details:

@@ -1,4 +1,4 @@
-"""One user's part in Burnish's records, and the records without it.
+"""Finding one user's data in Burnish's records, and erasing it.
 
 It works on plain JSON, by the names of fields, so that it also reaches kinds of record that are added later.
 """
@@ -40,7 +40,7 @@ class Footprint:
         self._new_names: dict[str, str] = {}
 
     def learn_ids(self, document: Any) -> None:
-        """First, for every record: a verdict names no user, only a session."""
+        """Collects the user's session and case ids. Call it first on every record, as a verdict names no user."""
         for node in self._own_nodes(document):
             for part in _objects(node):
                 if "session_id" in part and "turns" in part:
@@ -49,7 +49,7 @@ class Footprint:
                     self.case_ids.add(part["id"])
 
     def learn_texts(self, documents: Iterable[Any]) -> None:
-        """What only this user said, or was told. A question that others asked too is theirs as well."""
+        """Collects the texts that only this user said or was told. A question that others asked too is not erased."""
         own: set[str] = set()
         shared: set[str] = set()
         names: set[str] = set()
@@ -67,7 +67,7 @@ class Footprint:
         self._quotes = sorted((text for text in spellings if len(text) >= _SHORTEST_QUOTE), key=len, reverse=True)
 
     def without_user(self, value: Any, drops_cases: bool, key: str = "") -> Any:
-        """Sessions, verdicts and trials are blanked where they stand, since records match them by position."""
+        """Erases the user from a value. Sessions, verdicts and trials are blanked in place, as position matters."""
         if isinstance(value, str):
             if key in ("name", "category") and value in self._new_names:
                 return self._new_names[value]
@@ -101,7 +101,7 @@ class Footprint:
         return node | {"category": new_name} if new_name else node
 
     def _is_own(self, node: dict[str, Any]) -> bool | None:
-        """None if the node is not about one session or case."""
+        """Whether the node is this user's. None if it is not about one session or case."""
         if isinstance(node.get("case"), dict):
             return self._is_own(node["case"])
         if "question" in node:
@@ -140,7 +140,7 @@ def _objects(value: Any) -> Iterator[dict[str, Any]]:
 
 
 def _coined_name(node: dict[str, Any]) -> str | None:
-    """Clusters, and the categories of mined cases, are named with words from users' questions."""
+    """The name of a cluster or a mined case's category, which is made of words from users' questions."""
     return node.get("name") if "failure_ids" in node else node.get("category") if node.get("cycle_id") else None
 
 
@@ -170,7 +170,7 @@ def _spellings(text: str) -> set[str]:
 
 
 def _without_cut_quote(part: str, quote: str) -> str:
-    """Reports cut a long text short, and end it with an ellipsis."""
+    """Erases the start of `quote` from the end of `part`, where a report cut it short with an ellipsis."""
     start = part.find(quote[:_SHORTEST_QUOTE], max(0, len(part) - len(quote)))
     while start >= 0 and not quote.startswith(part[start:]):
         start = part.find(quote[:_SHORTEST_QUOTE], start + 1)

@@ -19,14 +19,14 @@ class _Key(Stored):
 
 
 def stored_key(store: Store) -> bytes:
-    """Of several processes that find none, all use the first one written."""
+    """The store's key, created if there is none. Processes that race all use the first one written."""
     while (stored := _load(store)) is None:
         create(store, _KEY_FILE, _new())
     return stored.secret.encode()
 
 
 def replace_lost_key(store: Store) -> list[str]:
-    """Returns what is lost by it."""
+    """Replaces a damaged or missing key. Returns a message that says what is lost."""
     try:
         _load(store)
     except DamagedRecord as error:
@@ -36,10 +36,10 @@ def replace_lost_key(store: Store) -> list[str]:
 
 
 def _load(store: Store) -> _Key | None:
-    """None for a store that has never had one."""
+    """The stored key, or None if the store never had one. Raises if the store has pseudonyms and no key."""
     if (stored := load(store, _KEY_FILE, _Key)) or not _holds_pseudonyms(store):
         return stored
-    # Another process may have made both meanwhile.
+    # Another process may have written both the key and pseudonyms since the first read.
     if stored := load(store, _KEY_FILE, _Key):
         return stored
     raise damaged(store, _KEY_FILE, _Key)

@@ -102,7 +102,7 @@ def labelled(text: str) -> Iterator[Detail]:
 
 
 def told_passwords(text: str) -> Iterator[Detail]:
-    """Those that are plain words, which only the sentence gives away: "my password is swordfish"."""
+    """Finds passwords that are plain words, which only the sentence reveals: "my password is swordfish"."""
     for told in _TOLD.finditer(text):
         said = list(takewhile(lambda word: word.lower() not in FUNCTION_WORDS, told["value"].split()))
         start, value = told.start("value"), " ".join(said)

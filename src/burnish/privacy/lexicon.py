@@ -27,7 +27,7 @@ _WIDESPREAD = 3
 _LOADING = Lock()
 
 
-class Entry(NamedTuple):
+class WordEntry(NamedTuple):
     is_given: bool
     is_family: bool
     is_widespread: bool
@@ -51,13 +51,13 @@ class Entry(NamedTuple):
 @dataclass(frozen=True)
 class Lexicon:
     given: Mapping[str, int]
-    """In how many languages."""
+    """For each given name, how many languages have it."""
     family: frozenset[str]
     places: frozenset[str]
     brands: frozenset[str]
     streets: frozenset[str]
     street_types: frozenset[str]
-    """The English ones."""
+    """English street types, such as "avenue"."""
     months: Mapping[str, int]
     calendar: frozenset[str]
     """The English months and days."""
@@ -65,20 +65,20 @@ class Lexicon:
 
 
 def plain(text: str) -> str:
-    """Without case or accents, since people type a name both ways."""
+    """The text without case or accents, since people type a name with and without them."""
     if text.isascii():
         return text.lower()
     return unicodedata.normalize("NFC", _ACCENT.sub("", unicodedata.normalize("NFD", fold(text))))
 
 
 @lru_cache(maxsize=2**15)
-def look_up(word: str) -> Entry:
+def look_up(word: str) -> WordEntry:
     known, key = lexicon(), plain(word)
     parts = key.split("-")
     is_date = key in known.calendar
     is_plain = is_date or all(map(_is_english, fold(word).split("-")))
     is_proper = word.capitalize() in known.english and not is_date and key not in FUNCTION_WORDS
-    return Entry(
+    return WordEntry(
         is_given=key in known.given or all(part in known.given for part in parts),
         is_family=key in known.family or all(part in known.family for part in parts),
         is_widespread=known.given.get(key, 0) >= _WIDESPREAD and (is_proper or not is_plain),

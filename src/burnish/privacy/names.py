@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 import regex
 
-from burnish.privacy.lexicon import FUNCTION_WORDS, Entry, lexicon, look_up, plain
-from burnish.privacy.placeholder import PLACEHOLDER, Detail
+from burnish.privacy.lexicon import FUNCTION_WORDS, WordEntry, lexicon, look_up, plain
+from burnish.privacy.placeholder import Detail, placeholders_blanked
 
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Hangul}"
 _LETTER = rf"[[\p{{L}}\p{{M}}]--[{_UNSPACED}]]"
-# Not part of an id, a path or a host's name.
+# A word that is not part of an id, a path or a host name.
 _WORD = regex.compile(
     rf"(?V1)(?:(?<![\d_@/\\]|{_LETTER}|\w-|\w\w\.(?=\p{{Ll}}))|(?<=\\n))"
     rf"{_LETTER}++(?:(?:-|['’](?![sS]\b)){_LETTER}++){{0,3}}+(?![\d_@/]|-\w|\.\p{{Ll}}\p{{Ll}})"
@@ -96,7 +96,7 @@ class _Word(NamedTuple):
     start: int
     end: int
     text: str
-    entry: Entry
+    entry: WordEntry
 
     @property
     def is_capital(self) -> bool:
@@ -108,7 +108,7 @@ class _Word(NamedTuple):
 
     @property
     def is_unusual(self) -> bool:
-        """No English word, and no code such as JFK."""
+        """Whether it is neither an English word nor a code such as JFK."""
         return not self.entry.is_plain and not self.is_initial and (self.entry.is_name or not self.text.isupper())
 
     @property
@@ -124,7 +124,7 @@ def names(text: str) -> Iterator[Detail]:
     for told in _SAID_IN_UNSPACED.finditer(text) if not text.isascii() else ():
         start, end = told.span(told.lastindex or 0)
         yield Detail(start, end, "NAME", name_of(text[start:end]))
-    hidden = PLACEHOLDER.sub(lambda found: "_" * len(found[0]), text)
+    hidden = placeholders_blanked(text)
     said = [_Word(*match.span(), match[0], look_up(match[0][:60])) for match in _WORD.finditer(hidden)]
     lower = [word.entry.is_plain for word in said if not word.is_capital]
     # Only English words can be told from names, so in other languages a name needs more to show it.
@@ -146,7 +146,7 @@ def names(text: str) -> Iterator[Detail]:
 
 
 def whole_name(value: str) -> Iterator[Detail]:
-    """A value that is known to be a name."""
+    """Splits a value that is known to be a name into its words, and leaves out titles."""
     for part in (*_PART.finditer(value), *UNSPACED_RUN.finditer(value)):
         if not regex.fullmatch(rf"(?i){_TITLE}", part[0]):
             yield Detail(part.start(), part.end(), "NAME", name_of(part[0]))
@@ -164,7 +164,7 @@ def repeated_names(text: str, is_known: Callable[[str], bool], in_full: bool) ->
 
 
 def _stands_as_a_name(text: str, part: regex.Match[str]) -> bool:
-    """A customer may be called Will, May or Austin, and still fly to Austin on May 5."""
+    """Whether a known name is used as one here. A customer called Austin or May can still fly to Austin on May 5."""
     entry, before = look_up(part[0]), text[max(0, part.start() - _BEHIND) : part.start()]
     if len(text) <= _BEHIND and part[0] == text.strip(" .!\n"):
         return True
@@ -244,7 +244,7 @@ def _introduced(run: list[_Word], cue: regex.Match[str], is_english: bool) -> li
 
 
 def _typed_in_haste(text: str, run: list[_Word], cue: regex.Match[str], is_english: bool) -> list[_Word]:
-    """As in "im wei zhang". The name itself may be most of the text, so `is_english` is judged without it."""
+    """Finds a lower-case name, as in "im wei zhang". The caller judges `is_english` without the name's words."""
     if len(run) < 2 or run[0].is_capital or not run[0].is_unusual or _SLANG.fullmatch(run[0].text) or _is_a_thing(run):
         return []
     first, last = run[0].entry, run[1].entry
@@ -266,7 +266,7 @@ def is_a_firm(value: str) -> bool:
 
 
 def reads_as_a_name(value: str) -> bool:
-    """For a value that may as well be an id or a kind: {"customer": "Premium"}, {"sender": "system"}."""
+    """Whether a value is a name, under a key that may hold an id or a kind: {"customer": "Premium"}."""
     said = [word for word in _PART.findall(value) if word not in _PARTICLES]
     if not said or is_a_firm(value):
         return bool(UNSPACED_RUN.fullmatch(value.replace(" ", ""))) and len(value) <= _MOST_WORDS
@@ -291,11 +291,11 @@ def _recognized(text: str, run: list[_Word], previous: _Word | None, is_english:
     if first.is_initial or _is_a_thing(run) or (follows and _is_a_thing([follows, *run])):
         return []
     entry, opens = first.entry, bool(_OPENS_A_SENTENCE.search(before))
-    # "Ask John" opens with a Danish name.
+    # In "Ask John", "Ask" is a verb, although it is also a Danish name.
     is_a_verb = opens and entry.is_plain and not entry.is_proper and bool(rest) and rest[0].entry.is_widespread
     if rest and not is_a_verb and _are_a_name(first, rest[0], run[1].is_initial, is_english):
         name = _while_a_name(run, run.index(rest[0]) + 1)
-        # "The Ralph Lauren polo"
+        # In "the Ralph Lauren polo", the name describes a thing.
         return [] if _DETERMINER.search(before) and _qualifies(text, name[-1]) else name
     is_unlisted = entry.is_foreign and not first.text.isupper()
     if first.is_capital and not rest and (entry.is_name or is_unlisted) and not _IN_A_PHRASE.search(before):
@@ -325,7 +325,7 @@ def _recognized(text: str, run: list[_Word], previous: _Word | None, is_english:
 
 
 def _qualifies(text: str, word: _Word) -> bool:
-    """Whether a noun may follow it, other than one for what a person has."""
+    """Whether the next word may be a noun that the name describes. "Booking" or "account" does not count."""
     following = re.match(r" ([a-z]{3,})\b(?<!ed)(?<!ing)", text[word.end : word.end + _BEHIND])
     return bool(following and following[1] not in FUNCTION_WORDS and not re.fullmatch(_THEIRS, following[1]))
 

@@ -10,7 +10,7 @@ from stdnum import iban, luhn, numdb
 from burnish.privacy.placeholder import Detail, Kind
 
 _GAP = r"[ \u00a0\u2009\u202f.\u2010-\u2013-]"
-# Not part of a word, a decimal, a time or a hyphenated id. Letters of scripts with no spaces may touch a number.
+# A number is not part of a word, a decimal, a time or a hyphenated id. Letters of scripts with no spaces may touch it.
 _START = r"(?:(?<![\dA-Za-z_])|(?<=\\[nrt]))(?<!\d[.:])(?<![\dA-Za-z]-)"
 _END = r"(?!(?!x\d{1,5}\b)[\dA-Za-z_]|[.:-]\d|-[A-Fa-f\d]{4})"
 _OPENING = r"(?:\((?=[+＋]?\d{1,5}\)))?"
@@ -81,7 +81,7 @@ def labelled_number(kind: Kind, written: str) -> Detail | None:
 
 
 def national_number(written: str) -> str:
-    """Without the country code and the trunk prefix, which one spelling has and another lacks."""
+    """A phone number without its country code and trunk prefix, so that all its spellings are equal."""
     number = digits(written)
     if _has_plus(written) or number.startswith("00") or (len(number) > 10 and number[0] != "0"):
         parsed = _parse(f"+{number.lstrip('0')}")
@@ -91,7 +91,7 @@ def national_number(written: str) -> str:
 
 
 def _readings(written: str) -> list[str]:
-    """Longest first, since another number may follow: "4111 1111 1111 1111 12/29"."""
+    """The prefixes that may be the number, longest first, since another may follow: "4111 1111 1111 1111 12/29"."""
     ends = [match.end() for match in _PREFIX.finditer(written)]
     return [written[:end] for end in reversed(ends) if end >= _SHORTEST - 1]
 
@@ -135,7 +135,7 @@ def _recognized(written: str) -> tuple[Kind, str] | None:
 
 
 def _is_national(number: str, groups: list[str]) -> bool:
-    """Most runs of ten digits are a valid number somewhere, so it must also be written as one."""
+    """Whether it is a national phone number in its usual layout. Most runs of ten digits are valid somewhere."""
     has_trunk_prefix = number[0] == "0" and number[1] != "0"
     if len(groups[0]) == 1 or len(groups) > 5 or (not has_trunk_prefix and (len(groups) == 1 or len(number) < 10)):
         return False
@@ -172,7 +172,7 @@ def _ibans(text: str) -> Iterator[Detail]:
 
 @cache
 def _iban_shape(country: str) -> re.Pattern[str] | None:
-    """Each country has its own length, which tells an IBAN's last group from the word after it."""
+    """A pattern for a country's IBAN. Its fixed length tells the last group from the word after it."""
     structure = numdb.get("iban").info(country)[0][1].get("bban", "")
     length = sum(map(int, _GROUP.findall(structure)))
     return re.compile(rf"....(?:[ \u00a0-]?[A-Za-z\d]){{{length}}}(?![A-Za-z\d])") if length else None

@@ -1,4 +1,4 @@
-"""Who a person is: their name, address and date of birth, in a text or under a key."""
+"""Finding a person's name, address and date of birth, in a text or under a JSON key."""
 
 import re
 from collections.abc import Callable, Collection, Iterator
@@ -77,7 +77,7 @@ def _sign_of(key: str) -> str | None:
 
 
 def key_in_context(name: str, above: str, record: dict[Any, Any]) -> str:
-    """`name` may be a customer's or a product's, and `zip` part of an address or of a search. The record says which."""
+    """Makes an ambiguous key specific, by the rest of its record. `name` may be a customer's or a product's."""
     key = snake_case(name)
     if key in ("name", "names") and not isinstance(record[name], dict):
         return _whose_name(str(record[name]), above, {_sign_of(str(each)) for each in record}) or name
@@ -89,7 +89,7 @@ def key_in_context(name: str, above: str, record: dict[Any, Any]) -> str:
 
 
 def _whose_name(value: str, above: str, signs: set[str | None]) -> str | None:
-    """The key that would have said so."""
+    """A more specific key for a `name`, such as `full_name` or `product_name`. None if the record does not say."""
     is_a_customer = "owner" in signs and signs & {"email", "contact"} and not signs & {"goods", "firm"}
     if role_of(above) == "person" or "birth" in signs or is_a_customer:
         return "full_name"
@@ -112,7 +112,7 @@ def is_thing(key: str, text: str) -> bool:
 
 @lru_cache(maxsize=1024)
 def personal(key: str, text: str) -> tuple[Detail, ...]:
-    """The surest come first. They may overlap."""
+    """The personal details in a text under a key, surest first. They may overlap."""
     if keyed := _keyed(role_of(key), text):
         return tuple(keyed)
     found = (*_quoted(text), *told_passwords(text), *birth_dates(text), *addresses(text))

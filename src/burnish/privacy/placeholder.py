@@ -20,16 +20,16 @@ class Detail(NamedTuple):
     end: int
     kind: Kind
     value: str
-    """The same however the text spells it."""
+    """The value in a normal form, which is the same however the text spells it."""
     is_guess: bool = False
-    """It stays where a tool has the same words for a town or a product."""
+    """A guess is not replaced if a tool's data has the same words as a town or a product."""
 
     def shifted(self, by: int) -> "Detail":
         return self._replace(start=self.start + by, end=self.end + by)
 
 
 def placeholder(kind: Kind, code: bytes) -> str:
-    """Letters only: digits would read as a number that an answer has to support."""
+    """Builds a placeholder from letters only, because digits would read as a number that needs a source."""
     return f"[{kind}_{''.join(ascii_uppercase[byte % 26] for byte in code[:_LETTERS])}]"
 
 
@@ -39,8 +39,13 @@ def placeholders(value: Any) -> set[str]:
     return {f"[{name}]" for name in _LOOSE.findall(text)}
 
 
+def placeholders_blanked(text: str) -> str:
+    """The text with underscores over each placeholder, so that every other word keeps its position."""
+    return PLACEHOLDER.sub(lambda found: "_" * len(found[0]), text)
+
+
 def invented(given: set[str], lacking: set[str]) -> set[str]:
-    """Of the placeholders that an answer has `given`, those `lacking` a source that show it to be ungrounded.
+    """The placeholders that make an answer ungrounded. It has `given`, of which `lacking` have no source.
 
     A name may be common knowledge. A town is replaced only beside its street, so one known part vouches for an address.
     """

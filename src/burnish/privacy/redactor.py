@@ -16,7 +16,7 @@ from burnish.core.session import Attachment, Session
 from burnish.core.store import Store
 from burnish.logs.values import column_name
 from burnish.privacy.addresses import address_of
-from burnish.privacy.finding import SHORTEST_REPEAT, find, in_turn, repeats, without_overlaps
+from burnish.privacy.finding import SHORTEST_REPEAT, by_priority, find, repeats, without_overlaps
 from burnish.privacy.key import stored_key
 from burnish.privacy.labels import keyed
 from burnish.privacy.names import name_of
@@ -30,9 +30,10 @@ _MAX_PASSES = 4
 _KINDS: dict[str, Kind] = {"name": "NAME", "address": "ADDRESS", "born": "BIRTHDATE"}
 _PERSONAL = frozenset(_KINDS.values())
 _PERSONAL_PLACEHOLDER = re.compile(rf"(?=\[(?:{'|'.join(_KINDS.values())})_){PLACEHOLDER.pattern}")
-# Whether its town is replaced depends on the rest of the session.
+# An address with its town. Whether the town is replaced depends on the session, so `masked` hides it either way.
 _WHOLE_ADDRESS = regex.compile(r"\[ADDRESS_\w+\](?:[\s,]{1,5}(?:\[ADDRESS_\w+\]|\p{Lu}\w+))*")
-# The owner wrote these, and a step cannot be run again without them. No person is looked for in them.
+# Stand-in keys for tool schemas and for names that the owner chose, such as a tool's. A step cannot be run again
+# without them, so no person is looked for in them.
 _SCHEMA, _OWN_NAME = "(schema)", "(own) id"
 _FIELD_KEYS = {"tools": _SCHEMA} | dict.fromkeys(
     (
@@ -49,9 +50,9 @@ _Signals = dict[str, bool | float]
 class Redactor:
     key: bytes | None = field(default=None, repr=False)
     finds_people: bool = True
-    """Without it, names, addresses, dates of birth and plain passwords stay, as they did in format 1."""
+    """If false, names, addresses, dates of birth and plain passwords stay, as they did in format 1."""
     outcome_signal: str | None = None
-    """The owner has said what this number is, so it stays whatever it looks like."""
+    """The name of a signal that is never redacted, because the owner has declared what it is."""
 
     @classmethod
     def of(cls, store: Store, outcome_signal: str | None = None) -> "Redactor":
@@ -61,7 +62,7 @@ class Redactor:
         return str(self.value(text))
 
     def value(self, value: Any) -> Any:
-        """A text, a JSON value or a record. What is private in one part of it is replaced in every part."""
+        """Redacts a text, a JSON value or a record. What is private in one part of it is replaced in every part."""
         for _ in range(_MAX_PASSES):
             survey = _Survey(value, self.finds_people)
             if not survey.known and not survey.shown:
@@ -84,17 +85,17 @@ class Redactor:
         """The pseudonym of a user."""
         if not user_id or (user_id.startswith("[USER_") and PLACEHOLDER.fullmatch(user_id)):
             return user_id or None
-        # Erasure finds a user by it, so it must never change.
+        # Erasure finds a user by this pseudonym, so the way it is computed must never change.
         return self._placeholder("USER", Redactor(self.key, finds_people=False).text(user_id.strip()))
 
     def originals(self, value: Any) -> dict[str, str]:
-        """By placeholder, the text that it replaces in this value."""
+        """Maps each placeholder to the text that it replaces in this value."""
         found: dict[str, str] = {}
         self._replace(value, _Survey(value, self.finds_people), found.setdefault)
         return found
 
     def _unchanged(self, signals: _Signals, redacted: Mapping[str, Any]) -> _Signals:
-        """A placeholder is no number, so a private signal is dropped."""
+        """The signals that redaction left alone. A private one is dropped, because a signal cannot be a placeholder."""
         outcome = self.outcome_signal and column_name(self.outcome_signal)
         return {
             name: value
@@ -122,7 +123,7 @@ class Redactor:
                 again = repeated_details(text, people, is_known, is_thing(key, text)) if people or survey.shown else ()
                 # A line of an address ends where a tool's data says that it does.
                 details += sorted([*again, *found], key=lambda detail: detail.kind == "NAME")
-            return _spliced(text, in_turn(text, details), partial(stand_in, text))
+            return _spliced(text, by_priority(text, details), partial(stand_in, text))
 
         def stand_in(text: str, detail: Detail) -> str:
             made = self._placeholder(known.get(detail.value, detail).kind, detail.value)
@@ -142,7 +143,7 @@ class Redactor:
 
 @lru_cache(maxsize=2**14)
 def masked(text: str, finds_people: bool = True) -> str:
-    """The same for a text and its redacted form, whatever the values and the key."""
+    """The text with each private value hidden. A text and its redacted form give the same result, with any key."""
     return PLACEHOLDER.sub(" redacted ", _WHOLE_ADDRESS.sub(" redacted ", Redactor(None, finds_people).text(text)))
 
 
@@ -175,7 +176,7 @@ class _Survey:
             has_people = finds_people and key != _SCHEMA
             details, told = self.found[key, text] = _details(key, text), personal(key, text) if has_people else ()
             if has_people:
-                details = in_turn(text, [*details, *told])
+                details = by_priority(text, [*details, *told])
                 self.shown.update(_PERSONAL_PLACEHOLDER.findall(text))
                 for thing in things_in(key, text):
                     things.update([address_of(thing), *map(name_of, thing.replace("'s", "").split())])
@@ -187,7 +188,7 @@ class _Survey:
         for earlier, turn in pairwise(value.turns) if finds_people and isinstance(value, Session) else ():
             self.known.update((detail.value, detail) for detail in answered(earlier.answer or "", turn.user))
         self.towns = {text for text, each in guesses.items() if each.kind == "ADDRESS" and text not in self.known}
-        """Private only as part of an address."""
+        """The towns, which are private only as part of an address."""
         self.known |= {text: detail for text, detail in guesses.items() if text not in things}
 
 
