@@ -51,8 +51,8 @@ def test_a_model_that_answers_alike_needs_no_change(desk, large):
     desk.write("traffic.txt", "\n".join(questions(48)))
     output = burnish("cycle", "--traffic", "traffic.txt", "--model", "twin", "--margin", "0.2").stdout
 
-    assert "Outcome: good_enough\n  The live prompt needs no change for twin." in output
-    assert all(each in output for each in ("cost of 1,000 runs", "Next: move your agent to twin"))
+    assert "Outcome: good_enough\n  Version 1 is good enough.\n  The live prompt needs no change for twin." in output
+    assert all(each in output for each in ("cost of 1,000 runs", "Next: Move your agent to twin"))
     assert not large.seen["analyst"]
 
 
@@ -98,4 +98,4 @@ def test_a_resumed_move_ends_with_the_move(desk):
     desk.write("traffic.txt", "\n".join(questions(48)))
     with stopping_at_the_gate():
         error_of("cycle", "--traffic", "traffic.txt", "--model", "twin", "--margin", "0.2", code=3)
-    assert "Next: move your agent to twin" in burnish("cycle", "--resume").stdout
+    assert "Next: Move your agent to twin" in burnish("cycle", "--resume").stdout

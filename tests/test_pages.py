@@ -15,9 +15,10 @@ from burnish.core.session import Session, ToolCall, Turn
 from burnish.cycle.records import CycleOutcome
 from burnish.gate.conclusion import metrics_of
 from burnish.gate.record import Binding, GateRecord
+from burnish.reports.pages import gathering
 from burnish.reports.pages.content import RunContent
 from burnish.reports.pages.diff import blocks
-from burnish.reports.pages.writing import STORED_HISTORY, _store_history_page, run_page, write_gate_page
+from burnish.reports.pages.writing import STORED_HISTORY, _store_history_page, run_page, write_run_page
 from burnish.scoring.statistics import pass_rate
 from burnish.scoring.trial import Trial
 from burnish.scoring.verdict import Verdict
@@ -77,7 +78,8 @@ def gate_record(outcomes, pinned=()):
 
 def gate_page(desk, name, record):
     project = Project.open(desk.folder / "config.json")
-    return write_gate_page(project, desk.folder / name, record, project.registry.live(), scripted.GOOD + MARKUP)
+    content = gathering.of_gate(project, record, project.registry.live(), scripted.GOOD + MARKUP, None, None)
+    return write_run_page(desk.folder / name, content)
 
 
 def texts(tab, selector):
@@ -100,10 +102,10 @@ def test_a_cycles_page_and_the_history_show_its_evidence(desk):
 
         tab.click("#cycles a")
         assert texts(tab, "h1") == ["Version 2 passed the gate and went live"]
-        assert texts(tab, ".reasons p")[0] == result["reasons"][0]
+        assert texts(tab, ".reasons p")[0] == result["decision"]["words"][0]
         order = ["decision", "prompt", "quality", "cases", "failures", "cost"]
         assert tab.eval_on_selector_all("section", "all => all.map(each => each.id)") == order
-        assert scripted.FLAW in " ".join(texts(tab, "del"))
+        assert scripted.FLAW in " ".join(texts(tab, ".diff del"))
         assert tab.locator("#fixed .case").count() == int(re.search(r"Better on (\d+)", result["reasons"][0])[1])
         old, new = texts(tab, "#fixed .case[open] .side")
         assert scripted.REFUSAL in old and "No tool calls" in old

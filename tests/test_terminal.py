@@ -76,7 +76,7 @@ def test_a_cycle_ends_with_its_diff_and_a_next_command_that_works(desk):
 
     improved = burnish(*next_command(judged.stdout))
     assert improved.stdout.index(f"\n-{FLAW}") < improved.stdout.index("\nOutcome: awaiting_approval")
-    assert len(improved.stdout[improved.stdout.index("Outcome:") :].splitlines()) <= 10
+    assert len(improved.stdout[improved.stdout.index("Outcome:") :].splitlines()) <= 14
     assert "\x1b" not in improved.output
     assert next_command(improved.stdout) == ["review", "--agent-config", "my agent.json"]
     assert FLAW in Path(re.search(r"(?m)^Page: (.*)", improved.stdout)[1]).read_text()
@@ -93,7 +93,7 @@ def test_a_gate_that_passes_names_the_command_that_releases(desk):
     desk.use_cases(cases(4, "pinned"))
     tested = burnish("gate", desk.write("new.txt", GOOD).name, "--no-worse")
     assert f"\n-{FLAW}" in tested.stdout
-    assert "Released as version 2." in burnish(*next_command(tested.stdout)).stdout
+    assert "Version 2 passed the gate and went live." in burnish(*next_command(tested.stdout)).stdout
 
 
 def test_only_a_terminal_gets_colour_and_logged_text_cannot_add_any(monkeypatch):

@@ -10,8 +10,12 @@ from burnish.api.locking import only_cycle
 from burnish.core.defaults import MAX_TRAFFIC
 from burnish.core.errors import InputError
 from burnish.core.progress import log
+from burnish.core.records import parse
 from burnish.cycle.records import CycleOptions, CycleResult
+from burnish.reports.pages.content import RunContent
+from burnish.reports.pages.writing import CONTENT
 from burnish.reports.run_folder import run_folder
+from burnish.reports.summary import require_room_for_summary, write_summary
 from burnish.reports.terminal import cycle_text
 from burnish.wiring.project import Project
 
@@ -27,15 +31,17 @@ def run_cycle(
     signals: str | Path | None = None,
     model: str | None = None,
     margin: float | None = None,
+    summary: str | Path | None = None,
 ) -> CycleResult:
     """Judges traffic, learns from its failures, and releases a better prompt if the gate agrees.
 
     The traffic is logged sessions from `sources`, the questions in the file `traffic`, or else generated.
     With `model`, the prompt is repaired for that model, which then has to be within `margin` of today's.
+    The decision is also written to the file `summary`, as Markdown for a pull request.
     """
     options = cycle_options(sources, traffic, traffic_count, eval_only, signals, model, margin)
     results: list[CycleResult] = []
-    run_cycles(open_project(config), options, results.append, resume=resume)
+    run_cycles(open_project(config), options, results.append, resume=resume, summary=summary)
     return results[0]
 
 
@@ -77,10 +83,15 @@ def run_cycles(
     count: int = 1,
     auto: bool = False,
     resume: bool = False,
+    summary: str | Path | None = None,
 ) -> None:
     """`finished` gets each result at once: a cycle may have released a prompt, even if a later one fails."""
     # More traffic can settle an insufficient result, but the same file again cannot.
     promising = ("promoted",) if options.traffic_file or options.sources else ("promoted", "insufficient")
+
+    if summary:
+        require_room_for_summary(project, Path(summary))
+    summarized: list[RunContent] = []
 
     async def run_all(folder: Path) -> None:
         for number in range(1, count + 1):
@@ -88,6 +99,9 @@ def run_cycles(
             result = await driver.run_cycle(project, options, report_dir, resume=resume and number == 1)
             log.debug("%s", cycle_text(result))
             finished(result)
+            if summary:
+                summarized.append(_content_of(project, result))
+                write_summary(Path(summary), summarized)
             if result.outcome in ("canary", "awaiting_approval") or (options.model and result.outcome == "good_enough"):
                 return
             if auto and (
@@ -97,3 +111,11 @@ def run_cycles(
 
     with only_cycle(project), run_folder(project.folder) as folder:
         wait_for(run_all(folder))
+
+
+def _content_of(project: Project, result: CycleResult) -> RunContent:
+    """What the cycle's page says. There is no page if the candidate that waits cannot be read."""
+    if result.page:
+        return parse(RunContent, (file := Path(result.page).with_name(CONTENT)).read_bytes(), file)
+    fields = result.model_dump(include={"outcome", "reasons", "next_step", "candidate_version"})
+    return RunContent(kind="cycle", app_name=project.config.app_name, **fields)

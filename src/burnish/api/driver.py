@@ -21,8 +21,9 @@ from burnish.cycle.result import figures
 from burnish.cycle.stages import Stages
 from burnish.gate.measure import Measurement, measure
 from burnish.optimize.search import Search
+from burnish.reports.decision import concluded
 from burnish.reports.pages import gathering
-from burnish.reports.pages.writing import redraw_history, write_run_page
+from burnish.reports.pages.writing import redraw_after_change, write_run_page
 from burnish.scoring.expectations import check_case
 from burnish.scoring.kept import score_once
 from burnish.scoring.report import QualityReport, quality_report
@@ -151,11 +152,12 @@ async def _draw_fresh(cycle: Started, asked: list[Case]) -> Questions:
 def _finish(cycle: Started, result: CycleResult, report_dir: Path) -> CycleResult:
     """Draws the cycle's page and writes its result, which marks the cycle as finished."""
     project, journal = cycle.project, cycle.journal
-    result = result.model_copy(update=_call_counts(cycle))
+    result = concluded(project, journal, result.model_copy(update=_call_counts(cycle)))
     page = write_run_page(report_dir, gathering.of_cycle(project, journal, result))
     result = journal.write(RESULT, result.model_copy(update={"page": str(page)}))
     journal.ledger.clear()
-    redraw_history(project)
+    # A waiting candidate's page takes the cycle's problems from the result.
+    redraw_after_change(project)
     return result
 
 

@@ -41,7 +41,7 @@ def _read_only(project: Project) -> Project:
         _ = project.redactor
     config = project.config.model_copy(update={"prompt_storage": "python_file", "webhook_url": None})
     store = ScratchStore(project.store, [KEPT_VERDICTS] if is_in_use else [])
-    return Project(config, project.folder, project.meter, store)
+    return Project(config, project.folder, project.meter, store, commands=project.commands)
 
 
 async def _explain(project: Project, options: CycleOptions) -> Explanation:

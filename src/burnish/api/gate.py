@@ -7,24 +7,30 @@ from burnish.api.calling import ConfigSource, margin_of, open_project, wait_for
 from burnish.cases.case import Case
 from burnish.cases.golden_set import revise
 from burnish.core.candidate import join
+from burnish.core.commands import NextStep
 from burnish.core.errors import ConflictError, InputError
 from burnish.core.files import write_atomically
-from burnish.core.records import digest
 from burnish.core.store import create
 from burnish.cycle.gating import Gating
+from burnish.cycle.plain_decision import PlainDecision
 from burnish.cycle.refresh import stale_cases
 from burnish.gate.cases import GateCases
 from burnish.gate.record import GateRecord
 from burnish.release.in_code import comparable
 from burnish.release.promotion import Promotion
 from burnish.release.registry import PromptVersion, diff
+from burnish.reports.next_steps import after_gate, after_release
+from burnish.reports.pages import gathering
 from burnish.reports.pages.writing import write_gate_page
 from burnish.reports.run_folder import run_folder
+from burnish.reports.summary import require_room_for_summary, write_summary
 from burnish.telemetry.events import gate_decided
 from burnish.wiring.project import Project, current_user
 
 
 class GateResult(GateRecord):
+    decision: PlainDecision
+    next_step: NextStep
     diff: str
     promotion: Promotion | None
     """What `publish` did with a prompt that passed."""
@@ -49,10 +55,12 @@ def run_gate(
     publish: bool = False,
     model: str | None = None,
     margin: float | None = None,
+    summary: str | Path | None = None,
 ) -> GateResult:
     """Tests the prompt in a file against the live one, or against the one in the file `against`.
 
     With `model`, that prompt runs on it, and has to be within `margin`. The live prompt is then the default.
+    The decision is also written to the file `summary`, as Markdown for a pull request.
     """
     if against and publish:
         raise InputError("Give --against or --publish, not both: only a win over the live prompt is released.")
@@ -62,6 +70,8 @@ def run_gate(
     if model and no_worse:
         raise InputError("Give --model or --no-worse, not both: a move has to be within --margin.")
     project = open_project(config)
+    if summary:
+        require_room_for_summary(project, Path(summary))
     candidate = project.read_prompt(Path(candidate_file)) if candidate_file else project.registry.live().text
     golden = project.golden.cases()
     baseline = _unregistered(project, Path(against)) if against else project.registry.live()
@@ -91,9 +101,18 @@ def run_gate(
         promotion = None
         if publish and record.outcome == "promote":
             promotion = _publish(gating, candidate, record, stale, occasion=str(folder))
-        page = write_gate_page(project, folder, record, baseline, candidate, promotion)
+        if promotion:
+            step = after_release(project, promotion.outcome)
+        else:
+            step = after_gate(project.commands, record, candidate_file, against, model, bool(gating.changed_model))
+        content = gathering.of_gate(project, record, baseline, candidate, promotion, step)
+        page = write_gate_page(project, folder, content)
+        if summary:
+            write_summary(Path(summary), [content])
     return GateResult(
         **dict(record),
+        decision=content.plain,
+        next_step=step,
         diff=diff(
             *comparable(project.store, incumbent, candidate), str(against or "live"), str(candidate_file or "live")
         ),
@@ -115,7 +134,7 @@ def _unregistered(project: Project, file: Path) -> PromptVersion:
 
 
 def _publish(gating: Gating, candidate: str, record: GateRecord, stale: list[Case], occasion: str) -> Promotion:
-    create(gating.project.store, f"gates/{digest(record.summary())[:16]}.json", record)
+    create(gating.project.store, record.summary().key, record)
     cases = _gate_cases(gating.project, stale)
     promotion = gating.promote(candidate, record, cases, current_user(), occasion)
     if promotion.version is None:

@@ -13,10 +13,11 @@ from burnish.cycle.gating import Gating
 from burnish.cycle.input import CycleInput, first_prompt_in_logs, read_input
 from burnish.cycle.journal import RECONFIGURED, START, Journal, new_cycle_id
 from burnish.cycle.rates import Rates
-from burnish.cycle.records import CycleOptions, CycleResult, Sessions, Start
+from burnish.cycle.records import CycleOptions, CycleOutcome, CycleResult, Sessions, Start
 from burnish.cycle.resuming import Resumption, resumption
 from burnish.release.logs import look_at_logs
 from burnish.release.registry import PromptVersion
+from burnish.reports.next_steps import after_release
 from burnish.reports.pages import gathering
 from burnish.reports.pages.writing import write_run_page
 from burnish.wiring.project import Project
@@ -102,10 +103,13 @@ def _waiting_for_candidate(project: Project, report_dir: Path) -> CycleResult | 
         return None
     reasons = [state.pending, "No new cycle was started."]
     content = gathering.of_waiting(project, reasons)
+    outcome: CycleOutcome = "canary" if state.candidate.canary else "awaiting_approval"
     return CycleResult(
         cycle_id="",
-        outcome="canary" if state.candidate.canary else "awaiting_approval",
+        outcome=outcome,
         reasons=reasons,
+        decision=content.decision if content else None,
+        next_step=after_release(project, outcome),
         version_before=state.live,
         version_after=state.live,
         candidate_version=state.candidate.version,

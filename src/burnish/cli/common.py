@@ -4,7 +4,6 @@ import contextlib
 import inspect
 import json
 import logging
-import shlex
 import sys
 import warnings
 from collections.abc import Callable, Iterator
@@ -18,6 +17,8 @@ import typer
 from rich.console import Console
 from rich.text import Text
 
+from burnish.core.commands import DEFAULT_CONFIG as DEFAULT_CONFIG
+from burnish.core.commands import Commands
 from burnish.core.errors import BurnishError, InputError
 from burnish.core.files import read_text
 from burnish.core.progress import log, stderr
@@ -26,7 +27,6 @@ from burnish.telemetry.process import MAX_HOLD_SECONDS, MAX_PORT, for_command
 if TYPE_CHECKING:
     from burnish.wiring.project import Project
 
-DEFAULT_CONFIG = Path("config.json")
 _STYLES = {r"(?m)^\+.*": "green", r"(?m)^-.*": "red", r"(?m)^(?:Outcome|Gate|Quality|Next): .*": "bold"}
 
 ConfigOption = Annotated[
@@ -57,17 +57,17 @@ class Call:
     def project(self) -> "Project":
         from burnish.api.calling import open_project
 
-        return open_project(self.named_config or DEFAULT_CONFIG)
+        project = open_project(self.named_config or DEFAULT_CONFIG)
+        project.commands = self.commands
+        return project
 
     @property
     def optional_project(self) -> "Project | None":
         return self.project if self.has_config else None
 
-    def command_line(self, *words: str | Path) -> str:
-        """A command to suggest, on the same agent and in the same environment as this one."""
-        config = None if self.named_config == DEFAULT_CONFIG else self.named_config
-        shared = [*(["--agent-config", config] if config else []), *(["--env", self.env_file] if self.env_file else [])]
-        return shlex.join(map(str, ["burnish", *words, *shared]))
+    @property
+    def commands(self) -> Commands:
+        return Commands(self.named_config, self.env_file)
 
     def summarize(self, data: Any, text: str) -> None:
         """As `show`. On a terminal, a diff is in colour and the closing lines stand out."""

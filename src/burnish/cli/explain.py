@@ -5,9 +5,9 @@ from typing import Annotated
 import typer
 
 from burnish.cli.common import Call
-from burnish.cli.next_steps import after_explain
 from burnish.cli.sessions import Signals, Sources
 from burnish.core.defaults import MAX_TRAFFIC
+from burnish.reports.next_steps import after_explain
 
 
 def explain(
@@ -21,4 +21,6 @@ def explain(
     from burnish.reports.problems import explanation_text
 
     result = run_explain(sources, call.project, limit=limit, signals=signals)
-    call.summarize(result, f"{explanation_text(result)}\n{after_explain(call, result, sources, signals)}")
+    call.summarize(
+        result, f"{explanation_text(result)}\n{after_explain(call.commands, result.problems, sources, signals)}"
+    )

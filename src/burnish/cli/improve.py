@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from burnish.cli.common import Call
-from burnish.cli.next_steps import after_cycle, after_gate
 from burnish.cli.scaffold.examples import CONFIG, copy_example
 from burnish.cli.sessions import Signals
 from burnish.core.defaults import MAX_TRAFFIC, MOVE_MARGIN
+from burnish.core.errors import InputError
 from burnish.core.progress import log
 
 if TYPE_CHECKING:
@@ -22,6 +22,7 @@ TrafficCount = Annotated[int | None, typer.Option(min=1, max=MAX_TRAFFIC, help="
 Margin = Annotated[
     float | None, typer.Option(metavar="SHARE", help=f"How much worse it may be. By default {MOVE_MARGIN}.")
 ]
+Summary = Annotated[Path | None, typer.Option(metavar="FILE", help="Also write the decision as Markdown.")]
 
 
 def demo(call: Call, folder: Annotated[Path, typer.Argument(metavar="[DIR]")] = Path("burnish-demo")) -> None:
@@ -58,15 +59,18 @@ def cycle(
     margin: Margin = None,
     resume: Annotated[bool, typer.Option("--resume", help="Finish the last cycle if it is unfinished.")] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only estimate its calls, cost and time.")] = False,
+    summary: Summary = None,
 ) -> None:
     """Judge traffic, learn from its failures, and release a better prompt if the gate agrees."""
     from burnish.api.cycle import cycle_options
 
     options = cycle_options(source or [], traffic, traffic_count, eval_only, signals, model, margin)
+    if dry_run and summary:
+        raise InputError("Give --dry-run or --summary, not both: a dry run decides nothing.")
     if dry_run:
         _show_estimate(call, options)
     else:
-        _run_cycles(call, options, cycles or (_AUTO_CYCLES if auto else 1), auto, resume)
+        _run_cycles(call, options, cycles or (_AUTO_CYCLES if auto else 1), auto, resume, summary)
 
 
 def _show_estimate(call: Call, options: "CycleOptions") -> None:
@@ -78,7 +82,9 @@ def _show_estimate(call: Call, options: "CycleOptions") -> None:
     call.show(estimate.total.model_dump() | details, estimate_text(estimate))
 
 
-def _run_cycles(call: Call, options: "CycleOptions", count: int, auto: bool, resume: bool) -> None:
+def _run_cycles(
+    call: Call, options: "CycleOptions", count: int, auto: bool, resume: bool, summary: Path | None = None
+) -> None:
     from burnish.api.cycle import run_cycles
     from burnish.reports.terminal import cycle_text
 
@@ -90,16 +96,16 @@ def _run_cycles(call: Call, options: "CycleOptions", count: int, auto: bool, res
             call.summarize(result, f"\n{cycle_text(result, _turned_down(call, result))}")
 
     try:
-        run_cycles(call.project, options, finished, count, auto, resume)
+        run_cycles(call.project, options, finished, count, auto, resume, summary)
     except KeyboardInterrupt:
-        log.info("Interrupted. What was paid for is saved. To go on: %s", call.command_line("cycle", "--resume"))
+        log.info("Interrupted. What was paid for is saved. To go on: %s", call.commands.line("cycle", "--resume"))
         raise
     finally:
         # An earlier cycle may have released a prompt, even if a later one failed.
         if call.as_json and results:
             call.show({"cycles": results}, "")
     if not call.as_json:
-        call.summarize(None, after_cycle(call, results[-1], options))
+        call.summarize(None, str(results[-1].next_step))
 
 
 def _turned_down(call: Call, result: "CycleResult") -> str:
@@ -121,20 +127,23 @@ def gate(
     publish: Annotated[bool, typer.Option("--publish", help="Release it if it passes, as `promotion` says.")] = False,
     model: Annotated[str | None, typer.Option(metavar="NAME", help="Test a move to this model.")] = None,
     margin: Margin = None,
+    summary: Summary = None,
 ) -> None:
     """Test a prompt or a model against the live one, on the golden set. Exits 1 unless it passes."""
     from burnish.api.gate import run_gate
     from burnish.reports.terminal import gate_text
 
     result = run_gate(
-        candidate_file, call.project, against=against, no_worse=no_worse, publish=publish, model=model, margin=margin
+        candidate_file,
+        call.project,
+        against=against,
+        no_worse=no_worse,
+        publish=publish,
+        model=model,
+        margin=margin,
+        summary=summary,
     )
-    released = [f"Released as version {result.published_version}."] if result.published_version else []
-    notes = [*released, *(result.promotion.reasons if result.promotion else [])]
     runs: dict[str, Any] = {"incumbent_trials": True, "candidate_trials": True}
-    text = gate_text(result, result.diff, notes, result.page)
-    call.summarize(
-        result.model_dump(mode="json", exclude=runs | {"whole": runs}),
-        f"{text}\n{after_gate(call, result, candidate_file, against, model)}",
-    )
+    text = gate_text(result, result.decision, result.diff, result.page)
+    call.summarize(result.model_dump(mode="json", exclude=runs | {"whole": runs}), f"{text}\n{result.next_step}")
     raise typer.Exit(0 if result.passed else 1)

@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from burnish.cli.common import Call
-from burnish.cli.next_steps import after_init
 from burnish.cli.scaffold.discovery import Found, Module, modules_in, read_module, top_agents
 from burnish.cli.scaffold.examples import CONFIG, copy_example
 from burnish.cli.sessions import Signals
 from burnish.core.errors import InputError
 from burnish.core.files import read_text
 from burnish.core.progress import log
+from burnish.reports.next_steps import after_init
 
 if TYPE_CHECKING:
     from burnish.agents.callbacks import Consent
@@ -103,7 +103,7 @@ def init(
 
 def _start_from_example(call: Call, name: str, folder: Path) -> None:
     config = copy_example(name, folder)
-    following = replace(call, named_config=config).command_line("cycle")
+    following = replace(call, named_config=config).commands.line("cycle")
     text = f"Created {config}, with the {name} example.\nNext: {following}"
     call.summarize({"config": str(config), "next": following}, text)
 
@@ -123,7 +123,7 @@ def _start_from_logs(call: Call, draft: "Draft", read_only: list[str] | None, as
     lines += ["", "Its tools, none of which ever runs:", *(f"  {line}" for line in table(rows))] if rows else []
     if rows and not (read_only or asks):
         lines.append(f"Each is taken for a write. List those that change nothing in read_only_tools, in {draft.path}.")
-    following = after_init(call, draft.sources, draft.signals, draft.limit)
+    following = after_init(call.commands, draft.sources, draft.signals, draft.limit)
     lines += ["", f"Next: {following}", "  It finds the problems in these logs, and their causes. It changes nothing."]
     data = {"config": str(draft.path), **draft.settings, "tools": _listed(draft.tools, allowed), "notes": draft.notes}
     call.summarize(data | {"next": following}, "\n".join(lines))
@@ -216,7 +216,7 @@ def _require_tools(names: list[str], tools: list["ToolSignature"]) -> None:
 def _show(call: Call, adoption: "Adoption", allowed: list[str]) -> None:
     from burnish.reports.layout import excerpt, table
 
-    settings, following = adoption.settings, call.command_line("cycle", "--eval-only")
+    settings, following = adoption.settings, call.commands.line("cycle", "--eval-only")
     rows = [[t.name, "runs" if t.name in allowed else "never runs", excerpt(t.description)] for t in adoption.tools]
     lines = [
         f"Created {adoption.path}, for {settings['app_name']} in {settings['agent_module']}.",

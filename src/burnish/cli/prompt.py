@@ -162,6 +162,7 @@ def reject(call: Call, version: Version = None, reason: Reason = "") -> None:
 
 def _decide(call: Call, verb: Literal["approve", "reject"], number: int | None, reason: str) -> None:
     from burnish.reports.candidate import candidate_text, evidence_of
+    from burnish.reports.pages.gathering import of_waiting
     from burnish.wiring.project import current_user
 
     project = call.project
@@ -178,7 +179,9 @@ def _decide(call: Call, verb: Literal["approve", "reject"], number: int | None, 
         return
     evidence = evidence_of(version, registry, project.store)
     if not call.as_json:
-        call.show(evidence, f"{candidate_text(evidence)}\n\n")
+        waiting = of_waiting(project)
+        decision = waiting.decision if waiting and waiting.candidate_version == number else None
+        call.show(evidence, f"{candidate_text(evidence, decision)}\n\n")
         if sys.stdin.isatty():
             typer.confirm(f"{verb.capitalize()} version {version.version}?", abort=True, err=True)
     (promoter.approve if verb == "approve" else promoter.reject)(version.version, current_user(), reason)

@@ -7,11 +7,11 @@ import typer
 
 from burnish.cli.common import Call
 from burnish.cli.judge import JudgeModel, Rubric
-from burnish.cli.next_steps import after_report
 from burnish.cli.sessions import SOURCES, AppName, Limit, Signals, TimePeriod
 from burnish.core.errors import InputError
 from burnish.core.files import shipped
 from burnish.core.progress import log
+from burnish.reports.next_steps import after_report
 
 
 def report(
@@ -65,7 +65,10 @@ def report(
         policy=policy,
     )
     text = report_text(result, result.corrected, result.clusters, result.page)
-    call.summarize(result, f"{text}\n{after_report(call, result, sources or [], signals)}")
+    step = after_report(
+        call.commands if call.has_config else None, result.scored, result.clusters, sources or [], signals
+    )
+    call.summarize(result, f"{text}\n{step}")
     if fail_under is not None and (shortfall := result.shortfall(fail_under, result.skipped)):
         log.warning("--fail-under %g is not met: %s.", fail_under, shortfall)
         raise typer.Exit(1)

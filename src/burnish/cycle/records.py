@@ -7,9 +7,11 @@ from pydantic import Field
 
 from burnish.cases.case import Case
 from burnish.cases.guards import ENOUGH_HELD_OUT
+from burnish.core.commands import NextStep
 from burnish.core.defaults import MOVE_MARGIN
 from burnish.core.records import Record, Stored, StoredV2, is_empty, now
 from burnish.core.session import Session
+from burnish.cycle.plain_decision import PlainDecision
 from burnish.cycle.problems import Problem
 from burnish.gate.record import LostCase, MoveRecord
 from burnish.scoring.causes import Cluster
@@ -76,6 +78,9 @@ class CycleResult(Stored):
     cycle_id: str
     outcome: CycleOutcome
     reasons: list[str]
+    decision: PlainDecision | None = None
+    next_step: NextStep | None = None
+    """Both are None in the result of an earlier Burnish."""
     version_before: int
     version_after: int
     candidate_version: int | None = None

@@ -33,7 +33,7 @@ from burnish.gate.record import GateRecord
 from burnish.optimize.arena import Arena
 from burnish.optimize.brief import Brief
 from burnish.optimize.diagnosis import MOST_FAILURES, Diagnosis
-from burnish.optimize.intent import uncalled_for
+from burnish.optimize.intent import uncalled_for, why_it_waits
 from burnish.optimize.repair import prune
 from burnish.optimize.search import Search, search
 from burnish.optimize.teacher import Lessons
@@ -135,11 +135,7 @@ class Stages:
             found = await search(optimizers_of(project), brief, arena, prune)
             owners = whole(project.registry.last_written().text, editor.team.in_code)
             changed = await uncalled_for(brief, arena, owners) if found.finalist else []
-        waits = [
-            f"It changes your sentence {sentence!r}, and no case, scorer or tool of yours calls for that."
-            for sentence in changed
-        ]
-        return found.model_copy(update={"needs_a_person": [*found.needs_a_person, *waits]})
+        return found.model_copy(update={"needs_a_person": [*found.needs_a_person, *map(why_it_waits, changed)]})
 
     async def gate(self) -> None:
         """Tests the finalist against the live prompt on the held-out cases."""
@@ -187,7 +183,7 @@ class Stages:
         if promotion.version is None:
             return self._keep_the_incumbent(("blocked", promotion.reasons))
         self._keep_mined_cases()
-        log.info("Version %d passed the gate. %s", promotion.version, record.reasons[0])
+        log.info("Version %d passed the gate.", promotion.version)
         reasons = [*record.reasons, *waits, *promotion.reasons, *self._sections_changed()]
         return result_of(
             self._project,

@@ -1,7 +1,7 @@
 """From a gate's evidence to its outcome, with the reasons."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from statistics import fmean
 
 from burnish.core.config import Limits
@@ -42,6 +42,12 @@ class Conclusion:
     p_value: float | None = None
     more_cases_needed: int | None = None
     left_open: bool = False
+    method: list[str] = field(default_factory=list)
+    """The statistics behind the reasons."""
+
+    @property
+    def rests_on_the_test(self) -> bool:
+        return self.outcome == "promote" or self.more_cases_needed is not None
 
 
 def objection(vetoes: list[str], doubts: list[str], p_value: float | None = None) -> Conclusion | None:
@@ -145,25 +151,25 @@ def _test_of_gain(evidence: GateEvidence, use: Use, repeats: int) -> Conclusion:
     seen, at_worst = evidence.looks(repeats, use.level)
     gains, p_value = evidence.gains, seen.p_value
     better, worse = sum(gain > 0 for gain in gains), sum(gain < 0 for gain in gains)
-    reasons = [
+    method = [
         f"Better on {better} and worse on {worse} of {len(gains)} held-out cases "
         f"(p={p_value:.2g}; the level is {use.level:.2g})."
     ]
-    reasons += _notes_on_the_test(evidence, use)
+    method += _notes_on_the_test(evidence, use)
     if evidence.unrun or not seen.is_proven:
         needed = decision.more_cases_needed(gains, repeats, use.next_level, evidence.unrun)
-        return Conclusion("insufficient", [*reasons, _advice(gains, needed)], p_value, needed)
+        return Conclusion("insufficient", [_advice(gains, needed)], p_value, needed, method=method)
     if not at_worst.is_proven:
-        return Conclusion("insufficient", [*reasons, _ON_UNSCORED_RUNS], p_value, left_open=True)
-    return Conclusion("promote", reasons, p_value)
+        return Conclusion("insufficient", [_ON_UNSCORED_RUNS], p_value, left_open=True, method=method)
+    return Conclusion("promote", [], p_value, method=method)
 
 
 def _test_of_margin(evidence: GateEvidence, margin: float, p_value: float | None, use: Use | None) -> Conclusion:
     seen, points = margins.changes(evidence.first.held_out), f"{100 * margin:g} points"
-    reasons = ["There are no scored held-out cases."]
+    method: list[str] = []
     if use and p_value is not None:
         is_within = p_value <= use.level and not evidence.unrun
-        reasons = [
+        method = [
             f"The new model is {'' if is_within else 'not shown to be '}within {points}: it is "
             f"{100 * fmean(seen):+.1f} on {len(seen)} held-out cases (p={p_value:.2g}; the level is {use.level:.2g}).",
             *_notes_on_the_test(evidence, use),
@@ -177,14 +183,17 @@ def _test_of_margin(evidence: GateEvidence, margin: float, p_value: float | None
                 return Conclusion("insufficient", [_NOT_BORNE_OUT], p_value)
             at_worst = margins.changes([case.at_worst() for case in evidence.first.held_out])
             if margins.p_within(margin, at_worst) > use.level:
-                return Conclusion("insufficient", [*reasons, _ON_UNSCORED_RUNS], p_value, left_open=True)
-            return Conclusion("promote", reasons, p_value)
+                return Conclusion("insufficient", [_ON_UNSCORED_RUNS], p_value, left_open=True, method=method)
+            return Conclusion("promote", [], p_value, method=method)
     cases = len(seen) + evidence.unrun
     needed = margins.more_cases_needed(margin, seen, cases, use.next_level if use else lambda _: ALPHA)
-    reasons.append(f"If it is as good as the present one, showing that takes about {needed} more held-out cases.")
+    reasons = [] if method else ["There are no scored held-out cases."]
+    reasons.append(
+        f"If the new model is as good as the present one, showing that takes about {needed} more held-out cases."
+    )
     if cases + needed > MAX_HELD_OUT_CASES:
         reasons.append(f"The gate takes {MAX_HELD_OUT_CASES} at most. A wider --margin needs fewer.")
-    return Conclusion("insufficient", reasons, p_value, needed)
+    return Conclusion("insufficient", reasons, p_value, needed, method=method)
 
 
 def _notes_on_the_test(evidence: GateEvidence, use: Use) -> list[str]:
@@ -215,7 +224,7 @@ def _fallen_categories(evidence: GateEvidence) -> list[str]:
 
 def _worse(evidence: GateEvidence) -> list[str]:
     p_worse = sign_flip_p([-gain for gain in evidence.gains])
-    return [f"The candidate is worse on held-out cases (p={p_worse:.2g})."] if p_worse <= ALPHA else []
+    return ["The candidate is worse on held-out cases, by more than chance explains."] if p_worse <= ALPHA else []
 
 
 def _fall(category: decision.CategoryResult) -> str:

@@ -74,7 +74,7 @@ class Confirmation:
                 f"live prompt {record.before}."
             )
         stop = objection(vetoes, doubts, found.p_value) or replace(found, reasons=[])
-        return replace(stop, reasons=[*stop.reasons, *found.reasons, summary]), record
+        return replace(stop, reasons=[*stop.reasons, *found.reasons, summary], method=found.method), record
 
     async def _goals(self, steps: list[Case]) -> list[Case]:
         """The writer reads them redacted. A case of the owner's own then gets its test values back."""

@@ -30,7 +30,7 @@ from burnish.gate.evidence import GateEvidence, category_of
 from burnish.gate.holdout_budget import HoldoutBudget, Use
 from burnish.gate.known import reusable
 from burnish.gate.margin import changes, z_within
-from burnish.gate.move import Move
+from burnish.gate.move import Move, approve_with_the_move
 from burnish.gate.outages import unscore_tool_outages
 from burnish.gate.record import Binding, GateRecord, MoveRecord, WholeConversations
 from burnish.gate.rounds import level_of_first_runs
@@ -255,23 +255,24 @@ class Gate:
         misses = [name for trial in evidence.trials if trial.passed is None for name in trial.withheld_tools]
         reasons = [*found.reasons, *evidence.contracts.notes, *withheld_note(misses)]
         if self.move and found.outcome == "promote" and asked.candidate != asked.incumbent:
-            models = ", ".join(asked.binding.models)
-            reasons.append(f"The prompt was tested on {models} alone, so approve it when the agent moves there.")
+            reasons.append(approve_with_the_move(asked.binding.models))
         if self.changed_model:
             reasons.append(self.changed_model)
+        notes = []
         if guards := evidence.guards.all_cases:
-            reasons.append(f"{len(guards)} logged successes were run too, to guard the categories that have few cases.")
+            notes.append(f"{len(guards)} logged successes were run too, to guard the categories that have few cases.")
         if reused := evidence.guarded.reused:
-            reasons.append(f"{reused} runs of the live prompt were taken from this cycle's traffic.")
+            notes.append(f"{reused} runs of the live prompt were taken from this cycle's traffic.")
         if left_out := asked.cases.over_user_cap:
-            reasons.append(f"{left_out} held-out cases were left out, so that no one user outweighs the rest.")
+            notes.append(f"{left_out} held-out cases were left out, so that no one user outweighs the rest.")
         if left_out := asked.cases.over_budget:
-            reasons.append(f"{left_out} older held-out cases were left out, so that the gate fits the budget.")
+            notes.append(f"{left_out} older held-out cases were left out, so that the gate fits the budget.")
         ran = [*evidence.pinned, *evidence.candidate_trials]
         whole_runs = 2 * (len(whole.candidate_trials) - whole.reused) if whole else 0
         return GateRecord(
             outcome=found.outcome,
-            reasons=reasons,
+            reasons=[*(found.method + reasons if found.rests_on_the_test else reasons + found.method), *notes],
+            method=[*found.method, *notes],
             p_value=found.p_value,
             level=use.level if use else None,
             no_worse=asked.no_worse,

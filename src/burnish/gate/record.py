@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from burnish.core.records import Record, Stored, is_empty
+from burnish.core.records import Record, Stored, digest, is_empty
 from burnish.gate.decision import CategoryResult
 from burnish.scoring.metrics import Metrics
 from burnish.scoring.statistics import Rate
@@ -81,6 +81,11 @@ class GateSummary(Stored):
     """Over held-out conversations. One passes when each of its scored steps does, in most of its runs."""
     binding: Binding
 
+    @property
+    def key(self) -> str:
+        """Where the store keeps the whole record of a prompt that `gate --publish` passed."""
+        return f"gates/{digest(self)[:16]}.json"
+
 
 class GateRecord(GateSummary):
     format: int = 2
@@ -92,6 +97,8 @@ class GateRecord(GateSummary):
     """Unscored runs made it insufficient, so the same decision may end otherwise once the outage is over."""
     needs_a_person: list[str] = Field(default_factory=list, exclude_if=is_empty)
     """Refusals that the candidate has lost, and that may have been required."""
+    method: list[str] = Field(default_factory=list, exclude_if=is_empty)
+    """Those of the reasons that give the statistics, or say how the test was run."""
     move: MoveRecord | None = Field(default=None, exclude_if=lambda move: move is None)
     whole: WholeConversations | None = Field(default=None, exclude_if=lambda whole: whole is None)
     categories: list[CategoryResult]
@@ -100,6 +107,15 @@ class GateRecord(GateSummary):
     metrics_after: Metrics
     incumbent_trials: list[Trial]
     candidate_trials: list[Trial]
+
+    @property
+    def pinned_trials(self) -> list[Trial]:
+        """Only the candidate runs the pinned cases."""
+        return self.candidate_trials[: len(self.candidate_trials) - len(self.incumbent_trials)]
+
+    @property
+    def pairs(self) -> list[tuple[Trial, Trial]]:
+        return list(zip(self.incumbent_trials, self.candidate_trials[len(self.pinned_trials) :], strict=True))
 
     def summary(self) -> GateSummary:
         return GateSummary(**{name: getattr(self, name) for name in GateSummary.model_fields if name != "format"})

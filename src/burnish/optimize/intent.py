@@ -54,6 +54,10 @@ async def uncalled_for(brief: Brief, arena: Arena, owners_prompt: str) -> list[s
     return left
 
 
+def why_it_waits(sentence: str) -> str:
+    return f"It changes your sentence {sentence!r}, and no case, scorer or tool of yours calls for that."
+
+
 async def _is_missed(arena: Arena, prompt: str, fixed: Sequence[Case]) -> bool:
     """Whether the owner's checks fail again under `prompt`. One lost case can be chance."""
     with suppress(ReserveReached):
@@ -68,17 +72,24 @@ def _changes(old: str, new: str) -> Iterator[tuple[Passage, str]]:
 
     It goes by place, because the same sentence under another heading is another rule.
     """
+    for gone, come, at in differing_passages(old, new):
+        for sentence in gone:
+            likeness = {each: SequenceMatcher(None, sentence.text, each.text).ratio() for each in come}
+            nearest = max(likeness, key=likeness.__getitem__, default=None)
+            if nearest and (likeness[nearest] >= _SAME_SENTENCE or len(gone) == len(come) == 1):
+                yield sentence, new[: nearest.start] + sentence.text + new[nearest.end :]
+            elif at:
+                yield sentence, f"{new[:at]} {sentence.text}{new[at:]}"
+            else:
+                yield sentence, f"{sentence.text} {new}"
+
+
+def differing_passages(old: str, new: str) -> Iterator[tuple[list[Passage], list[Passage], int]]:
+    """For each place where two texts differ: the sentences of each, and where the text before them ends in `new`."""
     olds, news = sentence_passages(old), sentence_passages(new)
     matcher = SequenceMatcher(
         a=[wording(each.text) for each in olds], b=[wording(each.text) for each in news], autojunk=False
     )
     for kind, first, last, start, end in matcher.get_opcodes():
-        for sentence in olds[first:last] if kind != "equal" else ():
-            likeness = {each: SequenceMatcher(None, sentence.text, each.text).ratio() for each in news[start:end]}
-            nearest = max(likeness, key=likeness.__getitem__, default=None)
-            if nearest and (likeness[nearest] >= _SAME_SENTENCE or last - first == end - start == 1):
-                yield sentence, new[: nearest.start] + sentence.text + new[nearest.end :]
-            elif at := news[start - 1].end if start else 0:
-                yield sentence, f"{new[:at]} {sentence.text}{new[at:]}"
-            else:
-                yield sentence, f"{sentence.text} {new}"
+        if kind != "equal":
+            yield olds[first:last], news[start:end], news[start - 1].end if start else 0

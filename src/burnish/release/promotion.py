@@ -16,6 +16,7 @@ from burnish.release.registry import Registry
 
 PromotionOutcome = Literal["promoted", "awaiting_approval", "canary", "blocked"]
 _OUTCOMES: dict[Action, PromotionOutcome] = {"release": "promoted", "hold": "awaiting_approval", "canary": "canary"}
+NEEDS_A_PERSON = "This change may not go live unattended."
 _UNSERVED = (
     "It describes a tool. An agent that reads the prompt's file itself would take that for part of its instruction, "
     "so see that yours uses burnish.serve before you approve."
@@ -185,7 +186,7 @@ class Promoter:
         if history.state.paused:
             return "hold", "Burnish is paused, so a person decides."
         if needs_a_person:
-            return "hold", "This change may not go live unattended."
+            return "hold", NEEDS_A_PERSON
         if lost := self.registry.unreadable_rejected():
             return "hold", (
                 f"It could be version {lost[0]}, which was turned down and cannot be read. "
@@ -205,6 +206,11 @@ class Promoter:
             return [f"Version {entry.version} has since been replaced or ended, and that stands."]
         # An outage is worth one more try. After that it must not hide that the version is live.
         return self.catch_up(raise_outage=is_first_try)
+
+
+def why_it_is_held(candidate: Contender, gate: GateSummary | None) -> str:
+    """The history's reason, without the gate's figures. It is empty if only the config asks for approval."""
+    return candidate.reason.removeprefix(_evidence(gate) if gate else "").strip()
 
 
 def _evidence(gate: GateSummary) -> str:

@@ -2,11 +2,13 @@
 
 from burnish.core.records import Record
 from burnish.core.store import Store
+from burnish.cycle.plain_decision import PlainDecision
 from burnish.gate.record import GateSummary
 from burnish.release.canary import comparisons
 from burnish.release.history import Contender
 from burnish.release.registry import PromptVersion, Registry
 from burnish.release.watch import observations
+from burnish.reports.terminal import decision_lines
 from burnish.scoring.statistics import Rate
 
 
@@ -37,11 +39,17 @@ def canary_progress(canary: Contender, store: Store) -> list[str]:
     return lines or ["No session has been judged."]
 
 
-def candidate_text(evidence: ApprovalEvidence) -> str:
+def candidate_text(evidence: ApprovalEvidence, decision: PlainDecision | None) -> str:
+    """`decision` is None unless the version is still a candidate."""
     lines = [f"Version {evidence.version}, by {evidence.author}:", "", evidence.diff]
     if gate := evidence.gate:
         rates = f"Live prompt: {_rate(gate.before)}. Candidate: {_rate(gate.after)}."
-        lines += ["", "Gate:", *(f"  {line}" for line in [rates, *gate.reasons])]
+        lines += [
+            "",
+            "Gate:",
+            *decision_lines(decision or PlainDecision(headline="", words=gate.reasons)),
+            f"  {rates}",
+        ]
     if evidence.canary:
         lines += ["", "Canary:", *(f"  {line}" for line in evidence.canary)]
     return "\n".join(lines)

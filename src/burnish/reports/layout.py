@@ -1,5 +1,6 @@
 """The pieces that plain-text reports are made of."""
 
+import re
 from collections.abc import Sequence
 
 from burnish.scoring.metrics import Metric, Metrics
@@ -11,6 +12,16 @@ _EXCERPT_CHARACTERS = 160
 def excerpt(text: str | None) -> str:
     line = " ".join((text or "").split())
     return line if len(line) <= _EXCERPT_CHARACTERS else f"{line[: _EXCERPT_CHARACTERS - 1]}…"
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def without_logged_text(reason: str) -> str:
+    """A reason's later sentences and a category's name can quote a session."""
+    unnamed = re.sub(r"""category (['"])(?:\\.|.)*?\1""", "category …", reason)
+    return re.split(r"(?<=\.)\s|\n", unnamed, maxsplit=1)[0]
 
 
 def table(rows: Sequence[Sequence[str]]) -> list[str]:

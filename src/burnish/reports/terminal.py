@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 
 from burnish.core.session import Session, ToolCall
+from burnish.cycle.plain_decision import PlainDecision
 from burnish.cycle.records import CycleResult
 from burnish.gate.record import GateRecord, LostCase, MoveRecord
 from burnish.reports.causes import clusters_text
-from burnish.reports.layout import cost_of_1000, excerpt, listing, quality_with_interval, side_by_side
+from burnish.reports.layout import cost_of_1000, counted, excerpt, listing, quality_with_interval, side_by_side
 from burnish.reports.problems import problems_text
 from burnish.reports.quality import NO_FIGURE, OF_THE_RATED, faults_found, quality_text
 from burnish.scoring.calibration import Correction
@@ -31,7 +32,18 @@ def _of_a_move(move: MoveRecord, metrics: Sequence[Metrics]) -> tuple[list[str],
     ]
 
 
-def gate_text(record: GateRecord, diff: str, notes: Sequence[str], page: str) -> str:
+def decision_lines(decision: PlainDecision) -> list[str]:
+    """The statistics are left to the page and to --json."""
+    lines = [f"{decision.headline}."] if decision.headline else []
+    lines += decision.words
+    if waits := [*decision.waits_because, *decision.refusals_in_doubt]:
+        lines += ["A person must decide:", *(f"  {reason}" for reason in waits)]
+    rules = [f"{'Rewritten' if rule.new else 'Deleted'}: {excerpt(rule.old)}" for rule in decision.changed_rules]
+    lines += listing(f"The candidate changes {counted(len(rules), 'rule')} that you wrote:", rules)[1:]
+    return [f"  {line}" for line in lines]
+
+
+def gate_text(record: GateRecord, decision: PlainDecision, diff: str, page: str) -> str:
     qualities = [quality_with_interval(rate.value, rate.interval) for rate in (record.before, record.after)]
     metrics = [record.metrics_before, record.metrics_after]
     headings, more = _of_a_move(record.move, metrics) if record.move else (["before", "candidate"], [])
@@ -40,7 +52,7 @@ def gate_text(record: GateRecord, diff: str, notes: Sequence[str], page: str) ->
         _lost(record.lost_cases),
         figures if record.before.scored else [],
         [diff],
-        [f"Gate: {record.outcome}", *(f"  {line}" for line in [*record.reasons, *notes]), f"Page: {page}"],
+        [f"Gate: {record.outcome}", *decision_lines(decision), f"Page: {page}"],
     )
 
 
@@ -73,7 +85,7 @@ def cycle_text(result: CycleResult, turned_down: str = "") -> str:
         [result.diff or turned_down],
         [
             f"Outcome: {result.outcome}",
-            *(f"  {reason}" for reason in result.reasons),
+            *decision_lines(result.decision or PlainDecision(headline="", words=result.reasons)),
             f"  It took {result.agent_runs:,} agent runs and {result.model_calls:,} model calls{cost}.",
             *([f"Page: {result.page}"] if result.page else []),
         ],

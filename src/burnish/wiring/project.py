@@ -28,6 +28,7 @@ from burnish.core.candidate import (
     split,
     without_descriptions,
 )
+from burnish.core.commands import DEPLOYED, Commands
 from burnish.core.concurrency import wait_for
 from burnish.core.config import NO_JUDGE, RULES, Config, load_config
 from burnish.core.errors import InputError, missing_extra
@@ -78,6 +79,7 @@ class Project:
         store: Store | None = None,
         deployed: bool = False,
         on_change: Callable[[Project], None] | None = None,
+        commands: Commands | None = None,
     ) -> None:
         """When `deployed`, the prompt's file is only a stale copy in a bundle, and is neither read nor written.
 
@@ -89,18 +91,20 @@ class Project:
         self.store = store or open_store(config.store, folder)
         self.deployed = deployed
         self._on_change = on_change
+        self.commands = commands or (DEPLOYED if deployed else Commands())
 
     @classmethod
     def open(cls, config_path: Path, on_change: Callable[[Project], None] | None = None) -> Project:
-        return cls(load_config(config_path), config_path.resolve().parent, on_change=on_change)
+        folder = config_path.resolve().parent
+        return cls(load_config(config_path), folder, on_change=on_change, commands=Commands(config_path))
 
     def with_meter(self, meter: Meter) -> Project:
-        return Project(self.config, self.folder, meter, self.store, self.deployed, self._on_change)
+        return Project(self.config, self.folder, meter, self.store, self.deployed, self._on_change, self.commands)
 
     def with_settings(self, **changes: object) -> Project:
         """A setting that is None stays as it was."""
         config = self.config.model_copy(update={key: value for key, value in changes.items() if value is not None})
-        return Project(config, self.folder, self.meter, self.store, self.deployed, self._on_change)
+        return Project(config, self.folder, self.meter, self.store, self.deployed, self._on_change, self.commands)
 
     @property
     def local_folder(self) -> Path:

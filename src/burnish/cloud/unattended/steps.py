@@ -1,7 +1,6 @@
 """The workflow's steps: teacher, optimizer, gate and release."""
 
 import asyncio
-import re
 from collections.abc import Callable, Coroutine
 from typing import Any
 
@@ -14,13 +13,14 @@ from burnish.cloud.unattended.judging import mark_processed
 from burnish.cloud.unattended.watching import check_share
 from burnish.core.errors import OutOfTime
 from burnish.core.progress import log
-from burnish.core.text import sentences
 from burnish.cycle.journal import RESULT, Journal
 from burnish.cycle.records import CycleResult
 from burnish.cycle.stages import Stages
 from burnish.release.waiting import PAGE
+from burnish.reports.decision import concluded
+from burnish.reports.layout import without_logged_text
 from burnish.reports.pages import gathering
-from burnish.reports.pages.writing import page_files, redraw_history
+from burnish.reports.pages.writing import page_files, redraw_after_change
 from burnish.reports.terminal import cycle_text
 from burnish.scoring.report import QualityReport
 
@@ -47,7 +47,7 @@ def release(deployment: Deployment, call: StepCall) -> StepReply:
         result = result or journal.write(RESULT, _conclude(deployment, journal))
         if not lease.request.eval_only:
             mark_processed(deployment, journal)
-        journal.attach("report.txt", f"{cycle_text(result)}\n")
+        journal.attach("report.txt", f"{cycle_text(result)}\n{result.next_step or ''}\n")
         deployment.warehouse.record_cycle(cycle_row(deployment, journal))
         if (version := result.candidate_version) is not None:
             was_candidate = result.outcome != "promoted"
@@ -98,16 +98,17 @@ def _advance(
 
 def _conclude(deployment: Deployment, journal: Journal) -> CycleResult:
     with deployment.project(journal.ledger, "release") as project:
-        return Stages(project, journal).release().model_copy(update={"page": f"{journal.location}{PAGE}"})
+        result = concluded(project, journal, Stages(project, journal).release())
+        return result.model_copy(update={"page": f"{journal.location}{PAGE}"})
 
 
 def _publish_pages(deployment: Deployment, journal: Journal, result: CycleResult) -> None:
     with deployment.project(journal.ledger, "release") as project:
         for name, data in page_files(gathering.of_cycle(project, journal, result)).items():
             journal.attach(name, data.decode())
-        redraw_history(project)
+        redraw_after_change(project)
 
 
 def _headlines(result: CycleResult) -> list[str]:
-    """Each reason's first sentence, less category names. The rest can quote a user, so it stays in the bucket."""
-    return [re.sub(r"""category (['"]).*?\1""", "category …", sentences(reason)[0]) for reason in result.reasons]
+    """What a reason quotes from a user stays in the bucket."""
+    return [without_logged_text(reason) for reason in result.reasons]

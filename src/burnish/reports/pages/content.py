@@ -5,12 +5,15 @@ from typing import Literal
 
 from pydantic import Field
 
+from burnish.core.commands import NextStep
 from burnish.core.records import Record, StoredV2, is_empty, now
 from burnish.core.session import Session
 from burnish.core.spending import Spending
+from burnish.cycle.plain_decision import PlainDecision
 from burnish.cycle.problems import Problem
 from burnish.cycle.records import CycleOutcome
 from burnish.gate.record import MoveRecord
+from burnish.reports.decision import headline
 from burnish.scoring.calibration import Correction
 from burnish.scoring.causes import Cluster
 from burnish.scoring.metrics import Metrics
@@ -59,6 +62,8 @@ class RunContent(StoredV2):
     outcome: CycleOutcome | Literal["passed"]
     """`passed`: by the gate, with no release asked for."""
     reasons: list[str]
+    decision: PlainDecision | None = None
+    next_step: NextStep | None = None
     live_version: int | None = None
     candidate_version: int | None = None
     live_prompt: str | None = None
@@ -87,3 +92,10 @@ class RunContent(StoredV2):
     judge: str = ""
     models: list[str] = Field(default_factory=list)
     move: MoveRecord | None = Field(default=None, exclude_if=lambda move: move is None)
+
+    @property
+    def plain(self) -> PlainDecision:
+        """A report, or the page of an earlier Burnish, has only its reasons."""
+        has_candidate = self.candidate_prompt is not None
+        title = headline(self.outcome, self.live_version, self.candidate_version, self.move, has_candidate)
+        return self.decision or PlainDecision(headline=title, words=self.reasons)

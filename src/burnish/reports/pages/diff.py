@@ -46,6 +46,11 @@ def blocks(old: str, new: str) -> list[Block]:
     return found
 
 
+def changed_lines(old: str | None, new: str | None) -> list[Line]:
+    """One sentence and what replaces it. Either may be missing."""
+    return _changed([old] if old else [], [new] if new else [])
+
+
 def _changed(before: list[str], after: list[str]) -> list[Line]:
     removed, added = [_whole("removed", text) for text in before], [_whole("added", text) for text in after]
     for index, texts in enumerate(zip(before, after, strict=False)):

@@ -4,13 +4,12 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
-from burnish.core.records import digest
+from burnish.core.commands import NextStep
 from burnish.core.session import Session
 from burnish.core.spending import Spending
-from burnish.core.store import Store, load_if_whole
 from burnish.cycle.findings import with_gaps
-from burnish.cycle.journal import Journal, cycle_ids
-from burnish.cycle.records import CycleResult, Sessions
+from burnish.cycle.journal import RESULT, Journal
+from burnish.cycle.records import CycleOutcome, CycleResult, Sessions
 from burnish.gate.decision import Comparison
 from burnish.gate.evidence import Pairing
 from burnish.gate.measure import Measurement
@@ -19,6 +18,8 @@ from burnish.optimize.search import Search
 from burnish.release.in_code import comparable
 from burnish.release.promotion import Promotion
 from burnish.release.registry import PromptVersion
+from burnish.reports.decision import plain_decision, records_behind
+from burnish.reports.next_steps import after_release
 from burnish.reports.pages.content import Category, Change, Judged, QualityFigure, RunContent, Tried
 from burnish.reports.quality import NO_FIGURE, OF_THE_RATED, faults_found, is_in_doubt
 from burnish.scoring.calibration import Correction
@@ -49,6 +50,8 @@ def of_cycle(project: Project, journal: Journal, result: CycleResult) -> RunCont
         at=result.finished_at,
         outcome=result.outcome,
         reasons=result.reasons,
+        decision=result.decision,
+        next_step=result.next_step,
         live_version=result.version_before,
         candidate_version=result.candidate_version,
         **_prompts(project, project.registry.load(result.version_before).text, search.finalist if search else None),
@@ -60,17 +63,26 @@ def of_cycle(project: Project, journal: Journal, result: CycleResult) -> RunCont
 
 
 def of_gate(
-    project: Project, record: GateRecord, incumbent: PromptVersion, candidate: str, promotion: Promotion | None
+    project: Project,
+    record: GateRecord,
+    incumbent: PromptVersion,
+    candidate: str,
+    promotion: Promotion | None,
+    next_step: NextStep | None,
 ) -> RunContent:
-    outcome = "passed" if record.outcome == "promote" else record.outcome
+    outcome = promotion.outcome if promotion else "passed" if record.outcome == "promote" else record.outcome
+    reasons = [*record.reasons, *(promotion.reasons if promotion else [])]
+    version = promotion.version if promotion else None
     return RunContent(
         **_of_gate(record),
         kind="gate",
         app_name=project.config.app_name,
-        outcome=promotion.outcome if promotion else outcome,
-        reasons=[*record.reasons, *(promotion.reasons if promotion else [])],
+        outcome=outcome,
+        reasons=reasons,
+        decision=plain_decision(project, outcome, reasons, record, incumbent, candidate, version),
+        next_step=next_step,
         live_version=incumbent.version,
-        candidate_version=promotion.version if promotion else None,
+        candidate_version=version,
         **_prompts(project, incumbent.text, candidate),
         spent=Spending(project.meter.model_calls, project.meter.agent_runs, project.meter.usd),
     )
@@ -83,17 +95,25 @@ def of_waiting(project: Project, notes: Sequence[str] = ()) -> RunContent | None
         return None
     if not (version := project.registry.readable(state.candidate.version)):
         return None
-    record = _gate_record(project.store, version)
+    journal, record = records_behind(project, version)
+    search = journal.read_if_whole("optimizer", Search) if journal else None
+    result = journal.read_if_whole(RESULT, CycleResult) if journal else None
+    live = project.registry.load(state.live)
+    outcome: CycleOutcome = "canary" if state.candidate.canary else "awaiting_approval"
+    reasons = [*(version.gate.reasons if version.gate else []), *notes]
     return RunContent(
         **_of_gate(record) if record else {},
         kind="gate",
         app_name=project.config.app_name,
         at=version.created_at,
-        outcome="canary" if state.candidate.canary else "awaiting_approval",
-        reasons=[*(version.gate.reasons if version.gate else []), *notes],
+        outcome=outcome,
+        reasons=reasons,
+        decision=plain_decision(project, outcome, reasons, record, live, version.text, version.version, search),
+        next_step=after_release(project, outcome),
+        problems=result.problems if result else [],
         live_version=state.live,
         candidate_version=version.version,
-        **_prompts(project, project.registry.load(state.live).text, version.text),
+        **_prompts(project, live.text, version.text),
     )
 
 
@@ -142,8 +162,7 @@ def _of_sessions(sessions: Sequence[Session], report: QualityReport, version: in
 
 
 def _of_gate(record: GateRecord) -> dict[str, Any]:
-    pinned_runs = len(record.candidate_trials) - len(record.incumbent_trials)
-    look = Pairing(list(zip(record.incumbent_trials, record.candidate_trials[pinned_runs:], strict=True)))
+    look = Pairing(record.pairs)
     cases = [case for case in look.cases if case.scored]
     by_category: dict[str, list[Comparison]] = defaultdict(list)
     for case in cases:
@@ -157,7 +176,7 @@ def _of_gate(record: GateRecord) -> dict[str, Any]:
         }
         return [Change(live=old, candidate=new) for old, new in pairs.values()]
 
-    pinned = {trial.case.id: trial for trial in record.candidate_trials[:pinned_runs] if trial.passed is False}
+    pinned = {trial.case.id: trial for trial in record.pinned_trials if trial.passed is False}
     lost = {case.case_id for case in cases if case.lost}
     metrics = {"metrics_before": record.metrics_before, "metrics_after": record.metrics_after}
     return {
@@ -194,10 +213,3 @@ def _lost_whole(record: GateRecord) -> list[Change]:
 
 def _gain(cases: Sequence[Comparison]) -> int:
     return sum(case.works_now - case.working for case in cases)
-
-
-def _gate_record(store: Store, version: PromptVersion) -> GateRecord | None:
-    for cycle_id in reversed(cycle_ids(store)):
-        if (journal := Journal(store, cycle_id)).author == version.author:
-            return journal.read_if_whole("gate", GateRecord)
-    return load_if_whole(store, f"gates/{digest(version.gate)[:16]}.json", GateRecord)

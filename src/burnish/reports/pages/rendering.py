@@ -12,8 +12,9 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from burnish.core.text import printable
-from burnish.reports.layout import cost_of_1000
-from burnish.reports.pages.diff import blocks
+from burnish.reports.edits import edits_by_problem
+from burnish.reports.layout import cost_of_1000, counted
+from burnish.reports.pages.diff import blocks, changed_lines
 
 _LONGEST_TEXT = 4000
 _STYLE_SHEETS = ("page.css", "decision.css", "conversation.css", "history.css", "review.css")
@@ -40,6 +41,7 @@ def _environment() -> Environment:
         lstrip_blocks=True,
     )
     environment.globals.update(asset=_asset, style=_style, policy=policy, diff_blocks=blocks)
+    environment.globals.update(edits_by_problem=edits_by_problem, changed_lines=changed_lines)
     environment.filters.update(
         percent=_percent, along=_along, count=_count, usd=_usd, when=_when, clip=_clip, data=_data, measure=_measure
     )
@@ -77,7 +79,7 @@ def _along(share: float) -> str:
 
 
 def _count(number: int, noun: str = "") -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}" if noun else f"{number:,}"
+    return counted(number, noun) if noun else f"{number:,}"
 
 
 def _usd(amount: float) -> str:

@@ -10,9 +10,6 @@ from burnish.core.progress import log
 from burnish.core.records import now
 from burnish.core.session import Session
 from burnish.core.store import make_untracked_folder
-from burnish.gate.record import GateRecord
-from burnish.release.promotion import Promotion
-from burnish.release.registry import PromptVersion
 from burnish.release.waiting import PAGE, page_folder
 from burnish.reports.candidate import evidence_of
 from burnish.reports.pages import gathering, history
@@ -47,18 +44,10 @@ def write_run_page(folder: Path, content: RunContent) -> Path:
     return folder / PAGE
 
 
-def write_gate_page(
-    project: Project,
-    folder: Path,
-    record: GateRecord,
-    incumbent: PromptVersion,
-    candidate: str,
-    promotion: Promotion | None = None,
-) -> Path:
-    content = gathering.of_gate(project, record, incumbent, candidate, promotion)
+def write_gate_page(project: Project, folder: Path, content: RunContent) -> Path:
     page = write_run_page(folder, content)
-    if promotion and promotion.version:
-        _link_from_history(project, promotion.version, content)
+    if content.candidate_version:
+        _link_from_history(project, content.candidate_version, content)
     return page
 
 

@@ -1,0 +1,144 @@
+"""What to run after each outcome, and why. The terminal, the page and the summary show the same step."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from burnish.core.commands import Commands, NextStep
+from burnish.core.defaults import MOVE_MARGIN
+
+if TYPE_CHECKING:
+    from burnish.cycle.problems import Problem
+    from burnish.cycle.records import CycleOptions, CycleResult
+    from burnish.gate.record import GateRecord
+    from burnish.scoring.causes import Cluster
+    from burnish.wiring.project import Project
+
+_NOTHING_SCORED = "checks the set-up, since no session could be scored"
+
+
+def after_cycle(project: "Project", result: "CycleResult", options: "CycleOptions") -> NextStep:
+    step = project.commands.step
+    same = _from(options.sources, options.signals_file)
+    same += ["--traffic", nearby(options.traffic_file)] if options.traffic_file else []
+    # The same file again would add no case.
+    new = ["--from", "NEW_LOGS"] if options.sources else ["--traffic", "NEW_QUESTIONS"] if same else []
+    new += ["--model", options.model] if options.model else []
+    match result.outcome:
+        case "good_enough" if options.model:
+            return _may_move(options.model)
+        case "promoted" | "canary" | "awaiting_approval":
+            return after_release(project, result.outcome)
+        case "evaluated" if result.quality_before is None:
+            return step(_NOTHING_SCORED, "doctor")
+        case _ if project.deployed:
+            return step("shows the live version and recent cycles. New sessions start the next cycle", "status")
+        case "evaluated":
+            return step("learns from the failures, and releases a prompt only if it is better", "cycle", *same)
+        case "insufficient":
+            return step("adds held-out cases to those that are kept from this cycle", "cycle", *new)
+        case "good_enough":
+            return step("looks for failures in new sessions from production", "cycle", "--from", "NEW_LOGS")
+        case _:
+            return step("tries again on new traffic", "cycle", *new)
+
+
+def after_gate(
+    commands: Commands,
+    record: "GateRecord",
+    candidate: str | Path | None,
+    against: str | Path | None,
+    model: str | None,
+    model_changed: bool,
+) -> NextStep:
+    """For a gate that released nothing."""
+    step, options = commands.step, ["--no-worse"] if record.no_worse else []
+    if record.move and model:
+        options = ["--model", model, *(["--margin", f"{record.move.margin:g}"] * (record.move.margin != MOVE_MARGIN))]
+    again = ["gate", *([str(candidate)] if candidate else []), *options]
+    if record.outcome == "promote" and model and record.binding.candidate == record.binding.incumbent:
+        return _may_move(model)
+    if record.outcome == "promote":
+        release = "holds it for your approval" if model else "releases it"
+        return step(f"tests it against the live prompt, and {release}", *again, "--publish")
+    again += ["--against", str(against)] if against else []
+    if record.left_open:
+        return step("decides again, after you fix what left runs unscored", *again)
+    if model_changed and not model:
+        return step("tests the move, once the agent is back on its earlier model", "gate", "--model", "NAME")
+    if record.outcome == "insufficient":
+        return step("adds cases for the gate to decide on", "golden", "import", "CASES_FILE")
+    if not candidate:
+        return step("tests a prompt that you have edited for that model", "gate", "PROMPT_FILE", *again[1:])
+    return step("tests it again, after you edit it", *again)
+
+
+def after_release(project: "Project", outcome: str) -> NextStep:
+    step = project.commands.step
+    if outcome == "canary" and project.deployed:
+        return step("shows how the canary is doing. The deployment judges it without you", "status")
+    if outcome == "canary":
+        return step("judges the canary, once it has served sessions", "canary", "--from", "NEW_LOGS")
+    if outcome == "awaiting_approval":
+        return step("lets you approve or reject it. With no browser, use `prompt approve` or `prompt reject`", "review")
+    undo = "`prompt rollback` undoes the release"
+    if project.deployed:
+        return step(f"shows what is live. {undo}", "status")
+    if mirror := project.config.prompts_path:
+        return step(f"shows what is live. {nearby(mirror)} holds the new prompt, and {undo}", "status")
+    return step(f"prints the new prompt. Put it in your agent's code, or use burnish.serve. {undo}", "prompt", "show")
+
+
+def after_report(
+    commands: Commands | None,
+    scored: int,
+    clusters: Sequence["Cluster"],
+    sources: Sequence[str],
+    signals: str | Path | None,
+) -> NextStep:
+    """`commands` is None if there is no config. `sources` is empty for the sample logs."""
+    if not commands:
+        return Commands().step("sets Burnish up, when you run it in your agent's folder", "init")
+    if not sources:
+        return commands.step("makes such a report for your own agent", "cycle", "--eval-only")
+    if not scored:
+        return commands.step(_NOTHING_SCORED, "doctor")
+    if any(cluster.cause == "prompt" for cluster in clusters):
+        return commands.step("learns a better prompt from these failures", "cycle", *_from(sources, signals))
+    return commands.step("looks for failures on generated questions", "cycle", "--eval-only")
+
+
+def after_init(commands: Commands, sources: Sequence[str], signals: Path | None, limit: int | None) -> str:
+    """The command alone."""
+    options = [*_from([], signals), *(["--limit", str(limit)] if limit else [])]
+    return commands.line("explain", *_from(sources, None)[1::2], *options)
+
+
+def after_explain(
+    commands: Commands, problems: Sequence["Problem"], sources: Sequence[str], signals: str | Path | None
+) -> NextStep:
+    if any(problem.fixed_share for problem in problems):
+        purpose = "repairs what an experiment confirms, and releases it if it is better"
+        return commands.step(purpose, "cycle", *_from(sources, signals))
+    if any(problem.sentence for problem in problems):
+        purpose = "tests a copy of the prompt in which you have corrected that"
+        return commands.step(purpose, "gate", "FILE", "--no-worse")
+    return commands.step("looks again, at other sessions", "explain", "NEW_LOGS")
+
+
+def nearby(path: str | Path) -> str:
+    """Relative, if it is inside the working folder."""
+    return os.path.relpath(path) if Path(path).is_relative_to(Path.cwd()) else str(path)
+
+
+def _may_move(model: str) -> NextStep:
+    return NextStep(
+        None, f"Move your agent to {model}, and set model_id if the config has it. The prompt is unchanged."
+    )
+
+
+def _from(sources: Sequence[str], signals: str | Path | None) -> list[str]:
+    """A URL may hold a password, and this output may reach a CI log."""
+    shown = [("SOURCE" if "@" in each else each) if "://" in each else nearby(each) for each in sources]
+    return [word for each in shown for word in ("--from", each)] + (["--signals", nearby(signals)] if signals else [])
