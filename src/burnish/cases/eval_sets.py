@@ -15,7 +15,7 @@ from burnish.core.session import CONTROL_TOOLS, Turn
 
 OWN_FIELDS = "burnish"
 """The key of an exported eval case that holds what ADK has no place for."""
-# Each turn's case holds every turn before it.
+# Each turn's case holds every turn before it, so the size grows with the square of this.
 MAX_TURNS = 200
 _MARKS = frozenset({"eval_id", "evalId", "conversation", "conversation_scenario", "query", "data"})
 Drafts = list[tuple[str, dict[str, Any]]]

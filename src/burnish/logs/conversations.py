@@ -1,4 +1,4 @@
-"""From runs to conversations. A run is a Session whose last turn is the run, and whose earlier turns are context."""
+"""Joining runs into conversations. A run is a Session whose last turn is new, and whose earlier turns are context."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator

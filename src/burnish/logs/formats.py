@@ -57,7 +57,7 @@ class Logs:
 
     def __init__(self) -> None:
         self.problems: list[str] = []
-        """One for each line, trace or session that was skipped."""
+        """A message for each line, trace or session that was skipped."""
         self.sessions: dict[str | bytes, Session] = {}
         """The sessions that were logged whole and not as runs, without duplicates."""
         self._firsts: dict[str, Session] = {}

@@ -28,7 +28,7 @@ _PROBLEMS_SHOWN = 10
 class Reading:
     sessions: list[Session] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
-    """One for each line, trace or session that was skipped."""
+    """A message for each line, trace or session that was skipped."""
 
 
 def read_sessions(

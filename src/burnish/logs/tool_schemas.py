@@ -14,7 +14,7 @@ _JSON_SCHEMA_NAMES = {
 
 
 def schemas(tools: Any) -> list[dict[str, Any]]:
-    """Each as `{"type": "function", "function": {"name": …}}`. A tool that the provider runs is left out."""
+    """The tools in OpenAI's form, `{"type": "function", "function": {…}}`, less those that the provider runs."""
     tools = structured(tools)
     found = []
     for tool in map(structured, tools if isinstance(tools, list) else [tools]):

@@ -123,7 +123,7 @@ def tools_of(request: ModelRequest) -> list[dict[str, Any]]:
 
 
 def merged_schemas(lists: Iterable[list[dict[str, Any]]]) -> list[dict[str, Any]]:
-    """Each tool once, as it was last offered."""
+    """Merges lists of tool schemas. A tool that is in several keeps its last schema."""
     first, *later = [*lists] or [[]]
     if all(tools == first for tools in later):
         return first

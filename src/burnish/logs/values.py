@@ -42,7 +42,7 @@ def structured(value: Any) -> Any:
 
 
 def decoded(value: Any) -> Any:
-    """As `structured`, for JSON that may have been saved as a JSON string, even more than once."""
+    """Like `structured`, but also reads JSON that was saved as a JSON string, even more than once."""
     while isinstance(value, str) and value.startswith('"'):
         try:
             value = from_json(value)
@@ -57,7 +57,7 @@ def packed(value: Any) -> Any:
 
 
 def literal(value: Any) -> Any:
-    """As `structured`, for a list or a dict that Python may have printed."""
+    """Like `structured`, but also reads a list or a dict as Python prints it."""
     if isinstance(value := structured(value), str) and value.startswith(("{", "[")):
         # Where no string holds a quote, the two differ at most in their quotes, and JSON is far quicker to read.
         if '"' not in value and "\\" not in value and not isinstance(plain := structured(value.replace("'", '"')), str):

@@ -7,7 +7,7 @@ from importlib import import_module
 
 from burnish.privacy.placeholder import Detail
 
-# Only their patterns are used. The library's own scan may send a secret to its vendor, to verify it.
+# Only the patterns of these detect-secrets plugins are used, because its scan may send a secret to the vendor.
 _DETECTORS = {
     "aws": "AWSKeyDetector",
     "discord": "DiscordBotTokenDetector",

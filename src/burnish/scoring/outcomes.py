@@ -66,7 +66,7 @@ class OutcomeSignal:
     def passes(self, session: Session) -> bool | None:
         if (value := self.value(session)) is None or isinstance(value, bool):
             return value
-        # One star out of five would pass at 0.5.
+        # A scale above 1 needs a threshold, or one star out of five would pass at 0.5.
         if self.threshold is None and value > 1:
             raise InputError(
                 f"The signal {self.name!r} is {value:g} in one session, so it does not run from 0 to 1. "

@@ -146,7 +146,7 @@ class Panel:
                     found += await ask(self.rubric, context)
             return combined(found, context).model_copy(update={"judge": self.name})
 
-        # One policy's sessions go together, for the model's prefix cache.
+        # Sessions are sorted by policy, so that the model's prefix cache is reused.
         order = sorted(range(len(contexts)), key=lambda index: contexts[index].policy)
         verdicts = dict(zip(order, await map_limited(score, order, self.concurrency, "Scoring"), strict=True))
         if outages and not replies and require_a_reply:
