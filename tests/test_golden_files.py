@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from burnish.cases.case import Case, LoggedStep
 from burnish.cases.eval_sets import eval_set_drafts
 from burnish.cases.export import eval_set
-from burnish.cases.files import read_cases
+from burnish.cases.files import read_cases, read_placed_cases
 from burnish.core.errors import InputError
 from burnish.core.session import ToolCall, Turn
 from conftest import as_json, burnish, error_of
@@ -210,3 +210,9 @@ def test_import_redacts_and_export_gives_the_same_set_back(desk):
     assert as_json("golden", "list")["cases"] == cases
     assert "never writes" in error_of("golden", "export", "exported.json")
     assert "--role" in error_of("golden", "import", "adk.json", "--role", "test")
+
+
+def test_a_list_that_holds_the_word_events_is_not_taken_for_a_saved_session(tmp_path):
+    (path := tmp_path / "cases.json").write_text('["events", {"query": "Why?"}]')
+    with pytest.raises(InputError, match=r"cases\.json"):
+        read_placed_cases(path, "helpdesk")

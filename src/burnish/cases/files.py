@@ -94,7 +94,8 @@ def _is_json_lines(text: str) -> bool:
 
 def _require_own_session(document: Any, app_name: str | None, path: Path) -> None:
     """Rejects a saved ADK session from another app. An eval set is accepted whatever it calls the app."""
-    if app_name and "events" in document and (app := document.get("app_name") or document.get("appName")):
+    is_a_session = isinstance(document, dict) and "events" in document
+    if app_name and is_a_session and (app := document.get("app_name") or document.get("appName")):
         events = document["events"] if isinstance(document["events"], list) else []
         if app_name not in [app, *(event.get("author") for event in events if isinstance(event, dict))]:
             raise InputError(f"{path}: this session is from {str(app)[:60]!r}, and app_name is {app_name!r}.")
