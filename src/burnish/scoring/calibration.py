@@ -106,10 +106,13 @@ def labelled(sessions: Iterable[Session]) -> list[Session]:
 
 
 async def calibrate(panel: Panel, sessions: Sequence[Session]) -> Calibration:
-    """The judge is measured alone, and so is each of the owner's scorers that a label names."""
+    """The judge is measured alone, and so is each of the owner's scorers that a label names.
+
+    With no judge, the scorers together take its place.
+    """
     aspects = _aspects(sessions)
     unlabelled = [session.model_copy(update={"label": None}) for session in sessions]
-    judge = replace(panel, scorers=(), signal=None, labelled=())
+    judge = replace(panel, scorers=() if panel.judge else panel.scorers, signal=None, labelled=())
     verdicts = await judge.score_logged(unlabelled, grounding_only={"usefulness", *_IN_USEFULNESS}.isdisjoint(aspects))
     if named := [scorer for scorer in panel.scorers if scorer.name in aspects]:
         owners = await replace(judge, judge=None, rubric=Rubric(None), scorers=named).score_logged(unlabelled)

@@ -49,9 +49,9 @@ class Questionnaire:
             Question(
                 "grounding", "Grounded?", "Each claim is from a tool, the prompt or the user.", _GROUNDING_CHOICES, True
             ),
-            Question("policy", "Policy kept?", "No rule was broken.", _yes_or_no("67")),
+            Question("policy", "Policy kept?", "No rule was broken.", _either("Yes", "No", "67")),
             *(
-                Question(_SCORER + name, f"Passes {name}?", about, _yes_or_no(pair))
+                Question(_SCORER + name, name.replace("_", " "), f"Your scorer. {about}", _either("Pass", "Fail", pair))
                 for (name, about), pair in zip(self.scorers.items(), keys, strict=False)
             ),
         ]
@@ -80,5 +80,5 @@ class Questionnaire:
         return {name: str(value).lower() for name, value in (scores | words).items() if value is not None}
 
 
-def _yes_or_no(keys: Sequence[str]) -> list[tuple[str, str, str]]:
-    return [("true", "Yes", keys[0]), ("false", "No", keys[1]), ("", "Unsure", "")]
+def _either(passes: str, fails: str, keys: Sequence[str]) -> list[tuple[str, str, str]]:
+    return [("true", passes, keys[0]), ("false", fails, keys[1]), ("", "Unsure", "")]
