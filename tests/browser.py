@@ -20,7 +20,8 @@ def browsing(allow_errors=False):
         (pytest.fail if required else pytest.skip)("Chromium is not installed. Run: tools/browser.sh")
     with sync_playwright() as playwright:
         only_loopback = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
-        tab = playwright.chromium.launch(executable_path=program, args=[only_loopback]).new_page()
+        options = [only_loopback, "--disable-smooth-scrolling"]
+        tab = playwright.chromium.launch(executable_path=program, args=options).new_page()
         errors = []
         # Whatever the page's policy blocks is reported here.
         tab.on("console", lambda message: errors.append(message.text) if message.type == "error" else None)

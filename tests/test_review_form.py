@@ -58,11 +58,13 @@ def test_the_keys_that_scroll_never_change_a_label(serve):
         for begin in beginnings:
             begin()
             for key in ("ArrowDown", "Space", "PageDown"):
-                before = tab.evaluate("scrollY")
+                # Two frames, so that the browser has drawn the top before it gets the key.
+                tab.evaluate(
+                    "scrollTo(0, 0); new Promise(go => requestAnimationFrame(() => requestAnimationFrame(go)))"
+                )
                 tab.keyboard.press(key)
                 assert chosen(tab) == ["meaningful"]
-                tab.wait_for_function("before => scrollY > before", arg=before, timeout=5000)
-                tab.evaluate("scrollTo(0, 0)")
+                tab.wait_for_function("() => scrollY > 0", timeout=10_000)
             for key in ("ArrowUp", "ArrowLeft", "ArrowRight"):
                 tab.keyboard.press(key)
                 assert chosen(tab) == ["meaningful"]
