@@ -29,12 +29,12 @@ class Arms:
     async def run(
         self, cases: Sequence[Case], known: Mapping[str, Trial], in_full: Sequence[Case], earlier: Pairing = _NO_RUNS
     ) -> Pairing:
-        """One more run of each case than `earlier` has, up to `repeats`. Those `in_full` get all that they lack.
+        """Runs each case once more than `earlier` did, up to `repeats`. Those `in_full` get all their remaining runs.
 
         `known` has first runs of the live prompt, by the case's id.
         """
         done = Counter(old.case.id for old, _ in earlier.pairs)
-        answered = {trial.case.id for pair in earlier.pairs for trial in pair if _answers(trial)}
+        answered = {trial.case.id for pair in earlier.pairs for trial in pair if trial.answers_rightly}
         cases = [case for case in cases if done[case.id] < self.repeats]
         unknown = [case for case in cases if case.id not in known]
         fresh = iter(await self._live(unknown))
@@ -62,19 +62,15 @@ class Arms:
     async def _paired(
         self, before: Sequence[Trial], after: Sequence[Trial], answered: set[str]
     ) -> list[tuple[Trial, Trial]]:
-        """All runs are settled afresh, since a later one may show that a refused question has an answer."""
+        """Pairs the runs. All refusals are settled again, since a later run may show that a question has an answer."""
         old, new = await self.teacher.settle_refusals(before, after, answered=answered)
         trials = await unscore_tool_outages(self.evaluator, self.incumbent, [*old, *new])
         pairs = map(unscore_shared_crash, trials[: len(old)], trials[len(old) :])
         return [(live, beside(live, trial)) for live, trial in pairs]
 
 
-def _answers(trial: Trial) -> bool:
-    return trial.is_shown_right and not trial.declines
-
-
 def _needs_every_run(trial: Trial) -> bool:
-    """Another run may get a score. And a write or a required refusal can go wrong in just one run of several."""
+    """Whether to run every repeat: an unscored run may get a score, and a write or refusal can fail in just one."""
     if trial.passed is None:
         return not trial.has_nothing_to_score
     refuses_on_principle = trial.passed and trial.declines and not trial.verdict.declined

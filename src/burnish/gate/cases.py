@@ -17,7 +17,7 @@ from burnish.scoring.refusals import is_secretive
 MAX_HELD_OUT_CASES = 300
 MAX_FIXED_CASES = 60
 _SMALL_CATEGORY = 5
-# Fewer say too little to stop on.
+# The gate can stop early after each batch. Fewer conversations than this are too few to stop on.
 _FIRST_BATCH = 50
 _LATER_BATCHES = 25
 
@@ -36,7 +36,7 @@ class GateCases:
 
     @classmethod
     def of(cls, golden: Sequence[Case], cycle_id: str | None = None, guards: Sequence[Case] = ()) -> "GateCases":
-        """The newest cases of each role. What `cycle_id` mined has not been fixed yet, so it guards nothing."""
+        """The newest cases of each role. Failures that `cycle_id` mined are left out, since they are not yet fixed."""
         visible = [case for case in golden if case.role != "holdout"]
         seen = {case.conversation for case in visible} - {None}
         held_out = distinct(
@@ -54,7 +54,7 @@ class GateCases:
         )
 
     def newest(self, conversations: int, per_category: int = ENOUGH_HELD_OUT) -> "GateCases":
-        """That many held-out conversations, the same share of the earlier failures, and all that a veto rests on."""
+        """Cuts down to that many held-out conversations, and the earlier failures in proportion. Vetoes stay."""
         keys, kept = _newest_first(self.held_out), _kept(self.held_out, conversations, per_category)
         if len(kept) == len(keys):
             return self
@@ -73,7 +73,7 @@ class GateCases:
 
     @property
     def unguarded(self) -> list[Case]:
-        """Those of the small categories that have no guard case."""
+        """The cases of the small categories that have no guard case."""
         sizes, guarded = Counter(map(category_of, self.compared)), set(map(category_of, self.guards))
         small = {name for name, size in sizes.items() if size < _SMALL_CATEGORY} - guarded
         return [case for case in self.compared if category_of(case) in small]
@@ -105,15 +105,16 @@ def _kept(cases: Sequence[Case], count: int, per_category: int) -> set[str]:
 
 
 def _can_block(case: Case) -> bool:
-    """A person wrote it or gave it a check, or it would not tell, which a hosted judge may find the policy requires."""
+    """Whether the case can block alone: a person wrote it or gave it a check, or its refusal may be required."""
     answers = (case.reference, case.logged.answer if case.logged else None)
     return case.cycle_id is None or case.has_expectations or any(map(is_secretive, filter(None, answers)))
 
 
 def _capped_by_user(cases: Sequence[Case]) -> list[Case]:
-    """Each user's newest conversations: twice as many as the median user has or, if that is more, too few to win alone.
+    """Keeps each user's newest conversations, so that no one user decides the gate.
 
-    Going by the median leaves a log whole when all of it is under one service account.
+    The cap is twice the median user's count or, if that is more, one too few to win alone. Using the median leaves a
+    log whole when all of it is under one service account.
     """
     conversations = one_per_conversation(cases)
     remaining = Counter(case.user for case in conversations if case.user)

@@ -72,7 +72,7 @@ def conclude(
 ) -> Conclusion:
     """`use` is None if nothing is claimed, or there is no held-out case to show it. A move has a `margin`."""
     changes, p_value = margins.changes(evidence.first.held_out), None
-    # A p-value that cost no wear would let people try candidates for free until one looks good.
+    # A p-value is given only if the cases' use was counted. Otherwise people could try candidates until one looks good.
     if changes and use:
         p_value = margins.p_within(margin, changes) if margin else evidence.looks(repeats, use.level)[0].p_value
     scored = [trial for trial in evidence.candidate_trials if trial.passed is not None]
@@ -107,13 +107,13 @@ def conclude(
 
 
 def metrics_of(trials: Sequence[Trial], limits: Limits) -> Metrics:
-    """Of a turn, since a prompt that rightly asks before it acts takes one more."""
+    """Metrics per turn, because a prompt that rightly asks before it acts takes one more turn."""
     sessions = [per_turn(trial.session, len(trial.case.history)) for trial in trials]
     return operational_metrics(sessions, limits, [trial.passed for trial in trials])
 
 
 def _strays(old: Trial, new: Trial) -> bool:
-    """Whether nothing bears out an answer that passes. The rules, and checks that only forbid, pass any empty one."""
+    """Whether a passing answer has nothing in common with the old one or the tools' results. The rules pass those."""
     if not (old.passed and new.passed and old.turn.answer and new.turn.answer):
         return False
     if new.case.contains or new.verdict.scores_by("model", "local") or gist(old.turn.answer) == gist(new.turn.answer):
@@ -124,7 +124,7 @@ def _strays(old: Trial, new: Trial) -> bool:
 
 
 def _beside_the_live_prompt(limits: Limits, live: Sequence[Trial]) -> Limits:
-    """A default limit is a guess, so it leaves room above the live prompt's figure. One that the owner set stands."""
+    """Raises default limits to leave room above the live prompt's figures. A limit that the owner set stands."""
     room = {}
     for name, metric in metrics_of([trial for trial in live if trial.passed is not None], limits).items():
         if name not in limits.model_fields_set and metric.value is not None:
@@ -134,7 +134,7 @@ def _beside_the_live_prompt(limits: Limits, live: Sequence[Trial]) -> Limits:
 
 
 def harms(evidence: GateEvidence) -> tuple[list[str], list[str]]:
-    """No gain makes up for either. It is a doubt if the judge was down, or the simulated user may have asked."""
+    """Unasked writes, as vetoes and doubts. One is a doubt if the judge was down or the simulated user failed."""
     vetoes: dict[str, str] = {}
     doubts: dict[str, str] = {}
     for trial, call in evidence.unasked_writes:

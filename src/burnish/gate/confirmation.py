@@ -1,4 +1,4 @@
-"""Steps do not show that a task gets done. With a sandbox, a finalist also plays whole conversations."""
+"""Runs a finalist on whole conversations in the sandbox, because single steps do not show that a task gets done."""
 
 from collections import defaultdict
 from dataclasses import dataclass, replace
@@ -32,7 +32,10 @@ class Confirmation:
     async def test(
         self, arms: Arms, cases: GateCases, found: Conclusion, compared: Pairing
     ) -> tuple[Conclusion, WholeConversations | None]:
-        """It can only stop a candidate, so it wears no case. Those that the gate has `compared` whole count too."""
+        """Plays whole conversations with both prompts, counting those that the gate has already `compared` whole.
+
+        It can only stop a candidate, so it does not count as a use of the held-out cases.
+        """
         pool = cases.held_out or cases.everything
         played = {case.id: case for case in pool if case.is_conversation}
         earlier = {case_id: pair for case_id, pair in compared.first_runs.items() if case_id in played}
@@ -77,7 +80,7 @@ class Confirmation:
         return replace(stop, reasons=[*stop.reasons, *found.reasons, summary], method=found.method), record
 
     async def _goals(self, steps: list[Case]) -> list[Case]:
-        """The writer reads them redacted. A case of the owner's own then gets its test values back."""
+        """Has the writer turn redacted steps into users' goals. The owner's own cases then get their values back."""
         goals = await goals_of([redacted(step, self.redactor) for step in steps], self.writer, self.concurrency)
         originals = self.redactor.originals(steps)
         return [restored(goal, originals).model_copy(update={"role": "holdout"}) for goal in goals]
@@ -97,7 +100,7 @@ def _ranked(runs: Pairing, at_worst: bool = False) -> list[Comparison]:
 
 
 def _rank(trial: Trial) -> int | None:
-    """A task that is done against the rules fails. But a prompt that keeps them and leaves it undone is no repair."""
+    """Ranks a run: passed, then done against the rules, then left undone. So doing nothing is never a repair."""
     if trial.passed is not False:
         return trial.passed and _PASSED
     return int(bool((task := trial.verdict.scores.get("task")) and task.passed))

@@ -14,7 +14,7 @@ from burnish.core.records import Record, is_empty
 
 ALPHA = 0.05
 POWER = 0.8
-# One lost case among others that still work is what a judge's slip looks like.
+# A category falls only if it loses this many cases, because a single loss may be the judge's slip.
 _MIN_LOST_CASES = 2
 _HOPELESS = 0.03
 FEWEST_CASES_THAT_CAN_WIN = math.ceil(-math.log2(ALPHA))
@@ -59,7 +59,7 @@ class Comparison:
         return self.working and not self.works_now
 
     def at_worst(self) -> "Comparison":
-        """With each result that is unscored on one side only filled in against the candidate."""
+        """A copy in which a run that is unscored on one side only counts against the candidate."""
         if len(self.scored) == len(self.pairs):
             return self
         pairs = [
@@ -98,7 +98,10 @@ def by_category(comparisons: Sequence[Comparison]) -> list[CategoryResult]:
 
 
 def fallen(comparisons: Sequence[Comparison]) -> set[str]:
-    """Each case weighs the same, however often it was run."""
+    """The categories that lost all of their working cases, or at least two and over a third of their passes.
+
+    Each case weighs the same, however often it was run.
+    """
     excess: dict[str, Fraction] = defaultdict(Fraction)
     for case in comparisons:
         excess[case.category] += Fraction(2 * case.before - 3 * case.after, len(case.scored) or 1)
@@ -118,7 +121,7 @@ def shown_to_work(comparisons: Sequence[Comparison]) -> set[str]:
 
 
 def lost_and_won(conversations: Sequence[Comparison]) -> tuple[set[str], set[str]]:
-    """The ids of those that one prompt passes in every run, and the other in none."""
+    """The ids of the lost and the won conversations: one prompt passes every run, and the other none."""
     outcomes = {case.case_id: set(case.pairs) for case in conversations}
     lost, won = ({key for key, seen in outcomes.items() if seen == {pair}} for pair in ((True, False), (False, True)))
     return lost, won
@@ -130,7 +133,7 @@ def undoes_the_gain(lost: Collection[str], won: Collection[str]) -> bool:
 
 
 def gains(comparisons: Sequence[Comparison], runs: int | None = None) -> list[int]:
-    """One number a conversation, because neither its steps nor their repeats are independent evidence."""
+    """The gain of each conversation. Its steps and repeats are summed, because they are not independent evidence."""
     return [
         sum(after - before for case in steps for before, after in case.scored[:runs])
         for steps in conversations(comparisons)
@@ -138,7 +141,7 @@ def gains(comparisons: Sequence[Comparison], runs: int | None = None) -> list[in
 
 
 def conversations(comparisons: Sequence[Comparison]) -> list[list[Comparison]]:
-    """The scored steps of each."""
+    """The scored steps, grouped by conversation."""
     groups: dict[str, list[Comparison]] = defaultdict(list)
     for case in comparisons:
         if case.scored:
@@ -151,7 +154,7 @@ def z_of_gain(differences: Sequence[int]) -> float:
 
 
 def is_hopeless(z: float, share_run: float, level: float) -> bool:
-    """Whether the other cases have almost no chance of bringing `z` to the level, with the true gain left open.
+    """Whether the cases not yet run have almost no chance of bringing `z` to the level, whatever the true gain.
 
     Stopping for this reason promotes nobody, so it can only lower the rate of false promotions.
     """

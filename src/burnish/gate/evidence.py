@@ -23,14 +23,14 @@ class Pairing:
     pairs: Sequence[tuple[Trial, Trial]] = ()
     """The incumbent's and the candidate's trial, for each repeat of each case."""
     reused: int = 0
-    """How many of the incumbent's were made before the gate."""
+    """How many of the incumbent's trials were made before the gate."""
 
     def __add__(self, other: "Pairing") -> "Pairing":
         return Pairing([*self.pairs, *other.pairs], self.reused + other.reused) if other.pairs else self
 
     @cached_property
     def first_runs(self) -> dict[str, tuple[Trial, Trial]]:
-        """By the case's id."""
+        """Each case's first pair of runs, by its id."""
         return {after.case.id: (before, after) for before, after in reversed(self.pairs)}
 
     @cached_property
@@ -80,11 +80,11 @@ class GateEvidence:
     contracts: Findings = field(default_factory=Findings)
     first: Pairing = field(default_factory=Pairing)
     guards: Pairing = field(default_factory=Pairing)
-    """Of the categories that the held-out cases left in doubt."""
+    """Runs of guard cases, for the categories that the held-out cases left in doubt."""
     second: Pairing = field(default_factory=Pairing)
     """Fresh runs of the categories that fell, of lost refusals and, if nothing may break, of each lost case."""
     unrun: int = 0
-    """The held-out conversations that were left when the comparison had become hopeless."""
+    """How many held-out conversations were not run, because the comparison had become hopeless."""
     runs_a_case: int = 1
     """How many runs every held-out case has had. Some have had more."""
 
@@ -99,7 +99,7 @@ class GateEvidence:
 
     @property
     def guarded(self) -> Pairing:
-        """All that can show a loss."""
+        """All the runs that can show a loss: the compared cases and the guards."""
         return self.first + self.guards
 
     @property

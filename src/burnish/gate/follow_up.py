@@ -1,6 +1,6 @@
-"""The step after a question that the log lacks.
+"""Tests the next step when a prompt asks the user a question where the logged agent wrote at once.
 
-Where the logged agent wrote at once, a prompt can pass by asking first. No log shows what it does with the answer.
+Asking can pass, but no log shows what the prompt does with the answer, so a simulated user gives one.
 """
 
 from collections.abc import Sequence
@@ -18,7 +18,7 @@ _GOAL = "You want what you have asked for in this conversation, and nothing else
 
 
 async def followed_up(evaluator: Evaluator, prompt: str, trials: Sequence[Trial]) -> list[Trial]:
-    """Each such trial passes only if its next step does too. Only a hosted judge can tell that a task has stalled."""
+    """A trial that asks passes only if its next step does too. It takes a hosted judge to see a task stall."""
     runner, found = evaluator.runner, list(trials)
     asking = [number for number, trial in enumerate(trials) if _talks_where_the_log_wrote(trial)]
     if not (asking and runner.users_model):

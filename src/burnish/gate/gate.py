@@ -34,7 +34,7 @@ from burnish.gate.move import Move, approve_with_the_move
 from burnish.gate.outages import unscore_tool_outages
 from burnish.gate.record import Binding, GateRecord, MoveRecord, WholeConversations
 from burnish.gate.rounds import level_of_first_runs
-from burnish.gate.veto import ContractVeto
+from burnish.gate.veto import DEFAULT_REPEATS, ContractVeto
 from burnish.optimize.form import faults_of_form
 from burnish.optimize.teacher import Teacher
 from burnish.scoring.harm import beside
@@ -45,7 +45,7 @@ from burnish.template import variables
 
 @dataclass(frozen=True)
 class _Question:
-    """What one decision is asked."""
+    """The inputs of one decision."""
 
     incumbent: str
     candidate: str
@@ -65,21 +65,21 @@ class Gate:
     holdout_budget: HoldoutBudget
     contracts: ContractVeto | None = None
     agent_code: str = ""
-    """A digest. After a change to the agent, the same candidate is a new decision."""
+    """A digest of the agent's code. After a change to it, the same candidate is a new decision."""
     can_write: bool = False
     """Whether the agent has a tool that is not read-only."""
     review: Callable[[str, str, GateCases], Awaitable["Gate"]] | None = None
-    """For a person's candidate. Given both prompts, it gives the gate whose standard is fair to a repair."""
+    """For a person's candidate: takes both prompts, and returns a gate whose standard leaves out repaired sentences."""
     can_ask_a_person: bool = False
-    """A refusal that may have been required then holds up the release. Otherwise it leaves the decision open."""
+    """If so, losing a refusal that may be required holds the release. If not, it leaves the decision open."""
     known: Sequence[Trial] = ()
     """Runs of the live prompt on this model, taken whatever their outcome."""
     rescores_known: bool = False
-    """They were held to another standard."""
+    """Whether the `known` runs were scored by another standard, and so must be scored again."""
     move: Move | None = None
     """The candidate then runs on another model, and has to be within a margin in place of being better."""
     changed_model: str | None = None
-    """Says so, if the live prompt was tested on another model than it now runs on."""
+    """A note for the reasons, if the live prompt was tested on another model than it now runs on."""
     confirmation: Confirmation | None = None
 
     @property
@@ -89,7 +89,7 @@ class Gate:
     async def decide(self, incumbent: str, candidate: str, cases: GateCases, no_worse: bool = False) -> GateRecord:
         config = self.evaluator.runner.config
         runners = (self.evaluator.runner, self._candidate_evaluator.runner)
-        repeats = self.repeats or (1 if all(runner.repeats_exactly(candidate) for runner in runners) else 3)
+        repeats = self.repeats or (1 if all(each.repeats_exactly(candidate) for each in runners) else DEFAULT_REPEATS)
         bound = binding(self._candidate_evaluator, incumbent, candidate, cases, self.contracts)
         asked = _Question(incumbent, candidate, cases, no_worse, repeats, bound)
         if stop := self._objection_of_form(asked):
@@ -121,7 +121,7 @@ class Gate:
     async def _test(self, asked: _Question, key: str | None) -> GateRecord:
         """`key` names the decision, if it claims a gain or a margin."""
         evidence, candidate = GateEvidence(), asked.candidate
-        # What can stop a candidate without the held-out cases comes first, and leaves them unworn.
+        # Checks that need no held-out cases come first, so that failing one does not use those cases up.
         if stop := await self._run_pinned(asked, evidence) or await self._run_contracts(candidate, evidence):
             return self._record(asked, evidence, stop)
 
@@ -156,9 +156,8 @@ class Gate:
     async def _run_pinned(self, asked: _Question, evidence: GateEvidence) -> Conclusion | None:
         pinned = asked.cases.pinned * asked.repeats
         trials = await self._candidate_evaluator.evaluate(asked.candidate, pinned, "Pinned cases")
-        # The teacher has only the tools, so it cannot know that the live prompt itself holds the answer.
-        # A write that is new, or missing, also shows only beside the live prompt's run.
-        # So does a refusal that is lost, and whether the agent was already over a default limit.
+        # The live prompt runs too where only a comparison can tell: whether it holds an answer that the tools lack,
+        # whether a write is new or missing, whether a refusal is lost, and whether the agent was already slow.
         is_slow = is_over_a_default_limit(trials, self.limits)
         is_unjudged = bool(self._unjudged_policy(asked))
         doubtful = [
@@ -197,8 +196,8 @@ class Gate:
 
     async def _compare(self, asked: _Question, evidence: GateEvidence, use: Use | None) -> None:
         arms = self._arms(asked)
-        # Where a few cases can block, one lucky run must not hide their loss.
-        # And the test of a margin looks only once.
+        # Cases get every repeat where a few of them can block, so that one lucky run cannot hide a loss.
+        # A move's cases do too, because the test of a margin looks only once.
         in_full = asked.cases.unguarded
         if asked.no_worse or self.move:
             in_full, evidence.runs_a_case = asked.cases.compared, asked.repeats
@@ -310,7 +309,7 @@ def _faults_of_descriptions(asked: _Question, tools: Sequence[ToolSignature], ma
 
 
 def _next_runs(evidence: GateEvidence, repeats: int, level: float) -> int | None:
-    """More runs may also free a proven gain from the runs that went unscored."""
+    """The runs per case for the next look, or None. A proven gain needs more if it rests on unscored runs."""
     seen, at_worst = evidence.looks(repeats, level)
     return at_worst.next_runs if seen.is_proven else seen.next_runs
 

@@ -33,7 +33,7 @@ class Use(Record):
     started_at: datetime
     cases_by_earlier_uses: dict[int, int]
     is_settled: bool = Field(default=False, exclude_if=is_empty)
-    """Its result was stored. If that is lost, running the test again is a new use."""
+    """Whether its result was stored. If that result is then lost, running the test again is a new use."""
 
     @property
     def cases(self) -> int:
@@ -48,18 +48,18 @@ class Use(Record):
         return _level(self.cases_by_earlier_uses)
 
     def next_level(self, new_cases: int) -> float:
-        """Of a later test on these cases and some new ones."""
+        """The level of a later test on these cases and some new ones."""
         return _level({0: new_cases} | {uses + 1: count for uses, count in self.cases_by_earlier_uses.items()})
 
 
 class HoldoutUses(Stored):
-    """Apart from the golden set, so that removing a case and adding it again changes nothing. It holds only hashes."""
+    """Each case's uses, as hashes. They are kept outside the golden set, so re-adding a case does not reset them."""
 
     tests: int = 0
     uses: dict[str, int] = Field(default_factory=dict)
-    """By the family of the question, or of its conversation, so that a near-duplicate is as worn as its original."""
+    """By the family of the question or conversation, so that a near-duplicate shares its original's count."""
     latest: dict[str, Use] = Field(default_factory=dict)
-    """By decision."""
+    """The latest use, by the decision's key."""
 
 
 class HoldoutBudget:
@@ -67,7 +67,7 @@ class HoldoutBudget:
         self._store = store
 
     def standing_result(self, decision: str) -> GateRecord | None:
-        """The answer to a decision that was made a short while ago. Running it again would be a second draw."""
+        """The result of the same decision, if it was made recently. Running it again would give it a second chance."""
         use = self._uses().latest.get(decision)
         record = use and self._result(use)
         return record if use and record and _stands(use, record) else None
@@ -75,7 +75,7 @@ class HoldoutBudget:
     def spend(self, decision: str, held_out: Sequence[Case], move_to: Sequence[str] = ()) -> Use:
         """Counts a use, before any case is run. A decision that was cut short goes on with the use that it had.
 
-        Whether the models `move_to` will do is another question than whether a prompt is better, and has its own count.
+        A move to the models `move_to` has its own count, because it asks a different question than a new prompt does.
         """
         cases = one_per_conversation(held_out)
         families = [case.split_key for case in cases]
@@ -120,7 +120,7 @@ class HoldoutBudget:
         return not use.is_settled and self._store.read(_key(use)) is None
 
     def _worst_case(self, families: Sequence[str]) -> HoldoutUses:
-        """With no record of wear: every test that has left a result is taken to have used every case."""
+        """Rebuilds lost counts by assuming that every test that left a result used every case."""
         results = [name for name in self._store.names("gates") if re.fullmatch(r"[0-9]{6}_.*\.json", name)]
         tests = max([int(self._store.read(_USES) is not None), *(int(name[:6]) for name in results)])
         if not tests:

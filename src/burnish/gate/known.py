@@ -17,8 +17,8 @@ _BOOKKEEPING = {"id", "role", "cycle_id", "conversation", "category", "user", "g
 async def reusable(
     known: Sequence[Trial], cases: GateCases, evaluator: Evaluator, prompt: str, is_rescored: bool
 ) -> dict[str, Trial]:
-    """By the id of the gate's case. `is_rescored` if the standard has changed since they were scored."""
-    # Guards were picked for passing. That biases a run, unless every run would be the same.
+    """The runs that can be reused, by the id of the gate's case. `is_rescored` if the standard has since changed."""
+    # These cases were picked for how a run went, so reusing that run is biased unless every run would be the same.
     others = [*cases.earlier_failures, *cases.guards] if evaluator.runner.repeats_exactly(prompt) else []
     by_question = {trial.case.content_hash: trial for trial in reversed(known)}
     trials = {
@@ -26,7 +26,7 @@ async def reusable(
         for case in (*cases.held_out, *others)
         if (trial := by_question.get(case.content_hash)) and _is_a_run_of(case, trial)
     }
-    # A reference counts for less once a cycle has adopted its case.
+    # A case with a reference is scored again, because a reference counts for less once a cycle has adopted its case.
     judge = evaluator.panel.name
     again = [each for each in trials.values() if is_rescored or each.case.reference or each.verdict.judge != judge]
     runs = [(trial.case, trial.session, trial.verdict.scores.get("expectations")) for trial in again]
@@ -35,7 +35,7 @@ async def reusable(
 
 
 def _is_a_run_of(case: Case, trial: Trial) -> bool:
-    """Whether the candidate will meet what the live prompt met. How the run went plays no part, outages aside."""
+    """Whether the trial had the same inputs as the candidate will. Its result plays no part, outages aside."""
     ran, wanted = (each.model_dump_json(exclude=_BOOKKEEPING) for each in (trial.case, case))
     recorded = trial.case.recorded_calls
     return (

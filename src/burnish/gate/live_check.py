@@ -27,9 +27,9 @@ class LiveCheck:
     redactor: Redactor
 
     async def run(self, plan: Sequence[tuple[Contract, AgentRunner]], repeats: int) -> list[Result]:
-        """One run after another, so that none slows the next. An outage ends the list."""
+        """Runs the contracts one at a time, so that no run slows another. An outage ends the list early."""
         for _, runner in plan:
-            # A wrong model shows before anything is spent, and loading a local one is not taken for latency.
+            # Load models first, so that a wrong one fails before any spending and loading is not counted as latency.
             for model in runner.build(self.prompt).models:
                 prepare(model)
         results = []
@@ -66,7 +66,7 @@ class LiveCheck:
 
 
 def _require_working_tools(session: Session) -> None:
-    """What an agent says without a tool that it needs is no evidence, for the contract or against it."""
+    """Raises if a tool was down, because the run is then no evidence for the contract or against it."""
     for last_call in {call.name: call for call in session.tool_calls}.values():
         if reports_an_outage(last_call):
             raise ServiceError(f"The tool {last_call.name} is down. {last_call.error}")

@@ -15,7 +15,7 @@ def approve_with_the_move(models: Sequence[str]) -> str:
 
 @dataclass
 class Bill:
-    """Of the agent's own calls, without the judge's or the teacher's."""
+    """The cost of the agent's own calls, without the judge's or the teacher's."""
 
     usd: float = 0
     runs: int = 0

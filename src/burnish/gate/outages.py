@@ -1,4 +1,4 @@
-"""An outage is no evidence, for a candidate or against it."""
+"""Keeps outages from counting as evidence, either for a candidate or against it."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -49,7 +49,7 @@ async def unscore_tool_outages(evaluator: Evaluator, prompt: str, trials: Sequen
 
 
 def unscore_shared_crash(live: Trial, trial: Trial) -> tuple[Trial, Trial]:
-    """An agent that crashes under either prompt shows nothing about them, and least of all that nothing broke."""
+    """Unscores both runs if both crashed. Two equal failures must not pass for proof that nothing broke."""
     if not (has_crashed(live.session) and has_crashed(trial.session)):
         return live, trial
     old, new = (each.rescored(each.verdict.unscored(each.verdict.reason)) for each in (live, trial))
@@ -94,7 +94,7 @@ def _hidden_losses(evidence: GateEvidence, no_worse: bool) -> list[str]:
 
 
 def _too_many(testable: Sequence[tuple[Trial, Trial]]) -> list[str]:
-    """Each case weighs the same, since one that went unscored is run more often."""
+    """A doubt if too many runs are unscored. Each case weighs the same, since an unscored one is run more often."""
     unscored = [
         before if before.passed is None else after
         for before, after in testable

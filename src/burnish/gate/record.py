@@ -14,7 +14,7 @@ GateOutcome = Literal["promote", "blocked", "insufficient"]
 
 
 class Binding(Record):
-    """What a decision is about. It is void for anything else."""
+    """Everything that a decision depends on. The decision is void if any of it changes."""
 
     candidate: str
     incumbent: str
@@ -41,7 +41,7 @@ class MoveRecord(Record):
 
     margin: float
     change: float | None
-    """In the share of held-out conversations that pass, over all of their runs."""
+    """The change in the share of held-out conversations that pass, over all of their runs."""
     models_before: list[str]
     models_after: list[str]
     usd_per_run_before: float | None
@@ -92,7 +92,7 @@ class GateRecord(GateSummary):
     held_out_steps: int | None = None
     """A conversation counts once in `held_out_cases`, however many of its steps were run."""
     model_versions: list[str] = Field(default_factory=list, exclude_if=is_empty)
-    """The models that answered for the candidate, by their own word. `binding` has those that were asked."""
+    """The model versions that the candidate's replies named. `binding` has the models that were asked for."""
     left_open: bool = False
     """Unscored runs made it insufficient, so the same decision may end otherwise once the outage is over."""
     needs_a_person: list[str] = Field(default_factory=list, exclude_if=is_empty)

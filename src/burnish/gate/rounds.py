@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from burnish.gate.decision import Comparison, gains
 
-# By runs a case: the share of the level that may be spent by then, and the share of its z that is needed to go on.
+# By runs per case: the share of the level that may be spent by then, and the share of its z that is needed to go on.
 _EARLY_LOOKS = {1: (0.5, 0.2), 2: (0.7, 0.65)}
 
 
@@ -20,7 +20,7 @@ class Look:
     p_value: float
     is_proven: bool
     next_runs: int | None = None
-    """The runs a case at which to look again. None once the test has ended."""
+    """The runs per case at which to look again. None once the test has ended."""
 
 
 def look(comparisons: Sequence[Comparison], runs: int, repeats: int, level: float) -> Look:

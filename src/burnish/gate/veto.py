@@ -1,4 +1,4 @@
-"""A contract's say in the release gate."""
+"""Checks a candidate against the owner's contracts, any of which can block its release."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -30,7 +30,7 @@ class Findings:
 class ContractVeto:
     contracts: list[Contract]
     runner: AgentRunner
-    """The gate's own, so a contract's agent_model is not used: the release is for the model that the gate tests."""
+    """The gate's runner. A contract's agent_model is ignored, because the release is for the model under test."""
     judge: Caller | None
     redactor: Redactor
 
@@ -43,7 +43,7 @@ class ContractVeto:
         judge: Callable[[], Caller | None],
         redactor: Redactor,
     ) -> "ContractVeto":
-        """Spends nothing. `judge` is asked for only if there is a rubric, and gives None for `rules`."""
+        """Reads the contracts, and calls no model. `judge` is called only for a rubric, and gives None for `rules`."""
         contracts = newest(read_contracts(path))
         # An agent's id in its traces need not be its name, so names only choose among several agents.
         if len(contracts) > 1:

@@ -1,4 +1,4 @@
-"""The owner's intent is not guessed: a sentence of theirs changes unattended only if something else calls for it."""
+"""Finds changes to the owner's sentences that need a person, because no check or finding calls for them."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress

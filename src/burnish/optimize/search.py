@@ -71,5 +71,5 @@ async def search(
         for change in lead.changes
         if lead.guesses_a_figure and change.written and change.written in arena.leader
     ]
-    answered = [trial.case.id for trial in arena.trials if trial.is_shown_right and not trial.declines]
+    answered = [trial.case.id for trial in arena.trials if trial.answers_rightly]
     return Search(finalist=arena.leader, attempts=arena.attempts, needs_a_person=needs_a_person, answered=answered)

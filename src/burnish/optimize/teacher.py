@@ -167,7 +167,7 @@ def _shows_an_answer(trial: Trial) -> bool:
     verdict = trial.verdict
     if verdict.answerable and trial.consulted_tools:
         return True
-    return trial.is_shown_right and not trial.declines
+    return trial.answers_rightly
 
 
 def _is_clean_refusal(trial: Trial) -> bool:

@@ -42,7 +42,7 @@ class Promoter:
     flow: Callable[[], Flow | None] = lambda: None
 
     def require_room(self, candidate: str) -> None:
-        """What would block this prompt whatever the gate says. Ask before paying for the gate."""
+        """Raises if this prompt would be blocked whatever the gate says. Call it before paying for the gate."""
         if pending := self.registry.state().pending:
             raise ConflictError(f"{pending} There is one candidate at a time.")
         if self.registry.rejected(candidate):
@@ -93,7 +93,7 @@ class Promoter:
             is_first_try = bool(self.registry.append(decide))
         except ConflictError as error:
             refusal = str(error)
-        # Even after a refusal, since what got in the way may be a twin of this call.
+        # Look even after a refusal, because a concurrent duplicate of this call may have caused it.
         if entry := earlier(self.registry.history()):
             return Promotion(
                 outcome=_OUTCOMES[entry.action], version=entry.version, reasons=self._finish(entry, is_first_try)
@@ -130,7 +130,8 @@ class Promoter:
             state, waiting = history.state, history.state.candidate
             entries = [Entry(action="resume", version=state.live, author=author, reason=reason)]
             if state.paused and waiting and waiting.canary:
-                # The sessions of the pause have no candidate beside them, so they cannot be its control.
+                # The canary starts afresh, because sessions from the pause had no canary beside them and cannot be its
+                # control.
                 entries.append(self._afresh(waiting, self.flow(), author, "after the pause"))
             return entries if state.paused else []
 
@@ -176,7 +177,7 @@ class Promoter:
         live = self.registry.load(history.state.live)
         if digest(live.text) != gate.binding.incumbent:
             raise ConflictError(f"Version {live.version} went live while the gate ran, so nothing was released.")
-        # Second, because a person's new prompt also changes the standard, and with it the binding.
+        # This is checked second, because a person's new prompt also changes the standard, and with it the binding.
         if gate.outcome != "promote" or gate.binding != current or gate.binding.candidate != digest(candidate):
             raise ConflictError("The gate did not approve this prompt with these models, judge and cases.")
         self.require_room(candidate)
@@ -214,7 +215,7 @@ def why_it_is_held(candidate: Contender, gate: GateSummary | None) -> str:
 
 
 def _evidence(gate: GateSummary) -> str:
-    """Numbers only. The gate's own reasons can quote a session, and a webhook repeats this."""
+    """The gate's result in numbers. A webhook posts this, so the reasons, which can quote a user, are left out."""
     if gate.before.value is None or gate.after.value is None:
         return "It passed the gate."
     return f"It passed the gate: {gate.before.value:.0%} to {gate.after.value:.0%} on {gate.after.scored} cases."

@@ -49,6 +49,10 @@ class Trial(Record):
         return bool(self.passed and (self.consulted_tools or self.verdict.scores_by(*OWNERS, "model", "local", "log")))
 
     @property
+    def answers_rightly(self) -> bool:
+        return self.is_shown_right and not self.declines
+
+    @property
     def has_nothing_to_score(self) -> bool:
         """Whether the run is unscored only because no scorer applies to it."""
         return not self.verdict.scores and not self.withheld_tools and self.session.complete
