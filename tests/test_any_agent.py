@@ -13,7 +13,7 @@ from google.genai import types
 from large import Large, Roles, problem
 from test_hosted_models import OpenAi, server  # noqa: F401
 
-from burnish.agents.function.replies import Reply
+from burnish.agents.function.replies import ModelReply
 from burnish.cases.case import Case
 from burnish.core.concurrency import wait_for
 from burnish.core.errors import InputError
@@ -430,13 +430,13 @@ def test_the_replies_of_other_clients_are_read():
         content=[{"type": "tool_use", "id": "c", "name": "refund", "input": {"usage": {"input_tokens": 99}}}],
         usage={"input_tokens": 4, "cache_read_input_tokens": 6, "output_tokens": 3},
     )
-    assert Reply.of(claude) == Reply((10, 3), "max_tokens", [("refund", {"usage": {"input_tokens": 99}})])
+    assert ModelReply.of(claude) == ModelReply((10, 3), "max_tokens", [("refund", {"usage": {"input_tokens": 99}})])
     gemini = types.GenerateContentResponse(
         candidates=[{"content": {"parts": [{"function_call": {"name": "a", "args": {}}}]}, "finish_reason": "STOP"}],
         usage_metadata={"prompt_token_count": 4, "candidates_token_count": 3, "thoughts_token_count": 2},
     )
-    assert Reply.of(gemini) == Reply((4, 5), None, [("a", {})])
-    assert Reply.of(iter([claude])) == Reply()
+    assert ModelReply.of(gemini) == ModelReply((4, 5), None, [("a", {})])
+    assert ModelReply.of(iter([claude])) == ModelReply()
 
 
 def test_an_adk_modules_own_run_agent_is_never_called(desk):

@@ -14,6 +14,7 @@ from burnish.core.session import Attachment, ToolCall, Turn
 from burnish.core.tools import ToolSignature
 
 MAX_MODEL_CALLS_PER_RUN = 25
+TOO_MANY_CALLS = f"over {MAX_MODEL_CALLS_PER_RUN} model calls"
 
 Resolver = Callable[[str | BaseLlm], BaseLlm]
 

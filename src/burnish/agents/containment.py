@@ -68,8 +68,8 @@ def tool_threads() -> ThreadPoolExecutor:
 def contained(seconds: float) -> Iterator[None]:
     """Surrounds all use of an agent. Code that blocks the event loop for `seconds` is interrupted."""
     loop = asyncio.get_running_loop()
-    if not isinstance(tasks := loop.get_task_factory(), _Tasks):
-        loop.set_task_factory(tasks := _Tasks())
+    if not isinstance(tasks := loop.get_task_factory(), _TaskFactory):
+        loop.set_task_factory(tasks := _TaskFactory())
         # An async tool may hang in `asyncio.to_thread`.
         loop.set_default_executor(tasks.threads)
     token, done = _THREADS.set(tasks.threads), threading.Event()
@@ -95,7 +95,7 @@ def exits_as_errors() -> Iterator[None]:
         raise InputError(f"The agent's code timed out{place_of(error)}, and held up every run.") from error
 
 
-class _Tasks:
+class _TaskFactory:
     """A SystemExit in any task stops the whole event loop, and frameworks run tools in tasks of their own."""
 
     def __init__(self) -> None:

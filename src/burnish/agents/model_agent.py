@@ -4,20 +4,17 @@ from collections.abc import Sequence
 
 from google.adk.models.base_llm import BaseLlm
 from google.adk.models.llm_request import LlmRequest
-from google.adk.models.llm_response import LlmResponse
 from google.genai import types
 
 from burnish.agents.adk.contents import answering, as_made, asking, calls_in, results_for
 from burnish.agents.adk.events import report_reply
-from burnish.agents.agent import MAX_MODEL_CALLS_PER_RUN, BareAgent, Conversation
-from burnish.agents.recorder import Recorder, is_replayable, result_of
+from burnish.agents.agent import MAX_MODEL_CALLS_PER_RUN, TOO_MANY_CALLS, BareAgent, Conversation
+from burnish.agents.recorder import NO_SUCH_TOOL, Recorder, is_replayable, result_of
 from burnish.core.session import ToolCall
 from burnish.core.tools import ToolSignature
 from burnish.logs.adk_parts import attachments, built_in_calls
-from burnish.models.calls import visible_text
+from burnish.models.calls import last_response, visible_text
 from burnish.template import fill
-
-_NO_SUCH_TOOL = "The agent has no such tool."
 
 
 class ModelAgent(BareAgent):
@@ -41,7 +38,7 @@ class ModelAgent(BareAgent):
             if given := recorder.scripted_call(None):
                 reply = self._as_made(given, len(contents))
             elif len(recorder.models) == MAX_MODEL_CALLS_PER_RUN:
-                recorder.stopped = f"over {MAX_MODEL_CALLS_PER_RUN} model calls"
+                recorder.stopped = TOO_MANY_CALLS
                 return
             else:
                 reply = await self._reply(fill(self.prompt, conversation.state), contents, recorder)
@@ -54,8 +51,8 @@ class ModelAgent(BareAgent):
                 exists = bool(given) or call.name in names
                 recorder.calling(key := object(), call.name or "", call.args or {}, exists)
                 if not exists:
-                    recorder.raised(key, _NO_SUCH_TOOL)
-                results.append(await recorder.answer(key) if exists else {"error": _NO_SUCH_TOOL})
+                    recorder.raised(key, NO_SUCH_TOOL)
+                results.append(await recorder.answer(key) if exists else {"error": NO_SUCH_TOOL})
             contents += [reply, results_for(reply, results)]
 
     async def _reply(self, instruction: str, contents: list[types.Content], recorder: Recorder) -> types.Content:
@@ -71,11 +68,10 @@ class ModelAgent(BareAgent):
         recorder.requesting(self.model.model, instruction)
         recorder.screen(request)
         try:
-            responses = [response async for response in self.model.generate_content_async(request)]
+            response = await last_response(self.model, request)
         except Exception as error:
             recorder.model_failed(self.model.model, error)
             raise
-        response = responses[-1] if responses else LlmResponse(error_code="EMPTY")
         report_reply(recorder, self.model.model, response)
         for call in built_in_calls(response.content, response.grounding_metadata):
             recorder.ran(call)

@@ -18,6 +18,7 @@ from burnish.core.session import CONTROL_TOOLS, NO_RESULT, Attachment, ToolCall,
 from burnish.models.meter import Meter, ModelFailure
 from burnish.privacy import Redactor
 
+NO_SUCH_TOOL = "The agent has no such tool."
 _WITHHELD = {"error": "This tool is not available right now."}
 _CURRENT: ContextVar["Recorder"] = ContextVar("burnish_recorder")
 

@@ -1,6 +1,5 @@
 """The owner's stand-ins for tools. Each whole conversation gets its own."""
 
-import inspect
 import json
 from collections import ChainMap
 from collections.abc import AsyncIterator, Callable, Mapping
@@ -11,6 +10,7 @@ from functools import cached_property, lru_cache
 from typing import Any
 
 from burnish.cases.case import Case
+from burnish.core.concurrency import awaited
 from burnish.core.errors import InputError, describe
 from burnish.core.importing import place_of
 from burnish.core.records import canonical_json, plain
@@ -69,7 +69,7 @@ class StandIns:
         """On the event loop's thread, where a database that the sandbox opened belongs."""
         args = self.disguise.real(call.args) if self.disguise else call.args
         try:
-            result = plain(await _result(self.functions[call.name](**deepcopy(args))))
+            result = plain(await awaited(self.functions[call.name](**deepcopy(args))))
         except Exception as error:
             result = {"error": describe(error)}
         return self.disguise.shown(result) if self.disguise else result
@@ -78,7 +78,7 @@ class StandIns:
         if SNAPSHOT not in self.functions:
             return None
         try:
-            records = plain(await _result(self.functions[SNAPSHOT]()))
+            records = plain(await awaited(self.functions[SNAPSHOT]()))
         except Exception as error:
             raise _failure(error) from error
         if not isinstance(records, dict):
@@ -96,7 +96,7 @@ class Sandbox:
     async def opened(self, case: Case) -> AsyncIterator[StandIns]:
         async with AsyncExitStack() as cleanup:
             try:
-                made = await _result(self.function(case.model_copy(deep=True)))
+                made = await awaited(self.function(case.model_copy(deep=True)))
                 if isinstance(made, AbstractAsyncContextManager):
                     made = await cleanup.enter_async_context(made)
                 elif isinstance(made, AbstractContextManager):
@@ -123,10 +123,6 @@ def changes(before: Mapping[str, Any], after: Mapping[str, Any]) -> dict[str, An
         # NaN differs from itself.
         if key not in before or (before[key] != new and canonical_json(before[key]) != canonical_json(new))
     }
-
-
-async def _result(value: Any) -> Any:
-    return await value if inspect.isawaitable(value) else value
 
 
 def _failure(error: Exception) -> SandboxFailure:

@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import inspect
 import math
 import threading
 import time
@@ -24,6 +23,7 @@ from opentelemetry import trace
 from burnish.agents.adk.descriptions import describe_tools
 from burnish.agents.adk.instructions import ServedInstruction, llm_agents
 from burnish.core.candidate import MAIN, descriptions_in, instructions_in, split, without_descriptions
+from burnish.core.concurrency import awaited
 from burnish.core.errors import ServiceError, describe
 from burnish.core.progress import log
 from burnish.core.records import now
@@ -162,8 +162,7 @@ class ServedPrompt:
         instruction = prompt.parts.get(context.agent_name, in_code)
         if isinstance(instruction, str):
             return await render(instruction, context)
-        computed = instruction(context)
-        return str(await computed if inspect.isawaitable(computed) else computed)
+        return str(await awaited(instruction(context)))
 
     def _warn_once(self, text: str) -> None:
         if text not in self._warned:

@@ -40,8 +40,8 @@ class Team:
     """Names that agents with different instructions share."""
 
     @classmethod
-    def of_one(cls, prompt: str, name: str = "agent") -> "Team":
-        return cls(prompt, {name: Member(name)})
+    def of_one(cls, prompt: str) -> "Team":
+        return cls(prompt, {"agent": Member("agent")})
 
     @property
     def root(self) -> Member:

@@ -3,7 +3,6 @@
 import re
 import shlex
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
@@ -13,44 +12,13 @@ from burnish.cloud.settings import Settings
 from burnish.core.config import NO_JUDGE, RULES, Config, load_config
 from burnish.core.errors import ConflictError, InputError, describe
 from burnish.core.installing import install_command
-from burnish.core.store import Store
+from burnish.core.scratch_store import ScratchStore
 from burnish.models.names import canonical_name
 from burnish.scoring.contracts.contract import read_contracts
 from burnish.wiring.project import ANY_PROMPT, Project
 from burnish.wiring.stores import is_remote, open_store
 
 _SYNC = "burnish prompt sync"
-
-
-@dataclass
-class _Scratch:
-    """A store whose writes stay in memory. Asking an empty store for the live prompt would otherwise seed it."""
-
-    store: Store
-    written: dict[str, bytes] = field(default_factory=dict)
-
-    def read(self, key: str) -> bytes | None:
-        return self.written[key] if key in self.written else self.store.read(key)
-
-    def swap(self, key: str, expected: bytes | None, data: bytes) -> bool:
-        if matches := self.read(key) == expected:
-            self.written[key] = data
-        return matches
-
-    def names(self, folder: str) -> list[str]:
-        return self.store.names(folder)
-
-    def keys(self, folder: str = "") -> list[str]:
-        return self.store.keys(folder)
-
-    def delete(self, key: str) -> None:
-        self.written.pop(key, None)
-
-    def drop_history(self, folder: str) -> int:
-        return 0
-
-    def locate(self, key: str) -> str:
-        return self.store.locate(key)
 
 
 def check_setup(config_path: Path, in_cloud: bool) -> list[Finding]:
@@ -127,8 +95,9 @@ class _Local:
             read_contracts(self.config.contract_path)
         return []
 
-    def _project(self, config: Config) -> tuple[Project, _Scratch]:
-        store = _Scratch(open_store(config.store, self._folder))
+    def _project(self, config: Config) -> tuple[Project, ScratchStore]:
+        """Writes stay in memory, because asking an empty store for the live prompt would seed it."""
+        store = ScratchStore(open_store(config.store, self._folder))
         return Project(config, self._folder, store=store), store
 
     def _agent_fix(self, config: Config) -> str:
@@ -178,7 +147,7 @@ class _Local:
         )
         project.registry.live()
         project.golden.latest()
-        if store.written and is_remote(config.store):
+        if store.has_changes and is_remote(config.store):
             yield Defect("It holds no live prompt.", _SYNC)
 
     def _mirror(self, config: Config) -> Iterable[Defect]:

@@ -1,6 +1,7 @@
 """Running many model-bound jobs at once, and waiting for one from plain code."""
 
 import asyncio
+import inspect
 from collections import deque
 from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -44,6 +45,11 @@ async def map_limited(
         except ExceptionGroup as failures:
             raise failures.exceptions[0] from None
     return [results[index] for index in range(len(items))]
+
+
+async def awaited(result: Any) -> Any:
+    """The result of a function that may be plain or async."""
+    return await result if inspect.isawaitable(result) else result
 
 
 def wait_for(work: Coroutine[Any, Any, Result]) -> Result:

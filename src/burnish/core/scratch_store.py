@@ -11,6 +11,10 @@ class ScratchStore:
         self._store, self._kept = store, tuple(kept)
         self._changed: dict[str, bytes | None] = {}
 
+    @property
+    def has_changes(self) -> bool:
+        return bool(self._changed)
+
     def read(self, key: str) -> bytes | None:
         return self._changed[key] if key in self._changed else self._store.read(key)
 

@@ -8,7 +8,7 @@ from burnish.core.session import Session
 from burnish.cycle.estimate import estimate
 from burnish.cycle.rates import Rates
 from burnish.cycle.records import Start
-from burnish.models.greeting import greet
+from burnish.models.calls import Caller
 from burnish.models.names import LOCAL_PREFIX
 from burnish.wiring.project import Project
 
@@ -44,4 +44,4 @@ async def require_answering_models(project: Project, start: Start) -> None:
     named = {model.model: model for model in [*models, *(caller.model for caller in callers if caller)]}
     for name, model in named.items():
         if not name.startswith(LOCAL_PREFIX):
-            await greet(model, project.meter)
+            await Caller(model, project.meter).greet()

@@ -5,8 +5,8 @@ from collections.abc import Callable
 from pathlib import Path
 
 from burnish.core.errors import ServiceError, describe, missing_extra
-from burnish.core.records import Stored, digest
-from burnish.core.store import FolderStore, create, load_if_whole
+from burnish.core.records import Stored
+from burnish.local.cache import cached
 
 MODEL = "MoritzLaurer/DeBERTa-v3-base-mnli-fever-anli"
 # The judge's weights were fitted to this revision's probabilities.
@@ -19,15 +19,11 @@ class Entailment(Stored):
 
 
 def entailment(premise: str, claim: str, cache: Path | None) -> Entailment:
-    store = FolderStore(cache) if cache else None
-    key = f"{digest([REVISION, premise, claim])}.json"
-    if store and (cached := load_if_whole(store, key, Entailment)):
-        return cached
-    follows, _, contradicts = load_encoder()(premise, claim)
-    found = Entailment(follows=follows, contradicts=contradicts)
-    if store:
-        create(store, key, found)
-    return found
+    def compute() -> Entailment:
+        follows, _, contradicts = load_encoder()(premise, claim)
+        return Entailment(follows=follows, contradicts=contradicts)
+
+    return cached(cache, [REVISION, premise, claim], Entailment, compute)
 
 
 @functools.cache

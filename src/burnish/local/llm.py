@@ -14,8 +14,8 @@ from google.genai import types
 from pydantic import PrivateAttr
 
 from burnish.core.errors import missing_extra
-from burnish.core.records import Stored, digest
-from burnish.core.store import FolderStore, create, load_if_whole
+from burnish.core.records import Stored
+from burnish.local.cache import cached
 from burnish.local.entailment import Entailment, entailment
 from burnish.models.names import LOCAL_PREFIX
 from burnish.models.traits import CLOCK_CORRECTION, Traits
@@ -127,19 +127,11 @@ class LocalLlm(BaseLlm):
         )
 
     def _complete(self, body: dict[str, Any]) -> _Completion:
-        runtime = self.load()
-        body = body | {"temperature": 0}
-        store = FolderStore(self.cache) if self.cache else None
-        key = f"{digest([runtime.identity, body])}.json"
-        if store and (cached := load_if_whole(store, key, _Completion)):
-            return cached
-        reply, seconds = runtime.chat(body)
-        completion = _Completion(
-            choice=reply["choices"][0],
-            prompt_tokens=reply["usage"]["prompt_tokens"],
-            reply_tokens=reply["usage"]["completion_tokens"],
-            seconds=seconds,
-        )
-        if store:
-            create(store, key, completion)
-        return completion
+        runtime, body = self.load(), body | {"temperature": 0}
+
+        def compute() -> _Completion:
+            reply, seconds = runtime.chat(body)
+            read, written = reply["usage"]["prompt_tokens"], reply["usage"]["completion_tokens"]
+            return _Completion(choice=reply["choices"][0], prompt_tokens=read, reply_tokens=written, seconds=seconds)
+
+        return cached(self.cache, [runtime.identity, body], _Completion, compute)

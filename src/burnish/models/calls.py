@@ -17,7 +17,8 @@ from burnish.core.progress import log
 from burnish.core.reasoning import without_reasoning
 from burnish.core.records import Model
 from burnish.core.session import Attachment
-from burnish.models.meter import Meter, RefusedRequest
+from burnish.models.http_errors import is_denied
+from burnish.models.meter import Meter, ModelFailure, RefusedRequest, denial
 from burnish.models.replies import sole_object
 from burnish.models.throttle import throttle_of
 from burnish.models.traits import Loadable, WeighsYesAndNo
@@ -38,6 +39,11 @@ def prepare(model: BaseLlm) -> None:
         model.load()
     if model.model.startswith("gemini-2.5-flash"):
         log.warning("%s is retired and may refuse calls. Use a current model, such as gemini-3.8-flash.", model.model)
+
+
+async def last_response(model: BaseLlm, request: LlmRequest) -> LlmResponse:
+    responses = [response async for response in model.generate_content_async(request)]
+    return responses[-1] if responses else LlmResponse(error_code="EMPTY")
 
 
 def stop_reason(response: LlmResponse) -> str | None:
@@ -119,6 +125,15 @@ class Caller:
         key = [self.model.model, instruction, question]
         return await self.meter.remembered(key, float, lambda: self._probability_of_yes(instruction, question))
 
+    async def greet(self) -> None:
+        """Makes one short call, and raises for a wrong name or a missing right. Any other failure may be temporary."""
+        config = types.GenerateContentConfig(system_instruction="This is a test of the connection. Reply with OK.")
+        try:
+            await self._generate(types.UserContent("Hello."), config)
+        except ModelFailure as failure:
+            if isinstance(error := failure.__cause__, Exception) and is_denied(error):
+                raise denial(self.model.model, error) from error
+
     async def _ask(
         self, instruction: str, message: str, schema: type[Model], max_tokens: int, files: Sequence[Attachment]
     ) -> Model:
@@ -165,9 +180,8 @@ class Caller:
         try:
             # An instrumented client would trace this call, and it could pass for a run of the agent.
             with tracing(False):
-                responses = [response async for response in self.model.generate_content_async(request)]
+                response = await last_response(self.model, request)
         except Exception as error:
             raise self.meter.failed(self.model.model, error) from error
-        response = responses[-1] if responses else LlmResponse(error_code="EMPTY")
         self.meter.succeeded(self.model.model, *token_counts(response))
         return response

@@ -26,7 +26,7 @@ from burnish.agents.adk.guard import is_built_in, is_plumbing, require_guardable
 from burnish.agents.adk.instructions import all_agents, llm_agents, with_sub_agents
 from burnish.agents.adk.plugin import RecordingPlugin, before_sending
 from burnish.agents.adk.toolsets import tools_of
-from burnish.agents.agent import MAX_MODEL_CALLS_PER_RUN, Conversation, Resolver
+from burnish.agents.agent import MAX_MODEL_CALLS_PER_RUN, TOO_MANY_CALLS, Conversation, Resolver
 from burnish.agents.callbacks import Consent, Keeps, listed
 from burnish.agents.containment import tool_threads
 from burnish.agents.recorder import Recorder, is_replayable, result_of
@@ -150,7 +150,7 @@ class AdkAgent:
                     await events.aclose()
             display.close()
         except LlmCallsLimitExceededError:
-            recorder.stopped = f"over {MAX_MODEL_CALLS_PER_RUN} model calls"
+            recorder.stopped = TOO_MANY_CALLS
 
     async def _first_agent(self, recorder: Recorder) -> BaseNode:
         """With no model to hand over to a sub-agent, the run starts at the agent that has the tool."""

@@ -9,9 +9,10 @@ from typing import Any
 from google.adk.models.base_llm import BaseLlm
 
 from burnish.agents.agent import BareAgent, Conversation
-from burnish.agents.function.run import AgentRun, awaited
+from burnish.agents.function.run import AgentRun
 from burnish.agents.function.watch import Ended, Setup, Watch
 from burnish.agents.recorder import Recorder
+from burnish.core.concurrency import awaited
 from burnish.core.errors import describe
 from burnish.core.importing import place_of
 from burnish.core.reasoning import without_reasoning

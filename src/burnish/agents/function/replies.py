@@ -23,14 +23,14 @@ _ENDINGS = ("finish_reason", "stop_reason")
 
 
 @dataclass
-class Reply:
+class ModelReply:
     tokens: tuple[int, int] | None = None
     stopped: str | None = None
     calls: list[tuple[str, dict[str, Any]]] = field(default_factory=list)
     """Each once, though a library may keep a call in several forms. Those with broken arguments are left out."""
 
     @classmethod
-    def of(cls, response: object) -> "Reply":
+    def of(cls, response: object) -> "ModelReply":
         (reply := cls())._read(response, _DEEPEST)
         return reply
 

@@ -1,7 +1,6 @@
 """What the owner's `run_agent` is given. docs/agents.md is its manual."""
 
 import asyncio
-import inspect
 from collections.abc import Awaitable, Callable, Mapping
 from concurrent.futures import CancelledError
 from contextlib import suppress
@@ -11,7 +10,7 @@ from typing import Any, TypeVar, cast
 
 from burnish.agents.function.messages import Message
 from burnish.agents.function.watch import Ended, Watch
-from burnish.core.concurrency import wait_for
+from burnish.core.concurrency import awaited, wait_for
 from burnish.models.throttle import throttle_of
 
 Response = TypeVar("Response")
@@ -92,7 +91,3 @@ class AgentRun:
             response: Response = await throttle.send(lambda: awaited(real()), client_retries=True)
             responses.append(response)
         return response
-
-
-async def awaited(result: Any) -> Any:
-    return await result if inspect.isawaitable(result) else result

@@ -10,9 +10,9 @@ from dataclasses import dataclass
 from functools import cache, partial
 from typing import Any, TypeVar
 
-from burnish.agents.agent import MAX_MODEL_CALLS_PER_RUN, Conversation
+from burnish.agents.agent import MAX_MODEL_CALLS_PER_RUN, TOO_MANY_CALLS, Conversation
 from burnish.agents.function.messages import as_text, messages_of
-from burnish.agents.function.replies import Reply, parsed
+from burnish.agents.function.replies import ModelReply, parsed
 from burnish.agents.recorder import Recorder
 from burnish.agents.threads import thread_bound_tool
 from burnish.core.errors import BudgetError, InputError, describe
@@ -144,11 +144,12 @@ class Watch:
             self._stop(f"over {_MAX_TOOL_CALLS} tool calls")
         if self.is_over:
             raise Ended
+        exists = self._has_tool(name)
         if not isinstance(args, Mapping):
-            recorder.calling(key, name, {})
+            recorder.calling(key, name, {}, exists)
             recorder.raised(key, error := "Its arguments must be a JSON object.")
             return as_text({"error": error})
-        made = recorder.calling(key, name, dict(args))
+        made = recorder.calling(key, name, dict(args), exists)
         # The owner's code may have changed the arguments.
         if alike := [each for each in self._asked if each[0] == name]:
             self._asked.remove((name, made.args) if (name, made.args) in alike else alike[0])
@@ -163,6 +164,9 @@ class Watch:
             raise Ended
         return self._shown(result)
 
+    def _has_tool(self, name: str) -> bool:
+        return any(tool.name == name for tool in self.setup.tools)
+
     def _shown(self, result: Any) -> str:
         self._seen.append(plain(parsed(result)))
         return as_text(self._recorder.screened(self._seen)[-1] if self._recorder.is_screened else result)
@@ -173,7 +177,7 @@ class Watch:
         responses: list[object] = []
         with self._lock:
             if len(self._recorder.models) >= MAX_MODEL_CALLS_PER_RUN:
-                self._stop(f"over {MAX_MODEL_CALLS_PER_RUN} model calls")
+                self._stop(TOO_MANY_CALLS)
             # While a tool runs, the request is a sub-agent's, and its caller's other calls are still to come.
             if not (self._running or self.is_over):
                 self._pass_over_writes()
@@ -185,9 +189,9 @@ class Watch:
             with self._lock:
                 self._recorder.model_failed(self.setup.model, error)
             raise Ended from error
-        reply = Reply.of(responses[0])
+        reply = ModelReply.of(responses[0])
         with self._lock:
-            self._asked += [each for each in reply.calls if any(each[0] == tool.name for tool in self.setup.tools)]
+            self._asked += [each for each in reply.calls if self._has_tool(each[0])]
             tokens = reply.tokens or self._estimate(responses[0])
             self._recorder.replied(self.setup.model, tokens, reply.stopped, 0)
 

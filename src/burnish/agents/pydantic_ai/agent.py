@@ -1,6 +1,5 @@
 """A Pydantic AI agent, as the runner sees it."""
 
-import inspect
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Mapping
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, suppress
 from copy import copy
@@ -22,7 +21,7 @@ from pydantic_ai.exceptions import (
 from pydantic_ai.messages import ModelRequest
 from pydantic_ai.models.instrumented import InstrumentationSettings, InstrumentedModel
 
-from burnish.agents.agent import MAX_MODEL_CALLS_PER_RUN, Conversation, Resolver
+from burnish.agents.agent import MAX_MODEL_CALLS_PER_RUN, TOO_MANY_CALLS, Conversation, Resolver
 from burnish.agents.callbacks import Consent, Keeps, listed
 from burnish.agents.containment import tool_threads
 from burnish.agents.environment import Environment
@@ -34,6 +33,7 @@ from burnish.agents.pydantic_ai.messages import asking, replay, report_output
 from burnish.agents.pydantic_ai.models import choose_model, name_of
 from burnish.agents.pydantic_ai.prompts import filled
 from burnish.agents.recorder import Recorder, RunEnded
+from burnish.core.concurrency import awaited
 from burnish.core.errors import BurnishError, InputError, ServiceError, describe
 from burnish.core.records import plain
 from burnish.core.tools import ToolSignature
@@ -106,7 +106,7 @@ class PydanticAgent:
         try:
             await self._run(conversation, recorder)
         except UsageLimitExceeded:
-            recorder.stopped = f"over {MAX_MODEL_CALLS_PER_RUN} model calls"
+            recorder.stopped = TOO_MANY_CALLS
         except ToolRetriesExceeded as error:
             # A tool that itself asks for retries may be down, which says nothing about the prompt.
             if error.last_cause == "model_retry" and not recorder.stopped:
@@ -176,8 +176,7 @@ class PydanticAgent:
 
     async def _deps(self, state: dict[str, Any]) -> Any:
         if self._create_deps:
-            deps = self._create_deps(state)
-            return await deps if inspect.isawaitable(deps) else deps
+            return await awaited(self._create_deps(state))
         kind = self._agent.deps_type
         if kind in (object, type(None)):
             return None

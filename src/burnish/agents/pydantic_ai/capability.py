@@ -14,7 +14,7 @@ from pydantic_ai.output import OutputContext
 from pydantic_ai.toolsets import AbstractToolset, FunctionToolset
 
 from burnish.agents.pydantic_ai.models import name_of
-from burnish.agents.recorder import Recorder
+from burnish.agents.recorder import NO_SUCH_TOOL, Recorder
 from burnish.core.errors import InputError, describe
 from burnish.core.reasoning import without_reasoning
 from burnish.core.records import plain
@@ -98,8 +98,8 @@ class Recording(AbstractCapability[Any]):
         known = {tool.name for tool in (*parameters.function_tools, *parameters.output_tools)}
         # No tool hook sees a call to a name that the model made up.
         for made_up in (call for call in response.tool_calls if call.tool_name not in known):
-            self.recorder.calling(key := _key(ctx, made_up), made_up.tool_name, made_up.args_as_dict())
-            self.recorder.raised(key, "The agent has no such tool.")
+            self.recorder.calling(key := _key(ctx, made_up), made_up.tool_name, made_up.args_as_dict(), exists=False)
+            self.recorder.raised(key, NO_SUCH_TOOL)
         return response
 
     async def on_model_request_error(

@@ -8,7 +8,6 @@ from typing import Any
 from google.adk.models.base_llm import BaseLlm
 from google.adk.models.google_llm import Gemini
 from google.adk.models.llm_request import LlmRequest
-from google.adk.models.llm_response import LlmResponse
 from google.genai import types
 from pydantic_ai import RunContext
 from pydantic_ai.messages import InstructionPart, ModelMessage, ModelResponse, SystemPromptPart
@@ -17,6 +16,7 @@ from pydantic_ai.native_tools import AbstractNativeTool
 from pydantic_ai.profiles import ModelProfile
 from pydantic_ai.settings import ModelSettings
 
+from burnish.models.calls import last_response
 from burnish.models.pydantic_ai.messages import to_contents, to_response
 
 _SETTINGS = {
@@ -62,8 +62,7 @@ class BurnishModel(Model[None]):
         request = LlmRequest(model=self.llm.model, contents=contents, config=config)
         if self._before_request:
             await asyncio.to_thread(self._before_request, request)
-        responses = [response async for response in self.llm.generate_content_async(request)]
-        reply = responses[-1] if responses else LlmResponse(error_code="EMPTY")
+        reply = await last_response(self.llm, request)
         return to_response(reply, reply.model_version or self.llm.model)
 
     @asynccontextmanager
