@@ -32,7 +32,7 @@ def fill(prompt: str, state: Mapping[str, object]) -> str:
 
 
 def match(prompt: str, filled: str) -> dict[str, str] | None:
-    """The reverse of `fill`. None if the text is not this prompt. A framework may have added to either end."""
+    """Recovers the values that `fill` put in, or None for another prompt. A framework may add text at either end."""
     (first, *fixed), found = _parts(prompt)
     values: dict[str, str] = {}
     filled = filled.strip()
@@ -48,7 +48,7 @@ def match(prompt: str, filled: str) -> dict[str, str] | None:
         is_last = number == len(found) and filled.endswith(following, start)
         if (end := len(filled) - len(following) if is_last else filled.find(following, start)) < 0:
             return None
-        # Braces that the model saw too are plain text.
+        # A variable that is unfilled in the log too was plain text.
         if filled[start:end] != variable[0] or variable[2]:
             values.setdefault(variable[1], filled[start:end])
         start = end + len(following)
@@ -63,7 +63,7 @@ def values_in(filled: str, prompts: Iterable[str]) -> dict[str, str]:
     """The variables' values, in a text that was filled from one of these prompts or from an edit of one."""
     prompts = list(prompts)
     if whole := [values for prompt in prompts if (values := match(prompt, filled)) is not None]:
-        # Matched to another version, a value would take in the sentences beside it.
+        # The shortest values are right: with the wrong version, a value swallows the sentences beside it.
         return min(whole, key=lambda values: sum(map(len, values.values())))
     found: dict[str, str] = {}
     for sentence in (sentence for prompt in prompts for sentence in _labelled_sentences(prompt)):
@@ -82,12 +82,12 @@ def _parts(prompt: str) -> tuple[list[str], list[re.Match[str]]]:
 
 @lru_cache(maxsize=256)
 def _labelled_sentences(prompt: str) -> list[str]:
-    """Those that have a variable, and words before it by which to find it."""
+    """The sentences that have a variable, and fixed words before it to search for."""
     return [each for each in _SENTENCE_END.split(prompt) if variables(each) and re.search(r"\w", _parts(each)[0][0])]
 
 
 async def render(prompt: str, context: "ReadonlyContext") -> str:
-    """`fill`, from an ADK session's state and artifacts."""
+    """Fills variables from an ADK session's state and artifacts."""
     from google.adk.utils.instructions_utils import inject_session_state
 
     values = dict(context.state)

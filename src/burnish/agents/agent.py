@@ -27,7 +27,7 @@ class Production:
     agent_id: str
     prompt_version: str
     plugins: Sequence[BasePlugin] = ()
-    """For an ADK agent."""
+    """Logging plugins, for an ADK agent."""
 
     @property
     def tags(self) -> dict[str, str]:
@@ -51,7 +51,7 @@ class Conversation:
 
 
 class Agent(Protocol):
-    """A private copy of the user's agent, with one prompt."""
+    """Takes a conversation, and says or calls something. It is a private copy, built from one candidate."""
 
     name: str
     description: str
@@ -62,13 +62,13 @@ class Agent(Protocol):
     callbacks: list[Callback]
 
     def keep_callbacks(self, consent: Consent) -> None:
-        """Comes before any run. It leaves out those that are skipped, and refuses one that is not declared."""
+        """Removes the skipped callbacks, and rejects an undeclared one. Call it before any run."""
 
     def require_guardable(self, read_only: Collection[str]) -> None:
         """Refuses an agent that can act where no guard can stop it."""
 
     def connected(self) -> AbstractAsyncContextManager[None]:
-        """Surrounds `tools` and `answer`."""
+        """Keeps the agent's toolsets connected. Call `tools` and `answer` inside it."""
 
     async def tools(self, read_only: Collection[str], state: Mapping[str, Any]) -> list[ToolSignature]: ...
 
@@ -77,7 +77,7 @@ class Agent(Protocol):
 
 
 class BareAgent:
-    """All but `answer`, for an agent of which Burnish sees only a model's name and the tools' schemas."""
+    """A base for an agent that shows only a model's name and tool schemas. A subclass adds `answer`."""
 
     def __init__(self, name: str, model: BaseLlm, signatures: Sequence[ToolSignature]) -> None:
         self.name, self.description = name, ""
@@ -86,10 +86,10 @@ class BareAgent:
         self.callbacks: list[Callback] = []
 
     def keep_callbacks(self, consent: Consent) -> None:
-        """None can be seen."""
+        """Burnish cannot see this agent's callbacks."""
 
     def require_guardable(self, read_only: Collection[str]) -> None:
-        """Nothing that could act can be seen."""
+        """Burnish cannot see inside this agent, so there is nothing to check."""
 
     @asynccontextmanager
     async def connected(self) -> AsyncIterator[None]:

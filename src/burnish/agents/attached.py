@@ -10,7 +10,7 @@ _FIELDS = ("attachments", "answer_attachments")
 
 
 def uncarried(case: Case, takes_text_only: bool, is_screened: bool) -> str | None:
-    """Why the case cannot be run. Without its attachment it would be another question."""
+    """Why an attachment stops the case from running, if one does. Dropping it would change the question."""
     for attachment in case.sent:
         obstacles = {
             "was not kept": not attachment.is_kept,
@@ -27,12 +27,12 @@ def opening(case: Case) -> list[Turn]:
 
 
 def detached(session: Session, case: Case) -> Session:
-    """Without the files that the case holds, so that saving each run does not save them again."""
+    """Removes the case's files from its session, so that they are not saved again with every run."""
     return attached(session, [Turn(user="")] * (len(case.history) + 1))
 
 
 def attached(session: Session, given: Sequence[Turn]) -> Session:
-    """`given` is its case's `opening`."""
+    """Puts back the files of `given`, which is the case's `opening`."""
     turns = list(session.turns)
     for index, turn in enumerate(given):
         fields = _FIELDS if index < len(given) - 1 else _FIELDS[:1]

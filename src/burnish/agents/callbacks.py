@@ -14,7 +14,7 @@ from burnish.core.errors import InputError
 @dataclass(frozen=True)
 class Callback:
     names: tuple[str, ...]
-    """Any of them declares it, unless other code has that name too. The plainest comes first."""
+    """The names that the config may use for it, plainest first. A name that other code shares does not count."""
     place: str
     code: Hashable
 
@@ -26,7 +26,7 @@ class Callback:
         named = inner if inspect.isroutine(inner) else type(inner)
         name, qualified = named.__name__, named.__qualname__.rpartition("<locals>.")[2]
         names = (place, name) if name == "<lambda>" else (name, qualified, f"{agent}.{name}", place)
-        # A decorator or a factory gives many functions the same code, around one that differs.
+        # Wrapped functions count towards its identity, because a decorator gives many functions the same code.
         held = [*function.args, *function.keywords.values()] if isinstance(function, partial) else []
         for cell in getattr(inner, "__closure__", None) or ():
             with suppress(ValueError):
@@ -51,14 +51,14 @@ def kept_functions(functions: Sequence[Any], agent: str, field: str, keeps: Keep
 
 
 def listed(sift: Callable[[Keeps], object]) -> list[Callback]:
-    """All that `sift` asks about."""
+    """Lists the callbacks that `sift` visits, and removes none."""
     found: dict[Callback, bool] = {}
     sift(lambda callback: found.setdefault(callback, True))
     return list(found)
 
 
 def by_name(callbacks: Sequence[Callback]) -> dict[str, list[Callback]]:
-    """Each under its plainest name that no other code has."""
+    """Groups callbacks under the plainest name that no other code shares."""
     found: dict[str, list[Callback]] = {}
     for callback in callbacks:
         found.setdefault(next(iter(_own_names(callback, callbacks)), callback.place), []).append(callback)
@@ -71,7 +71,7 @@ class Consent:
     skipped: Collection[str] = ()
 
     def allows(self, callback: Callback, callbacks: Sequence[Callback]) -> bool | None:
-        """None if it is not declared. `callbacks` are all of the agent's."""
+        """True if it is safe, False if it is skipped, None if undeclared. `callbacks` are all of the agent's."""
         is_safe = any(name in self.safe for name in _own_names(callback, callbacks))
         is_skipped = any(name in self.skipped for name in callback.names)
         if is_safe and is_skipped:
@@ -104,7 +104,7 @@ class Consent:
 
 
 def _own_names(callback: Callback, callbacks: Sequence[Callback]) -> list[str]:
-    """A name that was declared safe must not come to cover a new function."""
+    """The callback's names that no other code shares, so that a safe name cannot come to cover a new function."""
     taken = {name for other in callbacks if other.code != callback.code for name in other.names}
     return [name for name in callback.names if name not in taken]
 

@@ -1,4 +1,4 @@
-"""The owner's code may exit or hang. Either fails its run, and neither ends the process nor keeps it alive."""
+"""Contains the owner's code. If it exits or hangs, its run fails, and the process is not ended or held up."""
 
 import asyncio
 import signal
@@ -20,11 +20,11 @@ _THREADS: ContextVar["_Threads"] = ContextVar("burnish_threads")
 
 
 class _Blocked(BaseException):
-    """Not an Exception, which a tool may catch in order to try again."""
+    """Interrupts code that blocks the event loop. It is no Exception, because a tool might catch that and retry."""
 
 
 class _Threads(ThreadPoolExecutor):
-    """Python waits for ever for the threads of its own pool, but not for these. The base class is asyncio's demand."""
+    """A pool of daemon threads, so that a hung tool cannot delay exit. asyncio requires this base class."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -51,7 +51,7 @@ class _Threads(ThreadPoolExecutor):
                 try:
                     future.set_result(job())
                 except StopIteration:
-                    # As from a lookup's `next()`. Python 3.11 cannot pass it out of a thread, and waits for ever.
+                    # Python 3.11 hangs when a thread raises StopIteration, as a tool's `next()` may.
                     future.set_exception(RuntimeError("It raised StopIteration"))
                 except BaseException as error:
                     future.set_exception(error)
@@ -60,7 +60,7 @@ class _Threads(ThreadPoolExecutor):
 
 
 def tool_threads() -> ThreadPoolExecutor:
-    """For synchronous tools, inside `contained`."""
+    """The threads for synchronous tools. Call this only inside `contained`."""
     return _THREADS.get()
 
 
@@ -74,7 +74,7 @@ def contained(seconds: float) -> Iterator[None]:
         loop.set_default_executor(tasks.threads)
     token, done = _THREADS.set(tasks.threads), threading.Event()
     if threading.current_thread() is threading.main_thread() and hasattr(signal, "pthread_kill"):
-        # Tools use SIGALRM for their own timeouts.
+        # SIGVTALRM, because tools use SIGALRM for their own timeouts.
         signal.signal(signal.SIGVTALRM, _interrupt)
         threading.Thread(target=_watch, args=[loop, seconds, done], name="burnish-watchdog", daemon=True).start()
     try:
@@ -96,7 +96,7 @@ def exits_as_errors() -> Iterator[None]:
 
 
 class _TaskFactory:
-    """A SystemExit in any task stops the whole event loop, and frameworks run tools in tasks of their own."""
+    """Turns SystemExit into an error in each new task. Tools run in tasks, where it would stop the event loop."""
 
     def __init__(self) -> None:
         self.threads = _Threads()
@@ -105,7 +105,7 @@ class _TaskFactory:
         if _THREADS.get(None) is None:
             return asyncio.Task(work, loop=loop, **options)
         task = asyncio.Task(_without_exit(work), loop=loop, **options)
-        # A task that is cancelled at once never awaits it.
+        # The coroutine is closed here, because a task that is cancelled at once never awaits it.
         task.add_done_callback(lambda _: work.close())
         return task
 
@@ -125,7 +125,7 @@ def _watch(loop: asyncio.AbstractEventLoop, seconds: float, done: threading.Even
 
 
 def _interrupt(*_: object) -> None:
-    # A process that was suspended may wake between tasks.
+    # Only a running task is interrupted. The signal can also arrive between tasks, after a suspend.
     with suppress(RuntimeError):
         if asyncio.current_task() and _THREADS.get(None):
             raise _Blocked

@@ -16,7 +16,7 @@ from burnish.scoring.contracts.checks import WHEN_A_TOOL_RUNS
 
 
 class Environment:
-    """For one run."""
+    """Decides what answers each tool call in one run."""
 
     def __init__(
         self,
@@ -38,7 +38,7 @@ class Environment:
         self._shown: set[str] = set()
 
     def note(self, shown: Any) -> None:
-        """Remembers the placeholders in what a model is shown, so as to know them when it misspells one."""
+        """Remembers the placeholders that a model is shown, so that they are recognised if it misspells one."""
         self._shown |= placeholders(shown)
 
     def may_run(self, call: ToolCall, reads_state: bool = False) -> bool:
@@ -62,13 +62,13 @@ class Environment:
         return next((old for old in self._recorded if old.name == call.name and self._comparable(old) == wanted), None)
 
     def _comparable(self, call: ToolCall) -> str:
-        """A recording from a log has placeholders where this run may have the real values."""
-        # Beside the placeholders that were shown, a name is known even where nothing says that it is one.
+        """The call's arguments, redacted, because a logged recording has placeholders for the real values."""
+        # The placeholders already shown help the redactor to recognise a name that has no other clue.
         args, _ = self._redactor.value([call.args, sorted(self._shown)]) if self._redactor else (call.args, None)
         return self._respelt(args)
 
     def _respelt(self, args: Any) -> str:
-        """As JSON. A model may drop a placeholder's brackets or its kind, or change its case."""
+        """The arguments as JSON, placeholders repaired. A model may drop brackets or the kind, or change case."""
         text = canonical_json(args)
         for placeholder in self._shown:
             kind, _, letters = placeholder.strip("[]").rpartition("_")

@@ -14,7 +14,7 @@ from burnish.scoring.trial import Trial
 from burnish.scoring.verdict import Score, Verdict
 
 if TYPE_CHECKING:
-    # They load ADK, which reading a record must not.
+    # These load ADK, which a command that only reads records should not pay for.
     from burnish.agents.runner import AgentRunner, Hints
     from burnish.scoring.panel import Panel
 
@@ -24,7 +24,7 @@ class Evaluator:
     runner: AgentRunner
     panel: Panel
     written: Sequence[Case] = ()
-    """The cases that a person wrote. A trial holds its case redacted, and running that again runs the original."""
+    """The owner's cases, unredacted. A trial stores a redacted copy, and rerunning that copy runs the original."""
 
     async def evaluate(self, prompt: str, cases: Sequence[Case], label: str, hints: Hints | None = None) -> list[Trial]:
         """No scorer sees the hints, the prompt or anything unredacted."""
@@ -50,7 +50,7 @@ class Evaluator:
 
 
 def _redacted(case: Case, redactor: Redactor) -> Case:
-    """It keeps its id, by which callers match a trial to the case that they gave."""
+    """Redacts a case and keeps its id, because callers match trials to cases by id."""
     return redacted(case, redactor).model_copy(update={"id": case.id})
 
 

@@ -30,7 +30,7 @@ class _Goal(BaseModel):
 
 
 def last_steps(cases: Sequence[Case], most: int) -> list[Case]:
-    """The latest step of `most` conversations. Those that change records come first, as steps say least about them."""
+    """The latest step of up to `most` conversations. Those that write come first: steps test them least well."""
     latest = {case.evidence_key: case for case in sorted(cases, key=_progress) if not case.sent}
     for case in cases:
         if case.is_conversation:
@@ -59,7 +59,7 @@ async def goals_of(steps: Sequence[Case], writer: Caller, concurrency: int) -> l
             return None
         if not goal.strip():
             return None
-        # For the owner's sandbox to start from. After the first write, the records were different.
+        # The sandbox starts from each call's earliest result, because a later one may reflect a write.
         calls = [*(call for turn in step.history for call in turn.tool_calls), *step.earlier_calls]
         found = {call.as_code: call for call in reversed([*calls, *step.recorded_calls]) if call.is_evidence}
         kept = {name: getattr(step, name) for name in ("role", "state", "category", "user", "cycle_id", "generated")}

@@ -18,7 +18,7 @@ from burnish.template import fill
 
 
 class ModelAgent(BareAgent):
-    """It has a loop of its own because ADK adds to the prompt, and the prompt that is tested must be the one served."""
+    """Runs its own tool loop, because ADK adds to the prompt and the tested prompt must be the served one."""
 
     def __init__(self, name: str, prompt: str, model: BaseLlm, signatures: Sequence[ToolSignature]) -> None:
         super().__init__(name, model, signatures)

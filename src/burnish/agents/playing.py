@@ -26,9 +26,9 @@ class Play:
     redactor: Redactor | None
     session: Session | None = None
     error: BurnishError | None = None
-    """Of the agent's model or the user's."""
+    """A failure of the agent's model or of the simulated user's."""
     cut_short: str | None = None
-    """Why a conversation that had a sandbox did not reach its end, through no fault that is known to be the agent's."""
+    """Why a sandbox conversation ended early, when the agent is not known to be at fault."""
 
     async def run(self, sandbox: Sandbox | None) -> Session:
         try:
@@ -76,6 +76,6 @@ def _unanswered(session: Session, stand_ins: StandIns) -> str | None:
 
 
 def _continued(earlier: Session, later: Session) -> Session:
-    """`later` has all the turns, and the totals of only its own."""
+    """Joins two turns' sessions. `later` already has every turn, but its totals cover only its own."""
     totals = {name: getattr(earlier, name) + getattr(later, name) for name in _TOTALS}
     return later.model_copy(update=totals | {"started_at": earlier.started_at})

@@ -24,7 +24,7 @@ _CURRENT: ContextVar["Recorder"] = ContextVar("burnish_recorder")
 
 
 class RunEnded(Exception):
-    """The run has proposed a call that nothing can answer, or uses no model and has come to where it needs one."""
+    """Ends a run that has proposed a call which nothing can answer, or that needs a model and may use none."""
 
 
 class Recorder:
@@ -63,10 +63,10 @@ class Recorder:
         self.alone = alone
         self.answers: list[str] = []
         self.files: list[Attachment] = []
-        """Sent to the user."""
+        """The files that were sent to the user."""
         self.instructions: dict[str, None] = {}
         self.models: list[str] = []
-        """One for each request."""
+        """The model's name, once for each request."""
         self.model_versions: set[str] = set()
         self.tokens = 0
         self.clock_correction = 0.0
@@ -88,7 +88,7 @@ class Recorder:
             _CURRENT.reset(token)
 
     def fail(self, error: BurnishError) -> BurnishError:
-        """An error that ends the command is never displaced by one that ends only this run."""
+        """Keeps the error for the end of the run. A ModelFailure does not replace one that ends the command."""
         if self.error is None or isinstance(self.error, ModelFailure):
             self.error = error
         return error
@@ -154,7 +154,7 @@ class Recorder:
         self.fail(self._meter.failed(model, error))
 
     def leading_up(self, text: str) -> None:
-        """Words that came with a call."""
+        """Notes what the agent said just before its next call."""
         self._said = text.strip() or None
 
     def answered(self, text: str, author: str | None = None) -> None:
@@ -176,7 +176,7 @@ class Recorder:
         return self._calls[key]
 
     def ran(self, call: ToolCall, author: str | None = None) -> None:
-        """A built-in call, which no guard sees. Its result may follow later, as a call with no arguments."""
+        """Records a provider's built-in call. Its result may come later, as a call with no arguments."""
         waiting = (key for key, each in self._calls.items() if each.built_in and each.name == call.name)
         key = next((key for key in waiting if not call.args and result_of(self._calls[key]) is None), object())
         first = self._calls.get(key) or call.model_copy(update={"author": author, "said": self._said})
@@ -187,7 +187,7 @@ class Recorder:
         self.environment.note(self._calls[key].result)
 
     def skips_finished_agent(self, key: Hashable, is_its_call: Callable[[ToolCall], bool]) -> bool:
-        """Whether this is a given call to an agent that had replied before the step. Its own calls are then made."""
+        """Whether this replayed call is to an agent that had already replied. If so, records that agent's calls."""
         if key not in self._replayed or self._replayed[key].result is None:
             return False
         own = list(takewhile(is_its_call, self._given))
@@ -218,7 +218,7 @@ class Recorder:
         return {"result": None} if result is None else result
 
     def stand_in(self, key: Hashable) -> Any:
-        """Its recording, or else a notice. Never None."""
+        """Answers a call with its recording, or else withholds it and returns a notice. It never returns None."""
         if not (recording := self._replayed.get(key)):
             recording = self.environment.recording(self._calls[key])
             self._update(key, is_write=self._calls[key].name not in self.environment.read_only)
@@ -248,13 +248,13 @@ class Recorder:
         self._update(key, result=result, error=reported_error(result))
 
     def shown(self, key: Hashable, response: Any) -> None:
-        """A result as ADK gives it to the model. A callback may have changed it."""
+        """Records a result as ADK gives it to the model, since a callback may have changed it."""
         call, response = self._calls.get(key), plain(response)
         if call and not call.withheld and response not in (call.result, {"result": call.result}):
             self.returned(key, response)
 
     def waits(self, key: Hashable) -> Any:
-        """For a call that needs a person, or whose result comes later. Only a recording can go on from it."""
+        """Answers a call that waits for a person or a later result. Only a recording lets the run continue."""
         self._update(key, result=None)
         return self.stand_in(key)
 

@@ -72,13 +72,13 @@ class AgentRunner:
     model: str | None = None
     """Replaces the agent's own model."""
     redactor: Redactor | None = field(default_factory=Redactor)
-    """With None, sessions are raw, and so are never saved."""
+    """With None, sessions are not redacted, and so are never saved."""
     production: Production | None = None
     thread_bound_tools: set[str] = field(default_factory=set)
-    """Once there is one, no tool runs in a worker thread."""
+    """Tools that have failed in a worker thread. Once there is one, no tool runs in a worker thread."""
     sandbox: Sandbox | None = None
     users_model: Callable[[], Caller] | None = None
-    """For a case with a user_goal."""
+    """Gives the model that plays the user, for a case with a user_goal."""
 
     def build(self, prompt: str) -> Agent:
         agent = self.source.build(Candidate.of(prompt, self.model))
@@ -96,7 +96,7 @@ class AgentRunner:
         return _traits(self.build(prompt))
 
     def would_run(self, case: Case, call: ToolCall) -> bool:
-        """Never for a case that has the sandbox, whose records are gone when its run ends."""
+        """Whether the call would really run. False for a sandbox case, whose records end with its run."""
         return self.source.has_code and not self._sandbox(case) and self._environment(case).may_run(call)
 
     async def tools(self, agent: Agent, cases: Sequence[Case] = ()) -> list[ToolSignature]:
@@ -133,7 +133,8 @@ class AgentRunner:
             hint = (hints or {}).get(case.id)
             if isinstance(hint, ToolCall) and hint.built_in:
                 hint = None
-            # Told to make a call, a small model pretends that it has. Gemini refuses a call that it did not sign.
+            # A small model has the call made for it, since it only pretends when told to. A large one is told, because
+            # Gemini refuses a call that it did not sign.
             if isinstance(hint, ToolCall) and not is_small:
                 hint = f"(Call {hint.as_code} to answer this.)"
             try:
@@ -191,7 +192,7 @@ class AgentRunner:
         return environment
 
     def _on_own_model(self, agent: Agent) -> bool:
-        """`model_id` names the model that the agent has in production, whatever its code says."""
+        """Whether this is the model that the agent has in production: `model_id`, or the one in its code."""
         if self.model is None:
             return True
         name = canonical_name(self.model)
@@ -241,7 +242,7 @@ class AgentRunner:
     async def _in_a_thread_that_works(
         self, agent: Agent, case: Case, message: str, record: Callable[..., Recorder]
     ) -> tuple[Session, Recorder]:
-        """ADK calls tools on the event loop in production, so a failure that our threads cause is not the agent's."""
+        """Runs a turn, and again without threads if a tool fails in one. In production ADK uses no such threads."""
         # A turn that has changed the sandbox cannot be taken again.
         alone = self._concurrency(agent) == 1 or bool(self._sandbox(case))
         recorder = record(alone=alone or bool(self.thread_bound_tools))
@@ -253,7 +254,7 @@ class AgentRunner:
                 log.info("  The tool %s fails in a worker thread, so tools now run one at a time.", tool)
             self.thread_bound_tools.add(tool)
             return await self._in_a_thread_that_works(agent, case, message, record)
-        # It may have opened its connection in a worker thread, and kept it. A result may only be quoting such an error.
+        # The tool may have kept a connection from a worker thread. Only errors count here: a result may quote one.
         if thread_bound_tool(call for call in recorder.tool_calls if call.error):
             raise InputError(f'The tool {tool} works in one thread only. Put "concurrency": 1 in the config.')
         return session, recorder
@@ -273,7 +274,7 @@ class AgentRunner:
             is_late = isinstance(error, TimeoutError) and clock.seconds >= MAX_SECONDS_PER_RUN
             failure = _timed_out(recorder.tool_calls) if is_late else describe(error)
         except asyncio.CancelledError as error:
-            # The agent's code may let one out, from a task of its own.
+            # A cancellation from one of the agent's own tasks fails this run. One from outside is raised again.
             if (task := asyncio.current_task()) and task.cancelling():
                 raise
             failure = describe(error)
@@ -332,11 +333,11 @@ def _model_names(agent: Agent) -> list[str]:
 
 
 def _is_lasting(run: Run) -> bool:
-    """A tool that failed may work the next time."""
+    """Whether the run may be reused. One with a failed call is not, because the tool may work next time."""
     return run.session.complete and not any(call.error and not call.withheld for call in run.session.tool_calls)
 
 
 def _traits(agent: Agent) -> Traits:
-    """Those that all of its models share."""
+    """The traits of the agent's models, or the defaults if they differ."""
     first, *others = map(traits_of, agent.models)
     return first if all(each == first for each in others) else Traits()

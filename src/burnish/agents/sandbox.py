@@ -18,7 +18,7 @@ from burnish.core.session import ToolCall
 from burnish.privacy import Redactor, placeholders, restored
 
 SNAPSHOT = "snapshot"
-"""The entry that is no tool. It returns the sandbox's records."""
+"""The name of the sandbox's one function that is not a tool. It returns the sandbox's records."""
 
 
 class SandboxFailure(InputError):
@@ -27,12 +27,12 @@ class SandboxFailure(InputError):
 
 @dataclass(frozen=True)
 class Disguise:
-    """Lets a conversation that is held in placeholders reach records that have the real values."""
+    """Translates between a redacted conversation's placeholders and the real values in the sandbox."""
 
     redactor: Redactor
     records: Mapping[str, Any] | None
     hides_results: bool
-    """The user then knows a value by the same placeholder that the agent is shown."""
+    """Whether results are redacted too, so that the agent sees the same placeholders as the simulated user."""
     _returned: dict[str, str] = field(default_factory=dict)
 
     def real(self, args: dict[str, Any]) -> Any:
@@ -53,7 +53,7 @@ class Disguise:
 
 @lru_cache(maxsize=4)
 def _originals(redactor: Redactor, records: str) -> dict[str, str]:
-    """Most runs start from the same records, which may be large."""
+    """Maps placeholders to real values. It is cached, because most runs start from the same large records."""
     return redactor.originals(json.loads(records))
 
 
@@ -66,7 +66,7 @@ class StandIns:
         return tool != SNAPSHOT and tool in self.functions
 
     async def answer(self, call: ToolCall) -> Any:
-        """On the event loop's thread, where a database that the sandbox opened belongs."""
+        """Calls the stand-in on the event loop's thread, which is where the sandbox opened any database."""
         args = self.disguise.real(call.args) if self.disguise else call.args
         try:
             result = plain(await awaited(self.functions[call.name](**deepcopy(args))))

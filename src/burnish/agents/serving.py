@@ -42,7 +42,7 @@ FIRST_WAIT_SECONDS = 30
 CANARY_STALE_SECONDS = 60
 """With no word from the store for this long, a canary gets no traffic, since it may have been rolled back."""
 MAX_READS_UNDER_WAY = 64
-"""Each has a thread. A bucket's client gives up within 3 minutes, so only reads that never end reach this."""
+"""Each read has a thread. A bucket's client gives up within 3 minutes, so only hung reads reach this limit."""
 
 # ADK keeps a temp: key for one turn, and never stores or logs its value.
 _TURN_KEY = "temp:burnish_prompt"
@@ -58,7 +58,7 @@ class Prompt:
 
     @cached_property
     def text(self) -> str:
-        """Without the tools' descriptions."""
+        """The prompt without the tools' descriptions."""
         return without_descriptions(self.stored) if self.with_tools else self.stored
 
     @cached_property
@@ -67,7 +67,7 @@ class Prompt:
 
     @cached_property
     def tool_descriptions(self) -> dict[str, str]:
-        """By name. Any other tool keeps the one in its code."""
+        """Descriptions by tool name. Any other tool keeps the one in its code."""
         return descriptions_in(self._sections)
 
     @property
@@ -79,7 +79,7 @@ class Prompt:
 
     @property
     def is_served_in_part(self) -> bool:
-        """Whether the owner's code has taken the text, and left descriptions that go with it."""
+        """Whether the owner's code read `text` but never read the tool descriptions that go with it."""
         return "text" in vars(self) and "tool_descriptions" not in vars(self) and self.text != self.stored
 
     @cached_property
@@ -141,10 +141,10 @@ class ServedPrompt:
         return await render(prompt.parts.get(context.agent_name, prompt.parts[MAIN]), context)
 
     def _reach(self, agent: BaseAgent, prompt: Prompt) -> set[str]:
-        """Has each agent that has a section ask for its instruction on every request. Returns their names."""
+        """Makes each agent with a section fetch its instruction on every request. Returns those agents' names."""
         if len(prompt.parts) == 1 and not prompt.tool_descriptions:
             return set()
-        # The whole tree, because an agent that is used as a tool may be run without the App's plugins.
+        # This covers the whole tree, because an agent that is used as a tool may run without the App's plugins.
         everyone = [*llm_agents(agent.root_agent), *llm_agents(agent)]
         agents = [each for each in everyone if each.name in prompt.parts]
         with self._lock:
@@ -157,7 +157,7 @@ class ServedPrompt:
         return {each.name for each in agents}
 
     async def _sub_agents_instruction(self, in_code: Any, context: ReadonlyContext) -> str:
-        """Sessions on different versions share the agent, so nothing of one version is kept on it."""
+        """Looks the instruction up for each request, because sessions on different versions share the agent."""
         prompt = _chosen(context) or await self.current()
         instruction = prompt.parts.get(context.agent_name, in_code)
         if isinstance(instruction, str):
@@ -185,7 +185,7 @@ class ServedPrompt:
         return canary.prompt if chosen else offer.live
 
     async def _fresh_offer(self) -> tuple[Offer, float]:
-        """With the time at which its read began."""
+        """The latest offer, and the time at which its read began."""
         refresh = self._shared_refresh()
         patience = refresh.started + WAIT_SECONDS - time.monotonic() if self._offer else FIRST_WAIT_SECONDS
         if patience > 0 and not refresh.finished.done():
@@ -223,7 +223,7 @@ class ServedPrompt:
         finally:
             with self._lock:
                 self._reads_under_way -= 1
-                # A slow read may bring back what a later one has seen rolled back.
+                # A read that started before the last accepted one is dropped, or it could undo a rollback.
                 if refresh.started >= self._offer_read_at:
                     self._take(offer, problem, refresh.started)
             refresh.finished.set_result(None)
@@ -260,7 +260,7 @@ def _describe_without_plugin(callback_context: CallbackContext, llm_request: Llm
 
 
 def _stray_tools(agent: BaseAgent, prompt: Prompt) -> list[str]:
-    """Those that it describes and no agent has. Any may be a toolset's, which is not asked."""
+    """The described tools that no agent has. Empty if there is a toolset, which might supply any of them."""
     tools = [tool for each in llm_agents(agent.root_agent) for tool in each.tools] if prompt.tool_descriptions else []
     if any(isinstance(tool, BaseToolset) for tool in tools):
         return []

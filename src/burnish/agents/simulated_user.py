@@ -34,7 +34,7 @@ stated a fact that contradicts the goal. What the agent did wrong does not count
 
 
 class UserFailure(Exception):
-    """The conversation says nothing about the agent."""
+    """The simulated user failed, so the conversation is no evidence about the agent."""
 
     def __init__(self, what: str) -> None:
         super().__init__(f"{USER_FAILED} {what}")
@@ -51,7 +51,7 @@ class SimulatedUser:
     goal: str
 
     async def says(self, turns: Sequence[Turn], already_sent: int) -> str | None:
-        """None when it leaves. Each call starts afresh, so the last one also checks all that the earlier ones wrote."""
+        """The user's next message, or None to leave. Each call also checks the earlier messages against the goal."""
         said = [entry for turn in turns for entry in ({"user": turn.user}, {"agent": shown_to_the_user(turn)})]
         document = json.dumps({"goal": self.goal, "conversation": said}, ensure_ascii=False)
         try:

@@ -45,7 +45,7 @@ class AgentSource(Protocol):
 
     @property
     def gives_sections_to_the_root(self) -> bool:
-        """As code does that passes the whole of the prompt's file to one agent."""
+        """Whether the root agent gets the section markers too, as when the code passes it the whole prompt file."""
 
     def own_prompt(self) -> str: ...
 
@@ -116,7 +116,7 @@ class FunctionSource:
 
 
 def source_in(module_name: str, config: Config, folder: Path, resolve: Resolver) -> AgentSource:
-    """Many modules have a `run_agent` of their own that guards nothing, so it is called only if tools are declared."""
+    """Picks the kind of source. A `run_agent` is used only with declared tools, since it may be unrelated code."""
     module = import_owners_module(module_name, folder)
     is_declared = config.tools_path is not None or hasattr(module, "tool_schemas")
     has_another = config.agent_variable or _root_in(module, _EXPORTS) or (_factory_in(module) and not is_declared)
@@ -215,7 +215,7 @@ class ModuleSource:
             return Team.of_one(prompt)
         given = {agent.name} if isinstance(agent, LlmAgent) else set()
         if self._factory and _has_others(agent):
-            # A factory may give the prompt to any of its agents, and reword it on the way.
+            # A factory may reword the prompt and give it to any agent, so a marker line shows which agents get it.
             agents = llm_agents(self._original(f"{main}\n{_DYE}"))
             dyed = {each.name for each in agents if isinstance(text := in_code(each), str) and _DYE in text}
             given = dyed or given or {each.name for each in agents if callable(in_code(each))}
@@ -249,7 +249,7 @@ class ModuleSource:
 
 
 def _factory_in(module: ModuleType) -> Any:
-    """LangChain has a `create_agent` too, which its users import."""
+    """The module's `create_agent`, unless that is LangChain's function of the same name."""
     factory = getattr(module, "create_agent", None)
     return None if str(getattr(factory, "__module__", "")).startswith("langchain.") else factory
 
@@ -264,6 +264,6 @@ def _has_others(root: BaseNode) -> bool:
 
 
 def _is_pydantic(agent: object) -> bool:
-    """Pydantic AI is an extra, and slow to import. A module that uses it has imported it."""
+    """Checks without importing Pydantic AI, which is optional and slow. Its user has already imported it."""
     library = sys.modules.get("pydantic_ai")
     return library is not None and isinstance(agent, library.Agent)

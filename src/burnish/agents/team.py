@@ -35,7 +35,7 @@ class Member:
 class Team:
     prompt: str
     members: Mapping[str, Member]
-    """By name, each before those under it."""
+    """The agents by name. Each comes before the agents under it."""
     namesakes: frozenset[str] = field(default_factory=frozenset)
     """Names that agents with different instructions share."""
 
@@ -69,7 +69,7 @@ class Team:
         return [member for member in self.members.values() if member.part == part]
 
     def tools_of(self, name: str, tools: Sequence[ToolSignature]) -> list[ToolSignature]:
-        """Its own, less the agents that it calls as tools."""
+        """The agent's own tools, without the agents that it calls as tools."""
         return [tool for tool in tools if name in tool.owners and tool.name not in self.members[name].consults]
 
     def under(self, name: str) -> list[str]:
@@ -86,7 +86,7 @@ class Team:
                 yield from self.paths([*path, name])
 
     def speaker(self, name: str) -> str:
-        """Who has the last word when this agent runs, and hands over to nobody."""
+        """The agent that answers when this one runs without handing over: its last step, or itself."""
         steps = self.members[name].steps
         return self.speaker(steps[-1]) if steps else name
 
@@ -100,7 +100,7 @@ class Team:
         return max((1 + (each in member.consults) + self.hand_overs(each) for each in below), default=0)
 
     def unread(self) -> str | None:
-        """Why an instruction in the prompt would not reach the one agent that it is for, if so."""
+        """A message if some instruction in the prompt would reach no agent, or several of the same name."""
         parts = instructions_in(split(self.prompt))
         names = [member.name for member in self.members.values() if member.has_model]
         for name in (name for name in parts if name != MAIN):

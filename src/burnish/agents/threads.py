@@ -1,4 +1,4 @@
-"""Telling a tool that failed only because it ran in a worker thread."""
+"""Detects a tool that failed only because it ran in a worker thread."""
 
 import re
 from collections.abc import Iterable
@@ -15,7 +15,7 @@ _WRONG_THREAD = re.compile(
 
 
 def thread_bound_tool(calls: Iterable[ToolCall]) -> str | None:
-    """Results count too, since many tools return what they catch."""
+    """The first tool with such an error. Results are searched too, since many tools return what they catch."""
     for call in calls:
         if any(_WRONG_THREAD.search(text) for text in leaves([call.error, call.result])):
             return call.name

@@ -23,7 +23,7 @@ _OTHER_KEYS = ("type", "name", "description", "strict")
 class LoggedTools(Stored):
     tools: list[ToolSignature] = Field(default_factory=list)
     inferred: list[str] = Field(default_factory=list)
-    """The names of those that no log had a schema for."""
+    """The tools whose schemas were inferred from calls, because no log had one."""
 
 
 def read_tools(path: Path) -> list[ToolSignature]:
@@ -47,7 +47,7 @@ def declared_tools(document: object, path: object) -> list[ToolSignature]:
 
 
 def _fault_in(function: Mapping[str, Any]) -> str | None:
-    """Either fault would silently leave the tool with no arguments."""
+    """Finds bad parameters or a misspelt key. Either would silently leave the tool with no arguments."""
     if any(not isinstance(function.get(key) or {}, dict) for key in PARAMETER_KEYS):
         return "its parameters must be a JSON Schema object."
     if not function.keys().isdisjoint(PARAMETER_KEYS):
@@ -57,7 +57,7 @@ def _fault_in(function: Mapping[str, Any]) -> str | None:
 
 
 def logged_tools(sessions: Sequence[Session], earlier: LoggedTools) -> LoggedTools:
-    """A logged schema replaces an earlier one. Only a call that worked says anything about a tool's arguments."""
+    """Adds the tools in these sessions to `earlier`. A missing schema is inferred from the calls that worked."""
     stated = {tool.name: tool for tool in earlier.tools if tool.name not in earlier.inferred}
     stated |= {tool.name: tool for session in sessions for tool in signatures_in(session.tools, ())}
     calls: dict[str, list[ToolCall]] = defaultdict(list)
@@ -77,7 +77,7 @@ def logged_tools(sessions: Sequence[Session], earlier: LoggedTools) -> LoggedToo
 
 
 def _schema(values: Iterable[Any], depth: int = 0) -> dict[str, Any]:
-    """Names and types only. A value may be a user's words."""
+    """Infers a schema with names and types only, because a value may be a user's words."""
     values = [value for value in values if value is not None]
     kinds = {_TYPES.get(type(value), "string") for value in values}
     kind = kinds.pop() if len(kinds) == 1 else "string"

@@ -138,7 +138,7 @@ class Traffic:
         return written[:count]
 
     async def _records(self) -> str | None:
-        """The start of what the sandbox holds, so that goals are about things that exist."""
+        """A sample of the sandbox's records, so that goals refer to things that exist."""
         if not (self.has_goals and self.sandbox):
             return None
         try:
@@ -155,7 +155,7 @@ class Traffic:
 
 
 def _start_of(table: Any, characters: int) -> Any:
-    """Whole rows, since the redactor would not know a value that is cut."""
+    """The table's first rows. They are kept whole, because the redactor would miss a value that is cut."""
     if not isinstance(table, dict | list):
         return table
     rows = list(table.items()) if isinstance(table, dict) else table
@@ -168,7 +168,7 @@ def shuffled(cases: Sequence[Case]) -> list[Case]:
 
 
 def _subjects(tools: Sequence[ToolSignature]) -> list[str]:
-    """One for each tool, or for each value of a tool's enumerated argument, so that traffic covers them all."""
+    """A subject for each tool, or for each value of its enumerated arguments, so that traffic covers them all."""
     subjects = []
     for tool in tools:
         choices = [str(value) for name in tool.parameters.get("properties", {}) for value in tool.choices(name)]

@@ -1,1 +1,1 @@
-"""What `report`, `cycle` and `gate` do. The command line and the names that `burnish` exports both call it."""
+"""What the main commands do, for the command line and the Python API. `driver.py` has the whole loop."""

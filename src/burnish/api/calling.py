@@ -1,4 +1,4 @@
-"""From a plain call's arguments to what the stages take."""
+"""Converts the Python API's arguments to what the stages take."""
 
 import os
 from collections.abc import Sequence

@@ -123,7 +123,7 @@ async def _score(cycle: Started, batch: Sessions, asked: list[Case]) -> QualityR
 
 
 async def _measure(cycle: Started, result: CycleResult, stages: Stages, asked: list[Case]) -> CycleResult:
-    """The result with figures from fresh questions, in place of those from the held-out cases."""
+    """Runs both prompts on fresh questions. Their figures replace the held-out ones in the result."""
     fresh = (await _once(cycle, "fresh_traffic", Questions, lambda: _draw_fresh(cycle, asked))).cases
     changes: dict[str, object] = {"reasons": [*result.reasons, "There were no fresh questions to measure it on."]}
     if fresh:

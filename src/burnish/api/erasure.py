@@ -143,7 +143,7 @@ def _draw_missing_page(content: _File) -> bool:
 
 
 def _empty_reply_cache(project: Project) -> int:
-    """All of it, for the same reason as saved progress."""
+    """Deletes every cached reply. They are filed by hash, so one user's cannot be told from the rest."""
     folders = [project.local_folder / "model_cache", *map(Path, filter(None, [os.environ.get("BURNISH_CALL_CACHE")]))]
     replies = {path.resolve() for folder in folders for path in folder.glob(f"*{'[0-9a-f]' * 64}.json*")}
     for path in replies:
@@ -160,7 +160,7 @@ def _not_reached(project: Project, footprint: Footprint, user_ids: set[str]) -> 
         yield "The verdicts table in BigQuery, which has this user's pseudonym and session ids, and Vertex AI datasets."
     if any(case.user in user_ids for case in project.golden.cases()):
         yield f"Cases in {project.config.eval_cases_path}. Remove them there."
-    # A prompt is evidence of what was live, and may be live still.
+    # Prompt versions are reported and not edited, because they record what was served and may still be live.
     for key in project.store.keys("prompts"):
         content = _File(project.store, key).load()[1]
         if footprint.without_user(content, drops_cases=False) != content:

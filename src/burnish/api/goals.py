@@ -15,7 +15,7 @@ from burnish.wiring.project import Project
 
 
 def add_goals(project: Project, sources: Sequence[str], count: int) -> list[Case]:
-    """Only from conversations on the held-out side, since a cycle on the same logs learns from the others."""
+    """Adds goals from held-out conversations only, because a cycle on the same logs learns from the others."""
     logged = read_input(project, CycleOptions(sources=list(sources))).logged
     golden, origin = project.golden.cases(), {"role": "holdout", "cycle_id": new_cycle_id()}
     sessions = [session for session in (logged.sessions if logged else ()) if session.steps]

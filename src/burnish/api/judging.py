@@ -1,4 +1,4 @@
-"""The scorers and the redactor, for what also works with no config."""
+"""Chooses the scorers and the redactor for commands that also work with no config."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -38,7 +38,7 @@ def redacted(project: "Project | None", sessions: list[Session], outcome_signal:
 
 
 def choose_panel(project: "Project | None", model_id: str | None, rubric: str | None) -> Panel:
-    """The options replace the config's judge and rubric."""
+    """The project's scorers, with the judge and the rubric replaced by any that are given."""
     if project:
         return project.with_settings(judge_model_id=model_id, judge_rubric=rubric).panel
     if not model_id:

@@ -76,7 +76,7 @@ async def start_cycle(project: Project, options: CycleOptions, report_dir: Path,
 
 
 def estimate_cycle(project: Project, options: CycleOptions) -> Estimate:
-    """It loads and calls no model."""
+    """Estimates a cycle without loading or calling a model."""
     prompt = first_prompt_in_logs(project, options) or project.registry.live().text
     given = read_input(project, options)
     logged = given.logged.sessions if given.logged else ()
@@ -97,7 +97,7 @@ async def _look_at_canary(project: Project, options: CycleOptions) -> None:
 
 
 def _waiting_for_candidate(project: Project, report_dir: Path) -> CycleResult | None:
-    """There is one candidate at a time, so no cycle starts until it is decided."""
+    """The result to report if a candidate is undecided. No new cycle starts until it is decided."""
     state = project.registry.state()
     if not (state.candidate and state.pending):
         return None

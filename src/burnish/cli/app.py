@@ -67,13 +67,13 @@ def main() -> None:
         code = ending.code if isinstance(ending.code, int) else code
         raise
     finally:
-        # Or they are all walked again on the way out.
+        # Freezing skips the last collection at exit, which would walk all of those objects again.
         gc.freeze()
         _leave_despite_threads(code)
 
 
 def _leave_despite_threads(code: int) -> None:
-    """Python waits for every thread that the agent's code started, and one may never end."""
+    """Forces an exit after a few seconds, because Python would wait for ever for a thread of the agent's."""
 
     def leave() -> None:
         atexit._run_exitfuncs()

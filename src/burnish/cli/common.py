@@ -70,7 +70,7 @@ class Call:
         return Commands(self.named_config, self.env_file)
 
     def summarize(self, data: Any, text: str) -> None:
-        """As `show`. On a terminal, a diff is in colour and the closing lines stand out."""
+        """Like `show`, but on a terminal it colours a diff and makes the closing lines bold."""
         from burnish.core.text import printable
 
         if self.as_json or not self.stdout.isatty():
@@ -120,7 +120,7 @@ def command(function: Callable[..., None]) -> Callable[..., None]:
         except SystemExit as error:
             from burnish.core.importing import place_of
 
-            # Never ours. It may come from a callback that the agent's code left on the event loop.
+            # Burnish never raises this here. It may come from a callback that the agent's code left on the event loop.
             _tell(f"Error: The agent's code called sys.exit({error.code!r}){place_of(error)}.")
             raise typer.Exit(InputError.exit_code) from None
         except (BurnishError, OSError) as error:

@@ -167,7 +167,7 @@ def _choose(found: list[Found], asks: bool) -> Found:
 
 
 def _ask_about_tools(tools: list["ToolSignature"]) -> list[str]:
-    """No answer means no. A tool's name is no evidence of what it does."""
+    """Asks which tools are read-only. The default is no, because a name does not show what a tool does."""
     from burnish.core.text import printable
     from burnish.reports.layout import excerpt
 
@@ -179,7 +179,7 @@ def _ask_about_tools(tools: list["ToolSignature"]) -> list[str]:
 
 
 def _declared(safe: list[str], skipped: list[str], asks: bool, callbacks: "Callbacks") -> "Consent":
-    """With nobody to ask, one that no option names stays undeclared: running it and leaving it out can both mislead."""
+    """Collects the choices for callbacks. With nobody to ask, the rest stay undeclared: a guess could mislead."""
     from burnish.agents.callbacks import Consent
     from burnish.core.text import printable
 

@@ -44,7 +44,7 @@ def _edit(path: Path) -> str:
 
 
 def _explain(fix: str, error: Exception) -> Defect:
-    """A service that fails says nothing about the set-up. A message that names a command knows best."""
+    """Turns an error into a problem. An outage counts as unchecked, and a command in the message becomes the fix."""
     named = re.search(r"`(burnish [^`]+)`|[Rr]un: ((?:pip|gcloud) .+)", describe(error))
     command = named and (named[1] or named[2])
     if isinstance(error, InputError | ConflictError):
@@ -105,7 +105,7 @@ class _Local:
         return _edit(module if module.exists() else self._path)
 
     def _agent(self, config: Config) -> list[Defect]:
-        """It builds the agent and finds its models, but neither calls nor downloads one."""
+        """Builds the agent and resolves its models, without calling or downloading one."""
         project, _ = self._project(config)
         try:
             project.runner.build(ANY_PROMPT)
@@ -125,7 +125,7 @@ class _Local:
         return []
 
     def _bundled_models(self, config: Config, has_agent: bool) -> Iterator[Defect]:
-        """A bundle is built without importing the agent, so it knows nothing of a model that only the code names."""
+        """Checks that the bundle can run each model. Building it misses a model that only the agent's code names."""
         from burnish.cloud.bundle_models import named_models, require_hosted_models
         from burnish.cloud.bundle_requirements import lacking_for, wanted_requirements
 

@@ -11,7 +11,7 @@ MAIN = ""
 
 _TOOL = "tool:"
 
-# Looser than what `marker` writes, so that a slip of the hand does not leave a section inside its neighbour.
+# Looser than what `marker` writes, so that a mistyped marker still starts a section.
 _AGENTS_MARKER = r"(?i:^[ \t]*=+[ \t]*sub[-_ ]?agent[ \t]*:[ \t]*([^\s=]+)[ \t]*=*[ \t\r]*$)"
 # Exact, because prompts have headings of their own such as `== Tool: search ==`.
 _TOOLS_MARKER = r"^[ \t]*=== tool: ([^\s=]+) ===[ \t\r]*$"
@@ -22,10 +22,10 @@ _LIKE_A_TOOLS_MARKER = re.compile(r"^[ \t]*=+[ \t]*tool[ \t]*:[ \t]*[^\s=]+[ \t]
 
 @dataclass(frozen=True)
 class Candidate:
-    """What an agent is built from."""
+    """The named texts and the model that an agent is built from. The live prompt is one too."""
 
     texts: Mapping[str, str]
-    """Each agent's instruction, by its name, and each tool's description, by `tool_key`. The code has the rest."""
+    """Instructions by agent name, and tool descriptions by `tool_key`. Any other text stays as the code has it."""
     model: str | None = None
     """None for the model that the agent's code names."""
 
@@ -55,7 +55,7 @@ def instructions_in(parts: Mapping[str, str]) -> dict[str, str]:
 
 
 def descriptions_in(parts: Mapping[str, str]) -> dict[str, str]:
-    """By the tool's name."""
+    """The tools' descriptions, by tool name."""
     return {name: text for key, text in parts.items() if (name := tool_name(key))}
 
 
@@ -72,7 +72,7 @@ def marker(key: str) -> str:
 
 
 def title(key: str) -> str:
-    """What a message calls a part."""
+    """How messages to the user name a part."""
     if name := tool_name(key):
         return f"description of the tool {name!r}"
     return f"instruction of {key!r}" if key else "main instruction"
@@ -83,12 +83,12 @@ def has_marker(text: str) -> bool:
 
 
 def near_markers(text: str) -> list[str]:
-    """The lines that may have been meant to start a tool's description, and do not."""
+    """Lines that look like a tool's marker but are not spelt exactly, and so are plain text."""
     return [line.strip() for line in _LIKE_A_TOOLS_MARKER.findall(text) if not has_marker(line)]
 
 
 def split(prompt: str, origin: object = "The prompt", with_tools: bool = True) -> dict[str, str]:
-    """By key. A prompt with no marker is the main text, exactly. Blank lines around a marker belong to nobody."""
+    """Splits a prompt into texts by key, dropping blank lines around markers. With no marker, the text is unchanged."""
     main, *rest = (_MARKER if with_tools else _ONLY_AGENTS_MARKER).split(prompt)
     if not rest:
         return {MAIN: prompt}

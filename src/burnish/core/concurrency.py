@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 from burnish.core.progress import counting
 
-# Jobs that start together stay in step: all wait for the model, then all for the CPU. Apart, the two waits overlap.
+# Starts are staggered. Jobs in step would all wait for the model, and then all compete for the CPU.
 _SECONDS_BETWEEN_STARTS = 0.006
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -53,7 +53,7 @@ async def awaited(result: Any) -> Any:
 
 
 def wait_for(work: Coroutine[Any, Any, Result]) -> Result:
-    """Also where an event loop is already running, as in a notebook."""
+    """Runs a coroutine to its end, even where an event loop is already running, as in a notebook."""
     if not _in_event_loop():
         return asyncio.run(work)
     with ThreadPoolExecutor(1) as thread:

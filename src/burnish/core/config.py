@@ -1,4 +1,4 @@
-"""config.json."""
+"""The settings in config.json. Each field's docstring is its description in the JSON Schema."""
 
 import os
 from pathlib import Path
@@ -12,12 +12,12 @@ from burnish.core.files import read_json
 from burnish.core.progress import log
 from burnish.core.records import Authored, parse, without_schema
 
-# It is stored only when it is changed, so that an older Burnish can still read the history.
+# The canary's default margin is left out of records, so that an older Burnish can still read the history.
 _MARGIN = 0.05
 LEAST_SHARE = 0.01
 _SIGNAL_HOURS = 12
 LEAST_MARGIN, MOST_MARGIN = 0.01, 0.5
-# One config serves a laptop and a deployment, whose environment says where its state is.
+# Environment variables that override keys, so that one config serves both a laptop and a deployment.
 OVERRIDES = {
     "store": "BURNISH_STORE",
     "prompt_storage": "BURNISH_PROMPT_STORAGE",
@@ -189,7 +189,7 @@ class Config(Authored):
     @model_validator(mode="before")
     @classmethod
     def _accept_google_example_keys(cls, data: Any) -> Any:
-        """The spellings of Google's `agent_improvement_cycle` example."""
+        """Accepts the keys of Google's `agent_improvement_cycle` example."""
         if not isinstance(data, dict):
             return data
         data = without_schema(data)
@@ -218,7 +218,7 @@ class Config(Authored):
 
     @property
     def promotion_mode(self) -> PromotionMode:
-        """A store in a bucket is a deployment's, whether a function or a person's command uses it."""
+        """A store in a bucket belongs to a deployment, so it defaults to a canary, even for a command on a laptop."""
         return self.promotion or ("canary" if self.store.startswith("gs://") else "auto")
 
 

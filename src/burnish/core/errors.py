@@ -28,7 +28,7 @@ class ServiceError(BurnishError):
 
 
 class DeniedError(ServiceError):
-    """A service said no, and will again until someone changes a right, a name or a cap."""
+    """A service refused, and will keep refusing until someone fixes a permission, a name or a quota."""
 
 
 class BudgetError(ServiceError):
@@ -48,7 +48,7 @@ class ReserveReached(BudgetError):
 
 
 class OutOfTime(Exception):
-    """No fault: a step has saved its progress, and goes on in its next call."""
+    """Not an error. A step has reached its deadline and saved its progress, and continues in its next call."""
 
 
 def missing_extra(feature: str, extra: str) -> InputError:

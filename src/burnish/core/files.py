@@ -15,7 +15,7 @@ _FENCE = re.compile(r"[ \t]*(?:`{3,}|~{3,})[ \t]*[\w+-]*[ \t]*")
 
 
 def shipped(path: str) -> Path:
-    """A file of the repository that the wheel carries too."""
+    """The path of a data file that ships with Burnish, in a wheel or in a checkout."""
     packaged = Path(__file__).parents[1] / "shipped"
     return (packaged if packaged.is_dir() else Path(__file__).parents[3]) / path
 
@@ -37,7 +37,7 @@ def read_text(path: Path) -> str:
 
 
 def read_unfenced(path: Path) -> str:
-    """Data that was pasted from a chat may lie in a Markdown fence. Each line keeps its number."""
+    """Reads a file without the Markdown fence that pasting from a chat may add. Line numbers are kept."""
     lines = read_text(path).rstrip().split("\n")
     first = next(number for number, line in enumerate(lines) if line.strip())
     if _FENCE.fullmatch(lines[first]) and _FENCE.fullmatch(lines[-1]):
@@ -46,7 +46,7 @@ def read_unfenced(path: Path) -> str:
 
 
 def require_no_fence(text: str, path: Path, line: int) -> None:
-    """What lies outside such a fence may be talk, or may be data."""
+    """Rejects a fence around part of a file, because the text outside it could be either prose or data."""
     if _FENCE.fullmatch(text):
         raise InputError(f"{path}, line {line}: a Markdown fence is around only part of the file. Keep just the data.")
 

@@ -18,7 +18,7 @@ from burnish.core.records import digest
 
 _EXTRAS = {"litellm": "litellm", "pydantic_ai": "pydantic-ai"}
 PACKAGE_NAME_FILE = ".package-name"
-"""In a bundle, whose folder has lost its name."""
+"""The file that keeps the package's name in a bundle, where the folder has another name."""
 IS_INSPECTING: ContextVar[bool] = ContextVar("burnish_is_inspecting", default=False)
 """True while the owner's App is made only so that its plugins can be listed."""
 
@@ -55,7 +55,7 @@ def owners_function(entry: str, folder: Path, key: str, module_is: str) -> tuple
 
 
 def place_of(error: BaseException) -> str:
-    """The innermost line of the user's own code."""
+    """The file and line where the owner's code raised, as a phrase for an error message."""
     frames = traceback.extract_tb(error.__traceback__)[1:]
     ours = ("site-packages", "<frozen", sysconfig.get_path("stdlib"), str(Path(__file__).parents[1]))
     theirs = [frame for frame in frames if not any(mark in frame.filename for mark in ours)]
@@ -80,7 +80,7 @@ def _import(name: str, root: Path) -> ModuleType:
 
 
 def _is_taken(name: str, root: Path) -> bool:
-    """By a module from elsewhere, such as another project's agent.py in the same process."""
+    """Whether a module from elsewhere already has this name, such as another project's agent.py."""
     if (module := sys.modules.get(name)) is None or not ((root / f"{name}.py").exists() or _is_package(root / name)):
         return False
     file = getattr(module, "__file__", None)
@@ -88,7 +88,7 @@ def _is_taken(name: str, root: Path) -> bool:
 
 
 def _import_as_package(folder: Path) -> str:
-    """ADK's layout has the agent inside a package, with relative imports. The folder may have any name."""
+    """Imports the folder as a package and returns its name, because ADK's layout uses relative imports."""
     package = own_package_name(folder) or f"burnish_agent_{digest(str(folder))[:8]}"
     if package not in sys.modules:
         spec = importlib.util.spec_from_file_location(package, folder / "__init__.py") if _is_package(folder) else None
@@ -101,7 +101,7 @@ def _import_as_package(folder: Path) -> str:
 
 
 def own_package_name(folder: Path) -> str | None:
-    """None unless the package imports itself by name, and that name means nothing else."""
+    """The folder's name, if its code imports the package by that name and no other module has it."""
     if (kept := folder / PACKAGE_NAME_FILE).is_file():
         return kept.read_text(encoding="utf-8")
     if not (folder.name.isidentifier() and _is_package(folder)) or (folder / f"{folder.name}.py").exists():

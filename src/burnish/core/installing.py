@@ -1,4 +1,4 @@
-"""The command that adds an extra to this very installation. Burnish is on no index, so its name alone will not do."""
+"""Builds the command that adds an extra to this installation. Burnish is on no index, so it names the origin."""
 
 import json
 import re

@@ -1,4 +1,4 @@
-"""Turns and tool calls may have keys that Burnish does not read, but not one that was meant for a key that it does."""
+"""Rejects keys in turns and tool calls that look like misnamed fields. Other unknown keys are ignored."""
 
 import difflib
 import re
@@ -34,7 +34,7 @@ _FIELDS = {kind: frozenset(kind.model_fields) for kind in _OTHER_NAMES}
 
 
 def require_known_keys(records: Any, kind: Kind, place: str) -> None:
-    """Raises ValueError for a list of turns or calls, as JSON, in which a value would be lost without a word."""
+    """Raises ValueError if a turn or a call in this JSON list has a value that would be silently dropped."""
     for index, record in enumerate(records if isinstance(records, list) else ()):
         if not isinstance(record, dict):
             continue
@@ -49,12 +49,12 @@ def require_known_keys(records: Any, kind: Kind, place: str) -> None:
 
 
 def _may_be_an_answer(key: str, value: Any) -> bool:
-    """Under `agent` a single word is a name, and under `response_time` a time."""
+    """Whether an unknown key may hold the answer. A single word under `agent` is a name instead."""
     return isinstance(value, str) and bool(_OF_AN_ANSWER.fullmatch(key[:40])) and (key != "agent" or " " in value)
 
 
 def _lists_names(key: str, value: Any) -> bool:
-    """`tools` may also say which tools the agent had."""
+    """Whether `tools` lists the tools that the agent had, and not the calls that it made."""
     return key == "tools" and all(isinstance(tool, str) or "description" in str(tool) for tool in value)
 
 
@@ -65,7 +65,7 @@ def _meant(kind: Kind, key: str) -> str | None:
     others = {name.replace("_", ""): field for field, names in _OTHER_NAMES[kind].items() for name in names.split()}
     if spelled in others:
         return others[spelled]
-    # A longer key, such as answer_id, is about the field and is not the field.
+    # Only keys of about the same length are misspellings. A key such as answer_id is another field.
     alike = [name for name in [*fields, "response", "arguments"] if abs(len(name) - len(spelled)) <= 1]
     nearest = difflib.get_close_matches(spelled, alike, n=1, cutoff=0.8)
     nearest = nearest or [name for name in alike if sorted(name) == sorted(spelled)]

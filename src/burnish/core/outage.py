@@ -33,14 +33,14 @@ _OF_THE_RUNNER = re.compile(
 
 
 def has_crashed(session: Session) -> bool:
-    """Whether an error ended it, and not an outage or the end of the log."""
+    """Whether the agent's own error ended the session. An outage or a log that stops early does not count."""
     if session.complete or not session.turns or not (failure := session.failure) or failure in _GAPS_IN_A_LOG:
         return False
     return not (_OF_THE_RUNNER.match(failure) or _TRANSIENT.search(_A_QUOTED_NAME.sub("", failure)))
 
 
 def reports_an_outage(call: ToolCall) -> bool:
-    """By the wording of its error alone."""
+    """Whether the call's error is worded like an outage."""
     error = call.error or ""
     if _REJECTED.search(error):
         # "Invalid timeout" is about the call's own argument.
@@ -57,7 +57,7 @@ def is_callers_fault(call: ToolCall) -> bool:
 
 
 def finds_nothing(call: ToolCall) -> bool:
-    """Whether the tool worked, and has said that it holds nothing of the kind."""
+    """Whether the tool worked and reported that it found nothing."""
     if call.error:
         return bool(_ABSENT.search(call.error)) and not (reports_an_outage(call) or is_callers_fault(call))
     said = [leaf for leaf in leaves(call.result) if leaf.strip() and leaf.lower() not in _SAYS_NOTHING]

@@ -14,14 +14,14 @@ _OPENING_BYTES = 4096
 
 @dataclass(frozen=True)
 class Output:
-    """A kind of file, which may replace only an earlier one of its kind."""
+    """A kind of output file. Writing one may replace only an earlier file of the same kind."""
 
     name: str
     opening: str
     """A pattern for how every such file starts."""
 
     def require_writable(self, path: Path, inputs: Iterable[Path] = ()) -> None:
-        """Call it before anything is spent."""
+        """Rejects a path that is an input, another kind of file or unwritable. Call it before anything is spent."""
         target = path.resolve()
         if target in {each.resolve() for each in inputs}:
             raise InputError(

@@ -36,7 +36,7 @@ def sentence_passages(prompt: str) -> list[Passage]:
 
 
 def _goes_on(before: str, following: str) -> bool:
-    """Whether a full stop ended no sentence. Leaving out half of one would garble the prompt."""
+    """Whether `following` continues the same sentence. Removing half of a sentence would garble the prompt."""
     if "\n" in before[len(before.rstrip()) :]:
         return False
     # German closes a quotation with the mark that opens an English one.
@@ -54,7 +54,7 @@ def locked_sections(prompt: str) -> list[Passage]:
 
 
 def without(prompt: str, removed: Sequence[Passage]) -> str:
-    """The prompt less some passages. The rest of a list's item keeps its marker."""
+    """Removes passages from the prompt. A list item that is only partly removed keeps its marker."""
     for passage in sorted(removed, key=lambda passage: -passage.start):
         before, after = prompt[: passage.start], prompt[passage.end :].lstrip(" \t")
         if after[:1] not in ("", "\n") and (marker := LIST_MARKER.match(passage.text)):

@@ -23,7 +23,7 @@ class Advance(Protocol):
 
 
 class _Pace:
-    """Rich's own estimate forgets what is over 30 seconds old, and one run of a local model can take longer."""
+    """Estimates the time left. Rich's estimate looks back only 30 seconds, and one local run can take longer."""
 
     def __init__(self, total: int) -> None:
         self.done, self._total = 0, total
@@ -32,7 +32,7 @@ class _Pace:
 
     def advance(self, count: int) -> None:
         self.done += count
-        # Saved results come at once, and the first real item pays for loading and connecting. Neither shows the pace.
+        # Timing starts after a warm-up: saved results come at once, and the first real item is slowed by loading.
         if self._base is None and monotonic() - self._began >= _WARM_UP_SECONDS:
             self._base = (monotonic(), self.done)
 

@@ -47,7 +47,7 @@ def _read_once(text: str, info: ValidationInfo) -> str:
 
 
 Bulky = Annotated[str, PlainSerializer(_written_once), AfterValidator(_read_once)]
-"""A stored file holds it once, however many of the file's trials do."""
+"""A long text that is written once for each stored file. Later copies in the file refer to the first."""
 
 
 class Record(BaseModel):
@@ -58,7 +58,7 @@ class Stored(Record):
     """A record that is written to a file of its own, and so carries the version of its format."""
 
     remedy: ClassVar[str] = "Restore it from a backup."
-    """For a person who is stopped by a damaged one."""
+    """What the error message advises when a record of this kind is damaged."""
 
     format: int = 1
 
@@ -67,7 +67,7 @@ class Stored(Record):
     def _not_from_the_future(cls, value: int) -> int:
         if value > FORMAT:
             raise ValueError(f"a newer Burnish wrote this (format {value}); upgrade to read it")
-        # In memory an old record has today's shape, and would be written in it.
+        # An old record is upgraded as it is read, so it is written back in the current format.
         return max(value, int(cls.model_fields["format"].default))
 
     def to_bytes(self) -> bytes:
@@ -75,7 +75,7 @@ class Stored(Record):
 
 
 class StoredV2(Stored):
-    """A record that can hold scores or step cases. Format 1 had neither, and reads as this does."""
+    """A record that can hold scores or step cases. Format 1 had neither, and needs no migration."""
 
     format: int = 2
 
@@ -103,7 +103,7 @@ def is_empty(value: object) -> bool:
 
 
 def without_schema(document: dict[str, Any]) -> dict[str, Any]:
-    """`$schema` is for editors."""
+    """Drops `$schema`, which only editors read."""
     return {key: value for key, value in document.items() if key != "$schema"}
 
 

@@ -1,4 +1,4 @@
-"""Which sessions a canary takes. Every process that asks gets the same answer, with nothing stored."""
+"""Picks the sessions for a canary by hash, so that every process agrees without storing anything."""
 
 from burnish.core.records import digest
 

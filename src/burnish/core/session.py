@@ -50,11 +50,11 @@ class ToolCall(Record):
     withheld: bool = False
     """Evaluation did not run this call, and had no recording of it. It is only proposed."""
     by_agent: bool = Field(default=False, exclude_if=is_empty)
-    """The result is another agent's reply, and the session holds all that this agent was told and found."""
+    """The tool is another agent. Its own calls are in the session too, and the result is its reply."""
     is_write: bool = Field(default=False, exclude_if=is_empty)
-    """Evaluation met this call, and its tool is not declared read-only."""
+    """The call was made in evaluation, and its tool is not declared read-only."""
     built_in: bool = Field(default=False, exclude_if=is_empty)
-    """The model's provider ran it within a reply, as with a search or code. With no result, its findings were lost."""
+    """The model's provider ran it inside a reply, such as a search. It has no result if none was reported."""
     asked_first: bool = Field(default=False, exclude_if=is_empty)
     """The app showed this call to the user, and ran it only if they confirmed it."""
     said: str | None = Field(default=None, exclude_if=is_empty)
@@ -72,11 +72,11 @@ class ToolCall(Record):
         return self.error is None and self.result is not None and self.name not in CONTROL_TOOLS
 
     def may_write(self, read_only: Collection[str]) -> bool:
-        """An agent that is called as a tool writes nothing itself. Its own calls are listed too."""
+        """Whether the call may change records. A call to another agent cannot: that agent's calls are listed."""
         return not (self.name in read_only or self.name in CONTROL_TOOLS or self.by_agent or self.built_in)
 
     def is_like(self, other: "ToolCall") -> bool:
-        """Whether both do the same thing. Prose is never worded alike twice, so its wording does not count."""
+        """Whether both calls have the same tool and arguments. Any two sentences count as equal, as prose varies."""
         if self.name != other.name or self.args.keys() != other.args.keys():
             return False
         pairs = ((value, other.args[name]) for name, value in self.args.items())
@@ -84,6 +84,8 @@ class ToolCall(Record):
 
 
 class Turn(Record):
+    """One message from the user, the calls that the agent then made, and its answer."""
+
     model_config = ConfigDict(extra="ignore")
 
     user: str
@@ -106,7 +108,7 @@ class Step:
     """One thing that the agent did: a call, or its answer to the user."""
 
     number: int
-    """In the session, from 0."""
+    """Its index among the session's steps."""
     turn: int
     position: int
     """How many of the turn's calls come before it."""
@@ -169,6 +171,8 @@ class Label(Authored):
 
 
 class Session(Stored):
+    """A conversation's messages and tool calls in order, with its signals. It comes from a log or from a run."""
+
     model_config = ConfigDict(extra="ignore", coerce_numbers_to_str=True)
 
     session_id: str
@@ -185,16 +189,16 @@ class Session(Stored):
     agent_id: str | None = None
     """The id by which a contract names the agent, if the log has one."""
     trace_id: str | None = None
-    """In hex. Of the first trace, if the session spans several."""
+    """The trace's id in hex. If the session spans several traces, the first."""
     model: str | None = None
     model_versions: list[str] = Field(default_factory=list, exclude_if=is_empty)
-    """What the replies said had written them. A service may route one model's name to another."""
+    """The model versions that the replies reported. A service may route one model's name to another."""
     user_id: str | None = None
     started_at: datetime | None = None
     instruction: str | None = None
     """The system prompt as the model saw it. Facts in it count as evidence."""
     state: dict[str, Any] = Field(default_factory=dict)
-    """As it was when the session began."""
+    """The session's state at its start."""
     failure: str | None = None
     """What ended an incomplete session."""
     label: Label | None = None
@@ -219,7 +223,7 @@ class Session(Stored):
 
     @property
     def steps(self) -> list[Step]:
-        """In order. A turn in which the agent did nothing has one step, with no answer."""
+        """The agent's steps in order. A turn in which it did nothing has one step, with no answer."""
         steps: list[Step] = []
         for index, turn in enumerate(self.turns):
             for position, call in enumerate(turn.tool_calls):
@@ -237,7 +241,7 @@ class Session(Stored):
 
 
 def _is_prose(value: Any) -> bool:
-    """A sentence, and not an address, a query, a path or an id, however long."""
+    """Whether the value is a sentence, as opposed to an address, a query, a path or an id."""
     if not isinstance(value, str) or not value.rstrip().endswith(tuple(".!?。！？।؟")):
         return False
     return sum(word.isalpha() for word in words(value)) >= _PROSE_WORDS

@@ -34,7 +34,7 @@ class Sheet:
 
     @classmethod
     def of(cls, path: Path, text: str, key: str, namer: Namer) -> "Sheet | None":
-        """The header is the row with `key` that names the most fields, by any separator. A title may come first."""
+        """Finds the header and the separator. The header has `key` and names the most fields. A title may be above."""
         found = [
             (sum(namer(cell) is not None for cell in row), -line, separator, row)
             for separator in _SEPARATORS
@@ -48,7 +48,7 @@ class Sheet:
         return cls(path, text, separator if len(row) > 1 else "\t", -line, row)
 
     def rows(self) -> Iterator[tuple[int, list[str]]]:
-        """Those that hold data, each with its line."""
+        """The rows that hold data, each with its line number."""
         for line, row in _rows(self.text, self.separator, self.path):
             if line <= self.header_line or row == self.headings or _NO_DATA.fullmatch("\t".join(row)):
                 continue

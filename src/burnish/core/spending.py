@@ -30,13 +30,13 @@ class Spending:
 
 @dataclass(frozen=True)
 class Ledger:
-    """A folder of entries. The amounts are in their names, so one listing gives the total and writers never clash."""
+    """Spending as a folder of files with the amounts in their names. One listing sums it, and writers never clash."""
 
     store: Store
     folder: str
     cycle_id: str | None = None
     spare: str | None = None
-    """A folder that gets each entry too, since nothing else would show that one has gone."""
+    """A second folder with a copy of each entry, so that a lost file does not lower the total."""
 
     @classmethod
     def of_today(cls, store: Store) -> "Ledger":

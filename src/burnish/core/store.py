@@ -77,7 +77,7 @@ class FolderStore:
                 (self._root / folder).rmdir()
 
     def drop_history(self, folder: str) -> int:
-        """A folder's only earlier copies are the drafts of writes that were killed."""
+        """Removes the drafts that interrupted writes left. A folder keeps no other earlier copies."""
         if not self._root.exists():
             return 0
         with FileLock(self._root / ".lock"):
@@ -91,7 +91,7 @@ class FolderStore:
 
 
 def make_untracked_folder(folder: Path) -> None:
-    """Records hold what users wrote, which must not reach a repository by way of `git add .`."""
+    """Creates a folder that git ignores, because records hold what users wrote."""
     if not folder.exists():
         folder.mkdir(parents=True, exist_ok=True)
         (folder / ".gitignore").write_text("*\n", encoding="utf-8")
@@ -102,7 +102,7 @@ def load(store: Store, key: str, model: type[Kept]) -> Kept | None:
 
 
 def load_if_whole(store: Store, key: str, model: type[Kept]) -> Kept | None:
-    """For a record that the work can do without. A damaged one is named, and left where it is."""
+    """Loads an optional record. If it is damaged, this warns, leaves it in place and returns None."""
     return decode_if_whole(store, key, store.read(key), model)
 
 
@@ -115,7 +115,7 @@ def decode(store: Store, key: str, data: bytes | None, model: type[Kept]) -> Kep
         if _is_newer(data):
             raise InputError(f"{store.locate(key)}: {error}") from error
         raise damaged(store, key, model, str(error)) from error
-    # Where every field has a default, this would pass for a record of nothing.
+    # A model whose fields all have defaults would otherwise accept `{}`.
     if not record.model_fields_set - {"format"}:
         raise damaged(store, key, model, "it holds nothing")
     return record
@@ -137,20 +137,20 @@ def _is_newer(data: bytes) -> bool:
 
 
 def damaged(store: Store, key: str, model: type[Stored], cause: str = "") -> DamagedRecord:
-    """With no `cause`, the record is missing."""
+    """The error for a damaged record or, with no `cause`, for a missing one."""
     fault = f"is damaged ({cause})" if cause else "is missing"
     return DamagedRecord(f"{store.locate(key)} {fault}.", model.remedy)
 
 
 def go_on_without(store: Store, error: DamagedRecord, result: str = "Going on without it.") -> None:
-    """Names the record, once for each store that is open."""
+    """Warns of a damaged record, once for each open store."""
     if (id(store), error.fault) not in _NAMED:
         _NAMED[id(store), error.fault] = store
         log.warning("%s %s", error.fault, result)
 
 
 def keep_copy(store: Store, key: str, data: bytes | None) -> None:
-    """Beside `key`, before bytes that are held nowhere else are written over."""
+    """Saves a copy of `data` beside `key`. Call it before overwriting bytes that exist nowhere else."""
     if data is not None and store.swap(copy := f"{key}.kept-{digest(data)[:8]}", None, data):
         log.warning("What is replaced is kept in %s.", store.locate(copy))
 
@@ -162,10 +162,10 @@ def create(store: Store, key: str, record: Stored) -> bool:
 def update(
     store: Store, key: str, model: type[Kept], change: Callable[[Kept | None], Kept | None], mend: bool = False
 ) -> Kept | None:
-    """Stores what `change` makes of a record, and asks again if another writer got there first.
+    """Applies `change` to a record and stores the result. It retries if another writer got there first.
 
-    Returns what `change` last gave. Nothing is written if that is None, or the record as it was.
-    With `mend`, a damaged record is named and copied aside, and `change` gets None.
+    Returns the last result of `change`. Nothing is written if that is None or is unchanged. With `mend`, a damaged
+    record is reported and copied aside, and `change` gets None.
     """
     while True:
         seen = store.read(key)

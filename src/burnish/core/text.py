@@ -59,7 +59,7 @@ def flatten(text: str) -> str:
 
 
 def has_phrase(text: str, phrase: str) -> bool:
-    """Whether it is there as whole words and numbers: "7 euros" is not in "57 euros". Case and spacing do not count."""
+    """Matches whole words and numbers, ignoring case and spacing: "7 euros" is not in "57 euros"."""
     text, phrase = flatten(text), flatten(phrase)
     start = -1
     while (start := text.find(phrase, start + 1)) >= 0:
@@ -131,5 +131,5 @@ def leaves(value: Any) -> Iterator[str]:
 
 
 def printable(text: str) -> str:
-    """Without the control characters that would let logged text drive a terminal."""
+    """Replaces the control characters that would let logged text drive a terminal."""
     return _UNPRINTABLE.sub("\ufffd", text)

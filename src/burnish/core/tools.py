@@ -37,7 +37,7 @@ class ToolSignature(Record):
 
 
 def summary(description: str) -> str:
-    """On one line and without braces, so that it can make neither a marker nor a variable."""
+    """The first paragraph on one line, without braces, so that it cannot form a marker or a variable."""
     return " ".join(description.strip().partition("\n\n")[0].split()).replace("{", "(").replace("}", ")")
 
 
@@ -46,7 +46,7 @@ def described(tools: Iterable[ToolSignature], descriptions: Mapping[str, str]) -
 
 
 def unread_description(prompt: str, tools: Sequence[ToolSignature]) -> str | None:
-    """Why one of the prompt's descriptions would reach no model, if so."""
+    """A message if the prompt describes a tool that the agent does not have."""
     names = [tool.name for tool in tools]
     for name in (name for name in descriptions_in(split(prompt)) if name not in names):
         nearest = difflib.get_close_matches(name, names, n=1)
@@ -56,7 +56,7 @@ def unread_description(prompt: str, tools: Sequence[ToolSignature]) -> str | Non
 
 
 def signatures_in(schemas: Iterable[Mapping[str, Any]], read_only: Collection[str]) -> list[ToolSignature]:
-    """From schemas in OpenAI's form, with or without their `function` wrapper. What has no name is no function."""
+    """Reads schemas in OpenAI's form, with or without the `function` wrapper. Those with no name are skipped."""
     functions = map(function_in, schemas)
     return [_signature(each, read_only) for each in functions if each.get("name") and isinstance(each["name"], str)]
 

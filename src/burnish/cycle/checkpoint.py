@@ -1,7 +1,7 @@
-"""Lets a stage go on in another process, after a crash or before its function's timeout.
+"""Lets a stage continue in another process, after a crash or before its function times out.
 
-The stage simply runs again from its start. Each agent run and model call that it has already paid for is answered from
-the store, so it soon arrives where it stopped.
+The stage runs again from its start. Each agent run and model call that it has already paid for is answered from the
+store, so it soon reaches the point where it stopped.
 """
 
 import asyncio
@@ -98,7 +98,7 @@ class CheckpointMeter(Meter):
         return result
 
     def _save_with(self, name: str) -> None:
-        """Results that came during one write share the next."""
+        """Saves, unless an earlier write has already included this result."""
         if name in self._unsaved:
             self._save()
 

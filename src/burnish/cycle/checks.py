@@ -1,4 +1,4 @@
-"""What would make a cycle's spending vain. Both drivers ask before the first model call."""
+"""The checks that both drivers make before a cycle's first model call, so that it does not spend in vain."""
 
 from collections.abc import Sequence
 
@@ -21,7 +21,7 @@ def require_worth_starting(
     questions: Sequence[Case] = (),
     is_under_way: bool = False,
 ) -> None:
-    """`size` is how many sessions the cycle will score. It loads no model."""
+    """Checks the settings and the budget, and loads no model. `size` is how many sessions will be scored."""
     _ = project.golden.cases(), project.policy, project.scorers, project.sandbox
     if signal := project.outcome_signal:
         signal.require_readable(logged)

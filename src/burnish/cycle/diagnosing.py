@@ -27,7 +27,7 @@ from burnish.wiring.optimizers import analyst_of
 from burnish.wiring.project import Project
 from burnish.wiring.stage_parts import auditor_of
 
-# A cycle needs no proof of a smaller lead. The arena tries it, and the gate decides.
+# A cycle runs no experiment on a lead with fewer failures. The arena tries its edit, and the gate decides.
 _FEWEST_FAILURES_TO_TEST = 3
 _MOST_PROBLEMS_EXPLAINED = 6
 
@@ -39,7 +39,7 @@ def mined_from(
     asked: Sequence[Case] = (),
     is_a_move: bool = False,
 ) -> Mined:
-    """`asked` has the case behind each session, if Burnish ran them."""
+    """Mines cases from scored sessions. `asked` has the case behind each session, if Burnish ran them."""
     observations = [
         ScoredSession(
             session,
@@ -71,11 +71,11 @@ class Diagnosing:
     editor: Editor
     judged: Sequence[tuple[Session, Verdict]]
     is_own_traffic: bool = False
-    """Burnish has just run the sessions, under this prompt."""
+    """Whether Burnish itself has just run these sessions, with this prompt."""
     only_explains: bool = False
-    """No prompt will come of it, so a model may read the conversations at once."""
+    """Whether this is for `burnish explain`. Nothing is released then, so a model may read the conversations."""
     new_model: Evaluator | None = None
-    """For a move to another model. `judged` then has that model's runs."""
+    """The evaluator on the new model, in a move. `judged` then holds that model's runs."""
 
     @property
     def tools(self) -> Sequence[ToolSignature]:
@@ -96,7 +96,7 @@ class Diagnosing:
         return await Experiment(lab, most, suspects, reading).diagnose(cases, logged, successes)
 
     def trials(self, cases: Sequence[Case], passed: bool) -> list[Trial]:
-        """The sessions that `cases` were cut from, as runs of them. They cost nothing."""
+        """Presents the sessions that `cases` were cut from as trials of those cases. No model is called."""
         sources: dict[tuple[str, ...], tuple[Session, Verdict]] = {}
         openings: dict[tuple[str, ...], tuple[Session, Verdict]] = {}
         for session, verdict in self.judged:
@@ -108,11 +108,11 @@ class Diagnosing:
         stated = {passage.text for text in texts for passage in sentence_passages(text)}
         harmless, found = self.project.harmless_tools(), []
         for case in cases:
-            # A case of the owner's is shown whole, so a logged session must not pass for its run.
+            # A writer sees a trusted case's trial in full, so a user's logged session must not stand in for it.
             source = (openings if case.user_goal else sources).get(tuple(case.said_by_the_user))
             if source and (self.is_own_traffic or not case.is_trusted):
                 session, verdict = source
-                # A logged session may have been held to the prompt that it came with, which is not the owner's word.
+                # The judge may have quoted the rule from the logged prompt. It is kept only if the owner's text has it.
                 own = verdict.model_copy(update={"rule": verdict.rule if verdict.rule in stated else None})
                 found.append(Trial(case=case, session=_as_run(session, case, harmless), verdict=own))
         return found
@@ -124,7 +124,7 @@ class Diagnosing:
         if not auditor:
             return None
         sentences = list(dict.fromkeys(change.text for change in self.editor.removals()))
-        # A rule that the tools contradict may fail no session, since the scorers hold the agent to it.
+        # Passing sessions are audited too: obeying a rule that the tools contradict does not fail a session.
         passed = [*mined.successes, *mined.guards]
         calls = [call for failure in mined.failures for call in failure.calls]
         calls += [call for case in passed for call in (*case.earlier_calls, *case.recorded_calls)]
@@ -148,13 +148,14 @@ class Diagnosing:
         def rejection(lead: Lead) -> str | None:
             return checks.rejection(Candidate.of(editor.apply(lead.changes)).texts, False, lead.read_logs)
 
-        # Without a model's findings the checked facts say little, and are worth a call only to spare a person.
+        # The analyst first reads only the checked facts. With no model judge those say little, so that step is kept
+        # only when reading the logs would make the release wait for a person.
         starts_blind = not all(case.is_trusted for case in cases) and (has_facts or not config.trust_logs)
         return AnalystRole(analyst, (not starts_blind, True), rejection, _FEWEST_FAILURES_TO_TEST)
 
 
 def _as_run(session: Session, case: Case, harmless: Collection[str]) -> Session:
-    """Up to where a run of the case would end: at its answer, or at its first write."""
+    """Cuts the session where a run of the case would end: at its answer, or at its first write."""
     if not case.logged:
         return session
     *before, turn = session.turns[: len(case.history) + 1]

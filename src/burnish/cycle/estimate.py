@@ -25,18 +25,18 @@ _SHARE_UNEXPLAINED = 0.15
 _RUNS_TO_TRY_AN_EDIT = 6
 _RUNS_OF_AN_ABLATION = 20
 _QUESTIONS_PER_CALL = 8
-# Before any run has been seen. A prompt that refuses makes one call, and the rules judge it.
+# Scales the lower estimates until a run has been seen, since a prompt that refuses takes only one call.
 _LEAST_SHARE_OF_TYPICAL = 0.7
 
 
 class Estimate(Record):
     stages: dict[str, Cost]
     total: Cost
-    """For a cycle that reaches the gate. One that finds no candidate stops short of that stage."""
+    """The cost of a cycle that reaches the gate. One that finds no candidate stops before that stage."""
     least: Cost
-    """To reach a decision, with a short search, one candidate, the smallest gate and no measurement."""
+    """The cheapest way to a decision: a short search, one candidate, the smallest gate and no measurement."""
     most: Cost
-    """If the gate needs every repeat."""
+    """The total if the gate needs every repeat."""
     needed: Cost
     """What the budget must have room for: the traffic, a short search and every repeat of the smallest gate."""
     is_price_measured: bool
@@ -58,7 +58,7 @@ class Estimate(Record):
         return f"budget.{limit}, and a decision needs room for {needs}. Raise the budget, or take less traffic."
 
     def require_affordable(self, is_under_way: bool = False) -> None:
-        """A cycle that `is_under_way` has its own later checks, which know what it has spent."""
+        """Raises if the budget cannot be kept. A cycle that `is_under_way` is checked later, against its spending."""
         if self.unpriced_models:
             lacking = f"There is no price for {', '.join(self.unpriced_models)}"
             if "max_usd" in self.budget.model_fields_set and self.budget.max_usd is not None:

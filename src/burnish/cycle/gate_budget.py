@@ -20,12 +20,12 @@ from burnish.scoring.declining import must_refuse
 
 # A gate is not made smaller than this to fit a budget.
 _FEWEST_CONVERSATIONS = 30
-# Of long conversations it takes fewer: as many as have this many steps, and enough to win with.
+# With long conversations, the minimum is however many hold this many steps, but still enough to win.
 _ENOUGH_STEPS = 90
 _FEWEST_LONG_CONVERSATIONS = 2 * FEWEST_CASES_THAT_CAN_WIN
-# Of what is left when the search starts. The gate also gets whatever the search does not use.
+# The share of the remaining budget that the search leaves for the gate, which also gets what goes unused.
 _SHARE_RESERVED = 2 / 3
-# The calls in flight take a search past its share, and the price of a call moves as more are seen.
+# A margin, because calls in flight take a search past its share and the measured price of a call drifts.
 _ROOM_FOR_THE_SMALLEST_GATE = 1.1
 _FLOORS = range(ENOUGH_HELD_OUT, 0, -1)
 
@@ -34,7 +34,7 @@ _SHARE_FIXED = 0.8
 _SHARE_OF_A_LUCKY_GATE = 0.85
 _SHARE_OF_WRITES_FOLLOWED_UP = 0.25
 _SHARE_OF_CONVERSATIONS_THAT_WRITE = 0.5
-# Of the cases that are not written yet, and so have no category: those that need a guard, or else every repeat.
+# The share of cases not yet written that will fall in a small category, and so need a guard or every repeat.
 _SHARE_IN_SMALL_CATEGORIES = 0.15
 _CONVERSATIONS_THAT_NEED_NO_GUARD = 3
 
@@ -46,7 +46,7 @@ class GateBudget:
     def gate(
         self, cases: GateCases, outlook: Outlook | None = None, runs_a_case: float | None = None, unwritten: int = 0
     ) -> Cost:
-        """With no `outlook`, it is what must be set aside: every repeat, and a verdict on each run."""
+        """The gate's expected cost. With no `outlook`, the worst case: every repeat, and a verdict on each run."""
         rates = self.rates
         config, repeats = rates.project.config, rates.repeats
         unwritten = min(outlook.unwritten, MAX_HELD_OUT_CASES - len(cases.held_out)) if outlook else unwritten
@@ -80,7 +80,7 @@ class GateBudget:
 
         asking = _SHARE_OF_WRITES_FOLLOWED_UP * runs[WRITE] * rates.has_hosted_judge
         costs = [rates.calls(rates.teacher, confirming), rates.calls(rates.user, asking), rates.runs(asking, STEP)]
-        # A repair often makes the agent look up what it did not.
+        # The candidate's runs are taken to be longer, because a repair often adds a lookup.
         longer = rates.lengths.at_least(rates.usual_lengths)
         for arm, model, lengths in ((live, None, rates.lengths if outlook else longer), (runs, rates.move_to, longer)):
             for kind, count in arm.items():
@@ -103,7 +103,7 @@ class GateBudget:
         return gate if can_search and gate.model_calls > least.model_calls else least
 
     def fitted(self, cases: GateCases) -> GateSize:
-        """Raises BudgetError if none fits, because a gate that cannot end would still wear its cases."""
+        """The largest gate that fits. Raises BudgetError if none does: an unfinished gate still wears its cases."""
         if not (size := self._largest(cases)):
             raise self._refusal("The candidate was not tested", self._set_aside(self._smallest(cases)))
         estimate = self.gate(cases.newest(size.conversations, size.per_category))
@@ -132,7 +132,7 @@ class GateBudget:
         )
 
     def _largest(self, cases: GateCases, share: float = 1) -> GateSize | None:
-        """For which that share of what is left pays with every repeat. The floor for each category gives way last."""
+        """The largest gate that `share` of the remaining budget covers. Cases for each category are cut last."""
 
         def fits(conversations: int, floor: int) -> bool:
             return self._is_left(total([self._set_aside(cases.newest(conversations, floor))], 1 / share))
@@ -145,7 +145,7 @@ class GateBudget:
         return GateSize(conversations=fewest + more, per_category=floor)
 
     def _smallest(self, cases: GateCases) -> GateCases:
-        """The lowest floor is not always the cheapest, since a category with few cases runs its guards."""
+        """The cheapest gate. Each floor is tried, because a category with few cases runs its guards too."""
         fewest = _fewest_conversations(cases)
         choices = (cases.newest(fewest, floor) for floor in _FLOORS)
         return min(choices, key=lambda each: self.gate(each).model_calls)
@@ -161,7 +161,7 @@ class GateBudget:
         return self.rates.runs(2 * PAIRS_PER_LOOK + len(cases.pinned), STEP)
 
     def _runs_a_case(self, cases: GateCases, outlook: Outlook) -> float:
-        """The gate stops after one run of each case, if the candidate has won enough of them."""
+        """The expected runs of a case. The gate stops after one run of each, if the candidate has won enough."""
         wins = (len(one_per_conversation(cases.held_out)) + outlook.unwritten) * outlook.failing_share * _SHARE_FIXED
         is_close = NormalDist(wins, math.sqrt(wins / 2) or 1).cdf(FEWEST_CASES_THAT_CAN_WIN + 0.5)
         return 1 + is_close * (self.rates.repeats - 1)

@@ -35,22 +35,22 @@ class Gating:
     evaluator: Evaluator
     incumbent: str
     suspects: Collection[str] = ()
-    """The sentences that the teacher goes without."""
+    """The sentences that are left out of the teacher's prompt."""
     lessons: Sequence[Lesson] = ()
     model: str | None = None
-    """The candidate runs on this one. The live prompt, the scorers and the teacher stay on the project's."""
+    """The candidate's model, in a move. The live prompt, the scorers and the teacher keep the project's."""
     margin: float = MOVE_MARGIN
 
     @cached_property
     def candidate_evaluator(self) -> Evaluator:
         if not self.model:
             return self.evaluator
-        # It is sent what it would be sent in production, or the two models would not answer the same questions.
+        # The new model counts as the agent's own, so its requests are not redacted and both get the same input.
         config = self.project.config.model_copy(update={"model_id": self.model})
         return replace(self.evaluator, runner=replace(self.project.runner_for(self.model), config=config))
 
     def require_a_move(self) -> None:
-        """Finds what is wrong with `model` and `margin` before anything is spent, and loads the model."""
+        """Checks `model` and `margin` before anything is spent, and loads the model."""
         if not LEAST_MARGIN <= self.margin <= MOST_MARGIN:
             raise InputError(f"--margin is a share from {LEAST_MARGIN} to {MOST_MARGIN}: 0.05 is 5 points.")
         runner = self.candidate_evaluator.runner
@@ -71,7 +71,7 @@ class Gating:
         return teacher
 
     async def decide(self, candidate: str, cases: GateCases, known: Sequence[Trial] = ()) -> GateRecord:
-        """`known` is all of this cycle's own traffic, as the live prompt ran it and the project's panel scored it."""
+        """Runs the gate for a cycle. `known` has the live prompt's scored runs on the cycle's own traffic."""
         panel = self.evaluator.panel
         is_struck = bool(known) and panel.digest != self.project.evaluator(panel.tools).panel.digest
         gate = replace(self._gate, can_ask_a_person=True, known=known, rescores_known=is_struck)
@@ -90,7 +90,7 @@ class Gating:
         occasion: str = "",
         needs_a_person: bool = False,
     ) -> Promotion:
-        """`cases` are the gate's as they are now. If they or anything else have changed, nothing is released.
+        """Promotes the candidate, unless `cases` or anything else that was tested has changed since the gate.
 
         A prompt for another model waits for a person, since only they know when the agent moves to it.
         """
@@ -139,7 +139,7 @@ class Gating:
         return record
 
     async def _reviewed(self, incumbent: str, candidate: str, cases: GateCases) -> Gate:
-        """No cycle has audited the prompt. A rule that the tools contradict must not count against its own repair."""
+        """Audits the sentences that a person removed, so that a rule the tools contradict cannot fail its repair."""
         old, new = (join(self.project.source.team(each).parts) for each in (incumbent, candidate))
         dropped, struck = dropped_sentences(old, new), []
         if dropped and (auditor := auditor_of(self.project, self.evaluator.panel.tools)):

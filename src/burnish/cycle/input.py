@@ -29,7 +29,7 @@ class CycleInput:
     questions: list[Case] = field(default_factory=list)
     """From a file, redacted. Those beyond `size` serve as fresh questions."""
     as_written: dict[str, Case] = field(default_factory=dict)
-    """By id. The agent's first run gets these, so that its tools work and their results are recorded."""
+    """The unredacted questions by id. The first run uses them, so that tools work and results are recorded."""
     tools: LoggedTools | None = None
 
 
@@ -64,13 +64,13 @@ def _read_logs(project: Project, options: CycleOptions) -> list[Session]:
 
 
 def redacted_sessions(project: Project, raw: Sequence[Session]) -> Sessions:
-    """Without their tools' schemas, which are the same in each and are kept once."""
+    """Redacts the sessions and drops their tool schemas, which are the same in each and are stored once."""
     bare = [session.model_copy(update={"tools": []}) for session in _with_variables(project, raw)]
     return Sessions(sessions=[project.redactor.session(session) for session in track(bare, "Redacting")])
 
 
 def _with_variables(project: Project, raw: Sequence[Session]) -> Sequence[Session]:
-    """Most logs have no state, and only their prompt shows each variable's value. A rerun takes it from the state."""
+    """Copies the variables' values from each logged prompt to the session's state, where a rerun reads them."""
     prompts = list(filter(variables, _known_prompts(project))) if stored_history(project.store) else []
     if not prompts:
         return raw
@@ -89,18 +89,18 @@ def _with_variables(project: Project, raw: Sequence[Session]) -> Sequence[Sessio
 
 
 def _known_prompts(project: Project) -> list[str]:
-    """As the model is given them, newest first."""
+    """Every version's text as the model sees it, newest first."""
     return list(dict.fromkeys(without_descriptions(each.text) for each in reversed(project.registry.versions())))
 
 
 def tools_in(project: Project, raw: Sequence[Session]) -> LoggedTools | None:
-    """None unless the logs are all that says what tools the agent has."""
+    """The tools that the logs show, or None if the config names the agent's code or its schemas."""
     config = project.config
     return None if config.agent_module or config.tools_path else logged_tools(raw, project.logged_tools())
 
 
 def first_prompt_in_logs(project: Project, options: CycleOptions) -> str | None:
-    """An agent that has neither code nor a prompt's file starts from the prompt in its logs."""
+    """The prompt in the logs, if the project has no code, no prompt file and no version yet."""
     config = project.config
     if config.agent_module or config.prompts_path or not options.sources or stored_history(project.store):
         return None
@@ -114,7 +114,7 @@ def first_prompt_in_logs(project: Project, options: CycleOptions) -> str | None:
 
 
 def _note_an_unknown_prompt(project: Project, raw: Sequence[Session]) -> None:
-    """With no code and no prompt's file, only the logs can show that the owner has changed the prompt."""
+    """Warns if most logged prompts are no known version. With no code or prompt file, only logs show an edit."""
     if project.config.agent_module or project.config.prompts_path or not stored_history(project.store):
         return
     known, logged = _known_prompts(project), [first_prompt_of(session) for session in raw if session.instruction]

@@ -44,7 +44,7 @@ class Journal:
         return self._known.get(stage)
 
     def read_if_whole(self, stage: str, kind: type[StageRecord]) -> StageRecord | None:
-        """For looking back on a cycle."""
+        """Reads a past cycle's record. A damaged one gives a warning and None."""
         return load_if_whole(self._store, _key(self.cycle_id, stage), kind)
 
     def require(self, stage: str, kind: type[StageRecord]) -> StageRecord:
@@ -53,7 +53,7 @@ class Journal:
         return record
 
     def write(self, stage: str, record: StageRecord) -> StageRecord:
-        """Returns the record that stands, which is an earlier one if there is one."""
+        """Writes the record unless the stage already has one. Returns whichever is stored."""
         if stage not in self._known and create(self._store, _key(self.cycle_id, stage), record):
             self._remember(stage, record)
             recorded(self.cycle_id, stage, record)
@@ -67,7 +67,7 @@ class Journal:
         return self.read(stage, kind) or self.write(stage, await run())
 
     def attach(self, name: str, text: str) -> None:
-        """A file for people, where the cycle's report is."""
+        """Writes a file for people to read, beside the cycle's report."""
         if self._report_dir:
             write_atomically(self._report_dir / name, text.encode())
         else:

@@ -32,11 +32,11 @@ Key = TypeVar("Key", bound=Hashable)
 class LoggedPrompt:
     text: str
     sessions: list[Session]
-    """Those that it served, oldest first."""
+    """The sessions that it served, oldest first."""
 
 
 def logged_prompt(sessions: Sequence[Session], remedy: str) -> LoggedPrompt:
-    """Of the version that is in use. Some session must have a prompt."""
+    """Recovers the prompt of the version that is in use. At least one session must have a logged prompt."""
     logged = [(each, first_prompt_of(each)) for each in sorted(sessions, key=started) if each.instruction]
     is_dated = any(session.started_at for session, _ in logged)
     stride = -(-len(logged) // _COMPARED)
@@ -80,9 +80,9 @@ def logged_prompt(sessions: Sequence[Session], remedy: str) -> LoggedPrompt:
 
 
 def in_use(keys: Sequence[Key], is_dated: bool, users: Sequence[str | None] = ()) -> Key:
-    """Going back from the newest, the first to take a clear lead, so not a trial or a canary. Else the commonest.
+    """Picks the key that is in use: the first to take a clear lead going back in time, or else the commonest.
 
-    Where there are several users, each counts once for a key. Else one busy user's own text could take the lead.
+    The lead rules out a trial or a canary. Each user counts once for a key, so that one busy user cannot decide.
     """
     voters = [user or at for at, user in enumerate(users)] if len(set(users)) >= FEWEST_USERS else range(len(keys))
     seen: Counter[Key] = Counter()
@@ -94,7 +94,7 @@ def in_use(keys: Sequence[Key], is_dated: bool, users: Sequence[str | None] = ()
 
 
 def first_prompt_of(session: Session) -> str:
-    """A conversation whose prompt changed between turns has each copy of it, with blank lines between."""
+    """The session's first prompt. If the prompt changed between turns, `instruction` holds every copy."""
     text = (session.instruction or "").replace("\r\n", "\n").replace("\r", "\n")
     for start in re.finditer(f"\n\n(?={re.escape(text[:4])})", text):
         opening = _undated_opening(text[: start.start()])
@@ -109,7 +109,7 @@ def _undated_opening(text: str) -> str:
 
 
 def _families(prompts: Sequence[str]) -> dict[str, str]:
-    """For each, the first prompt that opens as it does or has much of its wording."""
+    """Maps each prompt to the first one that has the same opening or much of the same wording."""
     firsts: dict[str, set[Hashable]] = {}
     found: dict[str, str] = {}
     for prompt in dict.fromkeys(prompts):
@@ -126,14 +126,14 @@ def _families(prompts: Sequence[str]) -> dict[str, str]:
 
 
 def _own_dates(sample: Sequence[tuple[Session, str]]) -> list[str]:
-    """The logs of one day all have the same date, which is still filled in."""
+    """The dates in the prompt that match the sessions' own dates. They are variables even if they never differ."""
     days = [{at.year, at.day} for session, _ in sample if (at := session.started_at)]
     numbers = {date: set(map(int, re.findall(r"\d+", date))) for date in MOMENT.findall(sample[-1][1])}
     return [date for date, found in numbers.items() if 2 * sum(day <= found for day in days) > len(sample)]
 
 
 def _template(slots: Sequence[Slot], end: str) -> str:
-    """A value that is filled in twice gets one name, and no name is that of braces in the fixed text."""
+    """Writes the prompt with a variable in each slot. Equal slots share a name, and no name is already in use."""
     taken = {name.rstrip("?") for text in (end, *(slot.before for slot in slots)) for name in variables(text)}
     names: dict[tuple[str, ...], str] = {}
     for slot in slots:
@@ -145,12 +145,12 @@ def _template(slots: Sequence[Slot], end: str) -> str:
 
 
 def _ordinal(number: int) -> str:
-    """It goes first, since the redactor reads the end of a key."""
+    """A prefix that numbers a variable. A suffix would hide the end of the key, which the redactor reads."""
     return "other_" if number == 2 else f"other{number}_"
 
 
 def _name(slot: Slot) -> str:
-    """The redactor takes a value for personal by its key, even if it does not know that name or address."""
+    """Names a variable after its kind of value, because the redactor recognises personal values by their key."""
     kinds = Counter(filter(None, slot.private_kinds))
     is_short = all(len(value) <= 2 * _OPENING and "\n" not in value for value in slot.values)
     if is_short and 3 * kinds.total() >= len(slot.private_kinds):

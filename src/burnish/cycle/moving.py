@@ -1,4 +1,4 @@
-"""A cycle for another model learns from what that model gets wrong, of what today's model got right."""
+"""Finds the failures for a move: the steps that today's model got right and the new model gets wrong."""
 
 from burnish.agents.evaluation import Evaluator
 from burnish.cases.mining import Mined, MinedFailure

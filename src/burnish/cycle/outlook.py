@@ -1,4 +1,4 @@
-"""What a cycle's traffic will yield and how long its runs are, as far as that shows without a model call."""
+"""Predicts the cases that a cycle's traffic will yield, and the length of its runs, without a model call."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
@@ -26,7 +26,7 @@ _CYCLE_ID = "estimate"
 
 @dataclass(frozen=True)
 class RunLengths:
-    """In the agent's model calls. By default it calls a tool in four turns of five."""
+    """Model calls for each kind of run, and turns for a conversation. The defaults assume a tool in 4 turns of 5."""
 
     step: float = 1.4
     question: float = 1.8
@@ -54,7 +54,7 @@ class RunLengths:
 
 
 def _steps_taken(session: Session, case: Case, harmless: Collection[str]) -> int:
-    """A step's run makes the reads that it is not given, and ends at its answer or its first write."""
+    """Counts the steps in a run of a step case: its reads, and then its answer or its first write."""
     calls = session.turns[len(case.history)].tool_calls[len(case.earlier_calls) :]
     return 1 + len(list(takewhile(lambda call: not call.may_write(harmless), calls)))
 
@@ -64,7 +64,7 @@ class Outlook:
     cases: GateCases
     failing_share: float
     failures: float
-    """Those that the cycle will learn from."""
+    """How many failures the cycle will learn from."""
     successes: float
     unjudged: float
     """Sessions that the judge has to read."""
@@ -79,7 +79,7 @@ class Foresight:
     project: Project
     harmless: Collection[str]
     failing_share: float
-    """Of the sessions that nothing decides yet."""
+    """The share that is expected to fail, among sessions that have no verdict yet."""
 
     def of_unwritten(self, count: int) -> Outlook:
         golden, limit, half = self.project.golden, self.project.config.max_failure_extract, round(count / 2)
@@ -96,7 +96,7 @@ class Foresight:
     def of_logs(self, sessions: Sequence[Session], has_hosted_judge: bool, runs_scorers: bool) -> Outlook:
         """With `runs_scorers`, the owner's scorers and the rules look for failures too."""
         project, judge = self.project, self.project.config.judge_model_id
-        # Any other judge would have to be loaded, to give the name under which its verdicts are kept.
+        # Stored verdicts are looked up only for a hosted judge. A local one would have to be loaded to get its key.
         panel = project.panel if has_hosted_judge else Panel(None, signal=project.outcome_signal)
         free = panel_of(None, judge, functions=project.scorers) if runs_scorers else Panel(None)
         free = replace(free, signal=panel.signal, labelled=panel.labelled, read_only=self.harmless)
@@ -108,7 +108,7 @@ class Foresight:
         ]
         # The judge still has to place the fault in a session that is known to have failed.
         unjudged = sum(not (old or new.outcome) for old, new in zip(kept, found, strict=True))
-        # The failures that a scorer has found are among those that were expected.
+        # Failures that the scorers have already found count towards the expected share.
         known = fmean([new.outcome is None and new.passed is False for new in found] or [0])
         rest = replace(self, failing_share=max(self.failing_share - known, 0))
         return replace(rest._mined(sessions, verdicts), unjudged=unjudged)
@@ -116,7 +116,7 @@ class Foresight:
     def _mined(
         self, sessions: Sequence[Session], verdicts: Sequence[Verdict | None], asked: Sequence[Case] = ()
     ) -> Outlook:
-        """Which cases are held out does not depend on the verdicts, so a guess at those does little harm."""
+        """Mines with guessed verdicts where there are none. The held-out side does not depend on verdicts."""
         scored, share = [], self.failing_share
         for number, (session, verdict) in enumerate(zip(sessions, verdicts, strict=True)):
             fails = verdict.passed is False if verdict else int((number + 1) * share) > int(number * share)

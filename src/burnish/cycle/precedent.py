@@ -16,14 +16,14 @@ GATE_SIZE = "gate_size"
 _CYCLES_SEARCHED = 30
 _CYCLES_USED = 5
 _FEWEST_CALLS_FOR_A_PRICE = 20
-# A gate that was cut short shows only the least that it takes.
+# An unfinished gate is assumed to need this multiple of what it had spent.
 _WHOLE_OF_AN_UNFINISHED_GATE = 1.5
-# As one machine names them, and as Google Cloud does.
+# The search's steps, as the local driver and the Google Cloud driver name them.
 _SEARCH_STEPS = ("teach", "optimize", "teacher", "optimizer")
 
 
 class Models(Stored):
-    """Those that a cycle pays for. What it measures says nothing about others."""
+    """The models that a cycle used. Its measurements are reused only for a cycle on the same models."""
 
     names: list[str]
 
@@ -35,7 +35,7 @@ class Precedent:
 
     @cached_property
     def _cycles(self) -> list[tuple[Journal, CycleResult | None]]:
-        """Newest first. One that is under way, or that ran out of budget, has no result."""
+        """Recent cycles on the same models, newest first. An unfinished one has no result."""
         journals = (Journal(self.store, each) for each in reversed(cycle_ids(self.store)[-_CYCLES_SEARCHED:]))
         alike = (journal for journal in journals if journal.read_if_whole(MODELS, Models) == self.models)
         return [(journal, journal.read_if_whole(RESULT, CycleResult)) for journal in islice(alike, _CYCLES_USED)]
@@ -49,13 +49,13 @@ class Precedent:
 
     @property
     def search_calls(self) -> list[int]:
-        """From the diagnosis to the finalist, in each cycle that reached the gate."""
+        """The calls from the diagnosis to the finalist, for each cycle that reached the gate."""
         steps = [_calls_by_step(journal, result) for journal, result in self._cycles if result and journal.has("gate")]
         return [_search_calls(each) for each in steps if each]
 
     @property
     def unfinished_search_calls(self) -> int:
-        """Of the last cycle, if its search or its gate overran. With no room for them, the next would stop too."""
+        """The last cycle's search calls, if it overran its budget. The next cycle needs room for as many."""
         for journal, result in self._cycles[:1]:
             if not (result or journal.has("gate")) and (self.gate_overrun > 1 or not journal.has(GATE_SIZE)):
                 return _search_calls(journal.ledger.calls_by_step())
@@ -73,7 +73,7 @@ class Precedent:
 
     @property
     def failing_share(self) -> float | None:
-        """Of the prompt that the last one left live."""
+        """The share of sessions that failed under the prompt that the last finished cycle left live."""
         if not (result := next((result for _, result in self._cycles if result), None)):
             return None
         quality = result.quality_after if result.outcome == "promoted" else result.quality_before

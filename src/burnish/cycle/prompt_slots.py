@@ -21,7 +21,7 @@ _DATE = (
     rf"\d{{4}}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{{4}}|\d{{4}}年\d\d?月\d\d?日"
     rf"|{_MONTH} {_DAY},? \d{{4}}|{_DAY} \p{{L}}{{3,10}},? \d{{4}}|{_MONTH} {_DAY}\b|{_DAY} {_MONTH}\b"
 )
-# One token, or the month and the year that a week of logs shares would become part of the prompt.
+# A date is one token. Otherwise the month and year that a week of logs share would count as fixed text.
 MOMENT = regex.compile(rf"(?:{_WEEKDAY},? )?(?:{_DATE})(?:(?:T|,? (?:at )?){_TIME})?(?: \({_WEEKDAY}\))?|{_TIME}")
 TIME = regex.compile(_TIME)
 _LETTER = r"[\w--[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]]"
@@ -31,7 +31,7 @@ _NAME_OR_ID = regex.compile(r"\p{Lu}.*|.*@.*|(?=.*\d)(?=.*\p{L}).*")
 _STARTS_A_SENTENCE = regex.compile(r"(?:^|[\n.!?])[ \t*#-]*$")
 _LABEL = regex.compile(r"""(?:(\w+(?: \w+)?)["'*]* ?[:=]|<(\w+)>)[\s"'*]*$""")
 FEWEST_USERS = 3
-"""What this many users were all told is taken to be about none of them."""
+"""Text that this many users were all shown is assumed not to be about any one of them."""
 _CONTEXT = 40
 _MOST_VERSIONS = 8
 _SHORT = 30
@@ -72,7 +72,7 @@ class Slot:
         return [next((detail.kind for text, detail in each.items() if text not in fixed), None) for each in found]
 
     def is_variable(self, sessions: Sequence[Session]) -> bool:
-        """A prompt has few versions, each serves many users, and one follows another."""
+        """Whether the slot is a variable and not an edit. Edits are few, serve many users, and come in sequence."""
         users = [session.user_id for session in sessions]
         if not self.is_reworded:
             return self._is_filled_in(users) and not self._is_a_changed_deadline(sessions)
@@ -86,7 +86,7 @@ class Slot:
         return is_each_users_own or (len(set(self.values)) == count and all(self.private_kinds))
 
     def _is_filled_in(self, users: Sequence[str | None]) -> bool:
-        """Of names, ids and dates. Spacing is no value, and nor is a name that a release changed for all users."""
+        """Whether names, ids or dates that differ are filled in. A change of spacing or a rename for all is not."""
         if len(set(self.values)) == 1 or MOMENT.search(self.values[-1]):
             return True
         served = Counter(value for value, user in set(zip(self.values, users, strict=True)) if user)
@@ -94,7 +94,7 @@ class Slot:
         return not is_renamed and len({tuple(regex.findall(r"\w+", value)) for value in self.values}) > 1
 
     def _is_a_changed_deadline(self, sessions: Sequence[Session]) -> bool:
-        """A date that is filled in from the clock lasts a day at most, and a time an hour."""
+        """Whether a date was edited. One from the clock lasts a day at most, and a time lasts an hour."""
         if len(set(self.values)) != 2 or _alternates(self.values) or not all(map(MOMENT.fullmatch, self.values)):
             return False
         served = [session for session, value in zip(sessions, self.values, strict=True) if value == self.values[0]]
@@ -105,7 +105,7 @@ class Slot:
         )
 
     def names_and_dates(self, number: int) -> set[str]:
-        """In one prompt's value, if the slot has had too many for them to be wording."""
+        """The names and dates in one prompt's value, if the slot has too many values to be an edit."""
         is_plain = len(set(self.values)) > 2 and len(self.values[number]) <= 2 * _SHORT
         tokens = _TOKEN.findall(self.values[number]) if is_plain else []
         return {token for token in tokens if MOMENT.fullmatch(token) or _NAME_OR_ID.fullmatch(token)}
@@ -143,7 +143,7 @@ def slots_in(prompts: Sequence[str], also: Collection[str] = ()) -> tuple[list[S
         before = carried + "".join(base[start : left + 1])
         # A diff may pair the line break that ends a long value with one inside it.
         carried = "\n" * all(value.endswith("\n") for value in values)
-        # Beside one of these, a variable's own braces would not be read as such.
+        # These characters move into the value, because next to them a variable's braces would not be recognised.
         opening, start = before[len(before.rstrip("${\\")) :], right
         while not carried and base[start : start + 1] == ["}"] and start in shared:
             start += 1
@@ -153,7 +153,7 @@ def slots_in(prompts: Sequence[str], also: Collection[str] = ()) -> tuple[list[S
 
 
 def _is_one_value(base: list[str], earlier: tuple[int, int], left: int, right: int) -> bool:
-    """A first and a last name share a space, and any two long passages share some punctuation."""
+    """Whether two differences are one value, split only by a space or by punctuation that matches by chance."""
     between = "".join(base[earlier[1] : left + 1])
     is_long = max(earlier[1] - earlier[0], right - left) > _SHORT // 2
     return not between.strip(" ") or (is_long and not regex.search(r"\w{4}", between))

@@ -52,7 +52,7 @@ class Questions(StoredV2):
 class Sessions(StoredV2):
     sessions: list[Session]
     checked: list[Score | None] = Field(default_factory=list)
-    """For the runs of cases: the result of each one's own checks, from before it was redacted."""
+    """For sessions that ran from cases: the result of each case's own checks, made before redaction."""
 
 
 class Trials(StoredV2):
@@ -61,10 +61,10 @@ class Trials(StoredV2):
 
 class GateSize(Stored):
     conversations: int
-    """How many of the newest held-out ones the budget pays for. It is fixed before any of them is run."""
+    """How many of the newest held-out conversations the budget pays for. It is fixed before any is run."""
     per_category: int = ENOUGH_HELD_OUT
     model_calls: int | None = None
-    """The estimate for every repeat. Later cycles hold it against what the gate took."""
+    """The estimate if every repeat is run. Later cycles compare it with what the gate really took."""
 
 
 class LiveMeasure(StoredV2):
@@ -86,7 +86,7 @@ class CycleResult(Stored):
     candidate_version: int | None = None
     """The version that passed the gate, whether it is live, in a canary or awaiting approval."""
     sessions: int | None = None
-    """How many the cycle judged. It is kept here, because their own records can expire."""
+    """How many sessions the cycle judged. The count is kept here because their own records can expire."""
     quality_before: float | None = None
     quality_after: float | None = None
     interval_before: tuple[float, float] | None = None
@@ -105,7 +105,7 @@ class CycleResult(Stored):
     model_calls: int = 0
     calls_by_stage: dict[str, int] = Field(default_factory=dict)
     calls_to_finalist: int | None = None
-    """From the start of the diagnosis until its finalist was first tried. None for a cycle that was resumed."""
+    """Model calls from the start of the diagnosis until the finalist was first tried. None after a resume."""
     usd: float = 0
     """At list prices, for the models that have one."""
     report_dir: str

@@ -1,4 +1,4 @@
-"""Teaching again the cases whose tool results have changed."""
+"""Updates the references of cases whose tool results have changed."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -13,7 +13,7 @@ from burnish.wiring.stage_parts import teacher_of
 
 
 async def stale_cases(project: Project, prompt: str, cases: Sequence[Case]) -> list[Case]:
-    """Each without its outdated reference. This runs tools, and calls no model."""
+    """Finds the stale cases, and returns them without their references. It runs tools and calls no model."""
     current = partial(project.runner.current_results, prompt)
     return await find_stale(cases, current, project.config.concurrency, project.redactor)
 
@@ -22,7 +22,7 @@ async def refresh(project: Project, prompt: str, cases: Sequence[Case]) -> Quest
     if not (stale := await stale_cases(project, prompt, cases)):
         return Questions(cases=[])
     log.info("Teaching %d stale cases again.", len(stale))
-    # A teacher of its own, because some are held out and what a teacher has seen reaches the optimizer.
+    # This uses a separate teacher. Some of these cases are held out, and the cycle's teacher feeds the optimizer.
     lessons = await teacher_of(project, project.evaluator(await project.ready(prompt)), prompt).teach(stale)
     return Questions(cases=[redacted(updated(lesson), project.redactor) for lesson in lessons])
 

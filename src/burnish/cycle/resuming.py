@@ -23,7 +23,7 @@ def resumption(project: Project, options: CycleOptions) -> Resumption:
     journal = Journal(project.store, cycle_id)
     if not (start := journal.read(START, Start)):
         return Resumption(options, cycle_id)
-    # Such a cycle has only its mined cases left to keep, which a fresh start would lose.
+    # A cycle that has proposed its candidate always resumes, because a fresh start would lose its mined cases.
     if any(entry.author == journal.author for entry in project.registry.history().entries):
         return Resumption(start.options, cycle_id, has_proposed=True)
     # With no options given, even a fresh start keeps the cycle's traffic and its --eval-only.

@@ -93,7 +93,7 @@ class Stages:
         teacher, diagnosis = (await self.gating()).teacher, self._state.diagnosis
         teacher.take_as_taught([*diagnosis.reruns, *(trial for cure in diagnosis.cures for trial in cure.trials)])
         cases = self._failures
-        # The other optimizers learn from the teacher's runs.
+        # With an analyst, the experiment has explained most failures. Other optimizers need the teacher's runs.
         if self._has_an_analyst:
             cases = cases[:MOST_FAILURES]
             logged = (await self._diagnosing()).trials(cases, passed=False)
@@ -101,7 +101,7 @@ class Stages:
         lessons = []
         for lesson, failure in zip(await teacher.teach(cases), self._state.mined.failures, strict=False):
             changes: dict[str, object] = {"bad_answer": failure.bad_answer, "frustration": failure.frustration}
-            # A teacher that never looked has found no gap, if another prompt wanted a tool that may not run.
+            # A teacher that called no tool has not shown a gap, if another prompt tried a tool that may not run.
             if lesson.case.id in diagnosis.withheld and lesson.outcome == "gap" and not lesson.tool_calls:
                 changes |= {"outcome": "withheld", "cause": None}
             lessons.append(lesson.model_copy(update=changes).in_light_of(diagnosis.cured))
@@ -130,7 +130,7 @@ class Stages:
         ]
         arena = Arena(brief, guards, gating.candidate_evaluator, gating.teacher, project.registry.rejected)
         gate = self._budget.reserve(self._gate_cases())
-        # A finalist is worth nothing if no budget is left to test it.
+        # The search leaves enough of the budget for the gate to test its finalist.
         with project.meter.holding_back(gate.model_calls, gate.usd, when=lambda: arena.leader != brief.prompt):
             found = await search(optimizers_of(project), brief, arena, prune)
             owners = whole(project.registry.last_written().text, editor.team.in_code)

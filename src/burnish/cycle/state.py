@@ -43,13 +43,13 @@ class CycleState:
 
     @property
     def learnt_from(self) -> list[tuple[Session, Verdict]]:
-        """The sessions whose failures the cycle tries to mend."""
+        """The sessions whose failures the cycle tries to fix. In a move, those are the new model's runs."""
         tried = self.journal.read("move", Trials)
         return [(trial.session, trial.verdict) for trial in tried.trials] if tried else self.judged
 
     @cached_property
     def quality(self) -> QualityReport:
-        """Of the incumbent. Sessions that other versions served count only if there are no others."""
+        """The live prompt's quality. Sessions that other versions served count only if it served none."""
         own = [pair for pair in self.judged if self._is_own(pair[0])]
         if not own:
             return self.journal.require("quality", QualityReport)
@@ -61,7 +61,7 @@ class CycleState:
 
     @property
     def refreshed(self) -> list[Case]:
-        """Cases of the golden set that this cycle has changed. One that only evaluates changes none."""
+        """The golden cases that this cycle has changed. An --eval-only cycle changes none."""
         record, mined = self.journal.read("refresh", Questions), self.journal.read("golden", Mined)
         return [*(mined.rerated if mined else ()), *record.cases] if record else []
 
@@ -105,7 +105,7 @@ class CycleState:
         return ("blocked", broken) if (broken := self._limits_already_broken()) else None
 
     def _limits_already_broken(self) -> list[str]:
-        """A limit that the owner set is absolute, so the gate would block any prompt as slow or as long as this one."""
+        """The owner's limits that the live prompt already exceeds. The gate would block a candidate on them."""
         limits = self.config.limits
         turns = [per_turn(session) for session in self.sessions if session.turns and self._is_own(session)]
         return [
@@ -129,7 +129,7 @@ class CycleState:
         return outcome, [why_nothing_was_taught(self.sessions, self.quality, self.lessons, self.diagnosis, self.config)]
 
     def ending_before_the_gate(self) -> Ending | None:
-        # With nothing to mend, the move itself is still to be tested.
+        # A move goes to the gate even with no candidate, because the new model still has to be tested.
         if self.start.options.model:
             return self.ending_before_the_teacher()
         if ending := self.ending_before_the_optimizer():

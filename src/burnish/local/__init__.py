@@ -1,1 +1,1 @@
-"""A GGUF model, run in this process by llama.cpp."""
+"""Everything that serves a small local model: its llama.cpp runtime, its judge and its prompt edits."""

@@ -93,7 +93,7 @@ def grammar(schema: Json, prefix: str = "") -> str:
 
 
 def _closed(schema: Json) -> Json:
-    """Given the chance, a small model goes on adding keys of its own."""
+    """Forbids extra keys, which a small model would otherwise keep adding."""
     return {"additionalProperties": False, **schema} if "properties" in schema else schema
 
 

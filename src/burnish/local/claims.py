@@ -42,7 +42,7 @@ def without_courtesies(answer: str) -> str:
 
 
 def _asserted(sentence: str) -> list[str]:
-    """A claim can follow a refusal or a courtesy in the same sentence."""
+    """The parts of a sentence that state something. A claim can follow a refusal or a courtesy."""
     if declines(sentence):
         parts = clauses(sentence)
     elif _COURTESY.search(fold(sentence)):

@@ -98,7 +98,7 @@ class _Builder:
         return self._residual(state, wide, f"{name}.output")
 
     def _of_distances(self, projection: str) -> str:
-        """Every input of this is a constant, so ONNX Runtime works it out once."""
+        """Projects the distance embeddings. The inputs are constants, so ONNX Runtime computes this once."""
         embedded = self._norm(self._constant(self._float("encoder.rel_embeddings.weight")), "encoder.LayerNorm")
         by_head = self._node("Reshape", self._dense(embedded, projection), "by_head")
         return self._node("Transpose<perm = [1, 2, 0]>", by_head)

@@ -56,10 +56,10 @@ def _edits(brief: Brief, arena: Arena) -> Iterator[Edit]:
     }
     additions = [(_append(prompt, text), f"Add {name}") for name, text in offered.items() if text]
 
-    # With a directive in place, a few failures that remain are more likely a wrong call than a weak wording.
+    # Additions come first once there is a directive: the remaining failures are probably calls to the wrong tool.
     if bare != prompt:
         yield from additions
-    # A cure can make the agent look just often enough to hide that it still needs telling.
+    # The first reruns count too, because a partial cure can hide that the agent still needs a directive.
     at_first = [trial for trial in brief.diagnosis.reruns if trial.passed is False and bare == prompt]
     if _mostly_did_not_look(failures) or _mostly_did_not_look(at_first):
         # Models differ in which wording they obey.

@@ -18,7 +18,7 @@ _UNSAFE = re.compile(r'[\d{}<>"`]')
 
 
 def is_quotable(case: Case) -> bool:
-    """A person may have taken the question from a log, so it must also be plain. A pinned case is a test."""
+    """Whether a question may go in the prompt: a labelled development case with nothing private or unsafe."""
     text = case.question
     if not (case.is_labelled and case.role == "dev") or case.history or case.state or len(text) > _MAX_CHARACTERS:
         return False
@@ -27,7 +27,7 @@ def is_quotable(case: Case) -> bool:
 
 
 def examples(cases: Sequence[Case], tools: Sequence[ToolSignature]) -> str:
-    """Empty unless they show a choice between tools."""
+    """A paragraph of example questions and their tools. It is empty unless they cover two tools or more."""
     names = {tool.name for tool in tools if tool.on_root}
     usable = [case for case in cases if case.expected_tool in names and is_quotable(case)]
     by_tool = [case.model_copy(update={"category": case.expected_tool}) for case in usable]

@@ -36,7 +36,7 @@ class Support:
 
     @property
     def contradicted(self) -> list[str]:
-        """Only when the encoder saw all of the evidence. It finds contradictions in any excerpt."""
+        """The contradicted claims, if the encoder saw all the evidence. On an excerpt it finds false contradictions."""
         sure = [claim for claim, found in self.checked.items() if found.contradicts > _CONTRADICTED]
         return sure if self.features["short_evidence"] else []
 
@@ -87,7 +87,7 @@ def unknown_words(known: Known, index: int) -> set[str]:
 
 
 def _words(text: str) -> set[str]:
-    """The rules check numbers, which have many spellings."""
+    """The topic words without numbers, which have many spellings and are checked by the rules."""
     return {stem for stem in topic_stems(text) if not stem[0].isdigit()}
 
 

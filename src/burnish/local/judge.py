@@ -42,7 +42,7 @@ class LocalJudge:
         return f"{self.caller.model.model}@{JUDGE_REVISION}"
 
     async def score(self, context: Context) -> Verdict | None:
-        """It cannot tell whether a proposed call is right."""
+        """Returns None for a proposed call, which a small model cannot judge."""
         if context.proposed:
             return None
         session, case = without_asides(context.session), context.case
@@ -75,7 +75,7 @@ class LocalJudge:
         try:
             return failure.model_copy(update={"answerable": await self._answerable(session, failure.turn)})
         except UnusableReply:
-            # A failure stands when the model cannot say what caused it.
+            # The failure stands even if the model cannot say what caused it.
             return failure
 
     async def _grade(self, known: Known, turns: range, reference: str | None, grounding_only: bool) -> Verdict:
@@ -169,7 +169,7 @@ def _topic(session: Session, index: int) -> str:
 
 
 def _question(session: Session, index: int) -> str:
-    """With the exchange before it, which a follow-up leans on."""
+    """The question and the exchange before it, which a follow-up depends on."""
     earlier = "".join(
         f"User: {one_line(turn.user, _EARLIER)}\nAgent: {one_line(turn.answer or '', _EARLIER)}\n"
         for turn in session.turns[max(index - 1, 0) : index]

@@ -67,7 +67,7 @@ class LocalLlm(BaseLlm):
         return await asyncio.to_thread(self._probability_of_yes, instruction, question)
 
     async def entailment(self, premise: str, claim: str) -> Entailment:
-        """From a small encoder that goes with every local model, and reads ten times as fast."""
+        """Whether the claim follows from the premise, from a small encoder that reads ten times as fast."""
         return await asyncio.to_thread(entailment, premise, claim, self.cache)
 
     def _probability_of_yes(self, instruction: str, question: str) -> float | None:

@@ -29,7 +29,7 @@ def stops_at_an_id(calls: Sequence[ToolCall], tools: Sequence[ToolSignature]) ->
 
 
 def contrasts(failures: Sequence[Trial], tools: Sequence[ToolSignature]) -> str:
-    """For each tool that was called in the place of others, what those others are for, in their owner's words."""
+    """A paragraph that says which tool to use in place of each wrong one, from the tools' own descriptions."""
     described = {tool.name: tool.summary for tool in tools if tool.on_root and tool.summary}
     mistaken: dict[str, dict[str, None]] = defaultdict(dict)
     for trial in failures:
@@ -45,7 +45,7 @@ def contrasts(failures: Sequence[Trial], tools: Sequence[ToolSignature]) -> str:
 
 
 def _routes(calls: Sequence[ToolCall], tools: Sequence[ToolSignature]) -> set[str]:
-    """Each call with only its enumerated arguments."""
+    """Reduces each call to its name and its enumerated arguments."""
     own = {tool.name: tool for tool in tools if tool.on_root}
     return {
         canonical_json([call.name, {key: value for key, value in call.args.items() if value in tool.choices(key)}])

@@ -41,15 +41,15 @@ class Runtime:
         params.n_parallel = 1
         params.cache_ram_mib = _PREFIX_CACHE_MIB
         params.verbosity = _LOG_NOTHING
-        # On a CPU it slows down the small batches that generation is made of.
+        # Flash attention slows down generation's small batches on a CPU.
         params.flash_attn_type = xllamacpp.llama_flash_attn_type.LLAMA_FLASH_ATTN_TYPE_DISABLED
-        # Calls repeat earlier calls, and answers repeat results. The model checks each guess.
+        # Speculative decoding from n-grams pays, because calls repeat earlier calls and answers repeat results.
         params.speculative.types = [xllamacpp.common_speculative_type.COMMON_SPECULATIVE_TYPE_NGRAM_MOD]
         guessing = params.speculative.ngram_mod
         guessing.n_match = guessing.n_min = guessing.n_max = _GUESSED_TOKENS
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
         params.cpuparams.n_threads = params.cpuparams_batch.n_threads = min(cores, _MAX_THREADS)
-        # The library always opens a port. Our calls bypass it, and a key that nobody holds shuts it.
+        # The library always opens a port. Burnish does not use it, so a random key locks it.
         params.hostnames = ["127.0.0.1"]
         params.api_keys = [secrets.token_hex()]
         try:

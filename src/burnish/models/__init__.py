@@ -1,1 +1,1 @@
-"""Model names to ADK models."""
+"""Resolving model names, and calling models within a quota and a budget."""

@@ -1,4 +1,4 @@
-"""A call through a client that blocks, with the tries and the deadline that a throttle gives the others."""
+"""Gives a call through a blocking client the same retries and deadline as a throttled call."""
 
 import threading
 import time
@@ -21,7 +21,7 @@ def send_blocking(request: Callable[[], Reply], attempts: int, seconds: float) -
 
 
 def _within(seconds: float, request: Callable[[], Reply]) -> Reply:
-    """A client's own timeout starts again with each byte. The thread is a daemon, so it cannot hold up an exit."""
+    """Applies a deadline, since a client's timeout restarts with each byte. A daemon thread cannot delay exit."""
     reply: Future[Reply] = Future()
 
     def run() -> None:

@@ -64,7 +64,7 @@ def token_counts(response: LlmResponse) -> tuple[int, int]:
 
 
 def visible_text(content: types.Content | None) -> str:
-    """What was said, less a model's reasoning. A user's words are whole."""
+    """The text of a message, without a model's reasoning. A user's text is never trimmed."""
     return _text(content) if content and content.role == "user" else without_reasoning(_text(content))
 
 
@@ -88,7 +88,7 @@ class Caller:
     model: BaseLlm
     meter: Meter
     thinks_little: bool = False
-    """Thinking is billed as output. This asks for little of it, from a model that is known to take the setting."""
+    """Asks for a low thinking level where the model supports it, because thinking is billed as output."""
 
     async def ask(
         self,
@@ -103,7 +103,7 @@ class Caller:
         return await self.meter.once(key, schema, lambda: self._ask(instruction, message, schema, max_tokens, files))
 
     async def ask_for_good(self, instruction: str, message: str, schema: type[Model]) -> Model:
-        """As `ask`, but an unusable reply is saved too, so that a stage which continues takes the same way again."""
+        """Like `ask`, but an unusable reply is saved too, so that a resumed stage takes the same path."""
 
         async def reply_or_why() -> Model | str:
             try:
@@ -118,7 +118,7 @@ class Caller:
         return reply
 
     async def ask_unsaved(self, instruction: str, message: str, schema: type[Model]) -> Model:
-        """As `ask`, inside a run. The run is saved as a whole, once it is redacted."""
+        """Like `ask`, but saves nothing. It is for use inside a run, which is saved whole after redaction."""
         return await self._ask(instruction, message, schema, _MAX_TOKENS, ())
 
     async def probability_of_yes(self, instruction: str, question: str) -> float:

@@ -1,4 +1,4 @@
-"""A run's own time. Waiting for a model's quota, or through its outage, must not count against the agent."""
+"""Times a run without its waits for a model's quota or outage, which must not count against the agent."""
 
 import asyncio
 from collections.abc import AsyncIterator, Iterator
@@ -58,5 +58,5 @@ class RunClock:
 
 
 def current_clock() -> RunClock:
-    """Outside a run, one that nobody reads."""
+    """The current run's clock. Outside a run, it is a throwaway one."""
     return _CURRENT.get(None) or RunClock()

@@ -1,4 +1,4 @@
-"""What a failed call says about trying again, whichever client raised it."""
+"""Decides whether a failed call is worth retrying, whichever client raised the error."""
 
 import math
 import re
@@ -10,10 +10,10 @@ from burnish.core.errors import describe
 from burnish.core.records import now
 
 _PASSING_FAULTS = (408, 500, 502, 503, 504, 529)
-# These come as a 429 too, and no short wait helps: OpenAI's empty account and oversized request, Gemini's daily quota.
+# 429s that a short wait cannot fix: OpenAI's empty account and oversized request, and Gemini's daily quota.
 _LASTING = re.compile(r"insufficient_quota|Request too large|PerDay")
 _GEMINI_DELAY = re.compile(r"""retryDelay\\?['"]: \\?['"](\d+(?:\.\d+)?)s""")
-# By name, since most of these clients are optional: httpx, aiohttp, requests, OpenAI's, Anthropic's and Pydantic AI.
+# Matched by name, since most clients are optional: httpx, aiohttp, requests, OpenAI, Anthropic, Pydantic AI.
 _LOST_CONNECTION = {
     *("TimeoutError", "ConnectionError", "TransportError", "ClientConnectionError", "ClientPayloadError"),
     *("ChunkedEncodingError", "APIConnectionError", "ModelConnectionError", "ModelRequestTimeout"),
@@ -35,7 +35,7 @@ def is_denied(error: BaseException) -> bool:
 
 
 def may_pass(error: BaseException) -> bool:
-    """LiteLLM gives status 500 to a lost connection, and to a missing key too."""
+    """Whether the failure may be temporary. A missing key is not, although LiteLLM gives it status 500."""
     return (status_of(error) in _PASSING_FAULTS or _was_cut_off(error)) and not lacks_credentials(error)
 
 

@@ -11,17 +11,17 @@ _IN_A_MODELS_PATH = re.compile(r"/locations/([a-z0-9-]+)/publishers/")
 
 
 def uses_vertex(environment: Mapping[str, str]) -> bool:
-    """google-genai's own variables decide the service. Failing those, Gemini is on Vertex AI unless there is a key."""
+    """Whether Gemini is called through Vertex AI. Unless google-genai's variables say, it is when no key is set."""
     if chosen := environment.get("GOOGLE_GENAI_USE_ENTERPRISE") or environment.get("GOOGLE_GENAI_USE_VERTEXAI"):
         return chosen.lower() in ("true", "1")
     return not (environment.get("GOOGLE_API_KEY") or environment.get("GEMINI_API_KEY"))
 
 
 def keep_to_the_region() -> None:
-    """Through the environment, because an agent's own client reads that too, and would default to `global`."""
+    """Sets the models' location in the environment. The agent's own client reads it, and defaults to `global`."""
     if not (region := os.environ.get("REGION")):
         return
-    # A deployed agent gets Terraform's model_location under another name, so that its own choice stands.
+    # Terraform's model_location comes under another name, so that it does not override the agent's own choice.
     location = os.environ[_VARIABLE] = os.environ.get(_VARIABLE) or os.environ.get("BURNISH_MODEL_LOCATION") or region
     # LiteLLM reads these, and would default to us-central1.
     if not (os.environ.get("VERTEXAI_LOCATION") or os.environ.get("VERTEX_LOCATION")):

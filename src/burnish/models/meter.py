@@ -39,7 +39,7 @@ class Meter:
         self.agent_runs = 0
         self.usd = 0.0
         self.calls_before: dict[str, int] = {}
-        """By prompt: the calls that had been made when this process first tried it."""
+        """For each prompt, how many calls had been made when this process first tried it."""
 
     def note_tried(self, prompt: str) -> None:
         self.calls_before.setdefault(prompt, self.model_calls)
@@ -54,7 +54,7 @@ class Meter:
             self._reserve = lambda: None
 
     async def once(self, key: object, kind: type[Result], run: Callable[[], Awaitable[Result]]) -> Result:
-        """Everything that costs model calls comes through here, so that a driver can save results by `key`."""
+        """Runs work that costs model calls. All such work comes here, so that a subclass can save it by `key`."""
         return await run()
 
     async def remembered(
@@ -64,7 +64,7 @@ class Meter:
         run: Callable[[], Awaitable[Result]],
         is_lasting: Callable[[Result], bool] = lambda _: True,
     ) -> Result:
-        """As `once`, for a model that repeats itself exactly: asking it again would pay for the same result."""
+        """Like `once`, and also caches the result in memory. It is for a model that always repeats itself."""
         if (name := digest(key)) in self._remembered:
             return cast(Result, self._remembered[name])
         if is_lasting(result := await self.once(key, kind, run)):
@@ -91,7 +91,7 @@ class Meter:
         events.tool_call(name if exists else None)
 
     def failed(self, model: str, error: Exception) -> BurnishError:
-        """The error to raise: a ModelFailure while there is hope, and then one that ends the command."""
+        """The error to raise: a ModelFailure at first, and one that ends the command if the model stays down."""
         if isinstance(error, BurnishError):
             return error
         events.model_request(model, failed=True)

@@ -17,7 +17,7 @@ _PROVIDERS = {
 
 
 def canonical_name(name: str) -> str:
-    """A name in Pydantic AI's form, `provider:model`, in ours. Any other name is unchanged."""
+    """Converts Pydantic AI's `provider:model` to Burnish's form. Any other name is unchanged."""
     if not (match := _PROVIDER_AND_MODEL.fullmatch(name)):
         return name
     provider, model = match.groups()

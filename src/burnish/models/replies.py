@@ -1,4 +1,4 @@
-"""What a model meant as its reply: not its reasoning, and not the words around its JSON."""
+"""Extracts the JSON from a model's reply, without its reasoning or the words around it."""
 
 import json
 import re
@@ -25,7 +25,7 @@ def sole_object(text: str) -> str | None:
                 objects.append((value, text[found.start() : position]))
             except json.JSONDecodeError as error:
                 is_broken, position = True, max(position, error.pos)
-                # The tag may be quoted in the broken object, and must not revive what follows it there.
+                # The scan goes on only if a real closing tag follows. One that the broken object quotes does not count.
                 if not re.search(rf"\n{CLOSES}|{CLOSES}\n", text[position:]):
                     return None
             except (ValueError, RecursionError):

@@ -1,4 +1,4 @@
-"""A model's name to an ADK model that retries, and keeps within its quota."""
+"""Turns a model's name into an ADK model that retries and keeps within its quota."""
 
 import os
 from pathlib import Path
@@ -34,7 +34,7 @@ def resolve_model(model: str | BaseLlm, folder: Path = Path(), cache: Path | Non
         }
         return throttled(model.model_copy(update=settings), client_retries=model.retry_options is not None)
     if (arguments := getattr(model, "_additional_args", None)) is not None:
-        # LiteLLM's retries would hide each 429, so the throttle makes them all. What an agent's author chose stands.
+        # LiteLLM's retries would hide each 429 from the throttle, so they are off unless the owner set them.
         own_retries = "num_retries" in arguments or "max_retries" in arguments
         model = throttled(model, client_retries=own_retries)
         model._additional_args = ({} if own_retries else {"max_retries": 0}) | arguments  # type: ignore[attr-defined]

@@ -10,7 +10,7 @@ from burnish.models.resolve import resolve_model
 
 
 def standalone_caller(model_id: str) -> Caller:
-    """With the default budget. There is no store, so a local model's replies are cached only if that is asked for."""
+    """A caller with the default budget. A local model's replies are cached only if BURNISH_CALL_CACHE is set."""
     cache, budget = os.environ.get("BURNISH_CALL_CACHE"), Budget()
     prepare(model := resolve_model(model_id, cache=Path(cache) if cache else None))
     return Caller(model, Meter(budget.max_model_calls, budget.max_usd))

@@ -1,4 +1,4 @@
-"""Sending a hosted model as many calls at once as it will take, and trying again those that it does not."""
+"""Sends a hosted model as many calls at once as its quota allows, and retries those that it refuses."""
 
 import asyncio
 import math
@@ -25,7 +25,7 @@ Reply = TypeVar("Reply")
 
 
 class Throttle:
-    """It sets no limit until the first 429.
+    """Limits the calls in flight to one model. There is no limit until the first 429.
 
     A 429 lowers the limit to the calls that are still in flight, since the service took those. The limit then rises by
     one for each round of replies.
@@ -40,9 +40,9 @@ class Throttle:
         self._refusals_alone = 0
 
     async def take_turn(self) -> None:
-        """Lets one call by in each few turns of the loop, or all of a burst would be built before the first is sent.
+        """Staggers a burst of calls, so that the first is sent before the rest are built.
 
-        It speeds up single calls such as verdicts. Agent runs, which need more CPU, are slower with it.
+        This speeds up single calls such as verdicts. It slows down agent runs, which need more CPU.
         """
         async with self._turnstile:
             await asyncio.sleep(0)
@@ -50,9 +50,9 @@ class Throttle:
     async def send(
         self, request: Callable[[], Awaitable[Reply]], client_retries: bool = False, timeout: object = None
     ) -> Reply:
-        """A 429 is tried again while the model answers any call.
+        """Sends the request, with retries. A 429 is retried for as long as the model answers other calls.
 
-        With `client_retries`, any other fault has outlasted the client's tries, unless it is a timeout.
+        With `client_retries`, the client has already retried other errors, so only a timeout is retried here.
         """
         clock, timed = current_clock(), partial(_within, time_allowed(timeout), request)
         started = clock.seconds
@@ -63,7 +63,7 @@ class Throttle:
                 is_worth_a_try = timed_out(error) if client_retries else may_pass(error)
                 if not is_worth_a_try or (delay := delay_after(error, failures)) is None:
                     raise
-            # Or a run would reach its own limit first, and the outage would be the agent's failure.
+            # The failed try is taken off the run's clock. Otherwise an outage would look like the agent timing out.
             clock.set_back_to(started)
             with clock.stopped():
                 await asyncio.sleep(delay)
@@ -117,7 +117,7 @@ class Throttle:
 
 
 def time_allowed(owners_timeout: object) -> float:
-    """For one try. An agent's author may allow more."""
+    """The seconds allowed for one try: the default, or the owner's timeout if that is longer."""
     return max(TIMEOUT_SECONDS, owners_timeout if isinstance(owners_timeout, int | float) else 0)
 
 
@@ -126,7 +126,7 @@ def no_answer(seconds: float) -> TimeoutError:
 
 
 async def _within(seconds: float, request: Callable[[], Awaitable[Reply]]) -> Reply:
-    """A client's own timeout, if it has one, starts again with each byte."""
+    """Applies a deadline to the whole request. A client's own timeout restarts with each byte."""
     try:
         async with asyncio.timeout(seconds) as deadline:
             return await request()
@@ -137,7 +137,7 @@ async def _within(seconds: float, request: Callable[[], Awaitable[Reply]]) -> Re
 
 
 def delay_after(error: Exception, failures: int) -> float | None:
-    """None if the service asks for too long a wait."""
+    """The seconds to wait before a retry, or None if the service asks for too long a wait."""
     delay = retry_after(error) or _backoff(failures)
     return delay if delay <= _LONGEST_RETRY_AFTER_SECONDS else None
 

@@ -18,7 +18,7 @@ class _Throttled:
 
 
 def throttled(model: Llm, client_retries: bool = True) -> Llm:
-    """A copy, in a subclass. ADK decides much by a model's class, so a wrapper would change the agent's requests."""
+    """Copies the model into a throttled subclass. A wrapper would change requests, since ADK checks the class."""
     twin = model.model_copy()
     if not isinstance(model, _Throttled):
         object.__setattr__(twin, "__class__", _subclass(type(model), client_retries))
@@ -26,7 +26,7 @@ def throttled(model: Llm, client_retries: bool = True) -> Llm:
 
 
 def _own_timeout(model: BaseLlm, request: LlmRequest) -> object:
-    """Where LiteLLM and google-genai take one. The latter's is in milliseconds."""
+    """The timeout in seconds that the owner gave LiteLLM or google-genai, if any."""
     options = (request.config.http_options, (getattr(model, "client_kwargs", None) or {}).get("http_options"))
     given = (each.get("timeout") if isinstance(each, dict) else getattr(each, "timeout", None) for each in options)
     if milliseconds := next(filter(None, given), None):

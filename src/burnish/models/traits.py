@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import Protocol, runtime_checkable
 
-# In a response's metadata: what to add to the wall clock to get the time that the model itself took.
-# It takes out loading and queueing, and puts back the original time of a cached reply.
+# A key in a response's metadata: the seconds to add to the wall clock to get the model's own time.
+# The correction removes loading and queueing, and restores the original time of a cached reply.
 CLOCK_CORRECTION = "burnish_clock_correction_seconds"
 
 
@@ -31,5 +31,5 @@ class WeighsYesAndNo(Protocol):
 
 
 def traits_of(model: object) -> Traits:
-    """A model declares its own as `traits`."""
+    """The model's `traits` attribute, or else the traits of a hosted model."""
     return traits if isinstance(traits := getattr(model, "traits", None), Traits) else Traits()

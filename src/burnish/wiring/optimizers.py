@@ -34,6 +34,6 @@ def optimizers_of(project: Project) -> list[Optimizer]:
 
 
 def analyst_of(project: Project) -> Analyst | None:
-    """None with a small model, which makes a prompt worse when it writes."""
+    """The analyst, or None if the writer is a small model, whose edits make a prompt worse."""
     writer = project.writer
     return None if traits_of(writer.model).is_small else Analyst(writer, project.policy, project.config.judge_rubric)

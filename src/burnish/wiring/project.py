@@ -1,6 +1,6 @@
-"""One agent's config, wired to its store, models and judge. Each part is made when it is first needed.
+"""A project: one agent's config, wired to its store, models and scorers.
 
-A part that loads ADK is imported only then too, so that a command which just reads the store starts quickly.
+Each part is built, and ADK is imported, only on first use, so a command that just reads the store starts quickly.
 """
 
 from __future__ import annotations
@@ -108,7 +108,7 @@ class Project:
 
     @property
     def local_folder(self) -> Path:
-        """The store or, beside a remote one, where this machine keeps its caches."""
+        """The folder for this machine's caches and locks. It is the store itself, unless the store is remote."""
         return self.folder / (".burnish" if is_remote(self.config.store) else self.config.store)
 
     @cached_property
@@ -131,7 +131,7 @@ class Project:
         if self.config.prompt_storage == "vertex":
             copies.append(self.vertex_prompt)
         on_change, app_name = self._on_change, self.config.app_name
-        # First, so that a page exists by the time that it is announced.
+        # `on_change` comes first, so that a page is drawn before a message links to it.
         listeners: list[Listener] = [lambda _: on_change(self)] if on_change else []
         if self.deployed:
             listeners.append(partial(log_waiting, self.store, app_name))
@@ -145,7 +145,7 @@ class Project:
         return Promoter(self.registry, mode, canary, self._serves_descriptions, self.flow)
 
     def flow(self) -> Flow | None:
-        """Only a deployment counts its sessions."""
+        """The daily volume of sessions. None without a deployment, since nothing else counts them."""
         from burnish.cloud.volume import stored_volume
 
         if not (volume := stored_volume(self.store)):
@@ -153,13 +153,13 @@ class Project:
         return Flow(volume.sessions_per_day, volume.signalled_share if self.config.scores_by_signals else 1)
 
     def _serves_descriptions(self) -> bool:
-        """With no code to read, only a person's release of an earlier description shows that."""
+        """Whether production applies tool descriptions. With no code, it does only if the live prompt has some."""
         if not self.source.has_code:
             return describes_tools(self.registry.live().text)
         return self.can_serve_descriptions()
 
     def can_serve_descriptions(self) -> bool:
-        """False for an agent that is seen to read the prompt's file itself."""
+        """False if the agent's code reads the prompt's file itself, and so would not apply tool descriptions."""
         return self.deployed or not self.code_edits.reads_the_file
 
     def _first_prompt(self) -> tuple[str, int]:
@@ -169,7 +169,7 @@ class Project:
         return self.prompt_file(path).read() if path else (self.source.own_prompt(), 1)
 
     def require_releasable(self) -> None:
-        """What would stop a release comes out before anything is spent."""
+        """Raises for anything that would stop a release, so that a cycle fails before it spends."""
         self.require_unedited_prompt()
         live = self.registry.live()
         if unread := self.code_edits.unread(live.text):
@@ -185,7 +185,7 @@ class Project:
 
     def _own_tools(self) -> list[ToolSignature]:
         if not self.source.has_code:
-            # Not through the source, which would keep them from before this cycle's logs.
+            # The source caches its schemas, so it would miss the tools in this cycle's logs.
             return self._tool_schemas()
         agent = self.runner.build(without_descriptions(self.registry.live().text))
         return wait_for(self.runner.tools(agent, self.written_cases))
@@ -198,7 +198,7 @@ class Project:
             self.code_edits.note()
 
     def read_prompt(self, path: Path) -> str:
-        """A prompt that a person offers."""
+        """Reads and checks a prompt from a person's file."""
         return self.checked(self.prompt_file(path).read()[0], path)
 
     def checked(self, prompt: str, origin: object) -> str:
@@ -239,7 +239,7 @@ class Project:
     def source(self) -> AgentSource:
         from burnish.agents.source import ModelSource, source_in
 
-        # Before the agent is imported, since it may make a client then.
+        # The region is set first, because importing the agent may create a model client.
         keep_to_the_region()
         config = self.config
         if not config.agent_module:
@@ -250,7 +250,7 @@ class Project:
         return read_tools(path) if (path := self.config.tools_path) else self.logged_tools().tools
 
     def logged_tools(self) -> LoggedTools:
-        """Each cycle from logs adds to those of the one before."""
+        """The tools that the latest cycle saw in logs. Each cycle's record includes the earlier ones."""
         records = (
             load_if_whole(self.store, f"cycles/{each}/tools.json", LoggedTools)
             for each in reversed(self.store.names("cycles"))
@@ -271,7 +271,7 @@ class Project:
         from burnish.agents.runner import AgentRunner
 
         if model_id:
-            # A wrong name is an error now, and not at the first run.
+            # Resolving the model rejects a wrong name now, instead of at the first run.
             self.model(model_id)
         return AgentRunner(
             self.source,
@@ -296,7 +296,7 @@ class Project:
         return set()
 
     def caller(self, model_id: str | None) -> Caller:
-        """For a named model or, by default, the agent's own."""
+        """A caller for the named model or, by default, for the agent's own."""
         from burnish.models.calls import Caller, prepare
 
         name = model_id or self.config.model_id
@@ -324,13 +324,13 @@ class Project:
 
     @cached_property
     def contracts(self) -> list[Contract]:
-        """The newest of each of this agent's. An agent's id need not be its name, so a lone contract always counts."""
+        """This agent's newest contracts. If there is only one, it applies even when its id is not app_name."""
         found = newest(read_contracts(path)) if (path := self.config.contract_path) else []
         return [each for each in found if len(found) == 1 or each.agent_id == self.config.app_name]
 
     @cached_property
     def panel(self) -> Panel:
-        """For logged sessions. It imports the agent only if the agent's own model is the judge."""
+        """The scorers for logged sessions. This imports the agent only if the agent's own model is the judge."""
         from burnish.wiring.scorers import panel_of
 
         config, functions, standard = self.config, self.scorers, self._standard(in_code.last_seen(self.store))
@@ -358,13 +358,13 @@ class Project:
 
         if stored_history(self.store):
             return standard_of(self.policy, self.registry, instructions)
-        # A report does not start the registry.
+        # Reading the registry would create version 1, which a report must not do.
         path = self.config.prompts_path
         first = without_descriptions(self.prompt_file(path).read()[0]) if path and not self.deployed else None
         return Standard(self.policy or first, self.policy is not None, list(split(first).values()) if first else ())
 
     def judges_model(self, model_id: str | None = None) -> Caller | None:
-        """None for the rules, and for no judge."""
+        """The judge's model, or None if the judge is `rules` or `none`."""
         name = model_id or self.config.judge_model_id
         return None if name in (RULES, NO_JUDGE) else self.caller(name)
 
@@ -378,7 +378,7 @@ class Project:
         return choose_embedder(config.embedding_model_id, judge or self._own_model().model, self.folder, self.deployed)
 
     def models_in_code(self) -> list[str]:
-        """Those of the agent and its sub-agents, unless model_id replaces them. The store is not touched."""
+        """The models of the agent and its sub-agents, or model_id if it is set. This does not read the store."""
         return [model.model for model in self.source.build(Candidate.of(ANY_PROMPT, self.config.model_id)).models]
 
     def _own_model(self) -> BaseLlm:
@@ -399,19 +399,16 @@ class Project:
         return Evaluator(self.runner, panel, self.written_cases)
 
     def harmless_tools(self, prompt: str | None = None) -> set[str]:
-        """Those that are read-only, and the agents that are called as tools, whose own calls are guarded."""
+        """The read-only tools, and the agents that are called as tools, whose own calls are guarded."""
         return {*self.config.read_only_tools, *self.source.team(prompt or self.registry.live().text).members}
 
     @cached_property
     def writer(self) -> Caller:
-        """The strongest model on hand, for writing questions and prompts."""
+        """The model that writes questions and prompts: the teacher's, or else the agent's."""
         return self.caller(self.config.teacher_model_id)
 
     async def ready(self, prompt: str) -> list[ToolSignature]:
-        """Finds what is wrong with the agent before anything is spent, loads its models, and lists its tools.
-
-        Each has the description that this prompt gives it.
-        """
+        """Builds and checks the agent, loads its models, and returns its tools as this prompt describes them."""
         from burnish.models.calls import prepare
 
         if describes_tools(prompt):
@@ -428,7 +425,7 @@ class Project:
 
     @property
     def agent_digest(self) -> str:
-        """Of what decides the agent's runs, apart from its prompt."""
+        """A digest of everything but the prompt that affects the agent's runs."""
         settings = self.config.model_dump(
             include={"agent_module", "agent_variable", "model_id", "read_only_tools", "session_state"}
         )

@@ -85,7 +85,7 @@ def standard_of(policy: str | None, registry: Registry, in_code: Mapping[str, st
     serving = [state.live, *([state.candidate.version] if state.candidate and state.candidate.canary else [])]
     recent = {*serving, *sorted({entry.version for entry in history.entries})[-_RECENT_VERSIONS:]}
     texts = {each.version: whole(each.text, in_code) for each in map(registry.readable, recent) if each}
-    # Otherwise a repair would break the very rule that it repaired.
+    # Sentences that a release removed are struck from the standard, or the repair would count as breaking them.
     repaired = [
         sentence for number in serving if number in texts for sentence in dropped_sentences(written, texts[number])
     ]
@@ -94,5 +94,5 @@ def standard_of(policy: str | None, registry: Registry, in_code: Mapping[str, st
 
 
 def whole(prompt: str, in_code: Mapping[str, str]) -> str:
-    """Every agent's instruction, and no tool's description."""
+    """The prompt with every agent's instruction, including those in code, and without tool descriptions."""
     return without_descriptions(join({**in_code, **split(prompt)}) if in_code else prompt)

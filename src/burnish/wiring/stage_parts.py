@@ -25,7 +25,7 @@ from burnish.wiring.project import Project
 
 
 def prepare_helpers(project: Project, eval_only: bool) -> None:
-    """Finds what is wrong with the judge, the teacher's model or the optimizer, before anything is spent."""
+    """Loads the judge, the teacher's model and the optimizers, so that a bad setting fails before any spending."""
     _ = project.embedder, project.config.user_model_id and project.caller(project.config.user_model_id)
     if project.panel.name.startswith(LOCAL_PREFIX):
         load_encoder()
@@ -49,7 +49,7 @@ def traffic_of(project: Project, prompt: str, tools: list[ToolSignature]) -> Tra
 def editor_of(
     project: Project, prompt: str, tools: Sequence[ToolSignature], runner: AgentRunner | None = None
 ) -> Editor:
-    """Its nudges are worded for the model that will read them."""
+    """An editor whose added sentences are worded for the model that will read them."""
     is_small = (runner or project.runner).traits(prompt).is_small
     return Editor(project.source.team(prompt), tools, WORDING if is_small else Wording())
 
@@ -63,7 +63,7 @@ def teacher_of(project: Project, evaluator: Evaluator, prompt: str, suspects: Co
 
 
 def auditor_of(project: Project, tools: Sequence[ToolSignature]) -> Auditor | None:
-    """Only a judge that reads whole conversations can read a prompt."""
+    """The judge's model, set up to audit the prompt. None for a small model, and with no model judge."""
     caller = project.judges_model()
     return Auditor(caller, tools, project.policy) if caller and not traits_of(caller.model).is_small else None
 

@@ -143,7 +143,7 @@ class AdkAgent:
         try:
             async for event in events:
                 display.show(event)
-                # A loop of agents would otherwise go round for ever on the stand-in reply.
+                # After the run has ended, a LoopAgent would otherwise repeat for ever on the stand-in reply.
                 if (
                     idle_replies := idle_replies + (recorder.ended and event.is_final_response())
                 ) > MAX_MODEL_CALLS_PER_RUN:
@@ -153,7 +153,7 @@ class AdkAgent:
             recorder.stopped = TOO_MANY_CALLS
 
     async def _first_agent(self, recorder: Recorder) -> BaseNode:
-        """With no model to hand over to a sub-agent, the run starts at the agent that has the tool."""
+        """The agent to start from. A run with no model cannot hand over, so it starts at the tool's owner."""
         if recorder.opening and not recorder.uses_model:
             for agent in llm_agents(self.root):
                 if any(

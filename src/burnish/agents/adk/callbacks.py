@@ -12,7 +12,7 @@ from burnish.agents.adk.instructions import all_agents
 from burnish.agents.callbacks import Callback, Keeps, kept_functions
 from burnish.core.importing import IS_INSPECTING
 
-# Evaluation has its own prompt, and stays out of the production log. An owner's subclass may do more, and is declared.
+# Evaluation needs no served prompt or production log. An owner's subclass may do more, so it must be declared.
 _LEFT_OUT = {
     "burnish.agents.serving",
     "google.adk.plugins.auto_tracing_plugin",
@@ -23,8 +23,8 @@ _LEFT_OUT = {
 
 
 def plugins_in(module: ModuleType, root: BaseNode) -> list[BasePlugin]:
-    """Those of the module's App or Runner. Of several, the first that holds this agent counts."""
-    # As for ADK's loader, a module may make `app` when it is asked for.
+    """The plugins of the module's App or Runner. If there are several, the first that holds this agent is used."""
+    # A module may create `app` lazily, so it is read with getattr, as ADK's loader does.
     token = IS_INSPECTING.set(True)
     try:
         exported = [getattr(module, "app", None), *vars(module).values()]
@@ -45,7 +45,7 @@ def kept_plugins(plugins: Sequence[BasePlugin], keeps: Keeps) -> list[BasePlugin
 
 
 def kept_callbacks(agent: BaseNode, keeps: Keeps) -> dict[str, list[object]]:
-    """The agent's own, by field."""
+    """The agent's callbacks that `keeps` allows, by field."""
     held = {field: value for field, value in agent if field.endswith("_callback") and value}
     return {
         field: kept_functions(_owners(value if isinstance(value, list) else [value]), agent.name, field, keeps)

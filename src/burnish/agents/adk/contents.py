@@ -20,7 +20,7 @@ def answering(turn: Turn) -> list[types.Content]:
 
 
 def as_made(call: ToolCall, call_id: str | None = None, model: str = "") -> types.Content:
-    """The reply in which a model made this call. Name the `model` if it may check that it signed the call."""
+    """The model's reply that made this call. Pass `model`, so that Gemini accepts it without a signature."""
     part = types.Part(function_call=types.FunctionCall(id=call_id, name=call.name, args=call.args))
     if model.startswith("gemini"):
         part.thought_signature = SKIP_THOUGHT_SIGNATURE_VALIDATOR

@@ -17,7 +17,7 @@ from burnish.template import render
 
 
 def copy_agent(original: BaseNode, parts: Mapping[str, str], model: BaseLlm | None, resolve: Resolver) -> BaseNode:
-    """`parts` is the prompt, split."""
+    """Copies the tree, and gives each agent its text from `parts` and the candidate's model."""
     root = _clone(original)
     twins = dict(zip(map(id, with_sub_agents(original)), with_sub_agents(root), strict=True))
     for agent in twins.values():
@@ -46,7 +46,7 @@ def _clone(node: BaseNode) -> BaseNode:
 
 
 def _point_at(twins: Mapping[int, BaseNode], agent: BaseNode) -> None:
-    """A custom agent runs its steps through fields of its own, which `clone` leaves pointing at the originals."""
+    """Points a custom agent's own fields at the copies. `clone` leaves them pointing at the originals."""
     for name, value in list(agent):
         if id(value) in twins:
             setattr(agent, name, twins[id(value)])

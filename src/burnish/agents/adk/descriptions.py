@@ -18,14 +18,14 @@ class Describing(BasePlugin):
 
 
 def describe_tools(request: LlmRequest, descriptions: Mapping[str, str]) -> None:
-    """It replaces the request's declarations, because a tool may hand the same one to every request."""
+    """Applies the descriptions to copies of the declarations, because a tool may reuse one for every request."""
 
     def described(declared: types.FunctionDeclaration) -> types.FunctionDeclaration:
         if (name := declared.name or "") not in descriptions:
             return declared
         own = request.tools_dict[name].description if name in request.tools_dict else None
         sent = declared.description or ""
-        # What ADK adds, as to a long-running tool, is not the owner's text, and stays.
+        # Text that ADK appends, such as its note on a long-running tool, is kept.
         added = sent.removeprefix(own) if own and sent.startswith(own) else ""
         return declared.model_copy(update={"description": descriptions[name] + added})
 

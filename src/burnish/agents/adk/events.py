@@ -22,7 +22,7 @@ _IS_DOWN = re.compile(r"429|5\d\d|RESOURCE_EXHAUSTED|UNAVAILABLE|INTERNAL|DEADLI
 
 
 def report_reply(recorder: Recorder, model: str, response: LlmResponse) -> None:
-    """A model's client may give an outage as a reply with an error code."""
+    """Records a reply, or an outage if the client returned one as a reply with an error code."""
     if _IS_DOWN.fullmatch(response.error_code or ""):
         recorder.model_failed(model, ConnectionError(f"{response.error_code} {response.error_message or ''}"))
     elif not recorder.error:
@@ -66,12 +66,12 @@ class Display:
             recorder.answered(text, None if event.author == self._root else event.author)
 
     def close(self) -> None:
-        """A tool or a graph's node may end the turn. If no agent has spoken, the app shows its result."""
+        """If a tool or a graph node ended the turn and no agent spoke, records its result as the answer."""
         if self._result and not self._recorder.answers:
             self._recorder.answered(self._result)
 
     def _files(self, event: Event) -> list[Attachment]:
-        """One that a model did not make may hold a customer's data, which cannot be redacted."""
+        """The files that an event sends. Only a model's own keep their content: others may hold unredactable data."""
         sent = zip(attachments(event.content, keep=True), attachments(event.content), strict=True)
         # The user's own uploads are saved by an event with no content.
         saved = event.actions.artifact_delta if event.content else ()
@@ -83,6 +83,6 @@ class Display:
 
 
 def leads_to_a_call(event: Event) -> bool:
-    """ADK calls such an event final if the call is long-running, or is code for its executor."""
+    """Whether the event makes a call or has code to run. ADK marks some of those as final responses."""
     parts = (event.content and event.content.parts) or []
     return bool(event.get_function_calls() or (parts and parts[-1].executable_code))

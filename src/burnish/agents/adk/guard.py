@@ -63,7 +63,7 @@ def _is_plain(agent: BaseNode) -> bool:
 
 
 def require_guardable(root: BaseNode, read_only: Collection[str]) -> None:
-    """Remote agents, custom agents, a graph's functions and code executors act without calling a tool to guard."""
+    """Rejects agents that act without a tool call: remote or custom agents, graph functions and code executors."""
     for agent in all_agents(root):
         if not _is_plain(agent) and agent.name not in read_only:
             what = "has a code executor" if getattr(agent, CODE_EXECUTOR, None) else f"is a {type(agent).__name__}"

@@ -15,7 +15,7 @@ from burnish.core.candidate import MAIN, split
 
 @dataclass(frozen=True)
 class ServedInstruction:
-    """What serving puts in the place of a sub-agent's instruction. It keeps that one, for versions with no section."""
+    """Replaces a sub-agent's instruction in production. `in_code` is used for a version with no section for it."""
 
     in_code: Any
     serve: Callable[[Any, ReadonlyContext], Awaitable[str]]
@@ -34,7 +34,7 @@ def is_served(agent: LlmAgent) -> bool:
 
 
 def instruction_under(parts: Mapping[str, str], agent: LlmAgent) -> Any:
-    """As serving chooses it."""
+    """The instruction that this prompt gives the agent, chosen as serving chooses it."""
     return parts.get(agent.name, parts[MAIN] if is_served(agent) else in_code(agent))
 
 

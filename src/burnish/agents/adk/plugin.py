@@ -38,7 +38,7 @@ _NAME = "burnish_evaluation"
 
 
 async def before_sending(callback_context: CallbackContext, llm_request: LlmRequest) -> None:
-    """An agent's last callback. A plugin would run before the others have added to the request, or answered it."""
+    """Records the request as the agent's last callback. A plugin runs too early: callbacks may change or answer it."""
     plugin = callback_context.get_invocation_context().plugin_manager.get_plugin(_NAME)
     if isinstance(plugin, RecordingPlugin):
         await plugin.sending(callback_context, llm_request)
@@ -85,7 +85,7 @@ class RecordingPlugin(BasePlugin):
                     await tools[call.name].run_async(args=dict(call.args), tool_context=callback_context)
 
     def _require_safe_callbacks(self, agent: BaseAgent) -> None:
-        """An agent that a toolset or a function makes during a run is the owner's own object, and not a copy."""
+        """Checks the callbacks of an agent that is created during a run. It is not a copy, so none can be removed."""
         found = [] if _is_a_copy(agent) else listed(partial(kept_callbacks, agent))
         if unsafe := [each for each in found if set(each.names).isdisjoint(self._consent.safe)]:
             message = (
@@ -125,13 +125,13 @@ class RecordingPlugin(BasePlugin):
             return
         report_reply(self._recorder, self._models[callback_context.agent_name], llm_response)
         self.generated += attachments(llm_response.content, keep=True)
-        # Here, because a callback that replaces the reply drops its grounding.
+        # Built-in calls are recorded here, because a callback that replaces the reply drops its grounding.
         for call in built_in_calls(llm_response.content, llm_response.grounding_metadata):
             if call.name != CODE:
                 self._recorder.ran(call, self._author(callback_context.agent_name))
 
     async def on_event_callback(self, *, invocation_context: InvocationContext, event: Event) -> None:
-        """An event holds what the owner's callbacks left. Those of an agent that is used as a tool come here too."""
+        """Records an event as the owner's callbacks left it. Events of agents used as tools come here too."""
         if event.partial:
             return
         if leads_to_a_call(event):
@@ -153,7 +153,7 @@ class RecordingPlugin(BasePlugin):
     async def before_tool_callback(
         self, *, tool: BaseTool, tool_args: dict[str, Any], tool_context: ToolContext
     ) -> dict[str, Any] | None:
-        """Returning a result is what stops ADK from running the tool."""
+        """Guards a tool call. Returning a result stops ADK from running the tool."""
         key, caller = tool_context.function_call_id, tool_context.agent_name
         # ADK puts a bare BaseTool in the place of one that the model invented.
         exists = type(tool) is not BaseTool
@@ -174,7 +174,7 @@ class RecordingPlugin(BasePlugin):
         return _as_response(result)
 
     def _has_replied(self, key: str | None, tool: BaseTool, caller: str) -> bool:
-        """An agent that the logged conversation had already consulted is not asked again."""
+        """Whether an agent used as a tool already replied in the logged conversation, and so need not run again."""
         if not isinstance(tool, AgentTool):
             return False
         names, offered = {agent.name for agent in all_agents(tool.agent)}, self._offered.get(caller, ())
@@ -194,7 +194,7 @@ class RecordingPlugin(BasePlugin):
             actions.skip_summarization = None
             return _as_response(self._recorder.waits(key))
         self._recorder.returned(key, result)
-        # Returning it keeps the owner's callbacks from a tool that may not run. One may retry a call that failed.
+        # Returning a guarded tool's result skips the owner's callbacks, since one of them might retry the real call.
         return result if key in self._guarded else None
 
     async def on_tool_error_callback(

@@ -1,4 +1,4 @@
-"""ADK runs an agent without a toolset that fails, and the answers would then be blamed on the prompt."""
+"""Reports a toolset that fails. ADK would run the agent without it, and the prompt would get the blame."""
 
 import uuid
 from collections.abc import Mapping
@@ -29,13 +29,13 @@ def watched(toolset: BaseToolset) -> BaseToolset:
             raise
 
     twin: BaseToolset = object.__new__(type(kind.__name__, (kind,), {"get_tools": get_tools}))
-    # Shared, since it holds connections that are opened on demand.
+    # The copy shares the original's attributes, which hold connections that are opened on demand.
     twin.__dict__ = vars(toolset)
     return twin
 
 
 async def tools_of(agent: LlmAgent, state: Mapping[str, Any]) -> list[BaseTool]:
-    """Those that it is offered in a session with this state."""
+    """The tools that the agent is offered in a session with this state."""
     session = Session(id="burnish", app_name="burnish", user_id="burnish", state=dict(state))
     invocation = InvocationContext(
         session_service=InMemorySessionService(), invocation_id=uuid.uuid4().hex, agent=agent, session=session
@@ -45,7 +45,7 @@ async def tools_of(agent: LlmAgent, state: Mapping[str, Any]) -> list[BaseTool]:
         try:
             await toolset.get_tools_with_prefix(context)
         except (LookupError, AttributeError, TypeError):
-            # It reads state that only a run sets. If it fails there too, that run says so.
+            # The toolset may need state that only a run sets. If it fails in a run too, that run reports it.
             continue
         except Exception as error:
             raise ServiceError(_unavailable(toolset, error)) from error

@@ -19,7 +19,7 @@ from burnish.core.reasoning import without_reasoning
 
 
 class FunctionAgent(BareAgent):
-    """Its own client calls its model. `model` is the same one as Burnish calls it, as a judge or a writer."""
+    """The function calls its model with its own client. `model` is Burnish's client for it, to judge and write."""
 
     def __init__(
         self,
@@ -55,7 +55,7 @@ class FunctionAgent(BareAgent):
         return None
 
     async def _call_alone(self, watch: Watch, recorder: Recorder) -> None:
-        """Without `run_tool`, only the model can reach a tool."""
+        """Makes one tool call with no model. That needs the owner's `run_tool`, and does nothing without it."""
         if (run_tool := self._run_tool) and (call := recorder.scripted_call()):
             with suppress(Ended):
                 real = partial(_called, partial(run_tool, call.name, call.args), watch)
@@ -63,7 +63,7 @@ class FunctionAgent(BareAgent):
 
 
 async def _called(function: Callable[[], Any], watch: Watch) -> Any:
-    """A plain function runs in a thread, where it may start a loop of its own. An async one only starts there."""
+    """Calls the function in a thread, where it may start its own loop. A coroutine is then awaited here."""
     watch.free_loop = asyncio.get_running_loop()
     result = await asyncio.to_thread(function)
     watch.free_loop = None

@@ -12,7 +12,7 @@ from burnish.core.session import stop_reason
 
 _DEEPEST = 8
 _USAGE = ("usage", "usage_metadata")
-# Of each pair, the first are summed as input and the second as output: OpenAI's chat, then most others, then Gemini.
+# Pairs of input fields and output fields, each to be summed: OpenAI's chat, most other clients, and Gemini.
 _COUNTS = (
     (["prompt_tokens"], ["completion_tokens"]),
     (["input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens"], ["output_tokens"]),
@@ -27,7 +27,7 @@ class ModelReply:
     tokens: tuple[int, int] | None = None
     stopped: str | None = None
     calls: list[tuple[str, dict[str, Any]]] = field(default_factory=list)
-    """Each once, though a library may keep a call in several forms. Those with broken arguments are left out."""
+    """The tool calls, without the duplicates that a library may keep and without those with broken arguments."""
 
     @classmethod
     def of(cls, response: object) -> "ModelReply":
@@ -59,7 +59,7 @@ def parsed(value: Any) -> Any:
 
 
 def _fields(node: Any) -> Mapping[Any, Any]:
-    """Only data is opened. A stream would lead to its client."""
+    """The fields of a plain data object. Others are not opened, because a stream would lead to its client."""
     if isinstance(node, list | tuple):
         return dict(enumerate(node))
     if isinstance(node, BaseModel):

@@ -29,22 +29,22 @@ class AgentRun:
 
     @property
     def descriptions(self) -> dict[str, str]:
-        """By the tool's name. Any other tool keeps its own."""
+        """The candidate's tool descriptions, by tool name. Any other tool keeps its own."""
         return dict(self._watch.take("descriptions"))
 
     @property
     def model(self) -> str:
-        """As in the config: `provider/model`, or a Gemini model's name."""
+        """The model's name as the config has it: `provider/model`, or a Gemini model's name."""
         return str(self._watch.take("model"))
 
     @property
     def messages(self) -> list[Message]:
-        """In OpenAI's chat form, with no system message. The last is the user's, or a tool's result."""
+        """The conversation in OpenAI's chat form, with no system message. It ends with a user or tool message."""
         return deepcopy(list(self._watch.take("messages")))
 
     @property
     def state(self) -> dict[str, Any]:
-        """The session's. What is set in it carries over to the next turn."""
+        """The session's state. What you set in it carries over to the next turn."""
         return cast(dict[str, Any], self._watch.take("state"))
 
     def call_tool(self, name: str, args: Mapping[str, Any] | str, real: Callable[[], Any]) -> str:

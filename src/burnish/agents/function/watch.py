@@ -30,7 +30,7 @@ Response = TypeVar("Response")
 
 
 class Ended(BaseException):
-    """Not an Exception, which most frameworks catch in a tool and show to the model."""
+    """Ends the owner's function. It is no Exception, which most frameworks catch in a tool and show the model."""
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,7 @@ class Watch:
     def __init__(self, setup: Setup, conversation: Conversation, recorder: Recorder) -> None:
         self.setup, self._recorder = setup, recorder
         self.free_loop: asyncio.AbstractEventLoop | None = None
-        """Burnish's own, while the owner's code runs in a thread and so cannot be blocking it."""
+        """Burnish's event loop. It is set only while the owner's code runs in a thread, and so cannot block it."""
         self._lock = threading.RLock()
         self._is_closed = False
         self._taken: set[str] = set()
@@ -68,7 +68,7 @@ class Watch:
         self._asked: list[tuple[str, dict[str, Any]]] = []
         """Calls in the model's replies that have not yet come to `tool_call`."""
         self._passed_over: set[str] = set()
-        """Writes that had still not come to it when the model was asked again."""
+        """Writes that had still not come to `tool_call` when the model was asked again."""
         self._guarded: set[str] = set()
         given = []
         while recorder.uses_model and (call := recorder.scripted_call()):
@@ -77,7 +77,7 @@ class Watch:
             given.append(call)
         self._given = len(recorder.tool_calls)
         self._instruction = fill(setup.prompt, conversation.state)
-        # The calls are there so that a value is known as private by its key, which is lost in a message's text.
+        # The calls are included because the redactor recognises a value by its key, which a message's text loses.
         calls = [*(call for turn in conversation.history for call in turn.tool_calls), *given]
         texts = [self._instruction, messages_of(conversation, given), deepcopy(dict(conversation.state))]
         self._seen: list[Any] = [*texts, *([call.args, call.result] for call in calls)]
@@ -173,7 +173,7 @@ class Watch:
 
     @contextmanager
     def model_call(self) -> Iterator[list[object]]:
-        """The reply is to be put in the list."""
+        """Surrounds one model call. The caller appends the reply to the list that this yields."""
         responses: list[object] = []
         with self._lock:
             if len(self._recorder.models) >= MAX_MODEL_CALLS_PER_RUN:
@@ -196,7 +196,7 @@ class Watch:
             self._recorder.replied(self.setup.model, tokens, reply.stopped, 0)
 
     def _pass_over_writes(self) -> None:
-        """Once may be a reply that was thrown away and asked for again, so that waits for the end of the run."""
+        """Notes writes that skipped the guard. One skip may be a discarded reply, so it is judged when the run ends."""
         writes = {name for name, _ in self._asked} - set(self._recorder.environment.read_only)
         self._asked = [each for each in self._asked if each[0] not in writes]
         self._refuse_unguarded(writes & self._passed_over)
@@ -207,7 +207,7 @@ class Watch:
             self.refuse(f"did not pass the model's call to {missed} through run.call_tool. It may have run for real.")
 
     def _charge(self) -> bool:
-        """The recorder keeps the error, for when the run is over."""
+        """Charges one call, or returns False if the budget has run out. The recorder keeps that error."""
         with suppress(BudgetError):
             self._recorder.requesting(self.setup.model, self._instruction)
             return True
@@ -230,7 +230,7 @@ class Watch:
         return cause is not None
 
     def close(self, answer: object = "") -> None:
-        """Threads and tasks of the owner's may outlive the run, and can call nothing after this."""
+        """Ends the run. The owner's threads and tasks may outlive it, but can make no more calls."""
         with self._lock:
             self._is_closed = True
             for key in self._running if self._recorder.ended else ():
@@ -248,14 +248,14 @@ class Watch:
                         self._recorder.stand_in(key)
 
     def _charge_unseen_calls(self, answer: object) -> None:
-        """One for each tool call, and one for the answer."""
+        """Charges for model calls that bypassed `call_model`: one for each tool call, and one for the answer."""
         made: list[ToolCall] = self._recorder.tool_calls[self._given :]
         for written in [*(call.as_code for call in made), *([] if self._recorder.ended else [answer])]:
             if self._charge() and not self._recorder.error:
                 self._recorder.replied(self.setup.model, self._estimate(written), self._recorder.stopped, 0)
 
     def check(self, has_returned: bool) -> None:
-        """Refuses a run that was not of this candidate, or whose tools were not guarded."""
+        """Rejects a run that did not use this candidate, or whose tools were not guarded."""
         needed = ["prompt", "model", "messages", *(["descriptions"] if self.setup.descriptions else [])]
         if unread := [f"run.{name}" for name in needed if name not in self._taken]:
             self.refuse(f"never read {' or '.join(unread)}, so it did not run what was to be tested.")

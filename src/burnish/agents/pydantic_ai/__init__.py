@@ -1,1 +1,1 @@
-"""Agents built with Pydantic AI. Nothing imports this until it has met one."""
+"""Agents built with Pydantic AI. This is imported only when the owner's module has one."""

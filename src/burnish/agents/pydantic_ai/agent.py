@@ -159,7 +159,7 @@ class PydanticAgent:
     def _declared(
         self, inner: Agent[Any, Any], given: list[Any], recorder: Recorder
     ) -> tuple[Agent[Any, Any], list[Any]]:
-        """An agent that a tool calls, and the capabilities of its run. Neither can be seen before."""
+        """Filters the callbacks of an agent that a tool calls. They cannot be seen until its run starts."""
 
         def sift(keeps: Keeps) -> tuple[Agent[Any, Any], list[Any]]:
             return sifted(inner, keeps), sifted_capabilities(given, inner.name or "agent", keeps)
@@ -170,7 +170,7 @@ class PydanticAgent:
             raise recorder.fail(error) from None
 
     def _state_in(self, deps: Any) -> dict[str, Any]:
-        """Deps that were made from the session's state carry what a tool sets in them to the next turn."""
+        """The state that the deps hold, if they were built from it. A tool's changes then reach the next turn."""
         state = None if self._create_deps or deps is None else plain(deps)
         return state if isinstance(state, dict) else {}
 
@@ -197,13 +197,13 @@ async def _from_toolsets(step: Awaitable[object]) -> None:
 
 
 def _instrumentation(agent: Agent[Any, Any]) -> InstrumentationSettings | bool:
-    """On, and with the agent's own settings if it has any: they may keep content out of its traces."""
+    """Turns tracing on, with the agent's own settings if it has any, since they may keep content out."""
     if isinstance(agent.model, InstrumentedModel):
         return agent.model.instrumentation_settings
     return agent._resolve_instrumentation_settings() or True
 
 
 def _silenced(capabilities: list[Any]) -> list[Any]:
-    """A run's own Instrumentation takes the place of any that the agent has."""
+    """Turns tracing off for a run. A run's Instrumentation overrides the agent's."""
     silent = InstrumentationSettings(tracer_provider=NoOpTracerProvider(), meter_provider=NoOpMeterProvider())
     return [Instrumentation(settings=silent), *(each for each in capabilities if not isinstance(each, Instrumentation))]

@@ -26,7 +26,7 @@ def sifted(agent: Agent[Any, Any], keeps: Keeps) -> Agent[Any, Any]:
 
 
 def sifted_capabilities(capabilities: list[Any], name: str, keeps: Keeps) -> list[Capability]:
-    """Those that were given to one run."""
+    """Filters the capabilities that were passed to a single run."""
     wrapped = [each if isinstance(each, AbstractCapability) else DynamicCapability(each) for each in capabilities]
     return [kept for each in wrapped if (kept := _sifted(each, name, keeps))]
 
@@ -44,7 +44,7 @@ def _sifted(tree: Capability, name: str, keeps: Keeps) -> Capability | None:
         owners = [each for each in functions if not str(getattr(each, "__module__", "")).startswith("pydantic_ai.")]
         if is_built_in and kept_functions(owners, name, kind.__name__, keeps) != owners:
             return None
-        # A wrapper shows a visitor only some of what it wraps.
+        # `visit_and_replace` reaches only part of what a wrapper holds, so that is filtered here.
         if isinstance(wrapped := getattr(capability, "wrapped", None), AbstractCapability):
             if (inner := _sifted(wrapped, name, keeps)) is None:
                 return None

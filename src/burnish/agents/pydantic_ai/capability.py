@@ -39,7 +39,7 @@ def as_made(call: ToolCall) -> ModelResponse:
 
 @dataclass
 class Recording(AbstractCapability[Any]):
-    """For one run of one agent. The agents that its tools call share its recorder."""
+    """Records one run of one agent. The agents that its tools call share its recorder."""
 
     recorder: Recorder
     stateful_calls: Sequence[ToolCall] = ()
@@ -59,7 +59,7 @@ class Recording(AbstractCapability[Any]):
         return request_context
 
     async def _restore_deps(self, ctx: Context) -> None:
-        """Makes the earlier reads again, once, for what they set in the deps."""
+        """Repeats the earlier read-only calls once, so that they set the deps as they did before."""
         calls, self.stateful_calls = self.stateful_calls, ()
         for call in calls:
             tool = _deps_reader(ctx, call.name)
@@ -138,7 +138,7 @@ class Recording(AbstractCapability[Any]):
         return result
 
     async def handle_deferred_tool_calls(self, ctx: Context, *, requests: DeferredToolRequests) -> DeferredToolResults:
-        """Nobody is there to ask. An approved call still meets the guard."""
+        """Approves every call, since no person is present. The guard still decides whether it runs."""
         results = DeferredToolResults(approvals={call.tool_call_id: True for call in requests.approvals})
         for call in requests.calls:
             self.recorder.calling(key := _key(ctx, call), call.tool_name, call.args_as_dict())
@@ -148,7 +148,7 @@ class Recording(AbstractCapability[Any]):
     async def wrap_output_process(
         self, ctx: Context, *, output_context: OutputContext, output: Any, handler: Handler
     ) -> Any:
-        """An output function that runs is not listed as a call: its result is the answer, and no evidence for it."""
+        """Guards an output function. One that runs is not recorded as a call, since its result is the answer."""
         if not output_context.has_function:
             return await handler(output)
         args = output_context.tool_call.args_as_dict() if output_context.tool_call else {"output": plain(output)}
@@ -169,7 +169,7 @@ class Recording(AbstractCapability[Any]):
 
 
 def _key(ctx: Context, call: ToolCallPart) -> tuple[object, ...]:
-    """Some models use the same call id at every step."""
+    """A unique key for a call. Some models use the same call id at every step."""
     return ctx.run_id, ctx.run_step, call.tool_call_id
 
 

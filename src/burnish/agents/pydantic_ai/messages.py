@@ -35,7 +35,7 @@ def replay(turns: Sequence[Turn]) -> list[messages.ModelMessage]:
 
 
 def report_output(output: Any, generated: Sequence[messages.BinaryContent], recorder: Recorder) -> None:
-    """A file that the model did not make may hold a customer's data, which cannot be redacted."""
+    """Records the answer. Only a model's own file keeps its content: another may hold unredactable data."""
     recorder.files += [Attachment(mime_type=each.media_type, data=each.base64) for each in generated]
     if not isinstance(output, messages.BinaryContent):
         recorder.answered(without_reasoning(output) if isinstance(output, str) else canonical_json(output))

@@ -24,9 +24,9 @@ def name_of(model: Model[Any] | str) -> str:
 def choose_model(
     own: Model[Any] | str | None, override: BaseLlm | None, resolve: Resolver
 ) -> tuple[Model[Any], BaseLlm]:
-    """The model for the agent, and the same one as Burnish calls it."""
+    """The model that serves the agent, in two forms: Pydantic AI's for runs, and ADK's for Burnish's own calls."""
     own = own.wrapped if isinstance(own, InstrumentedModel) else own
-    # An override that names the agent's own model leaves it its own client, address and settings.
+    # If the override names the agent's own model, the agent keeps its client, address and settings.
     if override and not (isinstance(own, Model) and canonical_name(name_of(own)) == override.model):
         llm = override
     elif own is None:

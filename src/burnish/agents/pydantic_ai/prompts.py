@@ -16,7 +16,7 @@ from burnish.template import fill
 
 
 def prompt_of(agent: Agent[Any, Any]) -> str | None:
-    """Its instructions that are plain text or, with none, its system prompts that are."""
+    """The agent's plain-text instructions or, if it has none, its plain-text system prompts."""
     return "\n\n".join(_plain_instructions(agent) or agent._system_prompts).strip() or None
 
 

@@ -29,9 +29,9 @@ class Adoption:
     settings: dict[str, Any]
     agent: Agent
     tools: list[ToolSignature]
-    """Those that a person must vouch for, which leaves out hand-overs between agents."""
+    """The tools that a person must vouch for. Hand-overs between agents are not among them."""
     callbacks: dict[str, bool | None]
-    """Whether each is safe. None if nobody has said."""
+    """Whether each callback is safe, or None if it is not declared."""
     consent: Consent
 
     def write(self, read_only: list[str]) -> None:

@@ -37,7 +37,7 @@ class Module:
 
     @cached_property
     def agents(self) -> list[str]:
-        """The variables that hold one. A root_agent or a factory stands for all the others."""
+        """The variables that hold an agent. If there is a root_agent or a factory, only that is listed."""
         if _ROOT in self._assigned:
             return [_ROOT]
         if self.has_factory and self._framework_names:
@@ -46,7 +46,7 @@ class Module:
 
     @property
     def has_factory(self) -> bool:
-        """Many modules have a create_agent that takes no prompt, or takes something else first."""
+        """Whether it has `create_agent(prompt)`. Many modules have a create_agent that takes something else."""
         if not isinstance(function := self._functions.get(FACTORY), ast.FunctionDef):
             return False
         parameters = [*function.args.posonlyargs, *function.args.args]
@@ -66,7 +66,7 @@ class Module:
 
     @property
     def line_that_runs(self) -> int | None:
-        """Where importing it would start the agent or a server, with no guard on its tools."""
+        """The line at which importing the file would start the agent or a server, with its tools unguarded."""
         return next((node.lineno for node in self._calls(self._tree) if self._starts_a_run(node)), None)
 
     @property

@@ -45,7 +45,7 @@ class Draft:
     signals: Path | None
     settings: dict[str, Any] = field(default_factory=dict)
     new_prompt: str | None = None
-    """None if the owner has a file for it."""
+    """The prompt to write to a new file. None if the owner already has a file."""
     tools: list[ToolSignature] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     """What was chosen, and what the logs lack."""
@@ -90,7 +90,7 @@ def draft_from_logs(
 
 
 def _choose_agent(draft: Draft, sessions: list[Session], name: str | None) -> list[Session]:
-    """Its sessions, oldest first."""
+    """Picks the named or the busiest agent, and returns its sessions, oldest first."""
     agents = Counter(session.agent for session in sessions if session.agent)
     apps = Counter(each for session in sessions if (each := session.app_name or session.agent or session.agent_id))
     names = [each for each, _ in (agents if len(agents) > 1 else apps).most_common()]
@@ -149,7 +149,7 @@ def _set_prompt(draft: Draft, path: str, text: str, sessions: list[Session]) -> 
 
 
 def _neutral(name: str, logged: str) -> str:
-    """Never the logged value, unless that is the prompt's own braces."""
+    """A harmless default for a variable. The logged value may be personal, so it is kept only if it was unfilled."""
     if logged == f"{{{name}?}}":
         return logged
     if MOMENT.fullmatch(logged) and role_of(name) != "birth":
@@ -188,7 +188,10 @@ def _find_tools(draft: Draft, sessions: list[Session]) -> None:
 
 
 def _find_outcome(draft: Draft, sessions: list[Session]) -> None:
-    """A score from 0 to 1 may as well measure harm, and a rating has no pass mark."""
+    """Sets outcome_signal only for a clear yes-or-no signal.
+
+    A score may measure harm, and a rating has no pass mark.
+    """
     names = list(dict.fromkeys(name for session in sessions for name in session.signals))
     outcomes = [name for name in names if _OUTCOME.fullmatch(column_name(name))]
     if len(outcomes) == 1 and all(session.signals.get(outcomes[0], 0) in (0, 1) for session in sessions):

@@ -30,7 +30,7 @@ _NAME = re.compile(r"[\w.:@/-]{1,200}", re.ASCII)
 
 
 def model_id_of(logged: str) -> str | None:
-    """None unless the name says which hosted service it is. A log must not start a download or a login."""
+    """The model_id, if the name identifies a hosted service. A logged name must not trigger a download or login."""
     if not _NAME.fullmatch(name := logged.strip()):
         return None
     if gemini := _GEMINI.fullmatch(name):

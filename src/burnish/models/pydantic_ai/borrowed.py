@@ -19,7 +19,7 @@ from burnish.models.pydantic_ai.messages import finish_reason
 
 
 class BorrowedLlm(BaseLlm):
-    """It takes what a Caller sends: an instruction, a message and the schema of the reply."""
+    """An ADK model that supports only what a Caller sends: an instruction, a message and a reply schema."""
 
     lender: Any
 
@@ -33,7 +33,7 @@ class BorrowedLlm(BaseLlm):
         config, parameters = llm_request.config, ModelRequestParameters()
         if isinstance(config.response_schema, type):
             output = OutputObjectDefinition(TypeAdapter(config.response_schema).json_schema())
-            # The one way of asking for JSON that every model has.
+            # Prompted output is the only way of asking for JSON that every model supports.
             parameters = ModelRequestParameters(output_mode="prompted", output_object=output)
         message = "\n\n".join(map(visible_text, llm_request.contents))
         request = ModelRequest.user_text_prompt(message, instructions=str(config.system_instruction or "") or None)

@@ -98,6 +98,6 @@ class BurnishModel(Model[None]):
 
 
 def system_text(messages: list[ModelMessage], parameters: ModelRequestParameters) -> str:
-    """System prompts and instructions, which other libraries do not tell apart."""
+    """Joins the system prompts and the instructions, since other libraries have only one such text."""
     prompts = [part.content for message in messages for part in message.parts if isinstance(part, SystemPromptPart)]
     return "\n\n".join(filter(None, [*prompts, InstructionPart.join(parameters.instruction_parts or [])]))

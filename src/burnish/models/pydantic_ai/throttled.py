@@ -12,7 +12,7 @@ from burnish.models.throttle import throttle_of
 
 
 class ThrottledModel(WrapperModel):
-    """Some providers' clients retry and some do not. The throttle tries again whatever has outlasted them."""
+    """The throttle retries any temporary error, because only some providers' clients retry by themselves."""
 
     async def request(
         self,
