@@ -16,7 +16,7 @@ def status(call: Call) -> None:
     from burnish.cloud.unattended.lease import Leases
     from burnish.cloud.unattended.troubles import current_troubles
     from burnish.cycle.journal import Journal, cycle_ids
-    from burnish.reports.candidate import canary_progress
+    from burnish.release.watch import canary_progress
     from burnish.reports.layout import table
 
     store, history = call.project.store, call.project.registry.history()

@@ -17,7 +17,7 @@ from burnish.core.progress import log
 from burnish.core.records import Record, Stored, digest, is_empty, now
 from burnish.core.session import Session
 from burnish.core.store import Store, load_if_whole, update
-from burnish.release.canary import Decision, Feedback, Observation, decide, most_sessions, which_count
+from burnish.release.canary import Decision, Feedback, Observation, comparisons, decide, most_sessions, which_count
 from burnish.release.choosing import Listed, sample, unrated_among, with_signals
 from burnish.release.harm import Counts
 from burnish.release.history import Action, Contender, Entry
@@ -199,6 +199,12 @@ class CanaryWatch:
 
 def observations(store: Store, canary: Contender) -> Observations:
     return load_if_whole(store, _key(canary), Observations) or Observations()
+
+
+def canary_progress(canary: Contender, store: Store) -> list[str]:
+    found = observations(store, canary)
+    lines = comparisons(found.observed, canary.canary, found.feedback) if canary.canary else []
+    return lines or ["No session has been judged."]
 
 
 def unjudged(waiting: Sequence[Waiting], found: Observations) -> list[Waiting]:

@@ -4,10 +4,9 @@ from burnish.core.records import Record
 from burnish.core.store import Store
 from burnish.cycle.plain_decision import PlainDecision
 from burnish.gate.record import GateSummary
-from burnish.release.canary import comparisons
 from burnish.release.history import Contender
 from burnish.release.registry import PromptVersion, Registry
-from burnish.release.watch import observations
+from burnish.release.watch import canary_progress
 from burnish.reports.terminal import decision_lines
 from burnish.scoring.statistics import Rate
 
@@ -31,12 +30,6 @@ def evidence_of(version: PromptVersion, registry: Registry, store: Store) -> App
     return ApprovalEvidence(
         version=version.version, author=version.author, diff=version.diff, gate=version.gate, canary=canary
     )
-
-
-def canary_progress(canary: Contender, store: Store) -> list[str]:
-    found = observations(store, canary)
-    lines = comparisons(found.observed, canary.canary, found.feedback) if canary.canary else []
-    return lines or ["No session has been judged."]
 
 
 def candidate_text(evidence: ApprovalEvidence, decision: PlainDecision | None) -> str:
