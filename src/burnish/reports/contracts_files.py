@@ -13,6 +13,7 @@ from burnish.core.files import write_atomically
 from burnish.core.outputs import Output
 from burnish.core.text import printable
 from burnish.reports.contracts import by_contract, facts, one_line, passages, settings, status_word, tally, verdict_line
+from burnish.reports.markdown import fenced, ticks_around
 from burnish.scoring.contracts.result import CheckReport, Result
 
 _OUTPUTS = {
@@ -57,23 +58,14 @@ def as_markdown(report: CheckReport) -> bytes:
         blocks.append(f"## {_span(contract)}: {tally(results)}")
         for result in results:
             blocks += [f"### {status_word(result)}: {_span(result.label)}", _bullets(facts(result))]
-            blocks += [f"{heading}:\n\n{_fenced(text)}" for heading, text in passages(result).items()]
+            blocks += [f"{heading}:\n\n{fenced(text, 'text')}" for heading, text in passages(result).items()]
     return printable("\n\n".join(blocks) + "\n").encode()
 
 
-def _ticks(text: str, least: int) -> str:
-    """More backticks than any run in the text, which therefore cannot end its own code span or block."""
-    return "`" * max(least, 1 + max(map(len, re.findall("`+", text)), default=0))
-
-
 def _span(text: str) -> str:
-    ticks = _ticks(text, 1)
+    ticks = ticks_around(text, 1)
     padding = " " if len(ticks) > 1 or not text.strip() else ""
     return f"{ticks}{padding}{one_line(text)}{padding}{ticks}"
-
-
-def _fenced(text: str) -> str:
-    return f"{_ticks(text, 3)}text\n{text}\n{_ticks(text, 3)}"
 
 
 def _bullets(values: dict[str, str]) -> str:

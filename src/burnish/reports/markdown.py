@@ -22,7 +22,7 @@ def prose(text: str) -> str:
     def safe(match: re.Match[str]) -> str:
         word = match[0]
         is_marker = match.start() == 0 and _LIST_MARKER.fullmatch(word)
-        if _PLAIN_WORD.fullmatch(word) and not (is_marker or _COMMIT.search(word) or word.lower().startswith("www.")):
+        if _PLAIN_WORD.fullmatch(word) and not (is_marker or _COMMIT.search(word)):
             return word
         code = match[1] or word.replace("`", "'")
         return f"`{code}`{match[2] or ''}"
@@ -32,5 +32,9 @@ def prose(text: str) -> str:
 
 def fenced(text: str, language: str) -> str:
     text = _MANY_BACKTICKS.sub("```…", printable(text))
-    fence = "`" * max(3, 1 + max(map(len, re.findall("`+", text)), default=0))
-    return f"{fence}{language}\n{text}\n{fence}"
+    return f"{ticks_around(text, 3)}{language}\n{text}\n{ticks_around(text, 3)}"
+
+
+def ticks_around(text: str, least: int) -> str:
+    """More backticks than any run in the text, which therefore cannot end its own code span or block."""
+    return "`" * max(least, 1 + max(map(len, re.findall("`+", text)), default=0))
