@@ -20,7 +20,7 @@ def test_every_export_loads_and_no_other_name_does():
 
 def test_a_report_is_the_commands_json_also_inside_an_event_loop():
     async def notebook():
-        return burnish.run_report(SAMPLES)
+        return burnish.run_report(SAMPLES, explained=shipped("eval") / "sample" / "explained.json", is_sample=True)
 
     assert asyncio.run(notebook()).model_dump(mode="json") == as_json("report", "--sample")
 
@@ -32,7 +32,11 @@ def test_the_samples_say_what_they_are_and_ignore_the_project(desk):
     assert "They are made up" in result.stderr
     assert all(verdict["session_id"].startswith("sample-") for verdict in report["verdicts"])
     assert {cluster["cause"] for cluster in report["clusters"]} == {"prompt", "missing_knowledge", "tool_error"}
-    assert "sample_bookshop" in Path(report["page"]).read_text()
+    page = Path(report["page"]).read_text()
+    assert "sample_bookshop" in page and "They are made up" in page
+    # The saved explanation must still be of these logs.
+    assert [each["sessions"] for each in report["problems"] if each["sentence"]] == [11, 9]
+    assert page.count('<mark id="sentence-') == 2
     assert "or --sample" in error_of("report")
     assert "or --sample" in error_of("report", "logs", "--sample")
 

@@ -10,7 +10,7 @@ from burnish.cases.categories import categorize
 from burnish.cases.clustering import Words, choose_embedder, grouping, local
 from burnish.cases.clustering.grouping import group
 from burnish.core.session import Turn
-from burnish.reports.causes import clusters_text
+from burnish.reports.causes import subjects_text
 from burnish.scoring.causes import Failure, failure_clusters
 
 
@@ -87,13 +87,10 @@ def test_a_rare_cause_gets_its_own_cluster_and_the_lists_are_ranked():
         ("missing_knowledge", 3, 3),
         ("tool_error", 1, 1),
     ]
-    text = clusters_text(clusters)
-    fixable, for_people = text.split("The cause may lie outside the prompt for 4 failures:")
-    assert "clustered with words" in fixable
-    assert "1. vpn login (4 failures)" in fixable
-    assert "1. printer toner (3 failures, missing knowledge)" in for_people
-    assert "2. vpn login (1 failure, tool error)\n     asked:  Is the vpn down? [tool_error0]" in for_people
-    assert clusters_text([]) == ""
+    shown = [line.partition(":")[0].strip() for line in subjects_text(clusters).splitlines()[2:]]
+    assert shown == ["vpn login (4 failures)", "printer toner (3 failures, missing knowledge)"]
+    later = [each.model_copy(update={"previous_question": "Hello"}) for each in failed]
+    assert subjects_text(failure_clusters(later, Words())) == ""
 
 
 def test_placeholders_and_numbers_neither_name_nor_link():

@@ -49,7 +49,7 @@ def test_with_no_writer_it_names_the_sentence_in_any_language_and_changes_nothin
 
     assert (found["sentence"], found["fixed_share"], found["sessions"]) == (GERMAN.wrong, 1, 20)
     assert sorted(found["session_ids"]) == sorted(each["session_id"] for each in logs)
-    assert found["title"] == "The agent failed your check dates_are_iso, at move_booking"
+    assert found["title"] == "The agent fails your check dates_are_iso, at move_booking"
     assert (files(desk.folder), world.writes) == (before, [])
 
 

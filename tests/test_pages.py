@@ -103,14 +103,14 @@ def test_a_cycles_page_and_the_history_show_its_evidence(desk):
         tab.click("#cycles a")
         assert texts(tab, "h1") == ["Version 2 passed the gate and went live"]
         assert texts(tab, ".reasons p")[0] == result["decision"]["words"][0]
-        order = ["decision", "prompt", "quality", "cases", "failures", "cost"]
+        order = ["decision", "prompt", "problems", "quality", "cases", "cost"]
         assert tab.eval_on_selector_all("section", "all => all.map(each => each.id)") == order
         assert scripted.FLAW in " ".join(texts(tab, ".diff del"))
         assert tab.locator("#fixed .case").count() == int(re.search(r"Better on (\d+)", result["reasons"][0])[1])
         old, new = texts(tab, "#fixed .case[open] .side")
         assert scripted.REFUSAL in old and "No tool calls" in old
         assert "search_kb(topic=" in new
-        assert MARKUP in tab.text_content("#failures")
+        assert MARKUP in tab.text_content("main")
         assert_inert(tab)
         assert_fits_a_phone(tab)
 
@@ -171,10 +171,11 @@ def test_a_case_with_later_turns_shows_each_of_them_and_the_proposed_write(desk)
         assert_fits_a_phone(tab)
 
 
-def test_a_session_that_only_its_signal_fails_is_not_tagged_with_the_judges_praise(desk):
+def test_a_session_that_only_its_signal_fails_has_no_wrong_step(desk):
     log = desk.write("log.jsonl", {"session_id": "s", "turns": [{"user": "Hi", "answer": "Hi."}], "reward": 0})
     page = Path(as_json("report", log, "--outcome-signal", "reward", "--html", "page.html")["page"]).read_text()
-    assert re.findall(r'<span class="tag">(.*?)</span></summary>', page) == ["went badly"]
+    assert "The outcome is bad, and no scorer says why" in page
+    assert "No scorer placed the wrong step." in page and 'class="wrong-mark"' not in page
 
 
 def headline(page):

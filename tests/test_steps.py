@@ -377,3 +377,13 @@ def test_a_step_case_is_redacted_whole_when_it_is_imported(desk):
     earlier = [{"name": "find", "said": "Looking for cy@example.com", "result": "ok"}]
     case = {"question": "Yes", "logged": step, "earlier_calls": earlier, "user_turns": ["dee@example.com"]}
     assert "example.com" not in json.dumps(as_json("golden", "import", desk.write("steps.json", [case])))
+
+
+@pytest.mark.parametrize("outcome", [None, True])
+@pytest.mark.parametrize(
+    ("error", "is_wrong"), [("Invalid date '14/03'", True), ("TimeoutError", False), (None, False)]
+)
+def test_a_write_that_its_tool_rejected_is_known_to_be_wrong(outcome, error, is_wrong):
+    call = ToolCall(name="move", args={"date": "14/03"}, error=error)
+    session = Session(session_id="s", turns=[Turn(user="Move it", tool_calls=[call], answer="I tried.")])
+    assert Cutter(session, READS).case(session.steps[0], outcome).logged.passed is (False if is_wrong else outcome)

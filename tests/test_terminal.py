@@ -71,7 +71,7 @@ def test_a_cycle_ends_with_its_diff_and_a_next_command_that_works(desk):
     desk.write("traffic.txt", "\n".join(questions(20)))
 
     judged = burnish("cycle", "--eval-only", "--traffic", "traffic.txt", "--agent-config", "my agent.json")
-    assert "Failures that a better prompt may fix" in judged.stdout
+    assert "1. The agent fails your check uses_the_articles (15 sessions)" in judged.stdout
     assert next_command(judged.stdout) == ["cycle", "--traffic", "traffic.txt", "--agent-config", "my agent.json"]
 
     improved = burnish(*next_command(judged.stdout))

@@ -15,7 +15,11 @@ from burnish.cycle.journal import Journal, new_cycle_id
 from burnish.cycle.problems import Explanation, problems_of
 from burnish.cycle.records import CycleOptions
 from burnish.release.history import stored_history
+from burnish.reports.next_steps import after_explain
+from burnish.reports.pages.gathering import of_explanation
+from burnish.reports.pages.writing import require_report_page, write_report_page
 from burnish.scoring.kept import KEPT_VERDICTS, score_once
+from burnish.scoring.report import quality_report
 from burnish.wiring.project import Project
 from burnish.wiring.stage_parts import editor_of, prepare_helpers
 
@@ -26,11 +30,15 @@ def run_explain(
     *,
     limit: int | None = None,
     signals: str | Path | None = None,
+    html: str | Path | None = None,
 ) -> Explanation:
     """Scores logged sessions, and finds by experiment which sentences cause their failures. It changes nothing."""
     if not source_names(sources):
         raise InputError("Give at least one source of logs.")
-    return wait_for(_explain(_read_only(open_project(config)), cycle_options(sources, None, limit, False, signals)))
+    if page := Path(html) if html else None:
+        require_report_page(page)
+    project = _read_only(open_project(config))
+    return wait_for(_explain(project, cycle_options(sources, None, limit, False, signals), page))
 
 
 def _read_only(project: Project) -> Project:
@@ -44,7 +52,7 @@ def _read_only(project: Project) -> Project:
     return Project(config, project.folder, project.meter, store, commands=project.commands)
 
 
-async def _explain(project: Project, options: CycleOptions) -> Explanation:
+async def _explain(project: Project, options: CycleOptions, page: Path | None) -> Explanation:
     if first := first_prompt_in_logs(project, options):
         project.registry.start(first)
     live, given = project.registry.live(), read_input(project, options)
@@ -68,13 +76,20 @@ async def _explain(project: Project, options: CycleOptions) -> Explanation:
     mined = await asyncio.to_thread(mined_from, project, judged, journal.cycle_id)
     diagnosing = Diagnosing(project, editor_of(project, live.text, tools), judged, only_explains=True)
     diagnosis = await diagnosing.diagnose(mined, [failure.case for failure in mined.failures])
-    return Explanation(
+    problems = problems_of(diagnosis, judged, live.text)
+    found = Explanation(
         version=live.version,
         sessions=len(sessions),
         failed=sum(verdict.passed is False for verdict in verdicts),
         unscored=sum(verdict.passed is None for verdict in verdicts),
-        problems=problems_of(diagnosis, judged),
+        problems=problems,
         agent_runs=project.meter.agent_runs,
         model_calls=project.meter.model_calls,
         usd=project.meter.usd,
+        page=str(page) if page else None,
+        next_step=after_explain(project.commands, problems, options.sources, options.signals_file),
     )
+    if page:
+        report = quality_report(sessions, verdicts, project.config.limits)
+        write_report_page(page, of_explanation(project.config.app_name, live.text, sessions, report, found))
+    return found

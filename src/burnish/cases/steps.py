@@ -7,7 +7,7 @@ from itertools import takewhile
 
 from burnish.cases.case import Case, LoggedStep
 from burnish.cases.split import conversation_key, main_turn
-from burnish.core.outage import reports_an_outage
+from burnish.core.outage import is_callers_fault, reports_an_outage
 from burnish.core.records import digest
 from burnish.core.session import CONTROL_TOOLS, NO_RESULT, Session, Step, ToolCall
 
@@ -66,7 +66,8 @@ class Cutter:
             call=step.call and _bare(step.call),
             answer=step.answer,
             writes=[_bare(call) for call in turn.tool_calls[start:] if self._is_write(call)],
-            passed=passed,
+            # A proposed write never runs, so no scorer could see that the tool rejects these very arguments.
+            passed=False if step.call and self._is_write(step.call) and is_callers_fault(step.call) else passed,
             changed_records=any(self._is_write(each.call) for each in self._steps),
         )
         return Case(

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from burnish.cli.common import Call
-from burnish.cli.scaffold.examples import CONFIG, copy_example
+from burnish.cli.scaffold.examples import CONFIG, copy_example, set_model
 from burnish.cli.sessions import Signals
 from burnish.core.defaults import MAX_TRAFFIC, MOVE_MARGIN
 from burnish.core.errors import InputError
@@ -25,8 +25,14 @@ Margin = Annotated[
 Summary = Annotated[Path | None, typer.Option(metavar="FILE", help="Also write the decision as Markdown.")]
 
 
-def demo(call: Call, folder: Annotated[Path, typer.Argument(metavar="[DIR]")] = Path("burnish-demo")) -> None:
-    """Copy the policy example and run one cycle on the local model."""
+def demo(
+    call: Call,
+    folder: Annotated[Path, typer.Argument(metavar="[DIR]")] = Path("burnish-demo"),
+    model: Annotated[
+        str | None, typer.Option(metavar="NAME", help="A hosted model, in place of the local one. It needs its key.")
+    ] = None,
+) -> None:
+    """Copy a flawed example agent, and repair it with one cycle."""
     from burnish.core.config import OVERRIDES
     from burnish.core.store import make_untracked_folder
     from burnish.cycle.records import CycleOptions
@@ -39,6 +45,8 @@ def demo(call: Call, folder: Annotated[Path, typer.Argument(metavar="[DIR]")] = 
         copy_example("policy", folder)
         make_untracked_folder(marker.parent)
         marker.touch()
+    if model:
+        set_model(folder, model)
     call.named_config = folder / CONFIG
     log.info("The demo is in %s. If it is interrupted, the same command continues it.", folder)
     _run_cycles(call, CycleOptions(), count=1, auto=False, resume=True)

@@ -11,7 +11,8 @@ from burnish.cli.sessions import SOURCES, AppName, Limit, Signals, TimePeriod
 from burnish.core.errors import InputError
 from burnish.core.files import shipped
 from burnish.core.progress import log
-from burnish.reports.next_steps import after_report
+
+Html = Annotated[Path | None, typer.Option(metavar="FILE", help="Also write a page, with the whole conversations.")]
 
 
 def report(
@@ -34,19 +35,20 @@ def report(
         float | None, typer.Option(metavar="VALUE", help="Its least value that passes.", show_default="0.5")
     ] = None,
     policy: Annotated[Path | None, typer.Option(metavar="FILE", help="What you want of the agent, in prose.")] = None,
-    html: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write the report as a page.")] = None,
+    explained: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Saved `explain --json` of these logs, to show its causes.")
+    ] = None,
+    html: Html = None,
     fail_under: Annotated[float | None, typer.Option(min=0, max=1, help="Exit 1 unless this quality is shown.")] = None,
 ) -> None:
-    """Score logged sessions and report their quality."""
+    """Score logged sessions, and list their problems."""
     from burnish.api.report import run_report
     from burnish.reports.terminal import report_text
     from burnish.scoring.label_file import existing_labels
 
     if bool(sources) == sample:
         raise InputError("Give a SOURCE of logs, or --sample. For a report with no logs: burnish cycle --eval-only")
-    if sample:
-        log.info("These are sample logs, from %s. They are made up, and no agent ran.", shipped("samples"))
-    elif not call.has_config:
+    if not (sample or call.has_config):
         labels = labels or existing_labels(None, Path())
     result = run_report(
         sources or shipped("samples"),
@@ -63,12 +65,11 @@ def report(
         outcome_signal=outcome_signal,
         outcome_threshold=outcome_threshold,
         policy=policy,
+        explained=shipped("eval") / "sample" / "explained.json" if sample else explained,
+        is_sample=sample,
     )
-    text = report_text(result, result.corrected, result.clusters, result.page)
-    step = after_report(
-        call.commands if call.has_config else None, result.scored, result.clusters, sources or [], signals
-    )
-    call.summarize(result, f"{text}\n{step}")
+    text = report_text(result, result.corrected, result.problems, result.clusters, result.page)
+    call.summarize(result, f"{text}\n{result.next_step}")
     if fail_under is not None and (shortfall := result.shortfall(fail_under, result.skipped)):
         log.warning("--fail-under %g is not met: %s.", fail_under, shortfall)
         raise typer.Exit(1)

@@ -1,6 +1,6 @@
-"""A diagnosis as people read it: the problems, in order of how many sessions each costs."""
+"""The problems in scored sessions, largest first, each with the sentence at fault if an experiment has found it."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,13 +11,16 @@ from pydantic import Field
 
 from burnish.cases.case import Case
 from burnish.core.candidate import MAIN, title
-from burnish.core.records import Record
+from burnish.core.commands import NextStep
+from burnish.core.records import Record, is_empty
 from burnish.core.session import Session
 from burnish.core.text import leaves, numbers
 from burnish.cycle.findings import said_by_the_user
 from burnish.optimize.audit import Suspect
 from burnish.optimize.diagnosis import Cure, Diagnosis, Kind, Lead
-from burnish.optimize.symptoms import headline, kind_of, likeness, words_of
+from burnish.optimize.symptoms import kind_of, likeness, words_of
+from burnish.privacy.titles import names_someone
+from burnish.scoring.faults import error_title, failed_calls, fault_title
 from burnish.scoring.trial import Trial
 from burnish.scoring.verdict import Verdict
 
@@ -48,6 +51,15 @@ class Problem(Record):
     fixed_share: float | None = None
     """Of the failures that were run again with the edits. None if no experiment confirmed them."""
     edits: list[Edit] = Field(default_factory=list)
+    failing_tool: str | None = Field(default=None, exclude_if=is_empty)
+    """Set if the problem is that this tool returns errors. Sessions that passed all the same count too."""
+    failed_calls: int = Field(default=0, exclude_if=is_empty)
+    broken_rule: str | None = Field(default=None, exclude_if=is_empty)
+    """The sentence of the policy that a judge found broken in more than half of the sessions."""
+
+    @property
+    def has_a_cause(self) -> bool:
+        return bool(self.sentence or self.fixed_share)
 
 
 class Explanation(Record):
@@ -60,26 +72,66 @@ class Explanation(Record):
     agent_runs: int
     model_calls: int
     usd: float
+    page: str | None = None
+    next_step: NextStep | None = None
 
 
-def problems_of(diagnosis: Diagnosis, judged: Sequence[tuple[Session, Verdict]]) -> list[Problem]:
-    """Only a few development failures were examined. Each other failure counts with those that it is most like."""
-    failures = [_failure(session, verdict) for session, verdict in judged if verdict.passed is False and session.turns]
+def problems_by_fault(judged: Sequence[tuple[Session, Verdict]]) -> list[Problem]:
+    """Groups sessions by the kind of fault and the tool, with no model. A tool's errors are a problem of their own."""
+    faults: dict[str, list[tuple[Session, Verdict]]] = defaultdict(list)
+    errors: dict[tuple[str, str], list[str]] = defaultdict(list)
+    for session, verdict in judged:
+        if verdict.passed is False and session.turns and (name := fault_title(session, verdict)):
+            faults[name].append((session, verdict))
+        for call in failed_calls(session):
+            errors[error_title(call), call.name].append(session.session_id)
+    found = [
+        Problem(title=name, **_counted(dict.fromkeys(ids)), failing_tool=tool, failed_calls=len(ids))
+        for (name, tool), ids in errors.items()
+    ]
+    for name, own in faults.items():
+        ((rule, times),) = Counter(verdict.rule for _, verdict in own).most_common(1)
+        ids = _counted(session.session_id for session, _ in own)
+        found.append(Problem(title=name, **ids, broken_rule=rule if 2 * times > len(own) else None))
+    return _largest_first(found)
+
+
+def beside_explained(explained: Sequence[Problem], judged: Sequence[tuple[Session, Verdict]]) -> list[Problem]:
+    """The explained problems as far as these sessions have them, and the other sessions grouped by fault."""
+    present = {session.session_id for session, _ in judged}
+    counted = (each.model_copy(update=_counted(filter(present.__contains__, each.session_ids))) for each in explained)
+    explained = [problem for problem in counted if problem.sessions]
+    taken = {session_id for problem in explained for session_id in problem.session_ids}
+    return _largest_first(
+        [*explained, *problems_by_fault([each for each in judged if each[0].session_id not in taken])]
+    )
+
+
+def problems_of(diagnosis: Diagnosis, judged: Sequence[tuple[Session, Verdict]], prompt: str) -> list[Problem]:
+    """A diagnosis examines only a few development failures. Each other failure counts with those it is most like."""
+    failed = [(session, verdict) for session, verdict in judged if verdict.passed is False and session.turns]
+    failures = [_failure(session, verdict) for session, verdict in failed]
     leads = [*diagnosis.cures, *diagnosis.leads]
     lead_of = {case_id: number for number, lead in reversed(list(enumerate(leads))) for case_id in lead.case_ids}
     examined = {tuple(trial.case.said_by_the_user): lead_of.get(trial.case.id) for trial in diagnosis.reruns}
     known = [(each, examined[each.said]) for each in failures if each.said in examined]
     by_lead: dict[int, list[_Failure]] = defaultdict(list)
-    unexplained: dict[str, list[_Failure]] = defaultdict(list)
-    for failure in failures:
+    unexplained = []
+    for failure, pair in zip(failures, failed, strict=True):
         number = examined[failure.said] if failure.said in examined else _nearest(failure, known)
-        (unexplained[headline(failure.trial)] if number is None else by_lead[number]).append(failure)
+        if number is None:
+            unexplained.append(pair)
+        else:
+            by_lead[number].append(failure)
     struck = {suspect.sentence: suspect for suspect in diagnosis.suspects if suspect.is_struck}
-    found = [_explained(leads[number], own, struck) for number, own in sorted(by_lead.items())]
+    found = [_explained(leads[number], own, struck, prompt) for number, own in sorted(by_lead.items())]
     blamed = {edit.old for problem in found if problem.sentence for edit in problem.edits}
     found += [_contradicted(suspect, judged) for sentence, suspect in struck.items() if sentence not in blamed]
-    found += [Problem(title=name, **_counted(each.id for each in own)) for name, own in unexplained.items()]
-    return sorted(found, key=lambda problem: -problem.sessions)
+    return _largest_first([*found, *problems_by_fault(unexplained)])
+
+
+def _largest_first(problems: Iterable[Problem]) -> list[Problem]:
+    return sorted(problems, key=lambda problem: -problem.sessions)
 
 
 @dataclass(frozen=True)
@@ -117,12 +169,12 @@ def _nearest(failure: _Failure, known: Sequence[tuple[_Failure, int | None]]) ->
     return max(alike, key=lambda number: fmean(alike[number]), default=None)
 
 
-def _explained(lead: Lead, own: Sequence[_Failure], struck: dict[str, Suspect]) -> Problem:
+def _explained(lead: Lead, own: Sequence[_Failure], struck: dict[str, Suspect], prompt: str) -> Problem:
     is_confirmed = isinstance(lead, Cure)
     blamed = next((change for change in lead.blamed if is_confirmed or change.text in struck), None)
     is_contradicted = blamed and blamed.text in struck and struck[blamed.text].finding == "tools_contradict_it"
     return Problem(
-        title=lead.title or headline(own[0].trial),
+        title=_title(lead, own, prompt),
         **_counted(each.id for each in own),
         kind="contradicted_by_tools" if is_contradicted else lead.kind if is_confirmed else None,
         sentence=blamed and blamed.text,
@@ -136,8 +188,17 @@ def _explained(lead: Lead, own: Sequence[_Failure], struck: dict[str, Suspect]) 
     )
 
 
+def _title(lead: Lead, own: Sequence[_Failure], prompt: str) -> str:
+    """The writer's title, unless there is none or it names someone."""
+    turns = [turn for each in own for turn in each.trial.session.turns]
+    messages = (text for turn in turns for text in (turn.user, turn.answer or ""))
+    if lead.title and not names_someone(lead.title, messages, prompt):
+        return lead.title
+    return problems_by_fault([(each.trial.session, each.trial.verdict) for each in own])[0].title
+
+
 def _contradicted(suspect: Suspect, judged: Sequence[tuple[Session, Verdict]]) -> Problem:
-    """No scorer may have noticed. It costs the sessions in which the agent gave its figure against the tools' word."""
+    """Counts the sessions in which the agent gave the sentence's figure and no tool did, even if they passed."""
     figures = numbers(suspect.sentence)
 
     def repeats_it(session: Session) -> bool:

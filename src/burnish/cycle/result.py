@@ -28,7 +28,7 @@ def result_of(project: Project, state: CycleState, ending: Ending, **found: Any)
         sessions=len(state.sessions),
         knowledge_gaps=with_gaps(gaps, trials),
         clusters=clusters(state.judged, lessons, gate, project.embedder),
-        problems=problems_of(state.diagnosis, state.learnt_from),
+        problems=problems_of(state.diagnosis, state.learnt_from, project.registry.get(state.start.version).text),
         move=gate.move if gate else None,
         lost_cases=gate.lost_cases if gate else [],
         agent_runs=project.meter.agent_runs,

@@ -107,18 +107,6 @@ def wrong_call(trial: Trial) -> ToolCall | None:
     return next((step for step in steps if step.number == trial.verdict.step), steps[-1]).call if steps else None
 
 
-def headline(trial: Trial) -> str:
-    """What went wrong, in words that hold nothing of the user's."""
-    call = wrong_call(trial)
-    failed = [name for name, score in trial.verdict.scores_by("owner").items() if score.passed is False]
-    fault = _fault(trial, {}).removesuffix(".")
-    if failed and fault == _FAILED_CHECKS.removesuffix("."):
-        fault = f"It failed your check {failed[0]}"
-    if trial.verdict.passed_by_scorers is not False and trial.verdict.outcome is False:
-        fault = "A signal or a label says that it went badly"
-    return f"{fault.replace('It ', 'The agent ', 1).replace('Its ', 'The ', 1)}{f', at {call.name}' if call else ''}"
-
-
 def kind_of(trial: Trial) -> tuple[object, ...]:
     """Its fault and tool, whatever the user asked about."""
     call, verdict = wrong_call(trial), trial.verdict

@@ -98,10 +98,11 @@ def after_report(
     signals: str | Path | None,
 ) -> NextStep:
     """`commands` is None if there is no config. `sources` is empty for the sample logs."""
-    if not commands:
-        return Commands().step("sets Burnish up, when you run it in your agent's folder", "init")
     if not sources:
-        return commands.step("makes such a report for your own agent", "cycle", "--eval-only")
+        return Commands().step("sets Burnish up, when you run it in your agent's folder", "init")
+    if not commands:
+        purpose = "starts a project from these logs, so that `explain` can find the sentence behind each problem"
+        return Commands().step(purpose, "init", *_from(sources, signals))
     if not scored:
         return commands.step(_NOTHING_SCORED, "doctor")
     if any(cluster.cause == "prompt" for cluster in clusters):

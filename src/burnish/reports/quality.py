@@ -2,10 +2,8 @@
 
 from collections.abc import Sequence
 
-from burnish.reports.causes import clusters_text
 from burnish.reports.layout import excerpt, listing, quality_with_interval, side_by_side, table
 from burnish.scoring.calibration import Agreement, Calibration, Correction
-from burnish.scoring.causes import Cluster
 from burnish.scoring.report import QualityReport
 from burnish.scoring.verdict import Verdict
 
@@ -23,7 +21,7 @@ def is_in_doubt(verdict: Verdict, report: QualityReport) -> bool:
     return verdict.passed is None and (bool(verdict.scores) or not report.faults_only)
 
 
-def quality_text(report: QualityReport, corrected: Correction | None, clusters: Sequence[Cluster]) -> str:
+def quality_text(report: QualityReport, corrected: Correction | None) -> str:
     upset = [
         f"{excerpt(verdict.session_id)}: after answer {found.turn + 1}, {', '.join(found.signals).replace('_', ' ')}"
         for verdict in report.verdicts
@@ -36,7 +34,6 @@ def quality_text(report: QualityReport, corrected: Correction | None, clusters: 
             f"Judge: {excerpt(report.verdicts[0].judge)}",
             *side_by_side([""], [quality_with_interval(report.quality, report.interval)], [report.metrics]),
             *(["", _correction(corrected)] if corrected else []),
-            *(["", clusters_text(clusters)] if clusters else []),
             *listing("Failures:", _reasons([verdict for verdict in report.verdicts if verdict.passed is False])),
             *listing("Frustrated users:", upset),
             *listing("Unscored:", _reasons([verdict for verdict in report.verdicts if is_in_doubt(verdict, report)])),

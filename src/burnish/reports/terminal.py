@@ -4,9 +4,10 @@ from collections.abc import Sequence
 
 from burnish.core.session import Session, ToolCall
 from burnish.cycle.plain_decision import PlainDecision
+from burnish.cycle.problems import Problem
 from burnish.cycle.records import CycleResult
 from burnish.gate.record import GateRecord, LostCase, MoveRecord
-from burnish.reports.causes import clusters_text
+from burnish.reports.causes import subjects_text
 from burnish.reports.layout import cost_of_1000, counted, excerpt, listing, quality_with_interval, side_by_side
 from burnish.reports.problems import problems_text
 from burnish.reports.quality import NO_FIGURE, OF_THE_RATED, faults_found, quality_text
@@ -68,17 +69,14 @@ def cycle_text(result: CycleResult, turned_down: str = "") -> str:
     if result.move and result.metrics_after:
         headings, more = _of_a_move(result.move, metrics)
     figures = [f"On {_BASES[result.quality_basis]}:", *side_by_side(headings, qualities, metrics, more)]
-    for_people = [cluster for cluster in result.clusters if cluster.cause != "prompt"]
-    unfixed = [
-        f"{excerpt(cluster.name)} ({cluster.size:,}): {excerpt(cluster.examples[0].question)}"
-        for cluster in result.clusters
-        if cluster.cause == "prompt" and result.candidate_version is None
-    ]
     cost = f", ${result.usd:,.2f}" if result.usd else ""
     return _paragraphs(
-        listing("Failures that a better prompt may fix, by subject:", unfixed),
-        [problems_text([problem for problem in result.problems if problem.fixed_share or problem.sentence])],
-        [clusters_text(for_people)],
+        [
+            problems_text(
+                [each for each in result.problems if each.has_a_cause or result.candidate_version is None], False
+            )
+        ],
+        [subjects_text(result.clusters)],
         listing("Knowledge gaps, for which the tools gave no answer:", [excerpt(gap) for gap in result.knowledge_gaps]),
         _lost(result.lost_cases),
         figures if result.metrics_before else [],
@@ -93,7 +91,11 @@ def cycle_text(result: CycleResult, turned_down: str = "") -> str:
 
 
 def report_text(
-    report: QualityReport, corrected: Correction | None, clusters: Sequence[Cluster], page: str | None
+    report: QualityReport,
+    corrected: Correction | None,
+    problems: Sequence[Problem],
+    clusters: Sequence[Cluster],
+    page: str | None,
 ) -> str:
     quality = quality_with_interval(report.quality, report.interval)
     summary = f"Quality: {quality}. {report.rate.passed:,} of {report.scored:,} scored sessions pass."
@@ -101,7 +103,10 @@ def report_text(
         rated = f"{summary} {OF_THE_RATED}" if report.scored else NO_FIGURE
         summary = f"{faults_found(report)}\n{rated}"
     return _paragraphs(
-        [quality_text(report, corrected, clusters)], [summary, f"Page: {page or 'none. --html FILE writes one.'}"]
+        [problems_text(problems, were_examined=False)],
+        [subjects_text(clusters)],
+        [quality_text(report, corrected)],
+        [summary, f"Page: {page or 'none. --html FILE writes one.'}"],
     )
 
 

@@ -31,5 +31,14 @@ def copy_example(name: str, target: Path) -> Path:
     for key, value in config.items():
         if isinstance(value, str) and value.startswith("../"):
             config[key] = f"eval/{Path(value).name}"
-    (target / CONFIG).write_text(json.dumps(config, indent=2) + "\n", encoding="utf-8")
-    return target / CONFIG
+    return _write_config(target, config)
+
+
+def set_model(folder: Path, model: str) -> None:
+    """Names the model in the config, so that later commands in the folder use it too."""
+    _write_config(folder, read_json(folder / CONFIG) | {"model_id": model})
+
+
+def _write_config(folder: Path, config: dict[str, object]) -> Path:
+    (folder / CONFIG).write_text(json.dumps(config, indent=2) + "\n", encoding="utf-8")
+    return folder / CONFIG

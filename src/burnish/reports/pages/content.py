@@ -55,7 +55,7 @@ class Tried(Record):
 
 
 class RunContent(StoredV2):
-    kind: Literal["cycle", "gate", "report"]
+    kind: Literal["cycle", "gate", "report", "explain"]
     app_name: str
     run_id: str = ""
     at: datetime = Field(default_factory=now)
@@ -82,6 +82,11 @@ class RunContent(StoredV2):
     failed_pinned: list[Change] = Field(default_factory=list)
     failed: list[Judged] = Field(default_factory=list)
     unscored: list[Judged] = Field(default_factory=list)
+    others: list[Judged] = Field(default_factory=list, exclude_if=is_empty)
+    """Sessions that count in a problem, though they did not fail."""
+    logged_prompt: str | None = Field(default=None, exclude_if=is_empty)
+    """The prompt that most sessions ran under, for a page that has no live prompt."""
+    notice: str = Field(default="", exclude_if=is_empty)
     problems: list[Problem] = Field(default_factory=list, exclude_if=is_empty)
     clusters: list[Cluster] = Field(default_factory=list)
     knowledge_gaps: list[str] = Field(default_factory=list)

@@ -1,6 +1,6 @@
 """From the records of a cycle, a gate or a report to what its page says."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,6 +9,7 @@ from burnish.core.session import Session
 from burnish.core.spending import Spending
 from burnish.cycle.findings import with_gaps
 from burnish.cycle.journal import RESULT, Journal
+from burnish.cycle.problems import Explanation, Problem
 from burnish.cycle.records import CycleOutcome, CycleResult, Sessions
 from burnish.gate.decision import Comparison
 from burnish.gate.evidence import Pairing
@@ -33,7 +34,7 @@ def of_cycle(project: Project, journal: Journal, result: CycleResult) -> RunCont
     sessions, quality = journal.require("sessions", Sessions).sessions, journal.require("quality", QualityReport)
     search, gate = journal.read("optimizer", Search), journal.read("gate", GateRecord)
     measured = journal.read("measure", Measurement)
-    found = _of_sessions(sessions, quality, result.version_before)
+    found = _of_sessions(sessions, quality, result.version_before, result.problems)
     scores = found["scores"]
     if measured and result.quality_basis == "fresh":
         scores = [QualityFigure(basis="fresh", before=measured.before.rate, after=measured.after.rate), *scores]
@@ -56,7 +57,6 @@ def of_cycle(project: Project, journal: Journal, result: CycleResult) -> RunCont
         candidate_version=result.candidate_version,
         **_prompts(project, project.registry.load(result.version_before).text, search.finalist if search else None),
         tried=[Tried(change=each.change, note=each.note) for each in search.attempts] if search else [],
-        problems=result.problems,
         clusters=result.clusters,
         spent=Spending(result.model_calls, result.agent_runs, result.usd),
     )
@@ -110,7 +110,7 @@ def of_waiting(project: Project, notes: Sequence[str] = ()) -> RunContent | None
         reasons=reasons,
         decision=plain_decision(project, outcome, reasons, record, live, version.text, version.version, search),
         next_step=after_release(project, outcome),
-        problems=result.problems if result else [],
+        **_problems_behind(journal, result) if journal and result else {},
         live_version=state.live,
         candidate_version=version.version,
         **_prompts(project, live.text, version.text),
@@ -123,13 +123,21 @@ def of_report(
     report: QualityReport,
     clusters: Sequence[Cluster],
     corrected: Correction | None,
+    problems: Sequence[Problem],
+    next_step: NextStep,
+    notice: str,
 ) -> RunContent:
+    prompts = Counter(session.instruction for session in sessions if session.instruction)
     logged_names = sorted({name for session in sessions if (name := session.app_name or session.agent)})
     reasons = [f"{report.scored:,} of {report.sessions:,} sessions were scored."]
     if report.faults_only:
-        reasons = [faults_found(report), OF_THE_RATED] if report.scored else [NO_FIGURE]
+        reasons = (
+            [faults_found(report), OF_THE_RATED]
+            if report.scored
+            else [f"{report.sessions:,} sessions were read. {NO_FIGURE}"]
+        )
     return RunContent(
-        **_of_sessions(sessions, report, None),
+        **_of_sessions(sessions, report, None, problems),
         kind="report",
         app_name=app_name or ", ".join(logged_names[:3]) or "Logged sessions",
         outcome="evaluated",
@@ -138,7 +146,34 @@ def of_report(
         corrected=corrected,
         clusters=list(clusters),
         metrics_before=report.metrics,
+        logged_prompt=max(prompts, key=prompts.__getitem__, default=None),
+        next_step=next_step,
+        notice=notice,
     )
+
+
+def of_explanation(
+    app_name: str, prompt: str, sessions: Sequence[Session], report: QualityReport, found: Explanation
+) -> RunContent:
+    return RunContent(
+        **_of_sessions(sessions, report, None, found.problems),
+        kind="explain",
+        app_name=app_name,
+        outcome="evaluated",
+        reasons=["The prompt was examined, and nothing was changed."],
+        live_version=found.version,
+        live_prompt=prompt,
+        next_step=found.next_step,
+        metrics_before=report.metrics,
+        spent=Spending(found.model_calls, found.agent_runs, found.usd),
+    )
+
+
+def _problems_behind(journal: Journal, result: CycleResult) -> dict[str, Any]:
+    """A cycle's problems, with their conversations unless those records have expired."""
+    sessions, quality = journal.read_if_whole("sessions", Sessions), journal.read_if_whole("quality", QualityReport)
+    found = _of_sessions(sessions.sessions, quality, None, result.problems) if sessions and quality else {}
+    return {"problems": result.problems} | {key: found[key] for key in ("failed", "others") if found}
 
 
 def _prompts(project: Project, live: str, candidate: str | None) -> dict[str, Any]:
@@ -147,13 +182,19 @@ def _prompts(project: Project, live: str, candidate: str | None) -> dict[str, An
     return {"live_prompt": live, "candidate_prompt": candidate}
 
 
-def _of_sessions(sessions: Sequence[Session], report: QualityReport, version: int | None) -> dict[str, Any]:
+def _of_sessions(
+    sessions: Sequence[Session], report: QualityReport, version: int | None, problems: Sequence[Problem]
+) -> dict[str, Any]:
     judged = [Judged(session=each, verdict=verdict) for each, verdict in zip(sessions, report.verdicts, strict=True)]
     # As in a cycle's result, other versions' sessions count only if there are no others.
     own = [each for each in judged if version is None or each.session.prompt_version in (None, str(version))] or judged
     rate = report.rate if report.faults_only else pass_rate(each.verdict.passed for each in own)
     has_a_figure = rate.scored if report.faults_only else own
+    in_a_problem = {session_id for problem in problems for session_id in problem.session_ids}
+    others = [each for each in judged if each.verdict.passed is not False and not is_in_doubt(each.verdict, report)]
     return {
+        "problems": list(problems),
+        "others": [each for each in others if each.session.session_id in in_a_problem],
         "scores": [QualityFigure(basis="traffic", before=rate)] if has_a_figure else [],
         "failed": [each for each in judged if each.verdict.passed is False],
         "unscored": [each for each in judged if is_in_doubt(each.verdict, report)],

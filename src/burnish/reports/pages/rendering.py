@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+import html
 import json
 from datetime import UTC, datetime
 from functools import cache
@@ -11,12 +12,18 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
+from burnish.core.candidate import MAIN, title
 from burnish.core.text import printable
+from burnish.reports.causes import size_and_cause, subjects
 from burnish.reports.edits import edits_by_problem
-from burnish.reports.layout import cost_of_1000, counted
+from burnish.reports.layout import cost_of_1000, counted, excerpt
 from burnish.reports.pages.diff import blocks, changed_lines
+from burnish.reports.pages.findings import findings_of
+from burnish.reports.problems import blame, proof
+from burnish.scoring.faults import wrong_step
 
 _LONGEST_TEXT = 4000
+_LONGEST_LOGGED_TEXT = 100_000
 _STYLE_SHEETS = ("page.css", "decision.css", "conversation.css", "history.css", "review.css")
 
 
@@ -45,7 +52,11 @@ def _environment() -> Environment:
     environment.filters.update(
         percent=_percent, along=_along, count=_count, usd=_usd, when=_when, clip=_clip, data=_data, measure=_measure
     )
-    environment.filters["cost_of_1000"] = cost_of_1000
+    environment.globals.update(findings_of=findings_of, wrong_step=wrong_step, main_part=title(MAIN))
+    environment.filters.update(cost_of_1000=cost_of_1000, excerpt=excerpt, logged=_logged, subjects=subjects)
+    environment.filters.update(
+        size_and_cause=size_and_cause, blame=blame, proof=proof, numbered=lambda items: list(enumerate(items, 1))
+    )
     return environment
 
 
@@ -90,10 +101,15 @@ def _when(moment: datetime) -> str:
     return f"{moment.astimezone(UTC):%Y-%m-%d %H:%M} UTC"
 
 
-def _clip(text: str, longest: int | None = _LONGEST_TEXT) -> str:
-    if longest is None or len(text) <= longest:
+def _logged(text: str) -> Markup:
+    """For an element's content, never an attribute. Quotes are left alone, which keeps logged JSON small."""
+    return Markup(html.escape(_visible(_clip(text, _LONGEST_LOGGED_TEXT)), quote=False))
+
+
+def _clip(text: str, longest: int = _LONGEST_TEXT) -> str:
+    if len(text) <= longest:
         return text
-    return f"{text[:longest]}… [{len(text) - longest:,} more characters]"
+    return f"{text[:longest]}… [{len(text) - longest:,} more characters are not shown]"
 
 
 def _data(value: Any) -> str:

@@ -1,14 +1,12 @@
 """Where pages go."""
 
-from collections.abc import Sequence
 from pathlib import Path
 
-from burnish.core.errors import BurnishError, describe
+from burnish.core.errors import BurnishError, InputError, describe
 from burnish.core.files import write_atomically
 from burnish.core.outputs import Output
 from burnish.core.progress import log
 from burnish.core.records import now
-from burnish.core.session import Session
 from burnish.core.store import make_untracked_folder
 from burnish.release.waiting import PAGE, page_folder
 from burnish.reports.candidate import evidence_of
@@ -16,16 +14,13 @@ from burnish.reports.pages import gathering, history
 from burnish.reports.pages.content import RunContent
 from burnish.reports.pages.history_links import links, published_folder
 from burnish.reports.pages.rendering import render
-from burnish.scoring.calibration import Correction
-from burnish.scoring.causes import Cluster
-from burnish.scoring.report import QualityReport
 from burnish.wiring.project import Project
 from burnish.wiring.stores import is_remote
 
 CONTENT = "page.json"
 STORED_HISTORY = "prompts/history.html"
 _LOCAL_HISTORY = "reports/history.html"
-REPORT_PAGE = Output("report page", r"<!doctype html>.*<title>[^<]*: Evaluated · Burnish</title>")
+_REPORT_PAGE = Output("report page", r"<!doctype html>.*<title>[^<]*: Evaluated · Burnish</title>")
 _HISTORY_PAGE = Output("history page", r"<!doctype html>.*<title>[^<]*: History · Burnish</title>")
 
 
@@ -51,15 +46,15 @@ def write_gate_page(project: Project, folder: Path, content: RunContent) -> Path
     return page
 
 
-def write_report_page(
-    path: Path,
-    app_name: str | None,
-    sessions: Sequence[Session],
-    report: QualityReport,
-    clusters: Sequence[Cluster],
-    corrected: Correction | None = None,
-) -> None:
-    REPORT_PAGE.write(path, run_page(gathering.of_report(app_name, sessions, report, clusters, corrected)))
+def require_report_page(path: Path) -> None:
+    """Raises unless a report's page can be written there. Call it before any model is called."""
+    if path.suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"{path}: the page's name must end in .html, so that it cannot replace a log.")
+    _REPORT_PAGE.require_writable(path)
+
+
+def write_report_page(path: Path, content: RunContent) -> None:
+    _REPORT_PAGE.write(path, run_page(content))
 
 
 def write_history_page(project: Project, path: Path | None = None) -> Path:
