@@ -127,7 +127,7 @@ def _findings(record: GateRecord) -> tuple[Tally | None, list[str]]:
         return None, []
     changes = [_passes_now(steps) - _passed(steps) for steps in groups]
     tally = Tally(conversations=len(groups), fixed=changes.count(1), lost=changes.count(-1))
-    who = f"The move to {', '.join(record.move.models_after)}" if record.move else "The candidate"
+    who = "The new model" if record.move else "The candidate"
     of_all = counted(tally.conversations, "held-out conversation")
     found = [f"{who} fixed {tally.fixed:,} and lost {tally.lost:,} of {of_all}."]
     # The gate's test also counts these, so it can pass with no conversation fixed.

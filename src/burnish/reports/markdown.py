@@ -8,7 +8,8 @@ import re
 from burnish.core.text import printable
 
 _WORD_OR_CODE = re.compile(r"`([^`]+)`([.,]?)(?!\S)|\S+")
-_PLAIN_WORD = re.compile(r"""[("'“]*(?:[^\W\d_]+(?:['’-][^\W\d_]+)*|\d+(?:[.,]\d+)*%?|…)[)"'”.,;:!?。]*""")
+_NUMBER = r"(?:p=|[+-])?\d+(?:[.,]\d+)*(?:e-\d+|%)?"
+_PLAIN_WORD = re.compile(rf"""[("'“]*(?:[^\W\d_]+(?:['’-][^\W\d_]+)*|{_NUMBER}|…)[)"'”.,;:!?。]*""")
 # These would become a link to a commit, or start a numbered list.
 _COMMIT = re.compile(r"[0-9a-fA-F]{7}")
 _LIST_MARKER = re.compile(r"\d+[.)]")

@@ -79,7 +79,7 @@ def _quality(run: RunContent) -> list[str]:
     if not run.scores or not (before := run.scores[0].before).scored:
         return []
     if after := run.scores[0].after:
-        return [f"With it {after.passed:,} of {after.scored:,} pass, and without it {before.passed:,}."]
+        return [f"{after.passed:,} of {after.scored:,} pass now, and {before.passed:,} passed before."]
     return [f"{before.passed:,} of {counted(before.scored, 'scored session')} pass."]
 
 
