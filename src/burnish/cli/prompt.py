@@ -179,7 +179,8 @@ def _decide(call: Call, verb: Literal["approve", "reject"], number: int | None, 
         return
     evidence = evidence_of(version, registry, project.store)
     if not call.as_json:
-        waiting = of_waiting(project)
+        # A candidate can be rejected even if the live version is damaged.
+        waiting = of_waiting(project) if registry.readable(registry.state().live) else None
         decision = waiting.decision if waiting and waiting.candidate_version == number else None
         call.show(evidence, f"{candidate_text(evidence, decision)}\n\n")
         if sys.stdin.isatty():

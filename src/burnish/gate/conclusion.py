@@ -188,9 +188,7 @@ def _test_of_margin(evidence: GateEvidence, margin: float, p_value: float | None
     cases = len(seen) + evidence.unrun
     needed = margins.more_cases_needed(margin, seen, cases, use.next_level if use else lambda _: ALPHA)
     reasons = [] if method else ["There are no scored held-out cases."]
-    reasons.append(
-        f"If the new model is as good as the present one, showing that takes about {needed} more held-out cases."
-    )
+    reasons.append(f"If the new model is as good, showing that takes about {needed} more held-out conversations.")
     if cases + needed > MAX_HELD_OUT_CASES:
         reasons.append(f"The gate takes {MAX_HELD_OUT_CASES} at most. A wider --margin needs fewer.")
     return Conclusion("insufficient", reasons, p_value, needed, method=method)
@@ -210,7 +208,7 @@ def _notes_on_the_test(evidence: GateEvidence, use: Use) -> list[str]:
 
 def _advice(gains: Sequence[int], needed: int) -> str:
     goal = "a gain of this size" if sum(gains) > 0 else "a gain of 10 points"
-    return f"Showing {goal} takes about {needed} more held-out cases."
+    return f"Showing {goal} takes about {needed} more held-out conversations."
 
 
 def _fallen_categories(evidence: GateEvidence) -> list[str]:

@@ -61,7 +61,7 @@ def after_gate(
         return _may_move(model)
     if record.outcome == "promote":
         release = "holds it for your approval" if model else "releases it"
-        return step(f"tests it against the live prompt, and {release}", *again, "--publish")
+        return step(f"tests the candidate against the live prompt, and {release}", *again, "--publish")
     again += ["--against", str(against)] if against else []
     if record.left_open:
         return step("decides again, after you fix what left runs unscored", *again)
@@ -71,7 +71,7 @@ def after_gate(
         return step("adds cases for the gate to decide on", "golden", "import", "CASES_FILE")
     if not candidate:
         return step("tests a prompt that you have edited for that model", "gate", "PROMPT_FILE", *again[1:])
-    return step("tests it again, after you edit it", *again)
+    return step("tests the prompt again, after you edit it", *again)
 
 
 def after_release(project: "Project", outcome: str) -> NextStep:
@@ -81,7 +81,10 @@ def after_release(project: "Project", outcome: str) -> NextStep:
     if outcome == "canary":
         return step("judges the canary, once it has served sessions", "canary", "--from", "NEW_LOGS")
     if outcome == "awaiting_approval":
-        return step("lets you approve or reject it. With no browser, use `prompt approve` or `prompt reject`", "review")
+        return step(
+            "lets you approve or reject the candidate. With no browser, use `prompt approve` or `prompt reject`",
+            "review",
+        )
     undo = "`prompt rollback` undoes the release"
     if project.deployed:
         return step(f"shows what is live. {undo}", "status")

@@ -58,7 +58,9 @@ def _blocks(run: RunContent, room: int, is_last: bool) -> list[str]:
     if rules := plain.changed_rules:
         blocks.append(f"### The candidate changes {counted(len(rules), 'rule')} that you wrote")
         blocks.append(
-            _fitted([_edit(rule, "nothing of yours calls for this" * rule.is_uncalled_for) for rule in rules], room)
+            _fitted(
+                [_edit(rule, "no case, scorer or tool calls for this" * rule.is_uncalled_for) for rule in rules], room
+            )
         )
     if run.live_prompt is not None and run.candidate_prompt is not None and run.candidate_prompt != run.live_prompt:
         blocks += _change(run, run.live_prompt, run.candidate_prompt, room)
