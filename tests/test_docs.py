@@ -178,3 +178,27 @@ def test_the_repair_job_follows_the_repository_when_its_store_lasts(github):
     (home / "open").unlink()
     assert FLAW in run(store=home / "store")
     assert (home / "open").exists()
+
+
+def anchors(page):
+    prose = re.sub(r"(?ms)^```.*?^```", "", page.read_text(encoding="utf-8"))
+    return {re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in re.findall(r"(?m)^#+ (.*)", prose)}
+
+
+def test_every_link_leads_to_a_file_and_a_heading():
+    pages = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("eval/*/*.md")]
+    links = [
+        (page, *target.partition("#")[::2])
+        for page in pages
+        for target in re.findall(r"\]\((?!https?:)([^)\s]+)\)", page.read_text(encoding="utf-8"))
+    ]
+    for file in (*ROOT.glob("src/**/*.py"), *ROOT.glob("eval/*/*.py"), *ROOT.glob("terraform/*.tf")):
+        named = re.findall(r"(docs/[\w-]+\.md)(?:#([\w-]+))?", file.read_text(encoding="utf-8"))
+        links += [(ROOT / "README.md", *each) for each in named]
+    targets = [(page.name, page.parent / path if path else page, heading) for page, path, heading in links]
+    assert len(targets) > 100
+    assert [
+        f"{name}: {target.name}#{heading}"
+        for name, target, heading in targets
+        if not target.exists() or (heading and heading not in anchors(target))
+    ] == []

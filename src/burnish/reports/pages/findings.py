@@ -41,6 +41,8 @@ class Conversation:
         if problem and (errors := self.errors_of(problem)):
             return errors[0]
         verdict, step = self.judged.verdict, self.wrong
+        if step and step.call and has_failed(step.call) and not verdict.fails("model"):
+            return step.call.error or ""
         is_bare_refusal = verdict.declined and not verdict.fault
         return f"“{step.answer}”" if is_bare_refusal and step and step.answer else verdict.reason
 
