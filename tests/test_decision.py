@@ -15,7 +15,6 @@ from test_pages import gate_record, texts
 import burnish as library
 from burnish.core.commands import NextStep
 from burnish.cycle.plain_decision import ChangedRule, PlainDecision
-from burnish.cycle.problems import Edit, Problem
 from burnish.gate.record import GateRecord
 from burnish.release.waiting import PAGE, page_folder
 from burnish.reports.decision import plain_decision
@@ -25,6 +24,7 @@ from burnish.reports.markdown import fenced, prose
 from burnish.reports.pages.content import RunContent
 from burnish.reports.pages.writing import write_run_page
 from burnish.reports.summary import summary
+from burnish.scoring.problems import Edit, Problem
 from burnish.wiring.project import Project
 from conftest import as_json, burnish, error_of
 from scripted import FLAW, FLAWED, GOOD, NUDGE, REPAIRED, RULE, Scripted, cases, questions

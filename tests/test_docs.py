@@ -190,15 +190,16 @@ def test_every_link_leads_to_a_file_and_a_heading():
     links = [
         (page, *target.partition("#")[::2])
         for page in pages
-        for target in re.findall(r"\]\((?!https?:)([^)\s]+)\)", page.read_text(encoding="utf-8"))
+        for target in re.findall(r"\]\((?!https?:)([\w./#-]+)\)", page.read_text(encoding="utf-8"))
     ]
     for file in (*ROOT.glob("src/**/*.py"), *ROOT.glob("eval/*/*.py"), *ROOT.glob("terraform/*.tf")):
         named = re.findall(r"(docs/[\w-]+\.md)(?:#([\w-]+))?", file.read_text(encoding="utf-8"))
         links += [(ROOT / "README.md", *each) for each in named]
     targets = [(page.name, page.parent / path if path else page, heading) for page, path, heading in links]
     assert len(targets) > 100
-    assert [
+    broken = [
         f"{name}: {target.name}#{heading}"
         for name, target, heading in targets
         if not target.exists() or (heading and heading not in anchors(target))
-    ] == []
+    ]
+    assert not broken, "\n".join(broken)

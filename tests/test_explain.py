@@ -13,8 +13,8 @@ import burnish as package
 import scripted
 from burnish.cases.case import Case
 from burnish.cases.split import Split
-from burnish.cycle.problems import Edit, Problem
 from burnish.reports.problems import problems_text
+from burnish.scoring.problems import Edit, Problem
 from conftest import as_json, burnish, error_of
 from scripted import ARTICLES, FLAW, GOOD, REFUSAL, RULE, Scripted, questions, say
 

@@ -10,12 +10,12 @@ from hypothesis import strategies as st
 
 from burnish.cases.case import Case
 from burnish.core.session import Attachment, Session, ToolCall, Turn
-from burnish.cycle.problems import Edit, Problem, problems_by_fault
 from burnish.privacy.titles import names_someone
 from burnish.reports.pages import findings
 from burnish.reports.pages.content import Change, Judged, RunContent
 from burnish.reports.pages.writing import run_page
 from burnish.scoring.faults import _OF_ANY_STEP
+from burnish.scoring.problems import Edit, Problem, problems_by_fault
 from burnish.scoring.trial import Trial
 from burnish.scoring.verdict import Score, Verdict
 from conftest import as_json, burnish, error_of

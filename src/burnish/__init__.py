@@ -13,9 +13,9 @@ if TYPE_CHECKING:
     from burnish.api.gate import GateResult, run_gate
     from burnish.api.report import ReportResult, run_report
     from burnish.core.errors import BurnishError
-    from burnish.cycle.problems import Explanation
     from burnish.cycle.records import CycleResult
     from burnish.release.registry import PromptVersion, Registry
+    from burnish.scoring.problems import Explanation
 
 __all__ = [
     "AgentRun",
@@ -35,7 +35,7 @@ _HOMES = {
     "AgentRun": "agents.function.run",
     "BurnishError": "core.errors",
     "CycleResult": "cycle.records",
-    "Explanation": "cycle.problems",
+    "Explanation": "scoring.problems",
     "GateResult": "api.gate",
     "ReportResult": "api.report",
     "run_cycle": "api.cycle",

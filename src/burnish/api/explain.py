@@ -12,13 +12,14 @@ from burnish.cycle.diagnosing import Diagnosing, mined_from
 from burnish.cycle.findings import why_new_steps_go_unscored
 from burnish.cycle.input import first_prompt_in_logs, read_input
 from burnish.cycle.journal import Journal, new_cycle_id
-from burnish.cycle.problems import Explanation, problems_of
+from burnish.cycle.problems import problems_of
 from burnish.cycle.records import CycleOptions
 from burnish.release.history import stored_history
 from burnish.reports.next_steps import after_explain
 from burnish.reports.pages.gathering import of_explanation
 from burnish.reports.pages.writing import require_report_page, write_report_page
 from burnish.scoring.kept import KEPT_VERDICTS, score_once
+from burnish.scoring.problems import Explanation
 from burnish.scoring.report import quality_report
 from burnish.wiring.project import Project
 from burnish.wiring.stage_parts import editor_of, prepare_helpers

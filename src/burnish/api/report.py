@@ -14,7 +14,6 @@ from burnish.core.files import read_json
 from burnish.core.progress import log
 from burnish.core.records import parse
 from burnish.core.session import Session
-from burnish.cycle.problems import Explanation, Problem, beside_explained
 from burnish.logs.sources import read_sessions, select
 from burnish.reports.layout import excerpt
 from burnish.reports.next_steps import after_report
@@ -24,6 +23,7 @@ from burnish.scoring.faults import without_misleading_rules
 from burnish.scoring.label_file import existing_labels
 from burnish.scoring.label_matching import labelled_once
 from burnish.scoring.outcomes import OutcomeSignal
+from burnish.scoring.problems import Explanation, Problem, beside_explained
 from burnish.scoring.report import QualityReport, failures, quality_report, without_the_rules_passes
 from burnish.scoring.standard import Standard
 from burnish.scoring.statistics import pass_rate

@@ -12,10 +12,10 @@ from burnish.core.defaults import MOVE_MARGIN
 from burnish.core.records import Record, Stored, StoredV2, is_empty, now
 from burnish.core.session import Session
 from burnish.cycle.plain_decision import PlainDecision
-from burnish.cycle.problems import Problem
 from burnish.gate.record import LostCase, MoveRecord
 from burnish.scoring.causes import Cluster
 from burnish.scoring.metrics import Metrics
+from burnish.scoring.problems import Problem
 from burnish.scoring.report import QualityReport
 from burnish.scoring.trial import Trial
 from burnish.scoring.verdict import Score

@@ -16,8 +16,9 @@ from burnish.core.text import words
 from burnish.models.calls import Caller
 from burnish.optimize.audit import Suspect
 from burnish.optimize.changes import Change, Editor, describe
-from burnish.optimize.diagnosis import MOST_FAILURES, Kind, Lead
+from burnish.optimize.diagnosis import MOST_FAILURES, Lead
 from burnish.optimize.symptoms import by_kind, symptom
+from burnish.scoring.problems import Kind
 from burnish.scoring.trial import Trial
 
 FAILURES_PER_CALL = 24

@@ -1,18 +1,15 @@
 """What is known of why a prompt fails: leads, and the cures that an experiment has confirmed."""
 
-from typing import Literal
-
 from pydantic import Field
 
 from burnish.core.records import Record, StoredV2
 from burnish.optimize.audit import Suspect
 from burnish.optimize.changes import Change
+from burnish.scoring.problems import Kind
 from burnish.scoring.trial import Trial
 
 MOST_FAILURES = 48
 """The most failures that a diagnosis examines."""
-
-Kind = Literal["wrong_rule", "contradicted_by_tools", "conflict", "missing_rule", "not_the_prompt"]
 
 
 class Lead(Record):

@@ -6,9 +6,9 @@ from collections.abc import Iterator, Sequence
 from burnish.core.candidate import split, title
 from burnish.core.passages import sentence_passages, wording
 from burnish.core.text import words
-from burnish.cycle.problems import Edit, Problem
 from burnish.optimize.intent import differing_passages
 from burnish.optimize.symptoms import likeness
+from burnish.scoring.problems import Edit, Problem
 
 # The share of their words that two sentences have in common, if one is a rewrite of the other.
 _REWRITE = 0.3

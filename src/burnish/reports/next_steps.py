@@ -9,10 +9,10 @@ from burnish.core.commands import Commands, NextStep
 from burnish.core.defaults import MOVE_MARGIN
 
 if TYPE_CHECKING:
-    from burnish.cycle.problems import Problem
     from burnish.cycle.records import CycleOptions, CycleResult
     from burnish.gate.record import GateRecord
     from burnish.scoring.causes import Cluster
+    from burnish.scoring.problems import Problem
     from burnish.wiring.project import Project
 
 _NOTHING_SCORED = "checks the set-up, since no session could be scored"

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from burnish.core.candidate import MAIN, title
-from burnish.cycle.problems import Explanation, Problem
 from burnish.reports.layout import excerpt
+from burnish.scoring.problems import Explanation, Problem
 
 _SHOWN = 10
 _IDS_SHOWN = 3

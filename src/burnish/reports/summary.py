@@ -7,12 +7,12 @@ from pathlib import Path
 from burnish.core.candidate import MAIN, title
 from burnish.core.outputs import Output
 from burnish.cycle.plain_decision import ChangedRule
-from burnish.cycle.problems import Edit
 from burnish.release.registry import diff
 from burnish.reports.edits import edits_by_problem
 from burnish.reports.layout import counted, without_logged_text
 from burnish.reports.markdown import fenced, prose
 from burnish.reports.pages.content import RunContent
+from burnish.scoring.problems import Edit
 from burnish.wiring.project import Project
 
 _MARKER = "<!-- Burnish summary -->"

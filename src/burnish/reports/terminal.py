@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 from burnish.core.session import Session, ToolCall
 from burnish.cycle.plain_decision import PlainDecision
-from burnish.cycle.problems import Problem
 from burnish.cycle.records import CycleResult
 from burnish.gate.record import GateRecord, LostCase, MoveRecord
 from burnish.reports.causes import subjects_text
@@ -14,6 +13,7 @@ from burnish.reports.quality import NO_FIGURE, OF_THE_RATED, faults_found, quali
 from burnish.scoring.calibration import Correction
 from burnish.scoring.causes import Cluster
 from burnish.scoring.metrics import Metrics
+from burnish.scoring.problems import Problem
 from burnish.scoring.report import QualityReport
 
 _BASES = {"traffic": "this cycle's traffic", "held_out": "the held-out cases", "fresh": "fresh questions"}

@@ -10,13 +10,13 @@ from burnish.core.records import Record, StoredV2, is_empty, now
 from burnish.core.session import Session
 from burnish.core.spending import Spending
 from burnish.cycle.plain_decision import PlainDecision
-from burnish.cycle.problems import Problem
 from burnish.cycle.records import CycleOutcome
 from burnish.gate.record import MoveRecord
 from burnish.reports.decision import headline
 from burnish.scoring.calibration import Correction
 from burnish.scoring.causes import Cluster
 from burnish.scoring.metrics import Metrics
+from burnish.scoring.problems import Problem
 from burnish.scoring.statistics import Rate
 from burnish.scoring.trial import Trial
 from burnish.scoring.verdict import Verdict

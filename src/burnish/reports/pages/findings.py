@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 from itertools import chain, zip_longest
 
 from burnish.core.session import Step
-from burnish.cycle.problems import Problem, problems_by_fault
 from burnish.reports.pages.content import Judged, RunContent
 from burnish.scoring.faults import error_title, failed_calls, has_failed, wrong_step
+from burnish.scoring.problems import Problem, problems_by_fault
 
 MOST_CONVERSATIONS = 2000
 MOST_CHARACTERS = 40_000_000

@@ -9,7 +9,6 @@ from burnish.core.session import Session
 from burnish.core.spending import Spending
 from burnish.cycle.findings import with_gaps
 from burnish.cycle.journal import RESULT, Journal
-from burnish.cycle.problems import Explanation, Problem
 from burnish.cycle.records import CycleOutcome, CycleResult, Sessions
 from burnish.gate.decision import Comparison
 from burnish.gate.evidence import Pairing
@@ -25,6 +24,7 @@ from burnish.reports.pages.content import Category, Change, Judged, QualityFigur
 from burnish.reports.quality import NO_FIGURE, OF_THE_RATED, faults_found, is_in_doubt
 from burnish.scoring.calibration import Correction
 from burnish.scoring.causes import Cluster
+from burnish.scoring.problems import Explanation, Problem
 from burnish.scoring.report import QualityReport
 from burnish.scoring.statistics import pass_rate
 from burnish.wiring.project import Project
