@@ -201,6 +201,8 @@ def test_the_threshold_and_the_cooldown_decide_when_a_cycle_starts(cloud, judge)
     result = cloud.run_started()
     assert (result.outcome, result.version_after) == ("promoted", 2)
     assert "Outcome: promoted" in (Path(result.report) / "report.txt").read_text()
+    for name in ("report.txt", "report.html"):
+        assert "burnish status --env cloud.env" in (Path(result.report) / name).read_text()
     assert "Version 2 passed the gate and went live" in (Path(result.report) / "report.html").read_text()
     assert "Version 2 is live" in (Path(result.report).parents[1] / "prompts" / "history.html").read_text()
     assert ("prompt-released", TopicMessage(cycle_id=result.cycle_id, version=2)) in cloud.sent
