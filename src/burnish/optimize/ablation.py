@@ -11,9 +11,10 @@ from burnish.core.candidate import tool_key
 from burnish.core.text import words
 from burnish.optimize.audit import Suspect
 from burnish.optimize.changes import Change, Changes
-from burnish.optimize.diagnosis import Cure, Kind, Lead
+from burnish.optimize.diagnosis import Cure, Lead
 from burnish.optimize.lab import Lab
 from burnish.optimize.symptoms import by_kind, words_of
+from burnish.scoring.problems import Kind
 from burnish.scoring.trial import Trial
 from burnish.scoring.verdict import OWNERS
 
