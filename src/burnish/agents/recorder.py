@@ -212,7 +212,7 @@ class Recorder:
         result = await sandbox.answer(call)
         self._update(key, is_write=call.name not in self.environment.read_only)
         if reported_error(result) and self.environment.holds_placeholder(call):
-            # With the real value it might have worked.
+            # The call is withheld and not failed, because it might have worked with the real value.
             self.withhold(key)
         self.returned(key, result)
         return {"result": None} if result is None else result

@@ -162,7 +162,7 @@ class AgentRunner:
         agent, results = self.build(prompt), []
         async with _connected(agent):
             for call in wanted:
-                # With no recordings, a call that may not run after all is withheld, and so is no evidence.
+                # The recordings are removed, so that a call which may not run is withheld and does not look current.
                 environment = self._environment(case.model_copy(update={"recorded_calls": []}))
                 record = partial(Recorder, self.meter, environment, opening=call, uses_model=False)
                 session, _ = await self._in_a_thread_that_works(agent, case, case.question, record)

@@ -14,7 +14,7 @@ _ATTACHMENT = "(An attachment was left out, because it cannot be redacted.)"
 def screen_request(request: LlmRequest, redactor: Redactor, state: Any) -> Any:
     """Changes the request, but none of the session's objects that it shares. Returns what the model will read."""
     said = [[_payload(part) for part in content.parts or []] for content in request.contents]
-    # All at once and with the state, because a value may be known as private only by its key in another part.
+    # Everything is redacted together, because a value may be recognised only by its key in another part.
     whole = [str(request.config.system_instruction or ""), said, state]
     instruction, said, _ = redactor.value(to_jsonable_python(whole, fallback=str, bytes_mode="base64"))
     request.config.system_instruction = instruction or None

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from burnish.core.session import ToolCall
 from burnish.core.text import leaves
 
-# In the words of sqlite3, signal, asyncio and greenlet.
+# The errors that sqlite3, signal, asyncio and greenlet raise in the wrong thread.
 _WRONG_THREAD = re.compile(
     r"can only be used in that same thread\. The object was created in thread id"
     r"|Recursive use of cursors not allowed|signal only works in main thread"

@@ -41,7 +41,7 @@ class _File:
     key: str
 
     def load(self) -> tuple[bytes, Any]:
-        """Its bytes, and its JSON value or else its text."""
+        """The file's bytes, and its parsed JSON or else its text."""
         data = self.store.read(self.key) or b""
         text = data.decode(errors="surrogateescape")
         try:

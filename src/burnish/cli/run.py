@@ -54,7 +54,7 @@ def run(
     async def ask() -> None:
         async with checked_logging() if isinstance(agent, AdkAgent) else nullcontext(()) as plugins:
             if traffic_count:
-                # Each turn of a conversation would be logged as a session of its own.
+                # Goals are off, because each turn of a conversation would be logged as a session of its own.
                 traffic = replace(traffic_of(project, live.text, await runner.tools(agent)), has_goals=False)
                 cases = await traffic.draw(traffic_count, project.golden.cases())
             else:

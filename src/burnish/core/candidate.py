@@ -46,7 +46,7 @@ def tool_key(name: str) -> str:
 
 
 def tool_name(key: str) -> str | None:
-    """None for an agent's key."""
+    """The tool's name in a key, or None if the key is an agent's."""
     return key.removeprefix(_TOOL) if key.startswith(_TOOL) else None
 
 

@@ -44,7 +44,7 @@ def import_owners_module(name: str, folder: Path, key: str = "agent_module") -> 
 
 
 def owners_function(entry: str, folder: Path, key: str, module_is: str) -> tuple[str, Callable[..., Any], str]:
-    """From "module:function" under the config's `key`: its name, the function, and a digest of its module."""
+    """Imports the "module:function" in the config's `key`. Returns its name, itself and its module's digest."""
     place, _, name = (part.strip() for part in entry.rpartition(":"))
     if not (place and name):
         raise InputError(f'{key}: {entry!r} is not in the form "module:function".')

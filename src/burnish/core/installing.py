@@ -23,7 +23,7 @@ def install_command(extra: str) -> str:
 
 
 def _from_its_origin(installed: metadata.Distribution, extra: str) -> list[str]:
-    """Empty if the installer recorded no origin, or the wheel or folder is gone."""
+    """Arguments that install the extra from where Burnish came from. Empty if that is unknown or gone."""
     from urllib.request import url2pathname
 
     origin = json.loads(installed.read_text("direct_url.json") or "{}")

@@ -9,7 +9,7 @@ from pydantic import Field
 from burnish.core.candidate import descriptions_in, marker, split, tool_key
 from burnish.core.records import Record
 
-# As OpenAI, Anthropic and MCP name a tool's arguments.
+# The keys under which OpenAI, Anthropic and MCP put a tool's parameters.
 PARAMETER_KEYS = ("parameters", "input_schema", "inputSchema")
 
 

@@ -1,4 +1,4 @@
-"""From mined failures to a diagnosis, for a cycle and for `burnish explain` alike."""
+"""Mines failures and finds their causes, for both a cycle and `burnish explain`."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass

@@ -104,7 +104,7 @@ def estimate(
 
 
 def _traffic(rates: Rates, questions: Sequence[Case], count: int, prompts: int) -> Cost:
-    """With no `questions`, `count` are drawn or written."""
+    """The cost of running `prompts` prompts on the questions or, with none, on `count` new ones."""
     config = rates.project.config
     kinds = Counter(map(kind_of, questions)) or {WHOLE if config.has_multi_turn_traffic else QUESTION: count}
     is_written = not (questions or config.traffic_pool or config.traffic_generator)

@@ -27,7 +27,7 @@ class CycleInput:
     """How many sessions the cycle judges."""
     logged: Sessions | None = None
     questions: list[Case] = field(default_factory=list)
-    """From a file, redacted. Those beyond `size` serve as fresh questions."""
+    """The questions from a file, redacted. Those beyond `size` serve as fresh questions."""
     as_written: dict[str, Case] = field(default_factory=dict)
     """The unredacted questions by id. The first run uses them, so that tools work and results are recorded."""
     tools: LoggedTools | None = None

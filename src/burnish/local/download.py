@@ -1,4 +1,4 @@
-"""From a local model's name to a GGUF file on this machine."""
+"""Finds, downloads or converts the GGUF file for a local model's name."""
 
 import os
 from pathlib import Path

@@ -143,7 +143,7 @@ def delay_after(error: Exception, failures: int) -> float | None:
 
 
 def _backoff(failures: int) -> float:
-    """With jitter, so that calls which failed together do not come back together."""
+    """Exponential back-off with jitter, so that calls which failed together do not retry together."""
     return min(FIRST_DELAY_SECONDS * 2.0 ** min(failures, 32), _LONGEST_DELAY_SECONDS) * random.uniform(0.5, 1)
 
 

@@ -1,1 +1,1 @@
-"""From a config to the parts that it names. Only this package and `models.resolve` import `local`."""
+"""Builds the parts that a config names. Only this package and `models.resolve` import `local`."""

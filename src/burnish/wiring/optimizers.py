@@ -1,4 +1,4 @@
-"""From a config to its optimizers."""
+"""Builds the optimizers that a config names."""
 
 from burnish.core.errors import missing_extra
 from burnish.local.edits import SmallModelEdits

@@ -1,4 +1,4 @@
-"""From a config to its scorers, and to the standard that they apply."""
+"""Builds a config's scorers, and the standard that they apply."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path

@@ -71,7 +71,7 @@ def auditor_of(project: Project, tools: Sequence[ToolSignature]) -> Auditor | No
 def gate_of(project: Project, evaluator: Evaluator, teacher: Teacher) -> Gate:
     config, can_write = project.config, any(not tool.may_run for tool in evaluator.panel.tools)
     budget = HoldoutBudget(project.store)
-    # With no code, new logs can bring new tools, and a stored decision would then be about another agent.
+    # An agent with no code gets its tools from logs. They join its digest, so new ones void a stored decision.
     agent = project.agent_code() if config.agent_module else digest([project.agent_code(), evaluator.panel.tools])
     gate = Gate(evaluator, teacher, config.limits, config.gate_repeats, budget, project.veto, agent, can_write)
     if not project.sandbox:

@@ -137,7 +137,7 @@ class Watch:
             call.text = self._shown(result)
 
     def _answer_in_its_place(self, key: object, name: str, args: Any) -> str | None:
-        """None if the tool, or its stand-in in the sandbox, may run."""
+        """Guards a call. Returns the text to use as its result, or None if the tool or its stand-in may run."""
         recorder = self._recorder
         self._guarded.add(name)
         if len(recorder.tool_calls) - self._given >= _MAX_TOOL_CALLS:

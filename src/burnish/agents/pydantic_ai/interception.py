@@ -13,7 +13,7 @@ from typing import Any
 from pydantic_ai import Agent
 
 Amend = Callable[[Agent[Any, Any], dict[str, Any]], tuple[Agent[Any, Any], dict[str, Any]]]
-"""From a run's agent and keyword arguments to those that it is to have."""
+"""Takes a run's agent and keyword arguments, and returns the ones to use instead."""
 
 _AMEND: ContextVar[Amend | None] = ContextVar("burnish_amend", default=None)
 

@@ -1,4 +1,4 @@
-"""From a model's name in a log to a model_id, and what that model needs."""
+"""Turns a model's name in a log into a model_id, and says what that model needs."""
 
 import os
 import re
