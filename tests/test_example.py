@@ -13,7 +13,7 @@ from burnish.cases.files import read_cases, read_questions
 from burnish.cases.split import Split
 from burnish.core.config import load_config
 from burnish.wiring.project import Project
-from conftest import as_json, error_of
+from conftest import as_json, burnish, error_of
 from scripted import Scripted
 
 ROOT = Path(__file__).parents[1]
@@ -90,6 +90,17 @@ def test_the_demo_ignores_a_deployments_settings(monkeypatch):
     monkeypatch.setenv("DEMO_MODEL_ID", "local/absent.gguf")
     assert "absent.gguf" in error_of("demo")
     assert Path("burnish-demo/.burnish/prompts/history.json").exists()
+
+
+def test_the_demo_on_a_hosted_model_repairs_the_desk_from_its_logs_and_a_misspelt_model_can_be_corrected(monkeypatch):
+    assert "Unknown model 'gemnii'" in error_of("demo", "--model", "gemnii")
+    assert "another kind of model" in error_of("demo", "--model", "local/absent.gguf")
+    started = []
+    monkeypatch.setattr("burnish.cli.demo.show_cycles", lambda call, options, **_: started.append((call, options)))
+    assert burnish("demo", "--model", "gemini-3.8-flash").exit_code == 0
+    ((call, options),) = started
+    assert (call.project.config.app_name, call.project.config.model_id) == ("desk", "gemini-3.8-flash")
+    assert [Path(source).name for source in options.sources] == ["made_up_logs.jsonl"]
 
 
 def test_the_deployed_example_needs_no_local_runtime(example, monkeypatch):

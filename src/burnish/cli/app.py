@@ -14,6 +14,7 @@ from burnish.cli import (
     canary,
     check,
     cloud,
+    demo,
     explain,
     golden,
     history,
@@ -41,7 +42,7 @@ def _root(agent_config: ConfigOption = None, env: EnvOption = None, as_json: Jso
 
 
 _COMMANDS: list[Callable[..., None]] = [
-    *(improve.demo, init.init, explain.explain, improve.cycle, improve.gate),
+    *(demo.demo, init.init, explain.explain, improve.cycle, improve.gate),
     *(run.run, sessions.sessions, report.report, status.status, history.history, review.review),
     *(canary.canary, canary.pause, canary.resume, recover.recover),
     *(cloud.doctor, cloud.bundle, cloud.deploy, schema.schema),

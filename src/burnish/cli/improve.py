@@ -1,13 +1,11 @@
-"""`demo`, `cycle` and `gate`."""
+"""`cycle` and `gate`."""
 
-import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from burnish.cli.common import Call
-from burnish.cli.scaffold.examples import CONFIG, copy_example, set_model
 from burnish.cli.sessions import Signals
 from burnish.core.defaults import MAX_TRAFFIC, MOVE_MARGIN
 from burnish.core.errors import InputError
@@ -23,33 +21,6 @@ Margin = Annotated[
     float | None, typer.Option(metavar="SHARE", help=f"How much worse it may be. By default {MOVE_MARGIN}.")
 ]
 Summary = Annotated[Path | None, typer.Option(metavar="FILE", help="Also write the decision as Markdown.")]
-
-
-def demo(
-    call: Call,
-    folder: Annotated[Path, typer.Argument(metavar="[DIR]")] = Path("burnish-demo"),
-    model: Annotated[
-        str | None, typer.Option(metavar="NAME", help="A hosted model, in place of the local one. It needs its key.")
-    ] = None,
-) -> None:
-    """Copy a flawed example agent, and repair it with one cycle."""
-    from burnish.core.config import OVERRIDES
-    from burnish.core.store import make_untracked_folder
-    from burnish.cycle.records import CycleOptions
-
-    # A shell that is set up for a deployment must not point the demo at its store.
-    for variable in OVERRIDES.values():
-        os.environ.pop(variable, None)
-    marker = folder / ".burnish" / "demo"
-    if not marker.exists():
-        copy_example("policy", folder)
-        make_untracked_folder(marker.parent)
-        marker.touch()
-    if model:
-        set_model(folder, model)
-    call.named_config = folder / CONFIG
-    log.info("The demo is in %s. If it is interrupted, the same command continues it.", folder)
-    _run_cycles(call, CycleOptions(), count=1, auto=False, resume=True)
 
 
 def cycle(
@@ -78,7 +49,7 @@ def cycle(
     if dry_run:
         _show_estimate(call, options)
     else:
-        _run_cycles(call, options, cycles or (_AUTO_CYCLES if auto else 1), auto, resume, summary)
+        show_cycles(call, options, cycles or (_AUTO_CYCLES if auto else 1), auto, resume, summary)
 
 
 def _show_estimate(call: Call, options: "CycleOptions") -> None:
@@ -90,7 +61,7 @@ def _show_estimate(call: Call, options: "CycleOptions") -> None:
     call.show(estimate.total.model_dump() | details, estimate_text(estimate))
 
 
-def _run_cycles(
+def show_cycles(
     call: Call, options: "CycleOptions", count: int, auto: bool, resume: bool, summary: Path | None = None
 ) -> None:
     from burnish.api.cycle import run_cycles

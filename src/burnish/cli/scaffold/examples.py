@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from collections.abc import Mapping
 from pathlib import Path
 
 from burnish.core.errors import InputError
@@ -34,9 +35,8 @@ def copy_example(name: str, target: Path) -> Path:
     return _write_config(target, config)
 
 
-def set_model(folder: Path, model: str) -> None:
-    """Names the model in the config, so that later commands in the folder use it too."""
-    _write_config(folder, read_json(folder / CONFIG) | {"model_id": model})
+def update_config(folder: Path, changes: Mapping[str, object]) -> None:
+    _write_config(folder, read_json(folder / CONFIG) | changes)
 
 
 def _write_config(folder: Path, config: dict[str, object]) -> Path:
