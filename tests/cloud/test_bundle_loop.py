@@ -35,6 +35,7 @@ from pathlib import Path
 import burnish, main, burnish.agents.source, burnish.wiring.scorers, burnish.agents.runner
 from burnish.core.config import load_config
 from burnish.wiring.project import Project
+from burnish.wiring.stage_parts import prepare_helpers
 from burnish.wiring.stores import open_store
 
 assert Path(burnish.__file__).resolve().is_relative_to(Path.cwd())
