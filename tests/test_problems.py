@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 from burnish.cases.case import Case
 from burnish.core.session import Attachment, Session, ToolCall, Turn
 from burnish.privacy.titles import names_someone
-from burnish.reports.pages import findings
-from burnish.reports.pages.content import Change, Judged, RunContent
+from burnish.reports.pages import problems as shown
+from burnish.reports.pages.content import CasePair, Judged, RunContent
 from burnish.reports.pages.writing import run_page
 from burnish.scoring.faults import _OF_ANY_STEP
 from burnish.scoring.problems import Edit, Problem, problems_by_fault
@@ -186,7 +186,7 @@ def test_a_step_case_shows_what_was_given_once_and_each_prompts_step_beside_the_
         session = Session(session_id="s", turns=[*history, Turn(user="Yes", tool_calls=calls, **step)])
         return Trial(case=case, session=session, verdict=judged("s", passed, turn=1, step=2)[1])
 
-    change = Change(
+    change = CasePair(
         live=trial(False, answer="Really?"), candidate=trial(True, calls=[ToolCall(name="cancel", withheld=True)])
     )
     with browsing() as tab:
@@ -199,7 +199,7 @@ def test_a_step_case_shows_what_was_given_once_and_each_prompts_step_beside_the_
 
 
 def test_a_page_says_what_it_leaves_out(tmp_path, monkeypatch):
-    monkeypatch.setattr(findings, "MOST_CONVERSATIONS", 4)
+    monkeypatch.setattr(shown, "MOST_CONVERSATIONS", 4)
     pairs = [*(judged(f"a{n}", fault="wrong_answer") for n in range(10)), judged("b", fault="no_lookup")]
     turn = Turn(user="x" * 100_007, attachments=[Attachment(name="bill.pdf")], answer="Hello.")
     pairs[0] = (Session(session_id="a0", turns=[turn], truncated=True), pairs[0][1])

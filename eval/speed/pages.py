@@ -19,7 +19,7 @@ from playwright.sync_api import Browser, sync_playwright
 from burnish.cases.case import Case
 from burnish.core.session import Session
 from burnish.logs.sources import read_sessions
-from burnish.reports.pages.content import Change, Judged, RunContent
+from burnish.reports.pages.content import CasePair, Judged, RunContent
 from burnish.reports.pages.writing import run_page
 from burnish.scoring.trial import Trial
 from burnish.scoring.verdict import Score, Verdict
@@ -31,10 +31,10 @@ FAILED = Verdict(
 PAINTED = "() => new Promise((done) => requestAnimationFrame(() => requestAnimationFrame(done)))"
 
 
-def step_case(session: Session) -> Change:
+def step_case(session: Session) -> CasePair:
     case = Case(id=session.session_id, question=session.turns[-1].user or "?", history=session.turns[:-1])
     trial = Trial(case=case, session=session, verdict=FAILED)
-    return Change(live=trial, candidate=trial)
+    return CasePair(live=trial, candidate=trial)
 
 
 def seconds_to_open(browser: Browser, page: Path, link: str) -> tuple[float, float]:

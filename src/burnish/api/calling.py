@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
 
-from burnish.core.concurrency import wait_for as wait_for
 from burnish.core.defaults import MOVE_MARGIN
 from burnish.core.errors import InputError
 

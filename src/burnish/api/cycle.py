@@ -5,8 +5,9 @@ from collections.abc import Callable
 from pathlib import Path
 
 from burnish.api import driver
-from burnish.api.calling import ConfigSource, Sources, margin_of, open_project, source_names, wait_for
+from burnish.api.calling import ConfigSource, Sources, margin_of, open_project, source_names
 from burnish.api.locking import only_cycle
+from burnish.core.concurrency import wait_for
 from burnish.core.defaults import MAX_TRAFFIC
 from burnish.core.errors import InputError
 from burnish.core.progress import log

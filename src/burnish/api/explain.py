@@ -3,8 +3,9 @@
 import asyncio
 from pathlib import Path
 
-from burnish.api.calling import ConfigSource, Sources, open_project, source_names, wait_for
+from burnish.api.calling import ConfigSource, Sources, open_project, source_names
 from burnish.api.cycle import cycle_options
+from burnish.core.concurrency import wait_for
 from burnish.core.errors import InputError, ServiceError
 from burnish.core.progress import log
 from burnish.core.scratch_store import ScratchStore
@@ -43,10 +44,10 @@ def run_explain(
 
 
 def _read_only(project: Project) -> Project:
-    """A store that is in use keeps the verdicts, so that a cycle on the same logs does not pay for them again."""
+    """Returns a project whose writes are discarded, except verdicts in a used store, which a later cycle reuses."""
     is_in_use = bool(stored_history(project.store))
     if is_in_use:
-        # Its key must be the lasting one, or no erasure could find those verdicts.
+        # The redactor's key must be saved in the real store, or no erasure could find those verdicts.
         _ = project.redactor
     config = project.config.model_copy(update={"prompt_storage": "python_file", "webhook_url": None})
     store = ScratchStore(project.store, [KEPT_VERDICTS] if is_in_use else [])

@@ -3,11 +3,12 @@
 from dataclasses import replace
 from pathlib import Path
 
-from burnish.api.calling import ConfigSource, margin_of, open_project, wait_for
+from burnish.api.calling import ConfigSource, margin_of, open_project
 from burnish.cases.case import Case
 from burnish.cases.golden_set import revise
 from burnish.core.candidate import join
 from burnish.core.commands import NextStep
+from burnish.core.concurrency import wait_for
 from burnish.core.errors import ConflictError, InputError
 from burnish.core.files import write_atomically
 from burnish.core.store import create

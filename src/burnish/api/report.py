@@ -4,10 +4,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from burnish.api.calling import ConfigSource, Sources, open_project, source_names, wait_for
+from burnish.api.calling import ConfigSource, Sources, open_project, source_names
 from burnish.api.judging import choose_panel, read_labelled, redacted
 from burnish.cases.clustering import choose_embedder
 from burnish.core.commands import NextStep
+from burnish.core.concurrency import wait_for
 from burnish.core.config import Limits
 from burnish.core.errors import InputError
 from burnish.core.files import read_json

@@ -21,7 +21,7 @@ def clusters(
     gate: GateRecord | None,
     embedder: Embedder,
 ) -> list[Cluster]:
-    """A session alone seldom shows why it failed, so what later runs found counts over the judge's word."""
+    """Clusters the failures. A cause that later runs showed replaces the judge's, since one session seldom shows it."""
     live = gate.incumbent_trials if gate else []
     found = {tuple(trial.case.said_by_the_user): trial.verdict.cause for trial in live if _rightly_declined(trial)}
     answered = [trial for trial in gate.candidate_trials if trial.passed and not trial.declines] if gate else []
@@ -29,7 +29,7 @@ def clusters(
     found |= {tuple(lesson.case.said_by_the_user): lesson.cause for lesson in lessons}
 
     def with_cause(session: Session, verdict: Verdict) -> Verdict:
-        # That a later run went well only shows that the tool is up again.
+        # An outage keeps its cause, because a later good run shows only that the tool is up again.
         if (index := verdict.failed_turn) is None or any(map(reports_an_outage, session.turns[index].tool_calls)):
             return verdict
         cause = found.get(said_by_the_user(session)[: index + 1])
@@ -40,12 +40,12 @@ def clusters(
 
 
 def said_by_the_user(session: Session) -> tuple[str, ...]:
-    """As a case that was cut from it has it."""
+    """The user's messages, in the form of `Case.said_by_the_user`, so that a session can be matched to its case."""
     return tuple(turn.user.strip() for turn in session.turns)
 
 
 def with_gaps(known: Sequence[str], trials: Sequence[Trial]) -> list[str]:
-    """`known`, and the questions that these trials rightly declined."""
+    """Adds the questions that these trials rightly declined to the known knowledge gaps."""
     return list(dict.fromkeys([*known, *(trial.case.question for trial in trials if _rightly_declined(trial))]))
 
 

@@ -46,11 +46,11 @@ class Symptom(Record):
     failed_scores: list[str]
     agent_calls: list[str]
     teacher_calls: list[str] = Field(default_factory=list)
-    """On a run that passed."""
+    """The calls that the teacher made, if its run passed."""
     tools_have_no_answer: bool = False
     signs_of_the_users_frustration: list[str] = Field(default_factory=list)
     conversation: list[dict[str, Any]] | None = None
-    """This and the rest are only for a case that may be shown whole."""
+    """This field and those below are set only if a writer may read the whole case."""
     reasons: list[str] | None = None
     good_answer: str | None = None
 
@@ -108,7 +108,7 @@ def wrong_call(trial: Trial) -> ToolCall | None:
 
 
 def kind_of(trial: Trial) -> tuple[object, ...]:
-    """Its fault and tool, whatever the user asked about."""
+    """A key that is equal for failures with the same fault and tool, whatever the user asked about."""
     call, verdict = wrong_call(trial), trial.verdict
     failed = tuple(name for name, score in verdict.scores_by(*OWNERS).items() if score.passed is False)
     return verdict.fault or failed, verdict.cause, call and call.name
@@ -122,7 +122,7 @@ def by_kind(failures: Sequence[Trial]) -> list[list[Trial]]:
 
 
 def words_of(trial: Trial) -> set[str]:
-    """What was asked, done and said at its step, and what the scorers made of that."""
+    """The words of a trial's question, calls, answer and verdict."""
     calls = [[call.name, call.args] for call in trial.calls]
     return set(words(" ".join(leaves([trial.case.question, trial.turn.answer, calls, trial.verdict.reason]))))
 
@@ -132,7 +132,7 @@ def likeness(ours: set[str], theirs: set[str]) -> float:
 
 
 def unlike_first(trials: Sequence[Trial]) -> list[Trial]:
-    """In an order in which the first few are as varied as they can be."""
+    """Orders trials so that the first few are as varied as possible."""
     said = list(map(words_of, trials))
     nearest, order = dict.fromkeys(range(len(trials)), 0.0), []
     while nearest:

@@ -16,7 +16,7 @@ def status_word(result: Result) -> str:
 
 
 def verdict_line(report: CheckReport) -> str:
-    """Holds no logged text."""
+    """The result holds no logged text."""
     if not report.results:
         return "NOT PASSED: no matching traces."
     statuses = Counter(result.status for result in report.results)
@@ -29,7 +29,7 @@ def verdict_line(report: CheckReport) -> str:
 
 
 def _rate(results: list[Result]) -> str:
-    # Rounded down, so that only a clean sheet shows 100%.
+    # Rounded down, so that 100% means that nothing failed.
     return f"{100 * sum(result.passed for result in results) // len(results)}%"
 
 

@@ -78,7 +78,7 @@ def as_junit(report: CheckReport) -> bytes:
         suite.add_property(name, _xml(value))
     cases = [_test_case(result) for result in report.results]
     if not cases:
-        # A suite with no test shows as green.
+        # CI tools would show a suite with no test as a pass.
         cases.append(_marked("selection", "matching traces", Error(verdict_line(report))))
     for contract, results in by_contract(report).items():
         for key in dict.fromkeys(key for result in results for key in result.skipped_checks):
@@ -106,5 +106,5 @@ def _test_case(result: Result) -> TestCase:
 
 
 def _xml(text: str) -> str:
-    """XML 1.0 has no way to write these two, or control characters."""
+    """Replaces the characters that XML 1.0 cannot hold."""
     return re.sub("[\ufffe\uffff]", "\ufffd", printable(text))

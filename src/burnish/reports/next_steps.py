@@ -114,7 +114,7 @@ def after_report(
 
 
 def after_init(commands: Commands, sources: Sequence[str], signals: Path | None, limit: int | None) -> str:
-    """The command alone."""
+    """Returns only the command, since `init` explains it itself."""
     options = [*_from([], signals), *(["--limit", str(limit)] if limit else [])]
     return commands.line("explain", *_from(sources, None)[1::2], *options)
 
@@ -132,7 +132,7 @@ def after_explain(
 
 
 def nearby(path: str | Path) -> str:
-    """Relative, if it is inside the working folder."""
+    """Makes a path relative if it is inside the working folder."""
     return os.path.relpath(path) if Path(path).is_relative_to(Path.cwd()) else str(path)
 
 
@@ -143,6 +143,6 @@ def _may_move(model: str) -> NextStep:
 
 
 def _from(sources: Sequence[str], signals: str | Path | None) -> list[str]:
-    """A URL may hold a password, and this output may reach a CI log."""
+    """The options that name these sources. A URL with a password is hidden, since this may reach a CI log."""
     shown = [("SOURCE" if "@" in each else each) if "://" in each else nearby(each) for each in sources]
     return [word for each in shown for word in ("--from", each)] + (["--signals", nearby(signals)] if signals else [])

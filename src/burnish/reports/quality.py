@@ -17,7 +17,7 @@ def faults_found(report: QualityReport) -> str:
 
 
 def is_in_doubt(verdict: Verdict, report: QualityReport) -> bool:
-    """Whether its being unscored is news."""
+    """Whether an unscored session is worth listing. With no judge, a session with no fault is unscored too."""
     return verdict.passed is None and (bool(verdict.scores) or not report.faults_only)
 
 

@@ -34,7 +34,7 @@ def write_summary(path: Path, runs: Sequence[RunContent]) -> None:
 
 
 def summary(runs: Sequence[RunContent]) -> bytes:
-    """Of one gate, or of one command's cycles in order. The longest sections are cut until it fits."""
+    """Summarizes one gate, or one command's cycles in order. The longest sections are cut until it fits."""
     shown, room = runs[-_MOST_RUNS:], MOST_BYTES
     earlier = [_CUT.format(counted(len(runs) - len(shown), "earlier cycle"))] if len(runs) > len(shown) else []
     while True:

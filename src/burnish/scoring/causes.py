@@ -28,14 +28,14 @@ class Cluster(Record):
     cause: Cause
     size: int
     examples: list[Failure]
-    """The most typical, each with a different question."""
+    """The most typical failures, each with a different question."""
     failure_ids: list[str]
     method: str
     """The embedding model's name, or "words"."""
 
 
 def failure_clusters(failures: Sequence[Failure], embedder: Embedder) -> list[Cluster]:
-    """Largest first. A subject that fails for two causes gives two clusters, so that the rarer one is seen."""
+    """Returns clusters, largest first. A subject with two causes gives two, so that the rarer cause is seen."""
     failures = sorted(failures, key=lambda each: (each.id, each.question, each.answer or "", each.cause, each.reason))
     clusters = []
     for found in group([subject(each.question, each.previous_question) for each in failures], embedder):

@@ -28,12 +28,12 @@ class Problem(Record):
     kind: Kind | None = None
     """None if its cause was not found."""
     sentence: str | None = None
-    """One that an experiment has blamed, or that the tools or the policy contradict."""
+    """The sentence that an experiment has blamed, or that the tools or the policy contradict."""
     part: str | None = None
-    """Where that sentence is, unless that is the main instruction."""
+    """The section that holds the sentence. None for the main instruction."""
     conflicts_with: str | None = None
     fixed_share: float | None = None
-    """Of the failures that were run again with the edits. None if no experiment confirmed them."""
+    """The share of rerun failures that passed with the edits. None if no experiment confirmed the edits."""
     edits: list[Edit] = Field(default_factory=list)
     failing_tool: str | None = Field(default=None, exclude_if=is_empty)
     """Set if the problem is that this tool returns errors. Sessions that passed all the same count too."""
@@ -48,7 +48,7 @@ class Problem(Record):
 
 class Explanation(Record):
     version: int
-    """Of the prompt that was examined."""
+    """The version of the prompt that was examined."""
     sessions: int
     failed: int
     unscored: int

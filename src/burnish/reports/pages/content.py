@@ -36,7 +36,7 @@ class Category(Record):
     after: Rate
 
 
-class Change(Record):
+class CasePair(Record):
     """One case, with a run of each prompt that shows the difference."""
 
     live: Trial | None
@@ -60,7 +60,7 @@ class RunContent(StoredV2):
     run_id: str = ""
     at: datetime = Field(default_factory=now)
     outcome: CycleOutcome | Literal["passed"]
-    """`passed`: by the gate, with no release asked for."""
+    """`passed` means that the gate passed the candidate, and no release was asked for."""
     reasons: list[str]
     decision: PlainDecision | None = None
     next_step: NextStep | None = None
@@ -77,9 +77,9 @@ class RunContent(StoredV2):
     categories: list[Category] = Field(default_factory=list)
     compared: int = 0
     """How many cases both prompts ran."""
-    fixed: list[Change] = Field(default_factory=list)
-    lost: list[Change] = Field(default_factory=list)
-    failed_pinned: list[Change] = Field(default_factory=list)
+    fixed: list[CasePair] = Field(default_factory=list)
+    lost: list[CasePair] = Field(default_factory=list)
+    failed_pinned: list[CasePair] = Field(default_factory=list)
     failed: list[Judged] = Field(default_factory=list)
     unscored: list[Judged] = Field(default_factory=list)
     others: list[Judged] = Field(default_factory=list, exclude_if=is_empty)

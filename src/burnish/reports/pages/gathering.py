@@ -20,7 +20,7 @@ from burnish.release.promotion import Promotion
 from burnish.release.registry import PromptVersion
 from burnish.reports.decision import plain_decision, records_behind
 from burnish.reports.next_steps import after_release
-from burnish.reports.pages.content import Category, Change, Judged, QualityFigure, RunContent, Tried
+from burnish.reports.pages.content import CasePair, Category, Judged, QualityFigure, RunContent, Tried
 from burnish.reports.quality import NO_FIGURE, OF_THE_RATED, faults_found, is_in_doubt
 from burnish.scoring.calibration import Correction
 from burnish.scoring.causes import Cluster
@@ -209,13 +209,13 @@ def _of_gate(record: GateRecord) -> dict[str, Any]:
     for case in cases:
         by_category[case.category].append(case)
 
-    def changes(ids: set[str], outcomes: tuple[bool, bool]) -> list[Change]:
+    def changes(ids: set[str], outcomes: tuple[bool, bool]) -> list[CasePair]:
         pairs = {
             old.case.id: (old, new)
             for old, new in look.pairs
             if old.case.id in ids and (old.passed, new.passed) == outcomes
         }
-        return [Change(live=old, candidate=new) for old, new in pairs.values()]
+        return [CasePair(live=old, candidate=new) for old, new in pairs.values()]
 
     pinned = {trial.case.id: trial for trial in record.pinned_trials if trial.passed is False}
     lost = {case.case_id for case in cases if case.lost}
@@ -236,7 +236,7 @@ def _of_gate(record: GateRecord) -> dict[str, Any]:
         "fixed": changes({case.case_id for case in cases if case.works_now and not case.working}, (False, True)),
         "lost": changes(lost, (True, False))
         + [each for each in _lost_whole(record) if each.candidate.case.id not in lost],
-        "failed_pinned": [Change(live=None, candidate=trial) for trial in pinned.values()],
+        "failed_pinned": [CasePair(live=None, candidate=trial) for trial in pinned.values()],
         "knowledge_gaps": with_gaps([], record.incumbent_trials),
         "judge": record.binding.judge,
         "models": record.model_versions or record.binding.models,
@@ -245,11 +245,11 @@ def _of_gate(record: GateRecord) -> dict[str, Any]:
     }
 
 
-def _lost_whole(record: GateRecord) -> list[Change]:
+def _lost_whole(record: GateRecord) -> list[CasePair]:
     if not (whole := record.whole):
         return []
     first = Pairing([*zip(whole.incumbent_trials, whole.candidate_trials, strict=True)]).first_runs
-    return [Change(live=old, candidate=new) for old, new in (first[case.id] for case in whole.lost_cases)]
+    return [CasePair(live=old, candidate=new) for old, new in (first[case.id] for case in whole.lost_cases)]
 
 
 def _gain(cases: Sequence[Comparison]) -> int:

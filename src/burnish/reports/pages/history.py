@@ -30,7 +30,7 @@ _STATES = {"hold": "Awaits approval", "canary": "In a canary"}
 
 
 @dataclass(frozen=True)
-class Event:
+class HistoryEvent:
     """Something that was decided about one version."""
 
     words: str
@@ -48,7 +48,7 @@ class Event:
 
 
 @dataclass(frozen=True)
-class Reading:
+class Measured:
     quality: float | None
     interval: tuple[float, float] | None
     basis: Basis
@@ -59,7 +59,7 @@ class Reading:
 class VersionRow:
     version: PromptVersion
     status: str
-    reading: Reading | None
+    reading: Measured | None
     """The latest."""
     cycles: Sequence[CycleResult]
     """Those that ran since the version before it was made, up to the one that made it."""
@@ -97,7 +97,7 @@ class HistoryContent:
     versions: Sequence[VersionRow]
     cycles: Sequence[CycleResult]
 
-    def events(self, version: int | None) -> list[Event]:
+    def events(self, version: int | None) -> list[HistoryEvent]:
         return [] if version is None else events_of(version, self.history)
 
     @property
@@ -120,7 +120,7 @@ class HistoryContent:
 def of_project(project: Project) -> HistoryContent:
     history, versions = project.registry.history(), project.registry.versions()
     readings = {
-        number: Reading(rate.value, rate.interval, "held_out", {})
+        number: Measured(rate.value, rate.interval, "held_out", {})
         for version in versions
         if version.gate and version.parent is not None
         for number, rate in ((version.parent, version.gate.before), (version.version, version.gate.after))
@@ -145,16 +145,16 @@ def of_project(project: Project) -> HistoryContent:
     return HistoryContent(project.config.app_name, history, list(map(row, versions)), cycles)
 
 
-def _readings(result: CycleResult, live: LiveMeasure | None) -> dict[int, Reading]:
+def _readings(result: CycleResult, live: LiveMeasure | None) -> dict[int, Measured]:
     basis = result.quality_basis
     found = {
-        result.version_before: Reading(result.quality_before, result.interval_before, basis, result.metrics_before)
+        result.version_before: Measured(result.quality_before, result.interval_before, basis, result.metrics_before)
     }
     if result.candidate_version is not None:
         metrics = result.metrics_after or {}
-        found[result.candidate_version] = Reading(result.quality_after, result.interval_after, basis, metrics)
+        found[result.candidate_version] = Measured(result.quality_after, result.interval_after, basis, metrics)
     if live and live.after.scored:
-        found[live.version] = Reading(live.after.quality, live.after.interval, "traffic", live.after.metrics)
+        found[live.version] = Measured(live.after.quality, live.after.interval, "traffic", live.after.metrics)
     return found
 
 
@@ -171,13 +171,13 @@ def _status(number: int, history: History) -> str:
     return "replaced" if was_live else "void"
 
 
-def events_of(version: int, history: History) -> list[Event]:
-    events: list[Event] = []
+def events_of(version: int, history: History) -> list[HistoryEvent]:
+    events: list[HistoryEvent] = []
     for entry in history.entries:
         if version in entry.undone:
-            events.append(Event("Rolled back", "bad", entry))
+            events.append(HistoryEvent("Rolled back", "bad", entry))
         elif entry.version == version and (action := entry.action) in _WORDS:
             words = "Promoted from its canary" if action == "release" and events else _WORDS[action]
             tone = "open" if action in _STATES else {"reject": "bad", "withdraw": "bad", "void": "plain"}.get(action)
-            events.append(Event(words, tone or "good", entry))
+            events.append(HistoryEvent(words, tone or "good", entry))
     return events

@@ -18,7 +18,7 @@ from burnish.reports.causes import size_and_cause, subjects
 from burnish.reports.edits import edits_by_problem
 from burnish.reports.layout import cost_of_1000, counted, excerpt
 from burnish.reports.pages.diff import blocks, changed_lines
-from burnish.reports.pages.findings import findings_of
+from burnish.reports.pages.problems import shown_problems
 from burnish.reports.problems import blame, proof
 from burnish.scoring.faults import wrong_step
 
@@ -52,7 +52,7 @@ def _environment() -> Environment:
     environment.filters.update(
         percent=_percent, along=_along, count=_count, usd=_usd, when=_when, clip=_clip, data=_data, measure=_measure
     )
-    environment.globals.update(findings_of=findings_of, wrong_step=wrong_step, main_part=title(MAIN))
+    environment.globals.update(shown_problems=shown_problems, wrong_step=wrong_step, main_part=title(MAIN))
     environment.filters.update(cost_of_1000=cost_of_1000, excerpt=excerpt, logged=_logged, subjects=subjects)
     environment.filters.update(
         size_and_cause=size_and_cause, blame=blame, proof=proof, numbered=lambda items: list(enumerate(items, 1))
@@ -78,7 +78,7 @@ def _visible(value: Any) -> Any:
 
 
 def _percent(share: float | None) -> str:
-    """Only all is 100%, and only none is 0%."""
+    """Formats a share, and never rounds it to 100% or 0%."""
     if share is None:
         return "no data"
     return f"{share:.0%}" if share in (0, 1) or 0.01 <= share <= 0.99 else "<1%" if share < 0.5 else ">99%"
@@ -102,7 +102,7 @@ def _when(moment: datetime) -> str:
 
 
 def _logged(text: str) -> Markup:
-    """For an element's content, never an attribute. Quotes are left alone, which keeps logged JSON small."""
+    """Escapes text for an element's content, never an attribute. Quotes stay, which keeps logged JSON small."""
     return Markup(html.escape(_visible(_clip(text, _LONGEST_LOGGED_TEXT)), quote=False))
 
 

@@ -29,7 +29,7 @@ def run_page(content: RunContent) -> bytes:
 
 
 def page_files(content: RunContent) -> dict[str, bytes]:
-    """By name, in the order to write them."""
+    """A page's files by name, in the order in which to write them."""
     return {CONTENT: content.to_bytes(), PAGE: run_page(content)}
 
 
@@ -66,13 +66,13 @@ def write_history_page(project: Project, path: Path | None = None) -> Path:
 
 
 def _store_history_page(project: Project) -> None:
-    """If another writer gets there first, its page is as new as this one."""
+    """Writes the store's history page. A lost race is harmless, since the other writer's page is as new."""
     seen = project.store.read(STORED_HISTORY)
     project.store.swap(STORED_HISTORY, seen, _history_page(project, None))
 
 
 def _history_page(project: Project, path: Path | None) -> bytes:
-    """With no `path`, it is the store's."""
+    """Draws the history page for `path`, or for the store if there is no `path`."""
     content, place = history.of_project(project), str(path or project.store.locate(STORED_HISTORY))
     return render("history.html", content=content, links=links(project, content, place, in_store=not path), at=now())
 
@@ -105,7 +105,7 @@ def redraw_history(project: Project) -> None:
 
 
 def redraw_after_change(project: Project) -> None:
-    """The page of a candidate that waits for a person, and the history page."""
+    """Redraws the page of a candidate that waits for a person, and the history page."""
     try:
         waiting = project.registry.state().candidate
         if waiting and not waiting.canary:

@@ -18,7 +18,7 @@ _VALUE = re.compile(r"\d|\[[A-Z]+_")
 
 
 @dataclass(frozen=True)
-class Conversation:
+class ShownSession:
     anchor: str
     judged: Judged
 
@@ -48,9 +48,9 @@ class Conversation:
 
 
 @dataclass(frozen=True)
-class Finding:
+class ShownProblem:
     problem: Problem
-    conversations: list[Conversation]
+    conversations: list[ShownSession]
     """Those that fit on the page."""
     errors: list[tuple[str, int]] = field(default_factory=list)
     """A failing tool's messages in those conversations, with ids and numbers masked, commonest first."""
@@ -59,20 +59,20 @@ class Finding:
 
 
 @dataclass(frozen=True)
-class Findings:
-    problems: list[Finding]
-    unscored: list[Conversation]
-    conversations: list[Conversation]
+class ShownProblems:
+    problems: list[ShownProblem]
+    unscored: list[ShownSession]
+    conversations: list[ShownSession]
     prompt: list[tuple[str, int | None]]
     """The whole prompt in pieces. A marked piece has its problem's number."""
 
 
-def findings_of(run: RunContent) -> Findings:
+def shown_problems(run: RunContent) -> ShownProblems:
     judged = [*run.failed, *run.unscored, *run.others]
     # A page that an earlier release stored has no problems.
     problems = run.problems or problems_by_fault([(each.session, each.verdict) for each in run.failed])
-    by_id: dict[str, list[Conversation]] = defaultdict(list)
-    everyone = [Conversation(f"c{number}", each) for number, each in enumerate(judged, 1)]
+    by_id: dict[str, list[ShownSession]] = defaultdict(list)
+    everyone = [ShownSession(f"c{number}", each) for number, each in enumerate(judged, 1)]
     for conversation in everyone:
         by_id[conversation.judged.session.session_id].append(conversation)
     lists = [[each for key in dict.fromkeys(problem.session_ids) for each in by_id[key]] for problem in problems]
@@ -80,9 +80,9 @@ def findings_of(run: RunContent) -> Findings:
     shown = _that_fit([*lists, unscored])
     prompt = run.live_prompt or run.logged_prompt or ""
     spans = [_span(prompt, problem.sentence or problem.broken_rule) for problem in problems]
-    return Findings(
+    return ShownProblems(
         problems=[
-            Finding(
+            ShownProblem(
                 problem, [each for each in own if each.anchor in shown], _errors(problem, own), _place(prompt, span)
             )
             for problem, own, span in zip(problems, lists, spans, strict=True)
@@ -93,9 +93,9 @@ def findings_of(run: RunContent) -> Findings:
     )
 
 
-def _that_fit(lists: Sequence[Sequence[Conversation]]) -> dict[str, Conversation]:
+def _that_fit(lists: Sequence[Sequence[ShownSession]]) -> dict[str, ShownSession]:
     """Takes from each list in turn, so that a small problem keeps its conversations too."""
-    shown: dict[str, Conversation] = {}
+    shown: dict[str, ShownSession] = {}
     characters = 0
     for each in filter(None, chain.from_iterable(zip_longest(*lists))):
         if len(shown) == MOST_CONVERSATIONS or characters > MOST_CHARACTERS:
@@ -106,7 +106,7 @@ def _that_fit(lists: Sequence[Sequence[Conversation]]) -> dict[str, Conversation
     return shown
 
 
-def _errors(problem: Problem, own: Sequence[Conversation]) -> list[tuple[str, int]]:
+def _errors(problem: Problem, own: Sequence[ShownSession]) -> list[tuple[str, int]]:
     messages = (message for each in own for message in each.errors_of(problem))
     return Counter(" ".join(map(_masked, message.split())) for message in messages).most_common()
 
