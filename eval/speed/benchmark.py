@@ -98,8 +98,8 @@ def write_project(folder: Path, row: Row, model: str, sessions: int) -> None:
 
 
 @contextmanager
-def model_server(capacity: int) -> Iterator[str]:
-    arguments = [sys.executable, Path(__file__).with_name("server.py"), str(REPLY_SECONDS), str(capacity)]
+def model_server(script: str, *options: float) -> Iterator[str]:
+    arguments = [sys.executable, Path(__file__).with_name(script), *map(str, options)]
     with subprocess.Popen(arguments, stdout=subprocess.PIPE, text=True) as server:
         try:
             yield f"http://127.0.0.1:{int(server.stdout.readline())}"
@@ -115,7 +115,7 @@ def environment(url: str) -> dict[str, str]:
 
 
 def measure(row: Row, model: str, sessions: int) -> Timing:
-    with tempfile.TemporaryDirectory() as folder, model_server(row.capacity) as url:
+    with tempfile.TemporaryDirectory() as folder, model_server("server.py", REPLY_SECONDS, row.capacity) as url:
         write_project(Path(folder), row, model, sessions)
         arguments = [sys.executable, "-m", "burnish", *row.command, "--json"]
         before, started = os.times(), time.perf_counter()

@@ -10,6 +10,7 @@ import json
 import socket
 import sys
 import time
+from collections.abc import Callable
 
 from aiohttp import web
 
@@ -28,13 +29,15 @@ VERDICT = json.dumps(
 )
 
 
-def gemini(request: dict) -> dict:
+def next_part(request: dict) -> dict:
     if "tools" not in request:
-        part = {"text": VERDICT}
-    elif "functionResponse" in request["contents"][-1]["parts"][0]:
-        part = {"text": ANSWER}
-    else:
-        part = {"functionCall": {"name": TOOL, "args": ARGUMENTS}}
+        return {"text": VERDICT}
+    if "functionResponse" in request["contents"][-1]["parts"][0]:
+        return {"text": ANSWER}
+    return {"functionCall": {"name": TOOL, "args": ARGUMENTS}}
+
+
+def gemini(part: dict) -> dict:
     usage = {"promptTokenCount": 300, "candidatesTokenCount": 20, "totalTokenCount": 320}
     candidate = {"content": {"role": "model", "parts": [part]}, "finishReason": "STOP"}
     return {"candidates": [candidate], "usageMetadata": usage}
@@ -54,7 +57,7 @@ def openai(request: dict) -> dict:
     return {"id": "1", "object": "chat.completion", "created": 1, "model": "m", "choices": [choice], "usage": usage}
 
 
-def serve(seconds: float, capacity: int) -> None:
+def serve(seconds: float, capacity: int, script: Callable[[dict], dict] = next_part) -> None:
     tally = {"answered": 0, "refused": 0, "in_flight": 0, "most_in_flight": 0}
 
     async def generate(request: web.Request) -> web.Response:
@@ -70,12 +73,12 @@ def serve(seconds: float, capacity: int) -> None:
         tally["in_flight"] -= 1
         tally["answered"] += 1
         tally["last_reply"] = time.time()
-        return web.json_response(gemini(body) if "contents" in body else openai(body))
+        return web.json_response(gemini(script(body)) if "contents" in body else openai(body))
 
     async def report(_: web.Request) -> web.Response:
         return web.json_response(tally)
 
-    app = web.Application()
+    app = web.Application(client_max_size=2**26)
     app.add_routes([web.get("/tally", report), web.post("/{path:.*}", generate)])
     listener = socket.create_server(("127.0.0.1", 0))
     print(listener.getsockname()[1], flush=True)
