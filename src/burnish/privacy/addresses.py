@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from functools import cache
+from functools import cache, lru_cache
 
 import regex
 
@@ -10,6 +10,7 @@ from burnish.privacy.lexicon import FUNCTION_WORDS, lexicon, look_up, plain
 from burnish.privacy.placeholder import Detail, placeholders_blanked
 
 _SURE_TYPES = "street|st|road|rd|avenue|ave|lane|ln|boulevard|blvd|terrace|crescent|parkway|pkwy|highway|hwy"
+_OPTIONAL_TYPES = frozenset(f"{_SURE_TYPES}|drive|dr|court|ct".split("|"))
 _OTHER_TYPES = (
     "dr|ct|pl|sq|cres|way|close|parade|wharf|quay|gate|rise|view|ridge|crossroad|street|road|alleyway|bluff|branch"
     "|broadway|brook|burg|causeway|cliff|common|corner|crest|dale|end|esplanade|fall|flat|ford|forest|fork|gateway"
@@ -117,10 +118,11 @@ def _streets() -> regex.Pattern[str]:
     )
 
 
+@lru_cache(maxsize=2**14)
 def address_of(written: str) -> str:
     """The same for "12 Elm St." and "12 elm street"."""
     said = re.findall(r"\w+", plain(written))
-    kept = [word for word in said if not re.fullmatch(f"{_SURE_TYPES}|drive|dr|court|ct", word)]
+    kept = [word for word in said if word not in _OPTIONAL_TYPES]
     return f"address:{''.join(kept if len(kept) > 1 else said)}".replace("apartment", "apt")
 
 

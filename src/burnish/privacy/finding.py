@@ -20,10 +20,11 @@ _DOMAIN = regex.compile(
     rf"(?:[{_LETTER}-]{{1,63}}+\.){{1,8}}(?!(?:png|jpe?g|gif|svg|webp)\b)[\p{{Latin}}\p{{Cyrillic}}]{{2,24}}"
 )
 _WORD = re.compile(r"[^\s\"'`]{6,}")
+_AS_READ = (digits, national_number)
 SHORTEST_REPEAT = 6
 
 
-@lru_cache(maxsize=256)
+@lru_cache(maxsize=2048)
 def find(text: str) -> tuple[Detail, ...]:
     """The numbers, email addresses and secrets in a text, in order and never overlapping."""
     return without_overlaps(text, [*shaped_secrets(text), *_emails(text), *labelled(text), *unlabelled_numbers(text)])
@@ -31,17 +32,28 @@ def find(text: str) -> tuple[Detail, ...]:
 
 def repeats(text: str, known: Mapping[str, Detail]) -> Iterator[Detail]:
     """Where a text has, with no label, a value that was found elsewhere."""
-    for number in numbers_in(text):
-        for part in (number, *_WORD.finditer(text, *number.span())):
-            if same := known.get(digits(part[0])) or known.get(national_number(part[0])):
-                yield same._replace(start=part.start(), end=part.end())
+    for readings in _readings(text) if known else ():
+        for value, start, end in readings:
+            if same := known.get(value):
+                yield same._replace(start=start, end=end)
                 break
-    for word in _WORD.finditer(text):
-        for value in (word[0], word[0].rstrip(".,;:"), word[0].strip(".,;:?!()[]{}*")):
-            if same := known.get(value) or known.get(value.replace("-", "").upper()):
-                start = word.start() + word[0].index(value)
-                yield same._replace(start=start, end=start + len(value))
-                break
+
+
+@lru_cache(maxsize=256)
+def _readings(text: str) -> list[list[tuple[str, int, int]]]:
+    """For each number and long word, the values that it could be, each with its span. The likeliest comes first."""
+    found = [
+        [(read(part[0]), *part.span()) for part in (number, *_WORD.finditer(text, *number.span())) for read in _AS_READ]
+        for number in numbers_in(text)
+    ]
+    for match in _WORD.finditer(text):
+        word, readings = match[0], []
+        for value in dict.fromkeys((word, word.rstrip(".,;:"), word.strip(".,;:?!()[]{}*"))):
+            start = match.start() + word.index(value)
+            end = start + len(value)
+            readings += [(value, start, end), (value.replace("-", "").upper(), start, end)]
+        found.append(readings)
+    return found
 
 
 def without_overlaps(text: str, details: Iterable[Detail]) -> tuple[Detail, ...]:
@@ -51,6 +63,8 @@ def without_overlaps(text: str, details: Iterable[Detail]) -> tuple[Detail, ...]
 
 def by_priority(text: str, details: Iterable[Detail]) -> tuple[Detail, ...]:
     """Drops details that overlap a placeholder or a detail listed before them. Returns the rest in text order."""
+    if not (details := list(details)):
+        return ()
     kept = []
     taken = {position for match in PLACEHOLDER.finditer(text) for position in range(*match.span())}
     for detail in details:

@@ -145,6 +145,7 @@ def _label_in_key(key: str) -> re.Match[str] | None:
     return None if _ABOUT_A_PASSWORD.fullmatch(key) else _KEY.search(key)
 
 
+@lru_cache(maxsize=4096)
 def snake_case(key: str) -> str:
     return re.sub(r"(?<=[a-z])(?=[A-Z])", "_", key[-60:]).lower()
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 import regex
@@ -154,13 +155,20 @@ def whole_name(value: str) -> Iterator[Detail]:
 
 def repeated_names(text: str, is_known: Callable[[str], bool], in_full: bool) -> Iterator[Detail]:
     """Where a text has names that were found elsewhere. `in_full` asks for two of their words together."""
-    found = [part for part in _PART.finditer(text) if len(part[0]) > 1 and is_known(name_of(part[0]))]
+    if not (known := {word for word, name in _possible_names(text).items() if is_known(name)}):
+        return
+    found = [part for part in _PART.finditer(text) if part[0] in known]
     for index, part in enumerate(found):
         ends = [other.end() + 1 for other in found[max(0, index - 1) : index]]
         starts = [other.start() - 1 for other in found[index + 1 : index + 2]]
         is_joined = part.start() in ends or part.end() in starts
         if (is_joined and plain(part[0]) not in FUNCTION_WORDS) or (not in_full and _stands_as_a_name(text, part)):
             yield Detail(part.start(), part.end(), "NAME", name_of(part[0]))
+
+
+@lru_cache(maxsize=2048)
+def _possible_names(text: str) -> dict[str, str]:
+    return {word: name_of(word) for word in set(_PART.findall(text)) if len(word) > 1}
 
 
 def _stands_as_a_name(text: str, part: regex.Match[str]) -> bool:

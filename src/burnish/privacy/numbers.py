@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from functools import cache
+from functools import cache, lru_cache
 
 import phonenumbers
 from stdnum import iban, luhn, numdb
@@ -80,6 +80,7 @@ def labelled_number(kind: Kind, written: str) -> Detail | None:
     return None
 
 
+@lru_cache(maxsize=4096)
 def national_number(written: str) -> str:
     """A phone number without its country code and trunk prefix, so that all its spellings are equal."""
     number = digits(written)

@@ -55,6 +55,8 @@ _IN_TEXT = re.compile(
 _ON_A_FORM = re.compile(r"(?im)(?:^|[,;|*-] ?|\\n)name\**: ?\**([^\n,;|\"'{}\\]{1,60}+)")
 _NO_VALUE = re.compile(r"(?i)\W*(?:|n/?a|none|null|unknown|required|optional|missing|invalid|string|redacted)\W*")
 _PHRASE_WORD = re.compile(r"(?:(?<=\\n)|(?<!\w))\w+")
+_BEFORE_AN_AMOUNT = re.compile(r"[$€£#]$|\d[.,-]$")
+_AROUND = [*((0, after) for after in range(5, -1, -1)), (3, 0), (2, 0), (1, 0)]
 _WANTED = re.compile(r"(?i)\byour (?:\w+ ){0,3}?(name|password)(?:, please)?[?.:]\W*$")
 _YOUNGEST = 5
 _MOST_WORDS_OF_A_REPLY = 4
@@ -110,7 +112,6 @@ def is_thing(key: str, text: str) -> bool:
     return role_of(key) == "thing" and len(text) <= _LONGEST and len(text.split()) <= _MOST_WORDS
 
 
-@lru_cache(maxsize=1024)
 def personal(key: str, text: str) -> tuple[Detail, ...]:
     """The personal details in a text under a key, surest first. They may overlap."""
     if keyed := _keyed(role_of(key), text):
@@ -188,30 +189,50 @@ def _keyed(role: str | None, value: str) -> list[Detail]:
     return [Detail(0, len(value), "BIRTHDATE", f"born:{value.casefold()}")] if is_a_date else []
 
 
-def repeated_details(
-    text: str, known: Collection[str], is_known: Callable[[str], bool], in_full: bool
-) -> Iterator[Detail]:
-    """Where a text has a name, a line of an address or a date of birth that was found elsewhere."""
-    yield from (date for date in dates(text) if is_known(date.value))
-    said = list(_PHRASE_WORD.finditer(text))
-    words = [plain(word[0]) for word in said]
-    for index, word in enumerate(words):
-        lines = (f"address:{''.join(words[index : index + count])}" for count in (2, 3, 4))
-        if not (word[:1].isdigit() or any(line in known for line in lines)):
-            continue
-        # A number is the first or the last word of a line. The longest reading comes first.
-        spans = [(index, index + more) for more in range(5, -1, -1)] + [(index - more, index) for more in (3, 2, 1)]
-        for first, last in spans:
-            if first < 0 or last >= len(said) or said[last].end() - said[first].start() < _SHORTEST_POSTCODE:
-                continue
-            start, end = said[first].start(), said[last].end()
-            is_amount = re.search(r"[$€£#]$|\d[.,-]$", text[max(0, start - 2) : start])
-            if end - start < _LONGEST and not is_amount and is_known(value := address_of(text[start:end])):
-                yield Detail(start, end, "ADDRESS", value)
-                break
-    yield from repeated_names(text, is_known, in_full)
-    for run in UNSPACED_RUN.finditer(text) if not text.isascii() else ():
-        for start in range(*run.span()):
-            for end in range(min(start + 8, run.end()), start + 1, -1):
-                if (value := f"name:{text[start:end]}") in known:
-                    yield Detail(start, end, "NAME", value)
+class KnownPeople:
+    """The names, lines of addresses and dates of birth that were found in a value."""
+
+    def __init__(self, values: Collection[str], is_known: Callable[[str], bool]) -> None:
+        """`is_known` also accepts what the value has only as a placeholder."""
+        self._values, self._is_known = values, is_known
+        lines = (value.removeprefix("address:") for value in values if value.startswith("address:"))
+        self._line_starts = {line[:end] for line in lines for end in range(len(line) + 1)}
+
+    def repeats(self, text: str, in_full: bool) -> Iterator[Detail]:
+        """Where a text has one of them."""
+        yield from (date for date in _dates(text) if self._is_known(date.value))
+        yield from self._lines(text)
+        yield from repeated_names(text, self._is_known, in_full)
+        for run in UNSPACED_RUN.finditer(text) if not text.isascii() else ():
+            for start in range(*run.span()):
+                for end in range(min(start + 8, run.end()), start + 1, -1):
+                    if (value := f"name:{text[start:end]}") in self._values:
+                        yield Detail(start, end, "NAME", value)
+
+    def _lines(self, text: str) -> Iterator[Detail]:
+        words, spans, numbers = _phrase_words(text)
+        starts = (index for index, word in enumerate(words) if word in self._line_starts) if self._line_starts else ()
+        worded = (n for n in starts if any(f"address:{''.join(words[n : n + k])}" in self._values for k in (2, 3, 4)))
+        for index in sorted({*numbers, *worded}):
+            # A number is the first or the last word of a line. The longest reading comes first.
+            for before, after in _AROUND:
+                if index < before or index + after >= len(words):
+                    continue
+                start, end = spans[index - before][0], spans[index + after][1]
+                is_line = _SHORTEST_POSTCODE <= end - start < _LONGEST and self._is_known(address_of(text[start:end]))
+                if is_line and not _BEFORE_AN_AMOUNT.search(text[max(0, start - 2) : start]):
+                    yield Detail(start, end, "ADDRESS", address_of(text[start:end]))
+                    break
+
+
+@lru_cache(maxsize=2048)
+def _dates(text: str) -> list[Detail]:
+    return list(dates(text))
+
+
+@lru_cache(maxsize=2048)
+def _phrase_words(text: str) -> tuple[list[str], list[tuple[int, int]], list[int]]:
+    """The words, their spans, and the indexes of those that start with a digit."""
+    spans = [word.span() for word in _PHRASE_WORD.finditer(text)]
+    words = [plain(text[start:end]) for start, end in spans]
+    return words, spans, [index for index, word in enumerate(words) if word[:1].isdigit()]

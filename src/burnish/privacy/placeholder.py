@@ -1,13 +1,13 @@
 """What a placeholder looks like, and what it stands in for."""
 
 import re
-from string import ascii_uppercase
 from typing import Any, Literal, NamedTuple, get_args
 
 from burnish.core.records import canonical_json
 
 Kind = Literal["EMAIL", "PHONE", "CARD", "ACCOUNT", "SECRET", "USER", "NAME", "ADDRESS", "BIRTHDATE"]
 _LETTERS = 8
+_AS_LETTERS = bytes(ord("A") + byte % 26 for byte in range(256))
 PLACEHOLDER = re.compile(rf"\[(?:{'|'.join(get_args(Kind))})_[A-Z]{{{_LETTERS}}}\]")
 # A model that passes a placeholder to a tool often drops its brackets.
 _LOOSE = re.compile(rf"(?<![A-Z]){PLACEHOLDER.pattern[2:-2]}(?![A-Z])")
@@ -30,7 +30,7 @@ class Detail(NamedTuple):
 
 def placeholder(kind: Kind, code: bytes) -> str:
     """Builds a placeholder from letters only, because digits would read as a number that needs a source."""
-    return f"[{kind}_{''.join(ascii_uppercase[byte % 26] for byte in code[:_LETTERS])}]"
+    return f"[{kind}_{code[:_LETTERS].translate(_AS_LETTERS).decode()}]"
 
 
 def placeholders(value: Any) -> set[str]:

@@ -3,11 +3,11 @@
 import hashlib
 import hmac
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache, lru_cache, partial
 from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 import regex
 from pydantic import BaseModel
@@ -20,7 +20,7 @@ from burnish.privacy.finding import SHORTEST_REPEAT, by_priority, find, repeats,
 from burnish.privacy.key import stored_key
 from burnish.privacy.labels import keyed
 from burnish.privacy.names import name_of
-from burnish.privacy.people import answered, is_thing, key_in_context, personal, repeated_details, things_in
+from burnish.privacy.people import KnownPeople, answered, is_thing, key_in_context, personal, things_in
 from burnish.privacy.placeholder import PLACEHOLDER, Detail, Kind, placeholder
 
 # Under these, the key above says what the value is: {"card": {"number": …}}.
@@ -86,7 +86,7 @@ class Redactor:
         if not user_id or (user_id.startswith("[USER_") and PLACEHOLDER.fullmatch(user_id)):
             return user_id or None
         # Erasure finds a user by this pseudonym, so the way it is computed must never change.
-        return self._placeholder("USER", Redactor(self.key, finds_people=False).text(user_id.strip()))
+        return _placeholder(self.key, "USER", Redactor(self.key, finds_people=False).text(user_id.strip()))
 
     def originals(self, value: Any) -> dict[str, str]:
         """Maps each placeholder to the text that it replaces in this value."""
@@ -112,33 +112,39 @@ class Redactor:
         def is_known(text: str) -> bool:
             # A live tool may give in full what the case has as a placeholder. With no key, too many values fit one.
             kind = _KINDS[text.partition(":")[0]]
-            return text in people or bool(self.key and survey.shown and self._placeholder(kind, text) in survey.shown)
+            return text in people or bool(
+                self.key and survey.shown and _placeholder(self.key, kind, text) in survey.shown
+            )
+
+        known_people = KnownPeople(people, is_known)
 
         @cache
         def replace(key: str, text: str) -> str:
-            shaped, told = survey.found[key, text]
-            details = list(without_overlaps(text, [*shaped, *repeats(text, repeatable)]))
+            scan = survey.found[key, text]
+            details = list(without_overlaps(text, [*scan.shaped, *repeats(text, repeatable)]))
             if self.finds_people and key != _SCHEMA:
-                found = [detail for detail in told if detail.value in known]
-                again = repeated_details(text, people, is_known, is_thing(key, text)) if people or survey.shown else ()
+                found = [detail for detail in scan.told if detail.value in known]
+                again = known_people.repeats(text, is_thing(key, text)) if people or survey.shown else ()
                 # A line of an address ends where a tool's data says that it does.
                 details += sorted([*again, *found], key=lambda detail: detail.kind == "NAME")
-            return _spliced(text, by_priority(text, details), partial(stand_in, text))
+            return _spliced(text, by_priority(text, details), partial(stand_in, text)) if details else text
 
         def stand_in(text: str, detail: Detail) -> str:
-            made = self._placeholder(known.get(detail.value, detail).kind, detail.value)
+            made = _placeholder(self.key, known.get(detail.value, detail).kind, detail.value)
             if note:
                 note(made, text[detail.start : detail.end])
             return made
 
         return _map_texts(value, replace)
 
-    def _placeholder(self, kind: Kind, value: str) -> str:
-        code = hmac.digest(self.key or b"", value.encode(errors="surrogatepass"), "sha256")
-        if self.key is None:
-            # With no secret, anyone can try every phone number. Keeping 20 bits leaves thousands that fit.
-            code = hashlib.sha256(code.hex()[:5].encode()).digest()
-        return placeholder(kind, code)
+
+@lru_cache(maxsize=2**15)
+def _placeholder(key: bytes | None, kind: Kind, value: str) -> str:
+    code = hmac.digest(key or b"", value.encode(errors="surrogatepass"), "sha256")
+    if key is None:
+        # With no secret, anyone can try every phone number. Keeping 20 bits leaves thousands that fit.
+        code = hashlib.sha256(code.hex()[:5].encode()).digest()
+    return placeholder(kind, code)
 
 
 @lru_cache(maxsize=2**14)
@@ -159,6 +165,31 @@ def _details(key: str, text: str) -> tuple[Detail, ...]:
     return find(text)
 
 
+class _Scan(NamedTuple):
+    """What one text shows by itself."""
+
+    shaped: tuple[Detail, ...]
+    """Numbers and secrets."""
+    told: tuple[Detail, ...]
+    """The details of people."""
+    details: tuple[Detail, ...]
+    """Both kinds, with no overlaps."""
+    shown: Sequence[str] = ()
+    things: Sequence[str] = ()
+
+
+# Each run of a step repeats the prompt and the conversation so far.
+@lru_cache(maxsize=2**14)
+def _scan(key: str, text: str, has_people: bool) -> _Scan:
+    shaped = _details(key, text)
+    if not has_people:
+        return _Scan(shaped, (), shaped)
+    told, things = personal(key, text), []
+    for thing in things_in(key, text):
+        things += [address_of(thing), *map(name_of, thing.replace("'s", "").split())]
+    return _Scan(shaped, told, by_priority(text, [*shaped, *told]), _PERSONAL_PLACEHOLDER.findall(text), things)
+
+
 class _Survey:
     """What is private anywhere in a value."""
 
@@ -166,21 +197,17 @@ class _Survey:
         self.known: dict[str, Detail] = {}
         self.shown: set[str] = set()
         """The placeholders that it already has for names, addresses and dates of birth."""
-        self.found: dict[tuple[str, str], tuple[tuple[Detail, ...], tuple[Detail, ...]]] = {}
-        """By key and text: the numbers and secrets, then the details of people."""
+        self.found: dict[tuple[str, str], _Scan] = {}
+        """By key and text."""
         guesses: dict[str, Detail] = {}
         things: set[str] = set()
 
         @cache
         def collect(key: str, text: str) -> str:
-            has_people = finds_people and key != _SCHEMA
-            details, told = self.found[key, text] = _details(key, text), personal(key, text) if has_people else ()
-            if has_people:
-                details = by_priority(text, [*details, *told])
-                self.shown.update(_PERSONAL_PLACEHOLDER.findall(text))
-                for thing in things_in(key, text):
-                    things.update([address_of(thing), *map(name_of, thing.replace("'s", "").split())])
-            for detail in details:
+            scan = self.found[key, text] = _scan(key, text, finds_people and key != _SCHEMA)
+            self.shown.update(scan.shown)
+            things.update(scan.things)
+            for detail in scan.details:
                 (guesses if detail.is_guess else self.known).setdefault(detail.value, detail)
             return text
 
