@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from pydantic_core import PydanticSerializationError, to_json
+
 from burnish.cases.golden_set import FOLDER as GOLDEN
 from burnish.cloud.unattended import troubles
 from burnish.core.errors import ConflictError, InputError
@@ -116,12 +118,20 @@ def _rewrite(file: _File, footprint: Footprint) -> bool:
     elif isinstance(content, str):
         erased = footprint.without_quotes(content).encode(errors="surrogateescape")
     elif (rest := footprint.without_user(content, drops_cases=file.key.startswith(f"{GOLDEN}/"))) != content:
-        erased = json.dumps(rest, indent=1, ensure_ascii=False).encode(errors="surrogateescape") + b"\n"
+        erased = _as_json(rest) + b"\n"
     else:
         return False
     if erased != data and not file.store.swap(file.key, data, erased):
         raise ConflictError(f"{file.store.locate(file.key)} changed meanwhile. Run the command again.")
     return erased != data
+
+
+def _as_json(value: Any) -> bytes:
+    try:
+        return to_json(value, indent=1)
+    except PydanticSerializationError:
+        # This is much slower, but it keeps the bytes of a damaged file that are not UTF-8.
+        return json.dumps(value, indent=1, ensure_ascii=False).encode(errors="surrogateescape")
 
 
 def _remove_labels(project: Project, user_ids: set[str]) -> tuple[int, list[str]]:

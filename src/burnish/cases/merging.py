@@ -1,6 +1,6 @@
 """Near-duplicates become one case, unless that would lose a person's check or hide what the optimizer has seen."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 from burnish.cases.case import Case
@@ -23,13 +23,14 @@ def merge(present: Sequence[Case], added: Sequence[Case], fixed: Sequence[Case] 
     The `fixed` cases cover others, but are neither replaced nor returned.
     """
     shelves: dict[tuple[str, str], Shelf] = defaultdict(Shelf)
+    sizes = Counter(case.family for case in (*fixed, *present, *added))
     for case in (*fixed, *present):
-        for shelf in _shelves(case):
+        for shelf in _shelves(case, sizes):
             shelves[shelf].add(_marks(case), case)
     fixed_ids = {case.id for case in fixed}
     kept = {case.id: case for case in present}
     for case in added:
-        family, *own = _shelves(case)
+        family, *own = _shelves(case, sizes)
         searched = [family] if case.cycle_id else [(family[0], "mined"), *own]
         marks = _marks(case)
         fuller = (twin for shelf in searched for twin in shelves[shelf].with_all_of(marks))
@@ -46,13 +47,14 @@ def merge(present: Sequence[Case], added: Sequence[Case], fixed: Sequence[Case] 
     return list(kept.values())
 
 
-def _shelves(case: Case) -> list[tuple[str, str]]:
+def _shelves(case: Case, sizes: Counter[str]) -> list[tuple[str, str]]:
     """The shelves to file a case on: its whole family first, and then the narrower ones where a twin may be.
 
     One question about 1,000 accounts is a single family, so searching only by family would be slow.
     """
+    if sizes[family := case.family] == 1:
+        return [(family, "")]
     parts = ["mined"] if case.cycle_id else [case.content_hash, _wording(case)]
-    family = case.family
     return [(family, part) for part in ("", *parts)]
 
 

@@ -1,8 +1,10 @@
 """Words, numbers and sentences, in any script."""
 
+import re
 import unicodedata
 from collections.abc import Iterator
 from decimal import Decimal
+from functools import lru_cache
 from itertools import pairwise
 from typing import Any
 
@@ -11,6 +13,7 @@ import regex
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}ー"
 _UNSPACED_RUN = regex.compile(rf"[{_UNSPACED}]+")
 _WORD = regex.compile(rf"(?V1)[{_UNSPACED}]+|(?:\d[.,]\d|[[\p{{L}}\p{{M}}\p{{N}}]--[{_UNSPACED}]])+")
+_ASCII_WORD = re.compile(r"(?:\d[.,]\d|[a-z\d])+")
 # Symbols tell questions apart ("C++", "5%", "€"), where punctuation and spacing do not.
 _SIGNIFICANT = regex.compile(r"(?<=\d)[-.,:/ ](?=\d)|(?<!\w)-(?=\d)|[\p{L}\p{M}\p{N}\p{S}#%&@*]")
 _NUMBER = regex.compile(r"[0-9]{1,3}(?:,[0-9]{3})+(?![0-9])(?:\.[0-9]+)?|[0-9]+(?:\.[0-9]+)?")
@@ -75,6 +78,8 @@ def fingerprint(text: str) -> str:
 
 def words(text: str) -> list[str]:
     """Folded words. A script that is written without spaces gives overlapping pairs of characters."""
+    if text.isascii():
+        return _ASCII_WORD.findall(text.lower())
     found: list[str] = []
     for word in _WORD.findall(fold(text)):
         if len(word) > 2 and _UNSPACED_RUN.fullmatch(word):
@@ -84,6 +89,7 @@ def words(text: str) -> list[str]:
     return found
 
 
+@lru_cache(maxsize=2**15)
 def stem(word: str) -> str:
     """Drops common English endings. Crude, but both sides of a comparison get the same treatment."""
     end = len(word)
@@ -100,6 +106,7 @@ def topic_stems(text: str) -> set[str]:
     return {stem(word) for word in topic_words(text)}
 
 
+@lru_cache(maxsize=2**14)
 def gist(text: str) -> str:
     """Equal for near-duplicates: the same words, whatever their order, endings and pleasantries."""
     said = words(_NEGATED.sub(" not", fold(text)))

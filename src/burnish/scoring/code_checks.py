@@ -51,6 +51,8 @@ def findings(context: Context) -> list[dict[str, object]]:
 
 def unsourced_arguments(context: Context) -> Iterator[Unsourced]:
     session, tested = context.session, {step.number for step in context.steps}
+    if not any(step.call and context.may_write(step.call) for step in context.steps):
+        return
     sources = _Sources()
     states = [session.state, *(turn.state for turn in session.turns)]
     sources.add(session.instruction, canonical_json([states, [tool.parameters for tool in context.tools]]))
