@@ -38,10 +38,9 @@ from inputs import (
 )
 
 SIZES = {
-    "small": Size(conversations=20, cases=20, versions=3, cycles=1, modules=1),
-    "large": Size(conversations=1000, cases=2000, versions=300, cycles=30, modules=500),
+    "small": Size(conversations=20, batch=20, cases=40, versions=3, cycles=1, modules=1),
+    "large": Size(conversations=2000, batch=200, cases=2000, versions=300, cycles=10, modules=500),
 }
-PAST_CYCLE_CONVERSATIONS = 100
 BARE_START, HELP_REPEATS, MAX_HELP_RATIO = "import typer, rich", 15, 3
 ROWS_FILE = Path(__file__).with_suffix(".jsonl")
 
@@ -49,10 +48,16 @@ ROWS_FILE = Path(__file__).with_suffix(".jsonl")
 @dataclass(frozen=True)
 class Row:
     title: str
+    grows_with: str
+    """Fields of `Size`, with spaces between."""
     project: str
     """The property of `Projects` whose folder the steps share a copy of."""
-    steps: tuple[str | Callable[[Path], object], ...]
+    steps: list[str | Callable[[Path], object]]
     """Each is a command to time, or a function that prepares the folder. ../ holds the logs and the cases."""
+
+    def input_of(self, size: Size) -> str:
+        counts = (f"{getattr(size, name):,} {name}" for name in self.grows_with.split())
+        return ", ".join(counts).replace("batch", "conversations")
 
 
 def _without_config(folder: Path) -> None:
@@ -61,49 +66,63 @@ def _without_config(folder: Path) -> None:
 
 
 def _with_canary_logs(folder: Path) -> None:
-    log_canary(folder.parent / "logs.jsonl", folder)
+    log_canary(folder / BATCH, folder)
 
 
-LOGS, CASES = "../logs.jsonl", "../cases.jsonl"
+LOGS, BATCH, CASES = "../logs.jsonl", "../batch.jsonl", "../cases.jsonl"
 ROWS = {
-    "sessions": Row("`sessions`", "new", (f"sessions {LOGS}",)),
+    "sessions": Row("`sessions`", "conversations", "new", [f"sessions {LOGS}"]),
     "init": Row(
         "`init`, `schema`",
+        "conversations modules",
         "code",
-        (
+        [
             *("schema", _without_config, "init --no-input --read-only find_order", "init example --example policy"),
             f"init logged --from {LOGS} --model {MODEL} --no-input",
-        ),
+        ],
     ),
-    "report": Row("`report`", "new", (f"report {LOGS}",)),
-    "page": Row("`report --html`", "new", (f"report {LOGS} --html report.html",)),
-    "explain": Row("`explain`", "new", (f"explain {LOGS}",)),
-    "estimate": Row("`cycle --dry-run`", "new", (f"cycle --from {LOGS} --dry-run",)),
-    "cycle": Row("`cycle --from`", "new", (f"cycle --from {LOGS}",)),
-    "gate": Row("`gate`", "used", ("gate fixed.txt",)),
-    "canary": Row("`canary`", "used", (_with_canary_logs, "canary --from canary.jsonl")),
-    "review": Row("`review`, until its link", "new", (f"review {LOGS}",)),
-    "calibrate": Row("`judge calibrate`", "new", ("judge calibrate ../labelled.jsonl",)),
-    "check": Row("`check traces`, `check judge`", "new", (f"check traces --from {LOGS}", f"check judge --from {LOGS}")),
-    "run": Row("`run`, `check live`, `doctor`", "code", ("run 'Where is my order?'", "check live", "doctor")),
-    "bundle": Row("`bundle`, which asks the package index", "code", ("bundle ../bundle",)),
-    "goals": Row("`golden goals`", "used", (f"golden goals {LOGS}",)),
-    "import": Row("`golden import`, `prune`", "new", (f"golden import {CASES}", "golden prune")),
+    "check": Row(
+        "`check traces`, `check judge`",
+        "conversations",
+        "new",
+        [f"check traces --from {LOGS}", f"check judge --from {LOGS}"],
+    ),
+    "report": Row("`report --html`", "conversations", "new", [f"report {LOGS} --html report.html"]),
+    "labels": Row(
+        "`review` until its link, `judge calibrate`",
+        "batch",
+        "new",
+        [f"review {BATCH}", "judge calibrate ../labelled.jsonl"],
+    ),
+    "explain": Row("`explain`", "batch", "new", [f"explain {BATCH}"]),
+    "estimate": Row("`cycle --dry-run`", "batch", "new", [f"cycle --from {BATCH} --dry-run"]),
+    "cycle": Row("`cycle`", "batch", "new", [f"cycle --from {BATCH}"]),
+    "gate": Row("`gate`", "cases", "used", ["gate fixed.txt"]),
+    "canary": Row("`canary`", "batch", "used", [_with_canary_logs, "canary --from canary.jsonl"]),
+    "run": Row(
+        "`run`, `check live`, `doctor`", "modules", "code", ["run 'Where is my order?'", "check live", "doctor"]
+    ),
+    "bundle": Row("`bundle`, which asks the package index", "modules", "code", ["bundle ../bundle"]),
+    "goals": Row("`golden goals`", "batch cases", "used", [f"golden goals {BATCH}"]),
+    "erase": Row("`golden remove --user`", "cycles cases", "used", ["golden remove --user u1"]),
     "golden": Row(
-        "`golden list`, `add`, `export`, `reset`",
+        "Each other `golden` command",
+        "cases",
         "used",
-        ("golden list", "golden add 'Is the shop open on Sunday?'", "golden export set.json", "golden reset"),
+        [
+            *("golden list", "golden add 'Is the shop open on Sunday?'", "golden export set.json", "golden prune"),
+            *("golden reset", f"golden import {CASES}"),
+        ],
     ),
-    "erase": Row("`golden remove --user`", "used", ("golden remove --user u1",)),
-    "history": Row("`history`", "used", ("history",)),
     "records": Row(
-        "`status`, `pause`, `resume`, `recover`, each `prompt` command",
+        "Each `prompt` command, `status`, `history`, `pause`, `resume`, `recover`",
+        "versions cycles",
         "used",
-        (
-            *("prompt show", "prompt versions", "prompt history", "prompt diff", "prompt sync", "recover"),
+        [
+            *("prompt show", "prompt versions", "prompt history", "prompt diff", "prompt sync", "history", "recover"),
             *(start_canary, "status", "pause", "resume", "prompt reject", start_canary, "prompt approve"),
             *("prompt rollback", "prompt set fixed.txt", "prompt reset"),
-        ),
+        ],
     ),
 }
 
@@ -161,7 +180,7 @@ class Projects:
         """With past cycles, versions and cases."""
         if not (first := self.folder.parent / "first_cycle").exists():
             write_config(first, self.data)
-            write_lines(first / "past.jsonl", map(self.data.record, range(PAST_CYCLE_CONVERSATIONS)))
+            write_lines(first / "past.jsonl", map(self.data.record, range(SIZES["small"].batch)))
             self.burnish("cycle --from past.jsonl", first)
         folder = shutil.copytree(first, self.folder / "used")
         add_history(folder, self.data, self.size)
@@ -199,41 +218,43 @@ def parse_options() -> argparse.Namespace:
     return parser.parse_args()
 
 
+def time_rows(rows: list[Row], projects: dict[str, Projects], figure: str) -> Iterator[dict]:
+    """Prints the table as it goes, and yields each command's figures."""
+    columns = [f"{name.capitalize()} input | Seconds" for name in projects]
+    print(f"| Command | {' | '.join(columns)} |\n|---{'|---|---' * len(columns)}|")
+    for row in rows:
+        cells = [row.title]
+        for name, each in projects.items():
+            timed = [{"command": command, "size": name, **asdict(timing)} for command, timing in each.time(row)]
+            cells += [row.input_of(each.size), f"{max(command[figure] for command in timed):.1f}"]
+            yield from timed
+        print(f"| {' | '.join(cells)} |", flush=True)
+
+
 def main() -> None:
-    options, rows, is_met = parse_options(), [], True
+    options, timed, is_met = parse_options(), [], True
     data, figure = Conversations(options.data, options.seed), "cpu_seconds" if options.cpu else "seconds"
     sizes = SIZES | {"large": Size(*(max(3, round(count * options.scale)) for count in astuple(SIZES["large"])))}
     sizes = {name: size for name, size in sizes.items() if options.size in (None, name)}
     with tempfile.TemporaryDirectory() as scratch, model_server("roles.py") as url:
         for_uv = {name: value for name, value in os.environ.items() if name.startswith(("UV_", "SSL_"))}
         variables = environment(url) | for_uv
-        projects = {name: Projects(Path(scratch, name), data, size, variables) for name, size in sizes.items()}
-        for name, each in projects.items():
-            each.folder.mkdir()
-            write_logs(each.folder, data, each.size)
-            megabytes = (each.folder / "logs.jsonl").stat().st_size / 1e6
-            counts = ", ".join(f"{count:,} {what}" for what, count in asdict(each.size).items())
-            print(f"{name.capitalize()}: {counts}. The log has {megabytes:.1f} MB.")
-        print("Model calls are simulated, and take no time.\n")
-        print(f"| Command | {' | '.join(f'{name.capitalize()}, s' for name in sizes)} |\n|---{'|---' * len(sizes)}|")
-        for row in (row for name, row in ROWS.items() if name in (options.row or ROWS)):
-            timed = [
-                {"command": command, "size": name, **asdict(timing)}
-                for name, each in projects.items()
-                for command, timing in each.time(row)
-            ]
-            slowest = (max(each[figure] for each in timed if each["size"] == name) for name in sizes)
-            print(f"| {row.title} | {' | '.join(f'{seconds:.1f}' for seconds in slowest)} |", flush=True)
-            rows += timed
+        if rows := [row for name, row in ROWS.items() if name in (options.row or ROWS)]:
+            projects = {name: Projects(Path(scratch, name), data, size, variables) for name, size in sizes.items()}
+            for name, each in projects.items():
+                write_logs(each.folder, data, each.size)
+                print(f"The {name} log has {(each.folder / 'logs.jsonl').stat().st_size / 1e6:.1f} MB.")
+            print("Model calls are simulated, and take no time.\n")
+            timed += time_rows(rows, projects, figure)
         if not options.row or "help" in options.row:
             starts = time_help(Path(scratch), variables)
-            rows += [{"command": command, **asdict(timing)} for command, timing in starts.items()]
+            timed += [{"command": command, **asdict(timing)} for command, timing in starts.items()]
             own, bare = (getattr(timing, figure) for timing in starts.values())
             print(f"\n`--help` takes {own:.2f} s, which is {own / bare:.1f} times `{BARE_START}`.")
             is_met = own <= MAX_HELP_RATIO * bare
     if not (options.row or options.size) and options.scale == 1:
         about = {"data": options.data.name, "seed": options.seed, "model": "simulated", "cores": os.cpu_count()}
-        write_lines(ROWS_FILE, [about | {name: asdict(size) for name, size in sizes.items()}, *rows])
+        write_lines(ROWS_FILE, [about | {name: asdict(size) for name, size in sizes.items()}, *timed])
     sys.exit(not is_met)
 
 

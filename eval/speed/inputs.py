@@ -28,6 +28,8 @@ _NUMBER = r"(?<!\d)(?!(?:19|20)\d\d(?!\d))\d{3,}"
 @dataclass(frozen=True)
 class Size:
     conversations: int
+    batch: int
+    """The first of those conversations, for a cycle and the other commands that pay a model for each."""
     cases: int
     versions: int
     cycles: int
@@ -115,8 +117,10 @@ def write_config(folder: Path, data: Conversations, **more: object) -> None:
 
 
 def write_logs(folder: Path, data: Conversations, size: Size) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
     records = [data.record(number) for number in range(size.conversations)]
     write_lines(folder / "logs.jsonl", records)
+    write_lines(folder / "batch.jsonl", records := records[: size.batch])
     labels = ({"usefulness": "unhelpful" if REFUSAL in str(each) else "meaningful"} for each in records)
     write_lines(folder / "labelled.jsonl", (each | {"label": said} for each, said in zip(records, labels, strict=True)))
     cases = (
@@ -140,22 +144,21 @@ def write_code(folder: Path, data: Conversations, size: Size) -> None:
 
 
 def add_history(folder: Path, data: Conversations, size: Size) -> None:
-    """To a project whose one cycle has left a candidate: copies of that cycle, and versions that a person wrote."""
+    """Adds copies of the project's one cycle, and versions that a person wrote."""
     registry = Project.open(folder / "config.json").registry
     (cycle,) = (folder / ".burnish/cycles").iterdir()
     for number in range(1, size.cycles):
         shutil.copytree(cycle, cycle.with_name(f"20250101_000000_{number:06}_0000"))
-    for number in range(2, size.versions):
+    for number in range(len(registry.versions()), size.versions):
         registry.set(f"{data.prompt}Opening hours follow timetable {number}.\n", "owner", "New opening hours.")
     (folder / "fixed.txt").write_text(registry.live().text.replace(FAULT, ""), encoding="utf-8")
 
 
 def start_canary(folder: Path) -> None:
-    """Of the fixed prompt, with the evidence of the first cycle's candidate."""
     project = Project.open(folder / "config.json")
     registry, text = project.registry, (folder / "fixed.txt").read_text(encoding="utf-8")
-    version = registry.add(text, registry.history(), "owner", registry.get(2).gate)
-    entry = Entry(action="canary", version=version, author="owner", reason="It passed the gate.")
+    version = registry.add(text, registry.history(), "owner", None)
+    entry = Entry(action="canary", version=version, author="owner", reason="It grants urgent requests.")
     registry.append(lambda _: [canary_entry(project.store, Plan.of(project.config.canary, None), entry)])
 
 
