@@ -21,8 +21,10 @@ import time
 from collections.abc import Callable, Iterator
 from dataclasses import asdict, astuple, dataclass
 from functools import cached_property
+from operator import itemgetter
 from pathlib import Path
 
+import httpx
 from benchmark import environment, model_server
 from inputs import (
     MODEL,
@@ -38,7 +40,7 @@ from inputs import (
 )
 
 SIZES = {
-    "small": Size(conversations=20, batch=20, cases=40, versions=3, cycles=1, modules=1),
+    "small": Size(conversations=20, batch=20, cases=40, versions=3, cycles=2, modules=2),
     "large": Size(conversations=2000, batch=200, cases=2000, versions=300, cycles=10, modules=500),
 }
 BARE_START, HELP_REPEATS, MAX_HELP_RATIO = "import typer, rich", 15, 3
@@ -160,6 +162,10 @@ class Projects:
     data: Conversations
     size: Size
     variables: dict[str, str]
+    url: str
+
+    def model_calls(self) -> int:
+        return httpx.get(f"{self.url}/tally", trust_env=False).json()["answered"]
 
     def burnish(self, command: str, folder: Path) -> Timing:
         return time_python(["-m", "burnish", *shlex.split(command)], folder, self.variables)
@@ -187,12 +193,13 @@ class Projects:
         self.burnish(f"golden import {CASES}", folder)
         return folder
 
-    def time(self, row: Row) -> Iterator[tuple[str, Timing]]:
+    def time(self, row: Row) -> Iterator[dict]:
         with tempfile.TemporaryDirectory(dir=self.folder) as name:
             folder = shutil.copytree(getattr(self, row.project), Path(name), dirs_exist_ok=True)
             for step in row.steps:
                 if isinstance(step, str):
-                    yield step, self.burnish(step, folder)
+                    before, timing = self.model_calls(), self.burnish(step, folder)
+                    yield {"command": step, **asdict(timing), "model_calls": self.model_calls() - before}
                 else:
                     step(folder)
 
@@ -225,8 +232,10 @@ def time_rows(rows: list[Row], projects: dict[str, Projects], figure: str) -> It
     for row in rows:
         cells = [row.title]
         for name, each in projects.items():
-            timed = [{"command": command, "size": name, **asdict(timing)} for command, timing in each.time(row)]
-            cells += [row.input_of(each.size), f"{max(command[figure] for command in timed):.1f}"]
+            timed = [{"size": name, **command} for command in each.time(row)]
+            slowest = max(timed, key=itemgetter(figure))
+            calls = f", {slowest['model_calls']:,} calls" if slowest["model_calls"] else ""
+            cells += [row.input_of(each.size) + calls, f"{slowest[figure]:.1f}"]
             yield from timed
         print(f"| {' | '.join(cells)} |", flush=True)
 
@@ -240,7 +249,7 @@ def main() -> None:
         for_uv = {name: value for name, value in os.environ.items() if name.startswith(("UV_", "SSL_"))}
         variables = environment(url) | for_uv
         if rows := [row for name, row in ROWS.items() if name in (options.row or ROWS)]:
-            projects = {name: Projects(Path(scratch, name), data, size, variables) for name, size in sizes.items()}
+            projects = {name: Projects(Path(scratch, name), data, size, variables, url) for name, size in sizes.items()}
             for name, each in projects.items():
                 write_logs(each.folder, data, each.size)
                 print(f"The {name} log has {(each.folder / 'logs.jsonl').stat().st_size / 1e6:.1f} MB.")

@@ -69,6 +69,8 @@ class Conversations:
         text = re.sub(rf"\\u....|({_NUMBER})", lambda found: digits(found[0]) if found[1] else found[0], text)
         text = re.sub(r"[A-Za-z]+", lambda found: names.get(found[0], found[0]), text)
         messages = [each for each in json.loads(text) if "###STOP###" not in (each["content"] or "")]
+        if messages[-1]["role"] != "assistant":
+            messages.append({"role": "assistant", "content": "That is done."})
         for message in messages:
             if message["content"] and message["role"] in self._sentences:
                 message["content"] += f" {chance.choice(self._sentences[message['role']])}"
