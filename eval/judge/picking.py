@@ -3,6 +3,11 @@
 python eval/judge/picking.py DATA
 
 Bias is measured against labelling the whole pool: 200 sessions, or all 120 of mtrag_human.
+The figures behind docs/benchmarks.md, for ragtruth_qa, begin_wow and mtrag_human in that order:
+
+- The judge is wrong on 59%, 94% and 37% of its least sure sessions, and on 21%, 46% and 4% of random ones.
+- The bias is -0.048, -0.050 and -0.119 unweighted, and +0.002, +0.004 and -0.014 weighted.
+- The truth is within the interval 94%, 98% and 97% of the time.
 """
 
 import asyncio
