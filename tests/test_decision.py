@@ -116,7 +116,7 @@ def test_a_conversation_is_fixed_only_when_all_of_its_steps_pass(desk):
         ]
         for side in ("incumbent_trials", "candidate_trials")
     }
-    assert decide(desk, record.model_copy(update=grouped), "blocked").words == [
+    assert decide(desk, record.model_copy(update=grouped | {"held_out_cases": 3}), "blocked").words == [
         MARKUP,
         "The candidate fixed 1 and lost 1 of 3 held-out conversations.",
         "Of the rest, 1 did better and 0 did worse in some steps or runs.",

@@ -106,6 +106,7 @@ def test_the_ci_job_gates_a_pull_request_on_a_fresh_checkout(
     (page,) = Path().glob(upload["with"]["path"])
     assert edit in page.read_text()
     assert f"## The candidate {'was blocked' if exit_code else 'passed the gate'}\n" in summary.read_text()
+    assert str(runner) not in summary.read_text()
 
 
 GH = """#!/bin/sh
@@ -162,6 +163,7 @@ def test_the_repair_job_opens_one_pull_request_with_the_prompt_and_the_summary(d
     assert "--head burnish/repair" in (home / "open").read_text()
     assert (home / "body").read_text().endswith(summary)
     assert "unlikely to be chance" in summary
+    assert not re.search("went live|canary|awaits|burnish ", summary), "its reader has no store"
     assert ("Why a person must decide" in summary) == (promotion == "approve")
 
     world.requests.clear()
@@ -172,7 +174,7 @@ def test_the_repair_job_follows_the_repository_when_its_store_lasts(github):
     home, run = github
     assert "too little evidence" in run(8, home / "store")
     assert not (home / "open").exists()
-    assert "Version 2 passed" in run(store=home / "store")
+    assert "prompt passed the gate" in run(store=home / "store")
 
     # The pull request is closed, so the next cycle starts from the flawed prompt again.
     (home / "open").unlink()

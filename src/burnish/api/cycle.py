@@ -16,7 +16,7 @@ from burnish.cycle.records import CycleOptions, CycleResult
 from burnish.reports.pages.content import RunContent
 from burnish.reports.pages.writing import CONTENT
 from burnish.reports.run_folder import run_folder
-from burnish.reports.summary import require_room_for_summary, write_summary
+from burnish.reports.summary import start_summary, write_summary
 from burnish.reports.terminal import cycle_text
 from burnish.wiring.project import Project
 
@@ -91,7 +91,7 @@ def run_cycles(
     promising = ("promoted",) if options.traffic_file or options.sources else ("promoted", "insufficient")
 
     if summary:
-        require_room_for_summary(project, Path(summary))
+        start_summary(project, Path(summary), options.traffic_file, options.signals_file)
     summarized: list[RunContent] = []
 
     async def run_all(folder: Path) -> None:

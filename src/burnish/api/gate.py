@@ -24,7 +24,7 @@ from burnish.reports.next_steps import after_gate, after_release
 from burnish.reports.pages import gathering
 from burnish.reports.pages.writing import write_gate_page
 from burnish.reports.run_folder import run_folder
-from burnish.reports.summary import require_room_for_summary, write_summary
+from burnish.reports.summary import start_summary, write_summary
 from burnish.telemetry.events import gate_decided
 from burnish.wiring.project import Project, current_user
 
@@ -72,7 +72,7 @@ def run_gate(
         raise InputError("Give --model or --no-worse, not both: a move has to be within --margin.")
     project = open_project(config)
     if summary:
-        require_room_for_summary(project, Path(summary))
+        start_summary(project, Path(summary), candidate_file, against)
     candidate = project.read_prompt(Path(candidate_file)) if candidate_file else project.registry.live().text
     golden = project.golden.cases()
     baseline = _unregistered(project, Path(against)) if against else project.registry.live()

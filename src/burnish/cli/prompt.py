@@ -39,6 +39,7 @@ def show(call: Call, version: Version = None) -> None:
 @command
 def versions(call: Call) -> None:
     """List every version, with its author and how it went live."""
+    from burnish.release.promotion import passed_with
     from burnish.reports.layout import table
 
     registry = call.project.registry
@@ -53,7 +54,7 @@ def versions(call: Call) -> None:
             str(each.parent or ""),
             f"{each.created_at:%Y-%m-%d %H:%M}",
             each.author,
-            each.gate.reasons[0] if each.gate else "ungated",
+            passed_with(each.gate) if each.gate else "ungated",
         ]
         for each in every
     ]

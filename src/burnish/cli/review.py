@@ -73,4 +73,5 @@ def review(
         )
         serve_until_interrupted(site, listener)
     if worklist.labelled:
-        log.info("Labelled %d of %d. Next: burnish judge calibrate %s", worklist.labelled, len(worklist), file.path)
+        command = call.commands.line("judge", "calibrate", file.path)
+        log.info("Labelled %d of %d. Next: %s", worklist.labelled, len(worklist), command)

@@ -98,6 +98,8 @@ def conclude(
     if no_worse and scored:
         cases, passed = {trial.case.id for trial in scored}, {trial.case.id for trial in scored if trial.passed}
         return Conclusion("promote", [f"Nothing broke on {len(cases)} cases, of which {len(passed)} pass."])
+    if no_worse:
+        return Conclusion("insufficient", ["There are no scored cases, so nothing was there to break."])
     if margin:
         return _test_of_margin(evidence, margin, p_value, use)
     if use and p_value is not None:

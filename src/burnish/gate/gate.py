@@ -263,9 +263,9 @@ class Gate:
         if reused := evidence.guarded.reused:
             notes.append(f"{reused} runs of the live prompt were taken from this cycle's traffic.")
         if left_out := asked.cases.over_user_cap:
-            notes.append(f"{left_out} held-out cases were left out, so that no one user outweighs the rest.")
+            reasons.append(f"{left_out} held-out cases were left out, so that no one user outweighs the rest.")
         if left_out := asked.cases.over_budget:
-            notes.append(f"{left_out} older held-out cases were left out, so that the gate fits the budget.")
+            reasons.append(f"{left_out} older held-out cases were left out, so that the gate fits the budget.")
         ran = [*evidence.pinned, *evidence.candidate_trials]
         whole_runs = 2 * (len(whole.candidate_trials) - whole.reused) if whole else 0
         return GateRecord(

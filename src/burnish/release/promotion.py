@@ -83,7 +83,7 @@ class Promoter:
                 action=action,
                 version=self.registry.add(candidate, history, author, gate.summary()),
                 author=author,
-                reason=f"{_evidence(gate)} {plan.words if plan else reason}".strip(),
+                reason=f"{passed_with(gate)} {plan.words if plan else reason}".strip(),
                 proposal=proposal,
             )
             return [canary_entry(self.registry.store, plan, entry) if plan else entry]
@@ -211,10 +211,10 @@ class Promoter:
 
 def why_it_is_held(candidate: Contender, gate: GateSummary | None) -> str:
     """The history's reason, without the gate's figures. It is empty if only the config asks for approval."""
-    return candidate.reason.removeprefix(_evidence(gate) if gate else "").strip()
+    return candidate.reason.removeprefix(passed_with(gate) if gate else "").strip()
 
 
-def _evidence(gate: GateSummary) -> str:
+def passed_with(gate: GateSummary) -> str:
     """The gate's result in numbers. A webhook posts this, so the reasons, which can quote a user, are left out."""
     if gate.before.value is None or gate.after.value is None:
         return "It passed the gate."

@@ -1,5 +1,6 @@
 """Puts the records of a gate or a cycle into plain words."""
 
+import math
 from collections.abc import Sequence
 
 from burnish.core.candidate import split
@@ -7,7 +8,7 @@ from burnish.core.store import load_if_whole
 from burnish.cycle.journal import START, Journal
 from burnish.cycle.plain_decision import ChangedRule, PlainDecision, Tally
 from burnish.cycle.records import CycleResult, Start
-from burnish.gate.decision import Comparison, conversations
+from burnish.gate.decision import ALPHA, Comparison, conversations
 from burnish.gate.evidence import Pairing
 from burnish.gate.move import approve_with_the_move
 from burnish.gate.record import GateRecord, MoveRecord
@@ -28,23 +29,24 @@ _UNCALLED_FOR = "It changes a rule that you wrote, and no case, scorer or tool o
 _P = "p is the chance of a result this good if {}. The gate passes a p at or below the level."
 _P_OF_A_GAIN = _P.format("the candidate were no better than the live prompt")
 _P_OF_A_MOVE = _P.format("the new model were worse by the whole margin")
+_WORN = "The gate asks for more evidence than usual, because it has tested earlier candidates on these cases."
 _APPROVE_MODE = 'The config sets promotion to "approve", so a person decides on every release.'
 
 
 def concluded(project: Project, journal: Journal, result: CycleResult) -> CycleResult:
     """Adds the plain decision and the next step to a cycle's result."""
-    search = journal.read("optimizer", Search)
+    search, gate = journal.read("optimizer", Search), journal.read("gate", GateRecord)
     decision = plain_decision(
         project,
         result.outcome,
         result.reasons,
-        journal.read("gate", GateRecord),
+        gate,
         project.registry.load(result.version_before),
         search.finalist if search else None,
         result.candidate_version,
         search,
     )
-    step = after_cycle(project, result, journal.require(START, Start).options)
+    step = after_cycle(project, result, journal.require(START, Start).options, gate)
     return result.model_copy(update={"decision": decision, "next_step": step})
 
 
@@ -81,7 +83,12 @@ def plain_decision(
             because.append(held or _APPROVE_MODE)
     method = [each for each in reasons if record and _is_about_method(each, record)]
     # The headline already says that the candidate is pending. It does not say that a canary is suspended.
-    said = {*method, *doubts, *(waits if because else ()), None if state.paused and state.canary else state.pending}
+    said = {
+        *method,
+        *doubts,
+        *(waits if because else ()),
+        None if state.paused and outcome == "canary" else state.pending,
+    }
     rest = [each for each in reasons if each not in said and not (held and each.endswith(held))]
     if method and record and record.p_value is not None and record.level:
         method.append(_P_OF_A_MOVE if record.move else _P_OF_A_GAIN)
@@ -127,7 +134,9 @@ def _findings(record: GateRecord) -> tuple[Tally | None, list[str]]:
         return None, []
     changes = [_passes_now(steps) - _passed(steps) for steps in groups]
     tally = Tally(conversations=len(groups), fixed=changes.count(1), lost=changes.count(-1))
-    who = "The new model" if record.move else "The candidate"
+    who = "The candidate"
+    if record.move:
+        who = "The new model" + ", with the new prompt," * (record.binding.candidate != record.binding.incumbent)
     of_all = counted(tally.conversations, "held-out conversation")
     found = [f"{who} fixed {tally.fixed:,} and lost {tally.lost:,} of {of_all}."]
     # The gate's test also counts these, so it can pass with no conversation fixed.
@@ -140,6 +149,10 @@ def _findings(record: GateRecord) -> tuple[Tally | None, list[str]]:
     if better or worse:
         found.append(f"Of the rest, {better:,} did better and {worse:,} did worse in some steps or runs.")
     found += filter(None, [_chance(record, tally)])
+    if record.more_cases_needed and record.level and not math.isclose(record.level, ALPHA):
+        found.append(_WORN)
+    if (left := record.held_out_cases - tally.conversations) > 0:
+        found.append(f"That leaves out {counted(left, 'conversation')} that the gate did not run or could not score.")
     if others := {case.id for case in record.lost_cases} - {step.case_id for step in held_out}:
         found.append(f"It also lost {counted(len(others), 'other case')}.")
     return tally, found

@@ -18,28 +18,35 @@ if TYPE_CHECKING:
 _NOTHING_SCORED = "checks the set-up, since no session could be scored"
 
 
-def after_cycle(project: "Project", result: "CycleResult", options: "CycleOptions") -> NextStep:
+def after_cycle(
+    project: "Project", result: "CycleResult", options: "CycleOptions", gate: "GateRecord | None"
+) -> NextStep:
     step = project.commands.step
     same = _from(options.sources, options.signals_file)
     same += ["--traffic", nearby(options.traffic_file)] if options.traffic_file else []
     # The same file again would add no case.
-    new = ["--from", "NEW_LOGS"] if options.sources else ["--traffic", "NEW_QUESTIONS"] if same else []
-    new += ["--model", options.model] if options.model else []
+    logs = ["--from", "NEW_LOGS", *(["--signals", "NEW_SIGNALS"] if options.signals_file else [])]
+    new = logs if options.sources else ["--traffic", "NEW_QUESTIONS"] if same else []
+    new = [*new, *_move(options.model, options.margin)]
     match result.outcome:
         case "good_enough" if options.model:
             return _may_move(options.model)
         case "promoted" | "canary" | "awaiting_approval":
             return after_release(project, result.outcome)
-        case "evaluated" if result.quality_before is None:
+        case "evaluated" | "insufficient" if result.quality_before is None and not gate:
             return step(_NOTHING_SCORED, "doctor")
         case _ if project.deployed:
             return step("shows the live version and recent cycles. New sessions start the next cycle", "status")
+        case "blocked" if not gate:
+            return step("looks for a better prompt, after you change `limits` in the config", "cycle", *same)
+        case "insufficient" if gate and gate.left_open:
+            return step("tries again, after you fix what left runs unscored", "cycle", *new)
         case "evaluated":
             return step("learns from the failures, and releases a prompt only if it is better", "cycle", *same)
         case "insufficient":
             return step("adds held-out cases to those that are kept from this cycle", "cycle", *new)
         case "good_enough":
-            return step("looks for failures in new sessions from production", "cycle", "--from", "NEW_LOGS")
+            return step("looks for failures in new sessions from production", "cycle", *logs)
         case _:
             return step("tries again on new traffic", "cycle", *new)
 
@@ -53,16 +60,17 @@ def after_gate(
     model_changed: bool,
 ) -> NextStep:
     """For a gate that released nothing."""
-    step, options = commands.step, ["--no-worse"] if record.no_worse else []
-    if record.move and model:
-        options = ["--model", model, *(["--margin", f"{record.move.margin:g}"] * (record.move.margin != MOVE_MARGIN))]
+    step = commands.step
+    options = _move(model, record.move.margin) if record.move else ["--no-worse"] * record.no_worse
     again = ["gate", *([str(candidate)] if candidate else []), *options]
-    if record.outcome == "promote" and model and record.binding.candidate == record.binding.incumbent:
-        return _may_move(model)
+    if record.outcome == "promote" and record.binding.candidate == record.binding.incumbent:
+        return _may_move(model) if model else NextStep(None, "Nothing to release, since the prompt is unchanged.")
     if record.outcome == "promote":
         release = "holds it for your approval" if model else "releases it"
         return step(f"tests the candidate against the live prompt, and {release}", *again, "--publish")
     again += ["--against", str(against)] if against else []
+    if record.needs_a_person:
+        return step("decides again, after you set `must_refuse` in that case", *again)
     if record.left_open:
         return step("decides again, after you fix what left runs unscored", *again)
     if model_changed and not model:
@@ -76,6 +84,8 @@ def after_gate(
 
 def after_release(project: "Project", outcome: str) -> NextStep:
     step = project.commands.step
+    if outcome == "canary" and project.registry.state().paused:
+        return step("ends the pause, and starts the canary afresh", "resume")
     if outcome == "canary" and project.deployed:
         return step("shows how the canary is doing. The deployment judges it without you", "status")
     if outcome == "canary":
@@ -134,6 +144,10 @@ def after_explain(
 def nearby(path: str | Path) -> str:
     """Makes a path relative if it is inside the working folder."""
     return os.path.relpath(path) if Path(path).is_relative_to(Path.cwd()) else str(path)
+
+
+def _move(model: str | None, margin: float) -> list[str]:
+    return ["--model", model, *(["--margin", f"{margin:g}"] * (margin != MOVE_MARGIN))] if model else []
 
 
 def _may_move(model: str) -> NextStep:

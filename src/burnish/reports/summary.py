@@ -24,9 +24,10 @@ _FIRST_SENTENCES = "_Reasons are cut to one sentence, as the rest can quote a us
 _CUT = "_Cut to fit GitHub's limit: {}. The run's page has all of it._"
 
 
-def require_room_for_summary(project: Project, path: Path) -> None:
-    """Call it before anything is spent. The files that the config names are refused even if they do not exist yet."""
-    _SUMMARY.require_writable(path, [value for _, value in project.config if isinstance(value, Path)])
+def start_summary(project: Project, path: Path, *given: str | Path | None) -> None:
+    """Call it before anything is spent. It replaces an earlier decision, which a run that fails would leave there."""
+    inputs = [*(value for _, value in project.config if isinstance(value, Path)), *map(Path, filter(None, given))]
+    _SUMMARY.write(path, f"{_MARKER}\n\n## The run did not finish\n".encode(), inputs)
 
 
 def write_summary(path: Path, runs: Sequence[RunContent]) -> None:
@@ -50,7 +51,7 @@ def _blocks(run: RunContent, room: int, is_last: bool) -> list[str]:
     words = [without_logged_text(each) for each in plain.words]
     doubts = [without_logged_text(each) for each in plain.refusals_in_doubt]
     blocks = [
-        f"## {prose((plain.headline or 'The sessions were scored, and nothing was changed')[:200])}",
+        f"## {prose((plain.headline or 'Nothing was changed')[:200])}",
         _fitted([prose(each) for each in [*words, *_quality(run)]], room, " "),
     ]
     if waits := [*plain.waits_because, *doubts]:
@@ -69,11 +70,12 @@ def _blocks(run: RunContent, room: int, is_last: bool) -> list[str]:
         blocks += ["### Problems", _fitted(lines, room)]
     if plain.method:
         blocks.append(_folded("Statistics and method", _fitted([f"- {prose(each)}" for each in plain.method], room)))
-    if is_last and (step := run.next_step):
-        command = [fenced(step.command, "sh")] if step.command else []
-        blocks += ["### Next", _fitted([*command, prose(step.purpose)], room)]
     if [*words, *doubts] != [*plain.words, *plain.refusals_in_doubt]:
         blocks.append(_FIRST_SENTENCES)
+    # Version 0 is a file from --against. A pull request's reader has neither that file nor the job's store.
+    if is_last and run.live_version != 0 and (step := run.next_step):
+        command = [fenced(step.command, "sh")] if step.command else []
+        blocks += ["### Next", _fitted([*command, prose(step.purpose)], room)]
     return blocks
 
 
@@ -81,7 +83,7 @@ def _quality(run: RunContent) -> list[str]:
     if not run.scores or not (before := run.scores[0].before).scored:
         return []
     if after := run.scores[0].after:
-        return [f"{after.passed:,} of {after.scored:,} pass now, and {before.passed:,} passed before."]
+        return [f"{after.passed:,} of {after.scored:,} pass with the change and {before.passed:,} without."]
     return [f"{before.passed:,} of {counted(before.scored, 'scored session')} pass."]
 
 

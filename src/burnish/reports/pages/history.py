@@ -2,8 +2,9 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from burnish.core.commands import Commands
 from burnish.cycle.journal import LIVE_MEASURE, RESULT, Journal, cycle_ids
 from burnish.cycle.records import CycleResult, LiveMeasure
 from burnish.release.history import CYCLE_AUTHOR, Entry, History
@@ -96,6 +97,7 @@ class HistoryContent:
     history: History
     versions: Sequence[VersionRow]
     cycles: Sequence[CycleResult]
+    commands: Commands
 
     def events(self, version: int | None) -> list[HistoryEvent]:
         return [] if version is None else events_of(version, self.history)
@@ -119,20 +121,24 @@ class HistoryContent:
 
 def of_project(project: Project) -> HistoryContent:
     history, versions = project.registry.history(), project.registry.versions()
-    readings = {
-        number: Measured(rate.value, rate.interval, "held_out", {})
+    dated = [
+        (version.created_at, number, Measured(rate.value, rate.interval, "held_out", {}))
         for version in versions
         if version.gate and version.parent is not None
         for number, rate in ((version.parent, version.gate.before), (version.version, version.gate.after))
         if rate.scored
-    }
+    ]
     cycles = []
     for cycle_id in cycle_ids(project.store)[-MAX_CYCLES:]:
         journal = Journal(project.store, cycle_id)
         if result := journal.read_if_whole(RESULT, CycleResult):
             cycles.append(result)
             found = _readings(result, journal.read_if_whole(LIVE_MEASURE, LiveMeasure))
-            readings |= {number: reading for number, reading in found.items() if reading.quality is not None}
+            dated += [(result.finished_at, number, each) for number, each in found.items() if each.quality is not None]
+    readings: dict[int, Measured] = {}
+    for _, number, each in sorted(dated, key=lambda reading: reading[0]):
+        # A gate's summary has no tokens or latency, so the earlier ones stay.
+        readings[number] = replace(each, metrics=each.metrics or readings.get(number, each).metrics)
 
     def reached(cycle: CycleResult) -> int | None:
         later = (each.version for each in versions if each.created_at > cycle.finished_at)
@@ -142,7 +148,7 @@ def of_project(project: Project) -> HistoryContent:
         own = [cycle for cycle in cycles if reached(cycle) == version.version]
         return VersionRow(version, _status(version.version, history), readings.get(version.version), own)
 
-    return HistoryContent(project.config.app_name, history, list(map(row, versions)), cycles)
+    return HistoryContent(project.config.app_name, history, list(map(row, versions)), cycles, project.commands)
 
 
 def _readings(result: CycleResult, live: LiveMeasure | None) -> dict[int, Measured]:

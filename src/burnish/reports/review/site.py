@@ -13,6 +13,7 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 from starlette.routing import Mount, Route
 
+from burnish.core.commands import Commands
 from burnish.core.errors import BurnishError, ConflictError, InputError
 from burnish.core.progress import log
 from burnish.core.records import Record, parse
@@ -131,6 +132,7 @@ class Site:
     def _page(self, name: str, **values: Any) -> Response:
         app_name = self.project.config.app_name if self.project else None
         shared = {"root": f"/{self.guard.token}", "worklist": self.worklist, "waiting": self.waiting, "tab": name}
+        values["commands"] = self.project.commands if self.project else Commands()
         return HTMLResponse(render(f"review_{name}.html", **shared, **values, app_name=app_name))
 
 
