@@ -11,8 +11,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from burnish.core.records import Record
-from burnish.models.calls import Caller, UnusableReply, visible_text
-from burnish.models.meter import Meter
+from burnish.models.calls import Caller, visible_text
+from burnish.models.meter import Meter, UnusableReply
 from burnish.models.replies import sole_object
 
 YES, NO = '{"passed": true}', '{"passed": false}'

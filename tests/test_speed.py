@@ -2,6 +2,10 @@
 
 import random
 
+import numpy as np
+from sklearn.feature_extraction.text import TfidfVectorizer
+
+from burnish.cases.clustering.words import Words
 from burnish.core.session import Session, Turn
 from burnish.core.text import words
 from burnish.privacy import Redactor, redactor
@@ -34,3 +38,10 @@ def test_a_text_that_was_read_before_is_redacted_by_its_own_session():
     assert own.session(told).turns[1].user.startswith("[NAME_")
     assert own.session(said(text)).turns[0].user == text
     assert own.session(told) != Redactor(b"other key").session(told)
+
+
+def test_word_vectors_have_scikit_learns_weights():
+    chance = random.Random(0)
+    texts = [" ".join(chance.sample(["card", "lost", "pin", "bank", "loan", "cash"], n % 5)) for n in range(40)]
+    ours, theirs = Words().embed(texts), TfidfVectorizer().fit_transform(texts).toarray()
+    assert np.allclose(ours @ ours.T, theirs @ theirs.T, atol=1e-6)

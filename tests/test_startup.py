@@ -62,3 +62,7 @@ def test_nor_does_a_command_that_only_reads_records(desk):
     desk.write("log.jsonl", {"session_id": "s", "turns": [{"user": "Hello", "answer": "Hi."}]})
     commands = ["status", "prompt show", "prompt versions", "golden list", "sessions log.jsonl --json"]
     assert loads([command.split() for command in commands], MODELS_AND_CLOUD) == {}
+
+
+def test_a_report_with_no_model_loads_no_model_library():
+    assert loads([["report", "--sample"]], MODELS_AND_CLOUD).keys() <= {"scipy"}

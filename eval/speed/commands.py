@@ -85,9 +85,9 @@ ROWS = {
     ),
     "check": Row(
         "`check traces`, `check judge`",
-        "conversations",
+        "batch",
         "new",
-        [f"check traces --from {LOGS}", f"check judge --from {LOGS}"],
+        [f"check traces --from {BATCH}", f"check judge --from {BATCH}"],
     ),
     "report": Row("`report --html`", "conversations", "new", [f"report {LOGS} --html report.html"]),
     "labels": Row(

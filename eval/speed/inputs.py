@@ -29,7 +29,7 @@ _NUMBER = r"(?<!\d)(?!(?:19|20)\d\d(?!\d))\d{3,}"
 class Size:
     conversations: int
     batch: int
-    """The first of those conversations, for a cycle and the other commands that pay a model for each."""
+    """The first of those conversations. Most commands that redact read only these, to keep a whole run short."""
     cases: int
     versions: int
     cycles: int

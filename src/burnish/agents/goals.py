@@ -11,8 +11,8 @@ from burnish.core.concurrency import map_limited
 from burnish.core.progress import log
 from burnish.core.records import digest
 from burnish.core.session import Turn
-from burnish.models.calls import Caller, UnusableReply
-from burnish.models.meter import RefusedRequest
+from burnish.models.calls import Caller
+from burnish.models.meter import RefusedRequest, UnusableReply
 
 _INSTRUCTION = """\
 You brief an actor who will play the user of a logged conversation again, with another version of the AI agent. The \

@@ -11,7 +11,8 @@ from dataclasses import dataclass
 from pydantic import BaseModel
 
 from burnish.core.session import USER_FAILED, Turn
-from burnish.models.calls import Caller, UnusableReply
+from burnish.models.calls import Caller
+from burnish.models.meter import UnusableReply
 
 MAX_MESSAGES = 20
 _INSTRUCTION = """\

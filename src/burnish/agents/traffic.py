@@ -20,7 +20,8 @@ from burnish.core.errors import InputError
 from burnish.core.progress import Advance, counting, log
 from burnish.core.records import canonical_json
 from burnish.core.tools import ToolSignature
-from burnish.models.calls import Caller, UnusableReply
+from burnish.models.calls import Caller
+from burnish.models.meter import UnusableReply
 from burnish.privacy import Redactor
 
 MAX_SCRIPT_SECONDS = 1800

@@ -8,7 +8,6 @@ from burnish.core.errors import InputError
 from burnish.core.progress import log, track
 from burnish.core.session import Session
 from burnish.logs.sources import read_sessions
-from burnish.models.standalone import standalone_caller
 from burnish.privacy import Redactor
 from burnish.scoring.calibration import labelled
 from burnish.scoring.panel import Panel
@@ -43,5 +42,8 @@ def choose_panel(project: "Project | None", model_id: str | None, rubric: str | 
         return project.with_settings(judge_model_id=model_id, judge_rubric=rubric).panel
     if not model_id:
         log.info("The rules alone are looking for faults, and miss many. Add --judge-model for a model's verdicts.")
-    caller = standalone_caller(model_id) if model_id and model_id not in (RULES, NO_JUDGE) else None
-    return panel_of(caller, model_id, rubric)
+    if not model_id or model_id in (RULES, NO_JUDGE):
+        return panel_of(None, model_id, rubric)
+    from burnish.models.standalone import standalone_caller
+
+    return panel_of(standalone_caller(model_id), model_id, rubric)

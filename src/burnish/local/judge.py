@@ -6,7 +6,8 @@ from burnish.core.session import Session, Usefulness
 from burnish.core.text import numbers, topic_words
 from burnish.local.claims import claims
 from burnish.local.grounding import Support, measure, unknown_words
-from burnish.models.calls import Caller, UnusableReply
+from burnish.models.calls import Caller
+from burnish.models.meter import UnusableReply
 from burnish.scoring import rules
 from burnish.scoring.asides import without_asides
 from burnish.scoring.evidence import Excerpts, Known, one_line, results_of, sources

@@ -12,13 +12,12 @@ from google.adk.models.llm_response import LlmResponse
 from google.genai import types
 from pydantic import ValidationError
 
-from burnish.core.errors import ServiceError
 from burnish.core.progress import log
 from burnish.core.reasoning import without_reasoning
 from burnish.core.records import Model
 from burnish.core.session import Attachment
 from burnish.models.http_errors import is_denied
-from burnish.models.meter import Meter, ModelFailure, RefusedRequest, denial
+from burnish.models.meter import Meter, ModelFailure, RefusedRequest, UnusableReply, denial
 from burnish.models.replies import sole_object
 from burnish.models.throttle import throttle_of
 from burnish.models.traits import Loadable, WeighsYesAndNo
@@ -27,10 +26,6 @@ from burnish.telemetry.sampling import tracing
 _MAX_TOKENS = 8192
 # Gemini 2 refuses a thinking level, and so do the image and speech models. Flash-Lite already thinks less.
 _TAKES_LOW_THINKING = re.compile(r"(projects/.+/)?gemini-3(\.\d+)?-(flash|pro)(-preview)?(-[\d-]+)?")
-
-
-class UnusableReply(ServiceError):
-    """The model replied, but it was blocked, cut off or not in the shape asked for."""
 
 
 def prepare(model: BaseLlm) -> None:

@@ -25,6 +25,10 @@ class RefusedRequest(ModelFailure):
     """The model has answered other requests, and will not take this one. It may be too long."""
 
 
+class UnusableReply(ServiceError):
+    """The model replied, but it was blocked, cut off or not in the shape asked for."""
+
+
 class Meter:
     """Counts model calls against a budget, and notices a model that stays down."""
 

@@ -14,7 +14,8 @@ from burnish.core.progress import log
 from burnish.core.records import Record, canonical_json
 from burnish.core.session import ToolCall
 from burnish.core.tools import ToolSignature
-from burnish.models.calls import Caller, UnusableReply
+from burnish.models.calls import Caller
+from burnish.models.meter import UnusableReply
 from burnish.optimize.provenance import Provenance
 from burnish.optimize.symptoms import Symptom
 

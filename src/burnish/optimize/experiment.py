@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from burnish.cases.case import Case
 from burnish.core.progress import log
-from burnish.models.calls import UnusableReply
+from burnish.models.meter import UnusableReply
 from burnish.optimize.ablation import Ablation
 from burnish.optimize.analyst import FAILURES_PER_CALL, Analyst, Evidence
 from burnish.optimize.audit import Suspect

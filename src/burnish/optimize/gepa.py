@@ -12,7 +12,8 @@ from gepa.core.adapter import EvaluationBatch, ProposalFn
 from burnish.cases.case import Case
 from burnish.core.progress import log
 from burnish.core.records import canonical_json
-from burnish.models.calls import Caller, UnusableReply
+from burnish.models.calls import Caller
+from burnish.models.meter import UnusableReply
 from burnish.optimize.arena import Arena, Attempt
 from burnish.optimize.brief import Brief
 from burnish.optimize.rewrite import RULES, Rewritten, owners_terms

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from burnish.models.calls import UnusableReply
+from burnish.models.meter import UnusableReply
 from burnish.optimize.analyst import Analyst, Evidence
 from burnish.optimize.arena import Arena, Attempt, Round
 from burnish.optimize.brief import Brief

@@ -6,7 +6,8 @@ from typing import ClassVar
 from pydantic import BaseModel
 
 from burnish.core.records import canonical_json
-from burnish.models.calls import Caller, UnusableReply
+from burnish.models.calls import Caller
+from burnish.models.meter import UnusableReply
 from burnish.optimize.arena import Arena, Attempt
 from burnish.optimize.brief import Brief
 from burnish.scoring.standard import dropped_sentences

@@ -65,7 +65,7 @@ class Redactor:
         """Redacts a text, a JSON value or a record. What is private in one part of it is replaced in every part."""
         for _ in range(_MAX_PASSES):
             survey = _Survey(value, self.finds_people)
-            if not survey.known and not survey.shown:
+            if not survey.known and not (self.key and survey.shown):
                 break
             value, before = self._replace(value, survey), value
             if value == before:

@@ -5,7 +5,7 @@ import json
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pydantic import BaseModel
 
@@ -14,13 +14,16 @@ from burnish.core.passages import sentence_passages, wording
 from burnish.core.records import canonical_json, digest
 from burnish.core.session import Attachment, Session, Step, Usefulness
 from burnish.core.text import flatten
-from burnish.models.calls import Caller
 from burnish.scoring.asides import without_asides
 from burnish.scoring.code_checks import findings
 from burnish.scoring.refusals import declines
 from burnish.scoring.scorer import JUDGE_REVISION, Context
 from burnish.scoring.unseen import ATTACHED
 from burnish.scoring.verdict import Cause, Fault, Score, Source, Verdict
+
+if TYPE_CHECKING:
+    # It loads ADK, which a report with no model does not need.
+    from burnish.models.calls import Caller
 
 _INSTRUCTION = """\
 You review an AI agent's work for its owner. The message is one JSON document with the agent's conversation: the \
@@ -117,7 +120,7 @@ class _Grade(BaseModel):
 class ModelJudge:
     source: Source = "model"
 
-    def __init__(self, caller: Caller) -> None:
+    def __init__(self, caller: "Caller") -> None:
         self.name = f"{caller.model.model}@{JUDGE_REVISION}"
         # The model needs little thinking, because its reply works through each request before it gives a finding.
         self._caller = replace(caller, thinks_little=True)

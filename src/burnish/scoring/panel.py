@@ -11,8 +11,7 @@ from burnish.core.errors import ServiceError
 from burnish.core.records import digest
 from burnish.core.session import Session
 from burnish.core.tools import ToolSignature, signatures_in
-from burnish.models.calls import UnusableReply
-from burnish.models.meter import ModelFailure, RefusedRequest
+from burnish.models.meter import ModelFailure, RefusedRequest, UnusableReply
 from burnish.privacy import Redactor
 from burnish.scoring.combining import combined, crashed, unreadable, unusable
 from burnish.scoring.declining import must_refuse

@@ -1,18 +1,23 @@
 """Grading an answer against a rubric that a person wrote, with any judge model."""
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from pydantic import BaseModel, Field
 
 from burnish.core.records import canonical_json
 from burnish.core.session import Session
-from burnish.models.calls import Caller, UnusableReply
+from burnish.models.meter import UnusableReply
 from burnish.models.traits import traits_of
 from burnish.scoring.asides import without_asides
 from burnish.scoring.evidence import Excerpts, one_line, sources
 from burnish.scoring.scorer import Context, one_score
 from burnish.scoring.unseen import ATTACHED
 from burnish.scoring.verdict import Score, Verdict
+
+if TYPE_CHECKING:
+    # It loads ADK, which a report with no model does not need.
+    from burnish.models.calls import Caller
 
 _INSTRUCTION = """\
 You grade an AI agent's last answer against this rubric:
@@ -44,7 +49,7 @@ class RubricGrade(BaseModel):
 class Rubric:
     """The scorer for judge_rubric, in the config and in a case."""
 
-    caller: Caller | None
+    caller: "Caller | None"
     text: str = ""
     name = "rubric"
 
@@ -59,7 +64,7 @@ class Rubric:
         return verdict.model_copy(update={"step": context.steps[-1].number, "answerable": True})
 
 
-async def grade(caller: Caller, rubric: str, session: Session) -> RubricGrade:
+async def grade(caller: "Caller", rubric: str, session: Session) -> RubricGrade:
     """Grades the last turn's answer. Raises UnusableReply or ModelFailure when there is no grade."""
     session = without_asides(session)
     if traits_of(caller.model).is_small:
@@ -71,7 +76,7 @@ async def grade(caller: Caller, rubric: str, session: Session) -> RubricGrade:
     )
 
 
-async def _grade_locally(caller: Caller, rubric: str, session: Session) -> RubricGrade:
+async def _grade_locally(caller: "Caller", rubric: str, session: Session) -> RubricGrade:
     turn = session.turns[-1]
     answer = one_line(turn.answer or "")
     if len(answer) > _LOCAL_ANSWER:

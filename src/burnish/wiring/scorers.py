@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from burnish.core.candidate import join, split, without_descriptions
 from burnish.core.config import NO_JUDGE, Config
@@ -9,7 +10,6 @@ from burnish.core.errors import InputError
 from burnish.core.files import read_text
 from burnish.core.importing import owners_function
 from burnish.core.records import digest
-from burnish.models.calls import Caller
 from burnish.models.traits import traits_of
 from burnish.release.registry import Registry
 from burnish.scoring.contracts.contract import Contract
@@ -23,6 +23,10 @@ from burnish.scoring.rules import RulesJudge
 from burnish.scoring.scorer import Judge, Scorer
 from burnish.scoring.standard import Standard, dropped_sentences
 
+if TYPE_CHECKING:
+    # It loads ADK, which a report with no model does not need.
+    from burnish.models.calls import Caller
+
 _BUILT_IN_SCORES = frozenset(
     {"task", "policy", "grounding", "usefulness", "judge", "rubric", "label", "expectations", "contract"}
     | {"complete", "as_logged", "progress", "evidence", "refusal"}
@@ -31,7 +35,7 @@ _RECENT_VERSIONS = 10
 
 
 def panel_of(
-    caller: Caller | None,
+    caller: "Caller | None",
     judge_name: str | None = None,
     rubric: str | None = None,
     concurrency: int = 8,
@@ -53,7 +57,7 @@ def panel_of(
     )
 
 
-def _judge(caller: Caller) -> Judge:
+def _judge(caller: "Caller") -> Judge:
     if not traits_of(caller.model).is_small:
         return ModelJudge(caller)
     from burnish.local.judge import LocalJudge

@@ -36,11 +36,11 @@ def _link(similarity: Vectors, reach: float) -> NDArray[np.intp]:
 
 def _is_one_subject(similarity: Vectors, labels: NDArray[np.intp]) -> bool:
     """Whether all the clusters are one subject. Smoothing splits even the wordings of a single request."""
-    from sklearn.metrics import silhouette_score
-
     pairs = ~np.eye(len(labels), dtype=bool)
     if not 1 < len(set(labels)) < len(labels) or similarity[pairs].mean() < _ONE_SUBJECT:
         return False
+    from sklearn.metrics import silhouette_score
+
     distance = np.clip(1 - similarity, 0, None) * pairs
     return bool(silhouette_score(distance, labels, metric="precomputed") < _CLEAN_SILHOUETTE)
 

@@ -4,8 +4,8 @@ from typing import Any
 
 from burnish.cases.checks import RUBRIC
 from burnish.core.errors import BudgetError, ServiceError
-from burnish.models.calls import Caller, UnusableReply
-from burnish.models.meter import RefusedRequest
+from burnish.models.calls import Caller
+from burnish.models.meter import RefusedRequest, UnusableReply
 from burnish.privacy import Redactor
 from burnish.scoring.contracts.checks import CheckedRun
 from burnish.scoring.contracts.holding import Held
