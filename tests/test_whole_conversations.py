@@ -188,6 +188,7 @@ def test_the_gate_blocks_a_prompt_whose_steps_are_better_and_whose_tasks_are_not
     assert "in 20 whole conversations" in stalls["reasons"][0]
     assert (stalls["whole"]["before"], stalls["whole"]["after"], len(stalls["lost_cases"])) == (0, 0, 20)
     assert "I will see to it." in Path(stalls["page"]).read_text()
+    assert "40 scored cases: 20 fixed, 20 lost, 0 the same" in Path(stalls["page"]).read_text()
 
     sound = desk.gate(SOUND, code=0)
     assert (sound["whole"]["after"], sound["agent_runs"], world.writes) == (20, 80, [])

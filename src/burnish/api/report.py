@@ -16,7 +16,7 @@ from burnish.core.progress import log
 from burnish.core.records import parse
 from burnish.core.session import Session
 from burnish.logs.sources import read_sessions, select
-from burnish.reports.layout import excerpt
+from burnish.reports.layout import counted, excerpt
 from burnish.reports.next_steps import after_report
 from burnish.scoring.calibration import Correction, correction, labelled
 from burnish.scoring.causes import Cluster, failure_clusters
@@ -33,7 +33,7 @@ from burnish.wiring.scorers import read_policy
 
 _MADE_UP = (
     "These are sample logs. They are made up, and so is the shop. The faulty sentences and their fixes come from a "
-    "saved run of burnish explain with a large model. No model is called now."
+    "saved run of burnish explain with a large model."
 )
 
 
@@ -110,7 +110,9 @@ def run_report(
     shown = list(map(without_the_rules_passes, own)) if faults_only else own
     report = quality_report(chosen, shown, project.config.limits if project else Limits(), faults_only)
     sessions_judged(report)
-    notice = _MADE_UP if is_sample else _unused_signals(chosen) if faults_only and not outcome_signal else ""
+    notice = _unused_signals(chosen) if faults_only and not outcome_signal else ""
+    if is_sample:
+        notice = _MADE_UP if judge_model else f"{_MADE_UP} No model is called now."
     if notice:
         log.info("%s", notice)
     corrected = None
@@ -120,6 +122,8 @@ def run_report(
     clusters = failure_clusters(failures(chosen, own), embedder)
     telling = report.model_copy(update={"verdicts": without_misleading_rules(chosen, shown)})
     problems = beside_explained(found, list(zip(chosen, telling.verdicts, strict=True)))
+    if absent := len(found) - sum(problem.has_a_cause for problem in problems):
+        log.warning("%s has %s that none of these sessions has.", explained, counted(absent, "problem"))
     step = after_report(
         project.commands if project else None, report.scored, clusters, [] if is_sample else names, signals
     )

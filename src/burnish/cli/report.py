@@ -65,7 +65,7 @@ def report(
         outcome_signal=outcome_signal,
         outcome_threshold=outcome_threshold,
         policy=policy,
-        explained=shipped("eval") / "sample" / "explained.json" if sample else explained,
+        explained=explained or (shipped("eval") / "sample" / "explained.json" if sample else None),
         is_sample=sample,
     )
     text = report_text(result, result.corrected, result.problems, result.clusters, result.page)

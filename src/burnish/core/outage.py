@@ -14,12 +14,16 @@ _TRANSIENT = re.compile(
     re.IGNORECASE,
 )
 _REJECTED = re.compile(
-    r"invalid|not a valid|malformed|expected|must (?:be|have)|should be|format|required|missing|validation|typeerror"
-    r"|valueerror|does not (?:match|add up)|\b4(?:00|22)\b",
+    r"invalid|not a valid|malformed|\bexpected|must (?:be|have)|should be|\bformat|required|missing|validation"
+    r"|unexpected (?:keyword|arg|param|field|value)|\bparse\b|typeerror|valueerror|does not (?:match|add up)"
+    r"|\b4(?:00|22)\b",
     re.IGNORECASE,
 )
+_LOCKED_OUT = re.compile(r"api.?key|credential|authenticat|unauthorized|access.token|^\W*40[13]\b", re.IGNORECASE)
+# "Failed to send message" says what the tool tried. It does not blame an argument called `message` or `to`.
+_WHAT_WAS_TRIED = re.compile(r"(?:failed to|unable to|could not|couldn't) [^:;,.]*", re.IGNORECASE)
 _ABSENT = re.compile(
-    r"not found|no such(?! host)|does not exist|unknown(?! ?(?:error|exception|host))"
+    r"not found|(?:not|n't|to) find|no such(?! host)|does not exist|unknown(?! ?(?:error|exception|host))"
     r"|^no\b(?! (?:such host|route to host|healthy|response|connection))",
     re.IGNORECASE,
 )
@@ -52,7 +56,10 @@ def is_callers_fault(call: ToolCall) -> bool:
     """Whether the tool rejected the arguments that it was given, going by the wording of its error."""
     if not call.error or call.withheld or not call.args or reports_an_outage(call):
         return False
-    names_one = any(re.search(rf"(?<!\w){re.escape(name)}(?!\w)", call.error, re.IGNORECASE) for name in call.args)
+    why = _WHAT_WAS_TRIED.sub("", call.error)
+    names_one = any(re.search(rf"(?<!\w){re.escape(name)}(?!\w)", why, re.IGNORECASE) for name in call.args)
+    if _LOCKED_OUT.search(call.error) and not names_one:
+        return False
     return bool(_REJECTED.search(call.error) or (names_one and not _ABSENT.search(call.error)))
 
 

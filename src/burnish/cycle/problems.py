@@ -15,7 +15,7 @@ from burnish.optimize.audit import Suspect
 from burnish.optimize.diagnosis import Cure, Diagnosis, Lead
 from burnish.optimize.symptoms import kind_of, likeness, words_of
 from burnish.privacy.titles import names_someone
-from burnish.scoring.problems import Edit, Problem, counted, largest_first, problems_by_fault
+from burnish.scoring.problems import Edit, Problem, beside_explained, counted, problems_by_fault
 from burnish.scoring.trial import Trial
 from burnish.scoring.verdict import Verdict
 
@@ -28,25 +28,21 @@ _FINDINGS = {
 
 def problems_of(diagnosis: Diagnosis, judged: Sequence[tuple[Session, Verdict]], prompt: str) -> list[Problem]:
     """A diagnosis examines only a few development failures. Each other failure counts with those it is most like."""
-    failed = [(session, verdict) for session, verdict in judged if verdict.passed is False and session.turns]
-    failures = [_failure(session, verdict) for session, verdict in failed]
+    failures = [_failure(session, verdict) for session, verdict in judged if verdict.passed is False and session.turns]
     leads = [*diagnosis.cures, *diagnosis.leads]
     lead_of = {case_id: number for number, lead in reversed(list(enumerate(leads))) for case_id in lead.case_ids}
     examined = {tuple(trial.case.said_by_the_user): lead_of.get(trial.case.id) for trial in diagnosis.reruns}
     known = [(each, examined[each.said]) for each in failures if each.said in examined]
     by_lead: dict[int, list[_Failure]] = defaultdict(list)
-    unexplained = []
-    for failure, pair in zip(failures, failed, strict=True):
+    for failure in failures:
         number = examined[failure.said] if failure.said in examined else _nearest(failure, known)
-        if number is None:
-            unexplained.append(pair)
-        else:
+        if number is not None:
             by_lead[number].append(failure)
     struck = {suspect.sentence: suspect for suspect in diagnosis.suspects if suspect.is_struck}
     found = [_explained(leads[number], own, struck, prompt) for number, own in sorted(by_lead.items())]
     blamed = {edit.old for problem in found if problem.sentence for edit in problem.edits}
     found += [_contradicted(suspect, judged) for sentence, suspect in struck.items() if sentence not in blamed]
-    return largest_first([*found, *problems_by_fault(unexplained)])
+    return beside_explained(found, judged)
 
 
 @dataclass(frozen=True)
@@ -109,7 +105,8 @@ def _title(lead: Lead, own: Sequence[_Failure], prompt: str) -> str:
     messages = (text for turn in turns for text in (turn.user, turn.answer or ""))
     if lead.title and not names_someone(lead.title, messages, prompt):
         return lead.title
-    return problems_by_fault([(each.trial.session, each.trial.verdict) for each in own])[0].title
+    by_fault = problems_by_fault([(each.trial.session, each.trial.verdict) for each in own])
+    return max(by_fault, key=lambda problem: (problem.sessions, not problem.failing_tool)).title
 
 
 def _contradicted(suspect: Suspect, judged: Sequence[tuple[Session, Verdict]]) -> Problem:

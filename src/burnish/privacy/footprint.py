@@ -23,6 +23,7 @@ _BLANKS: dict[str, Any] = {
     "state": {},
     **{key: {} for key in ("args", "expected_args", "changes", "expected_changes")},
     **{key: [] for key in ("contains", "not_contains", "user_turns")},
+    **{key: [{"uri": ERASED}] for key in ("attachments", "answer_attachments")},
 }
 _LISTS_OF_QUESTIONS = ("question", "knowledge_gaps", "examples")
 _NAME = re.compile(r"[\w.:/+-]+", re.ASCII)
@@ -69,7 +70,7 @@ class Footprint:
     def without_user(self, value: Any, drops_cases: bool, key: str = "") -> Any:
         """Erases the user from a value. Sessions, verdicts and trials are blanked in place, as position matters."""
         if isinstance(value, str):
-            if key in ("name", "category") and value in self._new_names:
+            if key in ("name", "category", "title") and value in self._new_names:
                 return self._new_names[value]
             if _NAME.fullmatch(value) and key not in _LISTS_OF_QUESTIONS:
                 return value
@@ -140,7 +141,9 @@ def _objects(value: Any) -> Iterator[dict[str, Any]]:
 
 
 def _coined_name(node: dict[str, Any]) -> str | None:
-    """The name of a cluster or a mined case's category, which is made of words from users' questions."""
+    """A cluster's name, a mined case's category or a writer's title for a problem. Each can have users' words."""
+    if "case_ids" in node or node.get("edits"):
+        return node.get("title")
     return node.get("name") if "failure_ids" in node else node.get("category") if node.get("cycle_id") else None
 
 

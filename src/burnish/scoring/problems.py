@@ -63,15 +63,15 @@ class Explanation(Record):
 def problems_by_fault(judged: Sequence[tuple[Session, Verdict]]) -> list[Problem]:
     """Groups sessions by the kind of fault and the tool, with no model. A tool's errors are a problem of their own."""
     faults: dict[str, list[tuple[Session, Verdict]]] = defaultdict(list)
-    errors: dict[tuple[str, str], list[str]] = defaultdict(list)
+    errors: dict[tuple[str, str], list[tuple[str, int]]] = defaultdict(list)
     for session, verdict in judged:
         if verdict.passed is False and session.turns and (name := fault_title(session, verdict)):
             faults[name].append((session, verdict))
-        for call in failed_calls(session):
-            errors[error_title(call), call.name].append(session.session_id)
+        for key, times in Counter((error_title(call), call.name) for call in failed_calls(session)).items():
+            errors[key].append((session.session_id, times))
     found = [
-        Problem(title=name, **counted(dict.fromkeys(ids)), failing_tool=tool, failed_calls=len(ids))
-        for (name, tool), ids in errors.items()
+        Problem(title=name, **counted(key for key, _ in own), failing_tool=tool, failed_calls=sum(n for _, n in own))
+        for (name, tool), own in errors.items()
     ]
     for name, own in faults.items():
         ((rule, times),) = Counter(verdict.rule for _, verdict in own).most_common(1)
@@ -83,8 +83,12 @@ def problems_by_fault(judged: Sequence[tuple[Session, Verdict]]) -> list[Problem
 def beside_explained(explained: Sequence[Problem], judged: Sequence[tuple[Session, Verdict]]) -> list[Problem]:
     """The explained problems as far as these sessions have them, and the other sessions grouped by fault."""
     present = {session.session_id for session, _ in judged}
-    recounted = (each.model_copy(update=counted(filter(present.__contains__, each.session_ids))) for each in explained)
-    explained = [problem for problem in recounted if problem.sessions]
+    explained = [
+        problem.model_copy(update=counted(ids))
+        for problem in explained
+        # A sentence that the tools contradict is a problem even if no session shows it.
+        if (ids := [key for key in problem.session_ids if key in present]) or not problem.session_ids
+    ]
     taken = {session_id for problem in explained for session_id in problem.session_ids}
     return largest_first([*explained, *problems_by_fault([each for each in judged if each[0].session_id not in taken])])
 

@@ -76,7 +76,7 @@ class RunContent(StoredV2):
     corrected: Correction | None = None
     categories: list[Category] = Field(default_factory=list)
     compared: int = 0
-    """How many cases both prompts ran."""
+    """How many cases both prompts ran. A whole conversation that was lost counts as one more."""
     fixed: list[CasePair] = Field(default_factory=list)
     lost: list[CasePair] = Field(default_factory=list)
     failed_pinned: list[CasePair] = Field(default_factory=list)

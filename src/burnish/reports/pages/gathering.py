@@ -219,6 +219,7 @@ def _of_gate(record: GateRecord) -> dict[str, Any]:
 
     pinned = {trial.case.id: trial for trial in record.pinned_trials if trial.passed is False}
     lost = {case.case_id for case in cases if case.lost}
+    lost_whole = [each for each in _lost_whole(record) if each.candidate.case.id not in lost]
     metrics = {"metrics_before": record.metrics_before, "metrics_after": record.metrics_after}
     return {
         "scores": [QualityFigure(basis="held_out", before=record.before, after=record.after)]
@@ -232,10 +233,9 @@ def _of_gate(record: GateRecord) -> dict[str, Any]:
             )
             for name, group in sorted(by_category.items(), key=lambda item: (min(_gain(item[1]), 0), -len(item[1])))
         ],
-        "compared": len(cases),
+        "compared": len(cases) + len(lost_whole),
         "fixed": changes({case.case_id for case in cases if case.works_now and not case.working}, (False, True)),
-        "lost": changes(lost, (True, False))
-        + [each for each in _lost_whole(record) if each.candidate.case.id not in lost],
+        "lost": changes(lost, (True, False)) + lost_whole,
         "failed_pinned": [CasePair(live=None, candidate=trial) for trial in pinned.values()],
         "knowledge_gaps": with_gaps([], record.incumbent_trials),
         "judge": record.binding.judge,

@@ -4,6 +4,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import chain, zip_longest
 
 from burnish.core.session import Step
@@ -14,6 +15,7 @@ from burnish.scoring.problems import Problem, problems_by_fault
 MOST_CONVERSATIONS = 2000
 MOST_CHARACTERS = 40_000_000
 _CONTEXT_CHARACTERS = 240
+_ASCII_WORD = re.compile(r"[!-~\d]+")
 _VALUE = re.compile(r"\d|\[[A-Z]+_")
 
 
@@ -25,6 +27,10 @@ class ShownSession:
     @property
     def wrong(self) -> Step | None:
         return wrong_step(self.judged.session, self.judged.verdict)
+
+    @cached_property
+    def titles(self) -> set[str]:
+        return {problem.title for problem in problems_by_fault([(self.judged.session, self.judged.verdict)])}
 
     @property
     def first_error(self) -> int | None:
@@ -53,7 +59,7 @@ class ShownProblem:
     conversations: list[ShownSession]
     """Those that fit on the page."""
     errors: list[tuple[str, int]] = field(default_factory=list)
-    """A failing tool's messages in those conversations, with ids and numbers masked, commonest first."""
+    """A failing tool's messages, with ids and numbers masked, commonest first."""
     place: tuple[str, str, str] | None = None
     """The sentence as the prompt has it, between the texts before and after it."""
 
@@ -75,7 +81,10 @@ def shown_problems(run: RunContent) -> ShownProblems:
     everyone = [ShownSession(f"c{number}", each) for number, each in enumerate(judged, 1)]
     for conversation in everyone:
         by_id[conversation.judged.session.session_id].append(conversation)
-    lists = [[each for key in dict.fromkeys(problem.session_ids) for each in by_id[key]] for problem in problems]
+    lists = [
+        [each for key in dict.fromkeys(problem.session_ids) for each in _that_show(problem, by_id[key])]
+        for problem in problems
+    ]
     unscored = everyone[len(run.failed) : len(run.failed) + len(run.unscored)]
     shown = _that_fit([*lists, unscored])
     prompt = run.live_prompt or run.logged_prompt or ""
@@ -93,6 +102,11 @@ def shown_problems(run: RunContent) -> ShownProblems:
     )
 
 
+def _that_show(problem: Problem, namesakes: list[ShownSession]) -> list[ShownSession]:
+    """A log can give several conversations one id, and only some of them may have the problem."""
+    return [each for each in namesakes if len(namesakes) == 1 or problem.title in each.titles] or namesakes
+
+
 def _that_fit(lists: Sequence[Sequence[ShownSession]]) -> dict[str, ShownSession]:
     """Takes from each list in turn, so that a small problem keeps its conversations too."""
     shown: dict[str, ShownSession] = {}
@@ -108,11 +122,11 @@ def _that_fit(lists: Sequence[Sequence[ShownSession]]) -> dict[str, ShownSession
 
 def _errors(problem: Problem, own: Sequence[ShownSession]) -> list[tuple[str, int]]:
     messages = (message for each in own for message in each.errors_of(problem))
-    return Counter(" ".join(map(_masked, message.split())) for message in messages).most_common()
+    return Counter(_ASCII_WORD.sub(_masked, " ".join(message.split())) for message in messages).most_common()
 
 
-def _masked(word: str) -> str:
-    return "…" if _VALUE.search(word) else word
+def _masked(word: re.Match[str]) -> str:
+    return "…" if _VALUE.search(word[0]) else word[0]
 
 
 def _span(prompt: str, sentence: str | None) -> tuple[int, int] | None:
