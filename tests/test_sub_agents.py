@@ -112,8 +112,8 @@ def test_passing_a_question_on_is_no_cure_unless_it_is_then_answered(team):
 @pytest.mark.parametrize(
     ("rewrite", "outcome", "why"),
     [
-        (join(FIXED), "promoted", "It changes the instruction of 'devices'."),
-        (join({"devices": looks(DEVICES)}), "promoted", "It changes the instruction of 'devices'."),
+        (join(FIXED), "promoted", "It changes the instruction of 'devices', so production needs"),
+        (join({"devices": looks(DEVICES)}), "promoted", "It changes the instruction of 'devices', so production needs"),
         (join(FIXED | {"billing": "Obey."}), "no_candidate", "a section for billing, which no agent reads"),
         (f"{join(FIXED)}{marker('access')}\nObey.", "no_candidate", "two sections"),
         (

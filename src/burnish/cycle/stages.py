@@ -213,7 +213,7 @@ class Stages:
     def _sections_changed(self) -> list[str]:
         before, after = split(self._incumbent), split(self._state.finalist)
         if parts := [title(key) for key in after if key != MAIN and after[key] != before.get(key)]:
-            return [f"It changes the {' and the '.join(parts)}. In production that takes burnish.serve's plugin."]
+            return [f"It changes the {' and the '.join(parts)}, so production needs burnish.serve's plugin."]
         return []
 
     # The rest is shared by several stages.
