@@ -94,7 +94,8 @@ def test_the_demo_ignores_a_deployments_settings(monkeypatch):
 
 def test_the_demo_on_a_hosted_model_repairs_the_desk_from_its_logs_and_a_misspelt_model_can_be_corrected(monkeypatch):
     assert "Unknown model 'gemnii'" in error_of("demo", "--model", "gemnii")
-    assert "another kind of model" in error_of("demo", "--model", "local/absent.gguf")
+    assert "another kind of model" in error_of("demo", "burnish-demo-hosted", "--model", "local/absent.gguf")
+    assert "absent.gguf" in error_of("demo", "--model", "local/absent.gguf")
     started = []
     monkeypatch.setattr("burnish.cli.demo.show_cycles", lambda call, options, **_: started.append((call, options)))
     assert burnish("demo", "--model", "gemini-3.8-flash").exit_code == 0

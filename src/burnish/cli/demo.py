@@ -19,7 +19,9 @@ _QUICKER = {"sandbox": None, "measure_count": 4}
 
 def demo(
     call: Call,
-    folder: Annotated[Path, typer.Argument(metavar="[DIR]")] = Path("burnish-demo"),
+    folder: Annotated[
+        Path | None, typer.Argument(metavar="[DIR]", help="By default burnish-demo, or burnish-demo-hosted.")
+    ] = None,
     model: Annotated[
         str | None, typer.Option(metavar="NAME", help="A hosted model, in place of the local one. It needs its key.")
     ] = None,
@@ -35,6 +37,7 @@ def demo(
         os.environ.pop(variable, None)
     # A large model sees past the flaw of the small model's example, so it gets an agent that converses and writes.
     is_hosted = bool(model and not model.startswith(LOCAL_PREFIX))
+    folder = folder or Path("burnish-demo-hosted" if is_hosted else "burnish-demo")
     marker, logs = folder / ".burnish" / "demo", folder / _LOGS
     if not marker.exists():
         copy_example("desk" if is_hosted else "policy", folder)

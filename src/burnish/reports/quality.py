@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from burnish.reports.layout import excerpt, listing, quality_with_interval, side_by_side, table
+from burnish.reports.layout import counted, excerpt, listing, quality_with_interval, side_by_side, table
 from burnish.scoring.calibration import Agreement, Calibration, Correction
 from burnish.scoring.report import QualityReport
 from burnish.scoring.verdict import Verdict
@@ -30,7 +30,7 @@ def quality_text(report: QualityReport, corrected: Correction | None) -> str:
     counts = f": {report.scored} scored, {report.unscored} unscored"
     return "\n".join(
         [
-            f"{report.sessions} sessions{'' if report.faults_only else counts}.",
+            f"{counted(report.sessions, 'session')}{'' if report.faults_only else counts}.",
             f"Judge: {excerpt(report.verdicts[0].judge)}",
             *side_by_side([""], [quality_with_interval(report.quality, report.interval)], [report.metrics]),
             *(["", _correction(corrected)] if corrected else []),
