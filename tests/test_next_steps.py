@@ -28,6 +28,7 @@ def test_the_words_count_the_conversations_that_were_not_run(desk):
     result = desk.gate(FLAWED + "Be kind.", code=1)
     assert f"leaves out {100 - result['after']['scored']} conversations" in words(result)
     assert "earlier candidates" not in words(result)
+    assert "More cases are unlikely" in words(result) and "after you edit it" in result["next_step"]["purpose"]
 
 
 def test_no_worse_asks_for_no_gain_and_suggests_no_release_of_the_same_prompt(desk):

@@ -160,7 +160,7 @@ def _test_of_gain(evidence: GateEvidence, use: Use, repeats: int) -> Conclusion:
     method += _notes_on_the_test(evidence, use)
     if evidence.unrun or not seen.is_proven:
         needed = decision.more_cases_needed(gains, repeats, use.next_level, evidence.unrun)
-        return Conclusion("insufficient", [_advice(gains, needed)], p_value, needed, method=method)
+        return Conclusion("insufficient", [_advice(gains, needed, evidence.unrun)], p_value, needed, method=method)
     if not at_worst.is_proven:
         return Conclusion("insufficient", [_ON_UNSCORED_RUNS], p_value, left_open=True, method=method)
     return Conclusion("promote", [], p_value, method=method)
@@ -208,7 +208,9 @@ def _notes_on_the_test(evidence: GateEvidence, use: Use) -> list[str]:
     return notes
 
 
-def _advice(gains: Sequence[int], needed: int) -> str:
+def _advice(gains: Sequence[int], needed: int, unrun: int = 0) -> str:
+    if sum(gains) <= 0 and needed < len(gains) + unrun:
+        return "More cases are unlikely to change that, so the candidate needs a different edit."
     goal = "a gain of this size" if sum(gains) > 0 else "a gain of 10 points"
     return f"Showing {goal} takes about {needed} more held-out conversations."
 

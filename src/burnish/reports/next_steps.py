@@ -1,5 +1,6 @@
 """What to run after each outcome, and why. The terminal, the page and the summary show the same step."""
 
+import math
 import os
 from collections.abc import Sequence
 from pathlib import Path
@@ -75,7 +76,9 @@ def after_gate(
         return step("decides again, after you fix what left runs unscored", *again)
     if model_changed and not model:
         return step("tests the move, once the agent is back on its earlier model", "gate", "--model", "NAME")
-    if record.outcome == "insufficient":
+    has_enough_cases = (record.more_cases_needed or math.inf) < record.held_out_cases
+    shows_no_gain = has_enough_cases and not record.move and record.after.passed <= record.before.passed
+    if record.outcome == "insufficient" and not shows_no_gain:
         return step("adds cases for the gate to decide on", "golden", "import", "CASES_FILE")
     if not candidate:
         return step("tests a prompt that you have edited for that model", "gate", "PROMPT_FILE", *again[1:])
