@@ -4,6 +4,7 @@ import base64
 import hashlib
 import html
 import json
+from collections.abc import Iterable
 from datetime import UTC, datetime
 from functools import cache
 from importlib.resources import files
@@ -13,7 +14,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from burnish.core.candidate import MAIN, title
-from burnish.core.text import printable
+from burnish.core.text import printable, topic_words
 from burnish.reports.causes import size_and_cause, subjects
 from burnish.reports.edits import edits_by_problem
 from burnish.reports.layout import cost_of_1000, counted, excerpt
@@ -53,7 +54,9 @@ def _environment() -> Environment:
         percent=_percent, along=_along, count=_count, usd=_usd, when=_when, clip=_clip, data=_data, measure=_measure
     )
     environment.globals.update(shown_problems=shown_problems, wrong_step=wrong_step, main_part=title(MAIN))
-    environment.filters.update(cost_of_1000=cost_of_1000, excerpt=excerpt, logged=_logged, subjects=subjects)
+    environment.filters.update(
+        cost_of_1000=cost_of_1000, excerpt=excerpt, logged=_logged, request=_request, subjects=subjects
+    )
     environment.filters.update(
         size_and_cause=size_and_cause, blame=blame, proof=proof, numbered=lambda items: list(enumerate(items, 1))
     )
@@ -110,6 +113,12 @@ def _clip(text: str, longest: int = _LONGEST_TEXT) -> str:
     if len(text) <= longest:
         return text
     return f"{text[:longest]}… [{len(text) - longest:,} more characters are not shown]"
+
+
+def _request(messages: Iterable[str]) -> str:
+    """Names a conversation by the user's first message that says more than a greeting does."""
+    said = list(messages)
+    return excerpt(next((each for each in said if len(topic_words(each)) > 1), max(said, key=len, default="")))
 
 
 def _data(value: Any) -> str:
