@@ -89,7 +89,9 @@ ROWS = {
         "new",
         [f"check traces --from {BATCH}", f"check judge --from {BATCH}"],
     ),
-    "report": Row("`report --html`", "conversations", "new", [f"report {LOGS} --html report.html"]),
+    "report": Row(
+        "`report --html --limit 1000`", "conversations", "new", [f"report {LOGS} --limit 1000 --html report.html"]
+    ),
     "labels": Row(
         "`review` until its link, `judge calibrate`",
         "batch",
