@@ -32,7 +32,10 @@ def write_logs(*sessions):
 
 
 def logged(answer="Done.", *calls, turns_before=0, **more):
-    earlier = [{"user": f"Message {number} of mine", "answer": "Go on."} for number in range(turns_before)]
+    earlier = [
+        {"user": f"Change seat {number} of mine" if number else "Hello", "answer": "Go on."}
+        for number in range(turns_before)
+    ]
     return {"turns": [*earlier, {"user": "Remove Ethan, please", "answer": answer, "tool_calls": calls}], **more}
 
 
@@ -139,6 +142,7 @@ def test_each_problem_opens_a_whole_conversation_at_its_wrong_step():
         tab.goto(Path("page.html").resolve().as_uri())
         assert tab.locator("section").nth(1).get_attribute("id") == "problems"
         assert tab.locator(".sheet:visible").count() == 0
+        assert tab.inner_text("#problem-1 .link >> nth=0 >> span") == "Change seat 1 of mine"
         tab.click("#problem-1 .link >> nth=0")
         sheet = tab.locator(".sheet:visible")
         assert sheet.locator(".asked").count() == 32
