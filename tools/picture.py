@@ -1,4 +1,4 @@
-"""Takes the README's picture of a page: python tools/picture.py reports/run_*/report.html docs/page.png"""
+"""Takes the README's picture of a page: python tools/picture.py sample.html docs/page.png"""
 
 import argparse
 import shutil
@@ -11,7 +11,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("page", type=Path)
     parser.add_argument("picture", type=Path)
-    parser.add_argument("--until", default="#quality .card", help="a CSS selector: the picture ends below it")
+    parser.add_argument("--until", default="#problem-1", help="a CSS selector: the picture ends below it")
     parser.add_argument("--width", type=int, default=1040)
     parser.add_argument("--dark", action="store_true")
     options = parser.parse_args()
