@@ -61,8 +61,10 @@ def test_nor_does_a_command_that_only_reads_records(desk):
     desk.use_cases([{"question": "Which printer?"}])
     desk.write("log.jsonl", {"session_id": "s", "turns": [{"user": "Hello", "answer": "Hi."}]})
     commands = ["status", "prompt show", "prompt versions", "golden list", "sessions log.jsonl --json"]
+    # These draw the history page too.
+    commands += ["history", "pause", "resume"]
     assert loads([command.split() for command in commands], MODELS_AND_CLOUD) == {}
 
 
 def test_a_report_with_no_model_loads_no_model_library():
-    assert loads([["report", "--sample"]], MODELS_AND_CLOUD).keys() <= {"scipy"}
+    assert loads([["report", "--sample", "--html", "page.html"]], MODELS_AND_CLOUD).keys() <= {"scipy"}

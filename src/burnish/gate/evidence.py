@@ -11,11 +11,19 @@ from burnish.core.session import ToolCall
 from burnish.gate.decision import Comparison, gains
 from burnish.gate.record import LostCase
 from burnish.gate.rounds import Look, look
-from burnish.gate.veto import Findings
 from burnish.scoring.harm import misses_a_refusal, unasked_writes
 from burnish.scoring.trial import Trial
 
 FIXED_EARLIER = "(fixed in earlier cycles)"
+
+
+@dataclass(frozen=True)
+class ContractFindings:
+    broken: list[str] = field(default_factory=list)
+    doubts: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    """Checks that were skipped. They decide nothing, but belong in the gate's reasons."""
+    agent_runs: int = 0
 
 
 @dataclass(frozen=True)
@@ -77,7 +85,7 @@ class GateEvidence:
     pinned: list[Trial] = field(default_factory=list)
     pinned_before: list[Trial] = field(default_factory=list)
     """The incumbent, on the pinned cases where only a comparison shows whether the candidate did right."""
-    contracts: Findings = field(default_factory=Findings)
+    contracts: ContractFindings = field(default_factory=ContractFindings)
     first: Pairing = field(default_factory=Pairing)
     guards: Pairing = field(default_factory=Pairing)
     """Runs of guard cases, for the categories that the held-out cases left in doubt."""

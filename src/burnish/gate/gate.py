@@ -30,9 +30,9 @@ from burnish.gate.evidence import GateEvidence, category_of
 from burnish.gate.holdout_budget import HoldoutBudget, Use
 from burnish.gate.known import reusable
 from burnish.gate.margin import changes, z_within
-from burnish.gate.move import Move, approve_with_the_move
+from burnish.gate.move import Move
 from burnish.gate.outages import unscore_tool_outages
-from burnish.gate.record import Binding, GateRecord, MoveRecord, WholeConversations
+from burnish.gate.record import Binding, GateRecord, MoveRecord, WholeConversations, approve_with_the_move
 from burnish.gate.rounds import level_of_first_runs
 from burnish.gate.veto import DEFAULT_REPEATS, ContractVeto
 from burnish.optimize.form import faults_of_form

@@ -9,10 +9,6 @@ from burnish.cases.case import Case
 from burnish.models.prices import price
 
 
-def approve_with_the_move(models: Sequence[str]) -> str:
-    return f"The prompt was tested on {', '.join(models)} alone, so approve it when the agent moves there."
-
-
 @dataclass
 class Bill:
     """The cost of the agent's own calls, without the judge's or the teacher's."""

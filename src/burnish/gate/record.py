@@ -1,5 +1,6 @@
 """What the gate decided, and the evidence."""
 
+from collections.abc import Sequence
 from typing import Literal
 
 from pydantic import Field
@@ -119,3 +120,7 @@ class GateRecord(GateSummary):
 
     def summary(self) -> GateSummary:
         return GateSummary(**{name: getattr(self, name) for name in GateSummary.model_fields if name != "format"})
+
+
+def approve_with_the_move(models: Sequence[str]) -> str:
+    return f"The prompt was tested on {', '.join(models)} alone, so approve it when the agent moves there."

@@ -1,13 +1,14 @@
 """Checks a candidate against the owner's contracts, any of which can block its release."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
 from burnish.agents.runner import AgentRunner
 from burnish.cases.checks import RUBRIC
 from burnish.core.errors import InputError
 from burnish.core.records import digest
+from burnish.gate.evidence import ContractFindings
 from burnish.gate.live_check import LiveCheck
 from burnish.models.calls import Caller
 from burnish.privacy import Redactor
@@ -15,15 +16,6 @@ from burnish.scoring.contracts.contract import Contract, contracts_of, newest, r
 from burnish.scoring.contracts.result import Result
 
 DEFAULT_REPEATS = 3
-
-
-@dataclass(frozen=True)
-class Findings:
-    broken: list[str] = field(default_factory=list)
-    doubts: list[str] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
-    """Checks that were skipped. They decide nothing, but belong in the gate's reasons."""
-    agent_runs: int = 0
 
 
 @dataclass(frozen=True)
@@ -61,11 +53,11 @@ class ContractVeto:
     def digest(self) -> str:
         return digest(self.contracts)
 
-    async def check(self, candidate: str) -> Findings:
+    async def check(self, candidate: str) -> ContractFindings:
         repeats = self.runner.config.gate_repeats or (1 if self.runner.repeats_exactly(candidate) else DEFAULT_REPEATS)
         plan = [(contract, self.runner) for contract in self.contracts]
         results = await LiveCheck(candidate, None, self.judge, self.redactor).run(plan, repeats)
-        findings = Findings(agent_runs=len(results))
+        findings = ContractFindings(agent_runs=len(results))
         for contract in self.contracts:
             runs = [result for result in results if result.contract == contract.name]
             if broken := [run for run in runs if run.failed_checks or run.status == "no_answer"]:

@@ -5,7 +5,7 @@ Its findings can release a change with no person, so it is shown no user's words
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic import BaseModel
 
@@ -14,10 +14,12 @@ from burnish.core.progress import log
 from burnish.core.records import Record, canonical_json
 from burnish.core.session import ToolCall
 from burnish.core.tools import ToolSignature
-from burnish.models.calls import Caller
 from burnish.models.meter import UnusableReply
 from burnish.optimize.provenance import Provenance
 from burnish.optimize.symptoms import Symptom
+
+if TYPE_CHECKING:
+    from burnish.models.calls import Caller
 
 Finding = Literal["tools_contradict_it", "policy_contradicts_it", "blanket_fallback", "may_cause_a_failure"]
 
@@ -63,7 +65,7 @@ class _Reply(BaseModel):
 
 @dataclass(frozen=True)
 class Auditor:
-    caller: Caller
+    caller: "Caller"
     tools: Sequence[ToolSignature]
     owners_policy: str | None
 

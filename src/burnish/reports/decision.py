@@ -10,8 +10,7 @@ from burnish.cycle.plain_decision import ChangedRule, PlainDecision, Tally
 from burnish.cycle.records import CycleResult, Start
 from burnish.gate.decision import ALPHA, Comparison, conversations
 from burnish.gate.evidence import Pairing
-from burnish.gate.move import approve_with_the_move
-from burnish.gate.record import GateRecord, MoveRecord
+from burnish.gate.record import GateRecord, MoveRecord, approve_with_the_move
 from burnish.optimize.intent import why_it_waits
 from burnish.optimize.search import Search
 from burnish.release.history import CYCLE_AUTHOR

@@ -32,7 +32,7 @@ class Problem(Record):
     part: str | None = None
     """The section that holds the sentence. None for the main instruction."""
     conflicts_with: str | None = None
-    fixed_share: float | None = None
+    fixed_share: float | None = Field(default=None, ge=0, le=1)
     """The share of rerun failures that passed with the edits. None if no experiment confirmed the edits."""
     edits: list[Edit] = Field(default_factory=list)
     failing_tool: str | None = Field(default=None, exclude_if=is_empty)
