@@ -12,6 +12,7 @@ from burnish.cases.case import distinct
 from burnish.cases.files import read_cases, read_questions
 from burnish.cases.split import Split
 from burnish.core.config import load_config
+from burnish.core.files import shipped
 from burnish.wiring.project import Project
 from conftest import as_json, burnish, error_of
 from scripted import Scripted
@@ -29,6 +30,12 @@ def test_init_copies_a_project_that_loads(example):
     assert [tool.__name__ for tool in agent.root.tools] == example.config.read_only_tools
     assert [case.role for case in example.golden.cases()] == ["pinned"] * 3
     assert example.config.eval_cases_path.is_relative_to(example.folder)
+
+
+@pytest.mark.parametrize(("name", "flaw"), [("policy", "For anything else, say"), ("desk", "exception to confirming")])
+def test_the_demos_ship_unrepaired(name, flaw):
+    """A cycle that is run in the checkout rewrites the prompt's file."""
+    assert flaw in (shipped("agent") / name / "prompt.txt").read_text()
 
 
 def test_init_and_demo_overwrite_nothing(example):

@@ -9,8 +9,7 @@ four cycles from tau_airline to langgraph-gym compared questions by words. The e
 cycles, two of them of desk, and none of them among the seven rows from policy-questions on.
 
 - demo: the local judge and the example's scorer decide. It learns from 6 failures, and measures on 8 fresh questions.
-- demo-hosted: `burnish demo --model`, with the default gate_repeats. On the local demo's agent, a large model passed
-  all 60 questions, so a hosted model gets desk.
+- demo-hosted: `burnish demo --model`, with the default gate_repeats. It repairs desk from its made-up logs.
 - desk, desk-from-logs: both reworded the sentence that skips a confirmation, and added the rule for group bookings.
   The second also passed 20 of 20 whole conversations in the sandbox, up from 6.
 - langgraph-gym: a real agent under OpenInference, with a planted sentence that forbids a lookup. `explain` named it

@@ -16,6 +16,7 @@ from huggingface_hub import constants
 
 from burnish.agents.traffic import shuffled
 from burnish.cases.files import read_questions
+from burnish.cli.scaffold.examples import copy_example
 from burnish.core.config import load_config
 from burnish.local.download import obtain_gguf
 from burnish.local.entailment import load_encoder
@@ -31,13 +32,14 @@ from rehearsal.outcome import (
     serve_the_release,
 )
 
-CONFIG = ROOT / "agent/policy/config.json"
 _FOLDERS = ("BURNISH_CALL_CACHE", "BURNISH_MODEL_CACHE")
 
 
 @pytest.mark.downloads
-def test_the_policy_agent_improves(deploy, builder, request, tmp_path):
-    config, model = load_config(CONFIG), os.environ.get("DEMO_MODEL_ID") or DEFAULT_LOCAL_MODEL
+def test_the_policy_agent_improves(deploy, builder, request, tmp_path, tmp_path_factory):
+    # A copy, because an approval rewrites the prompt's file.
+    config_path = copy_example("policy", tmp_path_factory.mktemp("agent"))
+    config, model = load_config(config_path), os.environ.get("DEMO_MODEL_ID") or DEFAULT_LOCAL_MODEL
     questions = [case.question for case in shuffled(read_questions(config.traffic_pool))]
     before, after = questions[: config.traffic_count], questions[config.traffic_count :][: config.measure_count]
     started = time.monotonic()
@@ -46,12 +48,12 @@ def test_the_policy_agent_improves(deploy, builder, request, tmp_path):
         print(f"{(time.monotonic() - started) / 60:5.1f} min  {text}", flush=True)
 
     # Here, because the rehearsed processes reach nothing but loopback.
-    obtain_gguf(model.removeprefix(LOCAL_PREFIX), CONFIG.parent)
+    obtain_gguf(model.removeprefix(LOCAL_PREFIX), config_path.parent)
     load_encoder()
     environment = {"DEMO_MODEL_ID": model, "HF_HOME": constants.HF_HOME, "HF_HUB_OFFLINE": "1"}
     environment |= {name: str(ROOT / os.environ[name]) for name in _FOLDERS if os.environ.get(name)}
     scenario = Scenario("real", len(before), environment, speed=1, patience=3 * 3600)
-    cloud = deploy(scenario, builder.build(CONFIG, DEMO_MODEL_ID=model))
+    cloud = deploy(scenario, builder.build(config_path, DEMO_MODEL_ID=model))
     request.addfinalizer(lambda: keep_records(cloud, tmp_path))
 
     say(f"The agent answers {len(before)} questions with {model}. The logs are in {tmp_path}")

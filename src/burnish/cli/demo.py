@@ -35,7 +35,7 @@ def demo(
     # A shell that is set up for a deployment must not point the demo at its store.
     for variable in OVERRIDES.values():
         os.environ.pop(variable, None)
-    # A large model sees past the flaw of the small model's example, so it gets an agent that converses and writes.
+    # A hosted model gets the agent that converses and writes, which is beyond the small local model.
     is_hosted = bool(model and not model.startswith(LOCAL_PREFIX))
     folder = folder or Path("burnish-demo-hosted" if is_hosted else "burnish-demo")
     marker, logs = folder / ".burnish" / "demo", folder / _LOGS
