@@ -15,7 +15,7 @@ from burnish.reports.pages import problems as shown
 from burnish.reports.pages.content import CasePair, Judged, RunContent
 from burnish.reports.pages.writing import run_page
 from burnish.scoring.faults import _OF_ANY_STEP
-from burnish.scoring.problems import Edit, Problem, problems_by_fault
+from burnish.scoring.problems import Edit, Problem, beside_explained, problems_by_fault
 from burnish.scoring.trial import Trial
 from burnish.scoring.verdict import Score, Verdict
 from conftest import as_json, burnish, error_of
@@ -218,6 +218,15 @@ def test_a_page_says_what_it_leaves_out(tmp_path, monkeypatch):
         "log itself cut",
     ):
         assert said in page
+
+
+def test_the_unexplained_part_of_a_fault_has_a_title_of_its_own():
+    sessions = [judged(name, fault="wrong_answer") for name in "abc"]
+    (explained,) = problems_by_fault(sessions[:1])
+    found = [
+        (each.title.removeprefix(explained.title), each.sessions) for each in beside_explained([explained], sessions)
+    ]
+    assert found == [(", for a reason not found", 2), ("", 1)]
 
 
 def test_a_report_shows_the_causes_from_a_saved_explanation():

@@ -90,7 +90,13 @@ def beside_explained(explained: Sequence[Problem], judged: Sequence[tuple[Sessio
         if (ids := [key for key in problem.session_ids if key in present]) or not problem.session_ids
     ]
     taken = {session_id for problem in explained for session_id in problem.session_ids}
-    return largest_first([*explained, *problems_by_fault([each for each in judged if each[0].session_id not in taken])])
+    titles = {problem.title for problem in explained}
+    # With no writer, an explained problem is titled by its fault too.
+    others = [
+        each.model_copy(update={"title": f"{each.title}, for a reason not found"}) if each.title in titles else each
+        for each in problems_by_fault([each for each in judged if each[0].session_id not in taken])
+    ]
+    return largest_first([*explained, *others])
 
 
 def largest_first(problems: Iterable[Problem]) -> list[Problem]:

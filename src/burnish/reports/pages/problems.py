@@ -40,7 +40,7 @@ class ShownSession:
 
     def errors_of(self, problem: Problem) -> list[str]:
         calls = failed_calls(self.judged.session) if problem.failing_tool else []
-        return [call.error or "" for call in calls if error_title(call) == problem.title]
+        return [call.error or "" for call in calls if problem.title.startswith(error_title(call))]
 
     def gist(self, problem: Problem | None) -> str:
         """What a list shows of the failure: the tool's error, the refusal itself, or else the verdict's reason."""
