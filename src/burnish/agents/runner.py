@@ -334,7 +334,7 @@ def _model_names(agent: Agent) -> list[str]:
 
 def _is_lasting(run: Run) -> bool:
     """Whether the run may be reused. One with a failed call is not, because the tool may work next time."""
-    return run.session.complete and not any(call.error and not call.withheld for call in run.session.tool_calls)
+    return run.session.complete and not any(call.has_failed for call in run.session.tool_calls)
 
 
 def _traits(agent: Agent) -> Traits:

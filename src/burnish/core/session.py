@@ -68,6 +68,11 @@ class ToolCall(Record):
         return f"{self.name}({arguments})"
 
     @property
+    def has_failed(self) -> bool:
+        """Whether the tool gave an error. A withheld call never reached its tool."""
+        return bool(self.error) and not self.withheld
+
+    @property
     def is_evidence(self) -> bool:
         return self.error is None and self.result is not None and self.name not in CONTROL_TOOLS
 

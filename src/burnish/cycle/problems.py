@@ -15,7 +15,7 @@ from burnish.optimize.audit import Suspect
 from burnish.optimize.diagnosis import Cure, Diagnosis, Lead
 from burnish.optimize.symptoms import kind_of, likeness, words_of
 from burnish.privacy.titles import names_someone
-from burnish.scoring.problems import Edit, Problem, beside_explained, counted, problems_by_fault
+from burnish.scoring.problems import Edit, Problem, beside_explained, problems_by_fault, session_fields
 from burnish.scoring.trial import Trial
 from burnish.scoring.verdict import Verdict
 
@@ -86,7 +86,7 @@ def _explained(lead: Lead, own: Sequence[_Failure], struck: dict[str, Suspect], 
     is_contradicted = blamed and blamed.text in struck and struck[blamed.text].finding == "tools_contradict_it"
     return Problem(
         title=_title(lead, own, prompt),
-        **counted(each.id for each in own),
+        **session_fields(each.id for each in own),
         kind="contradicted_by_tools" if is_contradicted else lead.kind if is_confirmed else None,
         sentence=blamed and blamed.text,
         part=title(blamed.part) if blamed and blamed.part != MAIN else None,
@@ -120,7 +120,7 @@ def _contradicted(suspect: Suspect, judged: Sequence[tuple[Session, Verdict]]) -
 
     return Problem(
         title=_FINDINGS[suspect.finding],
-        **counted(session.session_id for session, _ in judged if figures and repeats_it(session)),
+        **session_fields(session.session_id for session, _ in judged if figures and repeats_it(session)),
         kind="contradicted_by_tools" if suspect.finding == "tools_contradict_it" else "wrong_rule",
         sentence=suspect.sentence,
     )

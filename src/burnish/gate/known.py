@@ -49,4 +49,4 @@ def _is_a_run_of(case: Case, trial: Trial) -> bool:
 
 
 def _may_be_an_outage(call: ToolCall) -> bool:
-    return bool(call.error) and not (call.withheld or is_callers_fault(call) or finds_nothing(call))
+    return call.has_failed and not (is_callers_fault(call) or finds_nothing(call))

@@ -41,7 +41,7 @@ async def unscore_tool_outages(evaluator: Evaluator, prompt: str, trials: Sequen
     async def checked(trial: Trial) -> Trial:
         if trial.passed is False or (trial.passed and trial.verdict.declined):
             for call in trial.calls:
-                if call.error and not call.withheld and await was_down(trial, call):
+                if call.has_failed and await was_down(trial, call):
                     return trial.rescored(trial.verdict.unscored(f"The tool {call.name} was failing: {call.error}"))
         return trial
 

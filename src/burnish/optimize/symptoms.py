@@ -74,7 +74,7 @@ def symptom(trial: Trial, lesson: Lesson | None, tools: Sequence[ToolSignature],
             for name, value in call.args.items()
             if name in tool.parameters.get("properties", {})
         ]
-        return f"{call.name}({', '.join(arguments)}){' gave an error' if call.error and not call.withheld else ''}"
+        return f"{call.name}({', '.join(arguments)}){' gave an error' if call.has_failed else ''}"
 
     call = wrong_call(trial)
     parameters = known[call.name].parameters.get("properties", {}) if call and call.name in known else {}

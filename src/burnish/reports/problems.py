@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from burnish.core.candidate import MAIN, title
-from burnish.reports.layout import excerpt
+from burnish.reports.layout import counted, excerpt
 from burnish.scoring.problems import Explanation, Problem
 
 _SHOWN = 10
@@ -65,7 +65,7 @@ def _lines(number: int, problem: Problem, was_examined: bool) -> list[str]:
     if problem.session_ids:
         more = ", …" if problem.sessions > _IDS_SHOWN else ""
         lines.append(f"Sessions: {', '.join(map(excerpt, problem.session_ids[:_IDS_SHOWN]))}{more}")
-    count = f"{problem.sessions:,} session{'' if problem.sessions == 1 else 's'}"
+    count = counted(problem.sessions, "session")
     count += f", {problem.failed_calls:,} failed calls" if problem.failed_calls > problem.sessions else ""
     return [f"{number}. {excerpt(problem.title)} ({count})", *(f"   {line}" for line in lines)]
 

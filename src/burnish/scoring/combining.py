@@ -27,6 +27,10 @@ def crashed(context: Context) -> Verdict | None:
     return verdict.model_copy(update={"turn": len(session.turns) - 1, "cause": cause})
 
 
+def is_a_crash(verdict: Verdict) -> bool:
+    return WHOLE in verdict.scores and verdict.scores[WHOLE].passed is False
+
+
 def unreadable(session: Session) -> Verdict | None:
     """An unscored verdict, if the session is no evidence either way."""
     cause: Cause | None = None

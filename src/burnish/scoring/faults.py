@@ -5,7 +5,7 @@ from statistics import fmean
 
 from burnish.core.outage import reports_an_outage
 from burnish.core.session import Session, Step, ToolCall
-from burnish.scoring.combining import WHOLE
+from burnish.scoring.combining import WHOLE, is_a_crash
 from burnish.scoring.verdict import JUDGES, OUTCOMES, Fault, Verdict
 
 _OF_A_CALL: dict[Fault, str] = {
@@ -63,12 +63,8 @@ def without_misleading_rules(sessions: Sequence[Session], verdicts: Sequence[Ver
     return list(map(by_outcome, sessions, verdicts))
 
 
-def has_failed(call: ToolCall) -> bool:
-    return bool(call.error) and not call.withheld
-
-
 def failed_calls(session: Session) -> list[ToolCall]:
-    return list(filter(has_failed, session.tool_calls))
+    return [call for call in session.tool_calls if call.has_failed]
 
 
 def error_title(call: ToolCall) -> str:
@@ -80,7 +76,7 @@ def fault_title(session: Session, verdict: Verdict) -> str | None:
     step = wrong_step(session, verdict)
     call, calls = step.call if step else None, session.turns[verdict.turn].tool_calls
     checks = [name for name, score in verdict.scores_by("owner", "case").items() if score.passed is False]
-    if WHOLE in verdict.scores and verdict.scores[WHOLE].passed is False:
+    if is_a_crash(verdict):
         return "The agent crashes"
     if checks and not verdict.fails("model"):
         tool = f", at {(call or calls[-1]).name}" if call or (calls and not step) else ""
@@ -105,7 +101,7 @@ def fault_title(session: Session, verdict: Verdict) -> str | None:
 def _is_about_an_error(session: Session, verdict: Verdict, call: ToolCall | None) -> bool:
     if verdict.passed_by_scorers is not False or verdict.cause == "tool_error":
         return bool(failed_calls(session))
-    return bool(call and has_failed(call) and verdict.fault in (None, "wrong_arguments"))
+    return bool(call and call.has_failed and verdict.fault in (None, "wrong_arguments"))
 
 
 def _title_of_an_answer(session: Session, verdict: Verdict) -> str:

@@ -70,21 +70,23 @@ def problems_by_fault(judged: Sequence[tuple[Session, Verdict]]) -> list[Problem
         for key, times in Counter((error_title(call), call.name) for call in failed_calls(session)).items():
             errors[key].append((session.session_id, times))
     found = [
-        Problem(title=name, **counted(key for key, _ in own), failing_tool=tool, failed_calls=sum(n for _, n in own))
+        Problem(
+            title=name, **session_fields(key for key, _ in own), failing_tool=tool, failed_calls=sum(n for _, n in own)
+        )
         for (name, tool), own in errors.items()
     ]
     for name, own in faults.items():
         ((rule, times),) = Counter(verdict.rule for _, verdict in own).most_common(1)
-        ids = counted(session.session_id for session, _ in own)
+        ids = session_fields(session.session_id for session, _ in own)
         found.append(Problem(title=name, **ids, broken_rule=rule if 2 * times > len(own) else None))
-    return largest_first(found)
+    return _largest_first(found)
 
 
 def beside_explained(explained: Sequence[Problem], judged: Sequence[tuple[Session, Verdict]]) -> list[Problem]:
     """The explained problems as far as these sessions have them, and the other sessions grouped by fault."""
     present = {session.session_id for session, _ in judged}
     explained = [
-        problem.model_copy(update=counted(ids))
+        problem.model_copy(update=session_fields(ids))
         for problem in explained
         # A sentence that the tools contradict is a problem even if no session shows it.
         if (ids := [key for key in problem.session_ids if key in present]) or not problem.session_ids
@@ -96,13 +98,13 @@ def beside_explained(explained: Sequence[Problem], judged: Sequence[tuple[Sessio
         each.model_copy(update={"title": f"{each.title}, for a reason not found"}) if each.title in titles else each
         for each in problems_by_fault([each for each in judged if each[0].session_id not in taken])
     ]
-    return largest_first([*explained, *others])
+    return _largest_first([*explained, *others])
 
 
-def largest_first(problems: Iterable[Problem]) -> list[Problem]:
+def _largest_first(problems: Iterable[Problem]) -> list[Problem]:
     return sorted(problems, key=lambda problem: -problem.sessions)
 
 
-def counted(session_ids: Iterable[str]) -> dict[str, Any]:
+def session_fields(session_ids: Iterable[str]) -> dict[str, Any]:
     found = list(session_ids)
     return {"sessions": len(found), "session_ids": found}

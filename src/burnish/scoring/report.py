@@ -8,7 +8,7 @@ from burnish.core.config import Limits
 from burnish.core.records import StoredV2, is_empty
 from burnish.core.session import Session
 from burnish.scoring.causes import Failure
-from burnish.scoring.combining import WHOLE
+from burnish.scoring.combining import is_a_crash
 from burnish.scoring.metrics import Metrics, operational_metrics
 from burnish.scoring.statistics import Rate, pass_rate
 from burnish.scoring.verdict import OUTCOMES, Verdict
@@ -55,8 +55,7 @@ def _rate(verdicts: Sequence[Verdict], faults_only: bool) -> Rate:
 
 def _known(verdict: Verdict) -> bool | None:
     """The outcome that is known without a judge: from a label, a signal or a crash."""
-    has_crashed = WHOLE in verdict.scores and verdict.scores[WHOLE].passed is False
-    return False if has_crashed and verdict.outcome is None else verdict.outcome
+    return False if is_a_crash(verdict) and verdict.outcome is None else verdict.outcome
 
 
 def without_the_rules_passes(verdict: Verdict) -> Verdict:

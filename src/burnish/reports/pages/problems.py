@@ -9,7 +9,7 @@ from itertools import chain, zip_longest
 
 from burnish.core.session import Step
 from burnish.reports.pages.content import Judged, RunContent
-from burnish.scoring.faults import error_title, failed_calls, has_failed, wrong_step
+from burnish.scoring.faults import error_title, failed_calls, wrong_step
 from burnish.scoring.problems import Problem, problems_by_fault
 
 MOST_CONVERSATIONS = 2000
@@ -24,7 +24,7 @@ class ShownSession:
     anchor: str
     judged: Judged
 
-    @property
+    @cached_property
     def wrong(self) -> Step | None:
         return wrong_step(self.judged.session, self.judged.verdict)
 
@@ -32,11 +32,11 @@ class ShownSession:
     def titles(self) -> set[str]:
         return {problem.title for problem in problems_by_fault([(self.judged.session, self.judged.verdict)])}
 
-    @property
+    @cached_property
     def first_error(self) -> int | None:
         """The first turn in which a tool returned an error."""
         turns = enumerate(self.judged.session.turns)
-        return next((index for index, turn in turns if any(map(has_failed, turn.tool_calls))), None)
+        return next((index for index, turn in turns if any(call.has_failed for call in turn.tool_calls)), None)
 
     def errors_of(self, problem: Problem) -> list[str]:
         calls = failed_calls(self.judged.session) if problem.failing_tool else []
@@ -47,7 +47,7 @@ class ShownSession:
         if problem and (errors := self.errors_of(problem)):
             return errors[0]
         verdict, step = self.judged.verdict, self.wrong
-        if step and step.call and has_failed(step.call) and not verdict.fails("model"):
+        if step and step.call and step.call.has_failed and not verdict.fails("model"):
             return step.call.error or ""
         is_bare_refusal = verdict.declined and not verdict.fault
         return f"“{step.answer}”" if is_bare_refusal and step and step.answer else verdict.reason
